@@ -1,0 +1,15 @@
+from .backends.function import Function as Function
+from .backends.function import compile as compile
+from .backends.simulator import Simulator as Simulator
+from .circuit import ansatze as ansatze
+from .circuit import feature_maps as feature_maps
+from .circuit.circuit import Circuit as Circuit
+from .circuit.readouts import Hermitian as Hermitian
+from .circuit.readouts import Probs as Probs
+from .circuit.readouts import Projector as Projector
+from .circuit.readouts import State as State
+from .circuit.readouts import X as X
+from .circuit.readouts import Y as Y
+from .circuit.readouts import Z as Z
+from .errors import KetlearnError as KetlearnError
+from .errors import LimitError as LimitError

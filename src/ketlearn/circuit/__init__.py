@@ -1,0 +1,1 @@
+"""Circuits as plain data: gates, symbolic angles, readouts and templates."""

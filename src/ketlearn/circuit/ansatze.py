@@ -1,0 +1,93 @@
+"""Trainable circuits."""
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.entanglement import coupled
+
+__all__ = ["hardware_efficient", "qcnn", "real_amplitudes", "reuploading", "strongly_entangling", "tree"]
+
+
+def strongly_entangling(n: int, layers: int = 1, entangler: str = "cnot") -> Circuit:
+    """PennyLane's `StronglyEntanglingLayers`. Weights: `(layers, n, 3)`."""
+    circuit = Circuit(n)
+    for depth, layer in enumerate(circuit.weights(whole_number(layers, "layers", 1), n, 3)):
+        for q in range(n):
+            circuit.rot(*layer[q], q)
+        for q in range(n if n > 1 else 0):
+            circuit.add(entangler, (), (q, (q + 1 + depth % (n - 1)) % n))
+    return circuit
+
+
+def hardware_efficient(n: int, layers: int = 1, entanglement: str = "linear") -> Circuit:
+    """Layers of RY and RZ on each qubit, then CZ on coupled pairs. Weights: `(layers, n, 2)`."""
+    circuit = Circuit(n)
+    for layer in circuit.weights(whole_number(layers, "layers", 1), n, 2):
+        for q in range(n):
+            circuit.ry(layer[q, 0], q).rz(layer[q, 1], q)
+        for pair in coupled(n, entanglement):
+            circuit.cz(*pair)
+    return circuit
+
+
+def real_amplitudes(n: int, reps: int = 3, entanglement: str = "reverse_linear") -> Circuit:
+    """Qiskit's `real_amplitudes`: RY layers with CNOTs between them. Weights: `(reps + 1, n)`."""
+    circuit = Circuit(n)
+    for depth, layer in enumerate(circuit.weights(whole_number(reps, "reps") + 1, n)):
+        for pair in coupled(n, entanglement) if depth else ():
+            circuit.cnot(*pair)
+        for q in range(n):
+            circuit.ry(layer[q], q)
+    return circuit
+
+
+def reuploading(
+    n: int, layers: int = 1, features: int | None = None, entanglement: str = "linear"
+) -> Circuit:
+    """Layers that each encode every feature again, with a trainable scale and offset, then apply CZs.
+
+    Feature j turns qubit `j % n` by `scale * x[j] + offset`; a qubit's turns alternate between RY and RZ.
+    With fewer than `2 * n` features they repeat, so that each qubit gets both.
+    Weights: `(layers, max(features, 2 * n), 2)`, the scale before the offset.
+    """
+    circuit = Circuit(n)
+    x = circuit.inputs(n if features is None else whole_number(features, "features", 1))
+    for layer in circuit.weights(whole_number(layers, "layers", 1), max(len(x), 2 * n), 2):
+        for j, (scale, offset) in enumerate(layer):
+            circuit.add("rz" if j // n % 2 else "ry", [scale * x[j % len(x)] + offset], j % n)
+        for pair in coupled(n, entanglement):
+            circuit.cz(*pair)
+    return circuit
+
+
+def tree(n: int) -> Circuit:
+    """A binary tree of RY and CNOT that gathers every qubit into qubit 0. Weights: flat."""
+    circuit, levels = Circuit(n), _halvings(n)
+    weights = iter(circuit.weights(sum(map(len, levels)) + 1))
+    for alive in levels:
+        for q in alive:
+            circuit.ry(next(weights), q)
+        for kept, dropped in zip(alive[::2], alive[1::2], strict=False):
+            circuit.cnot(dropped, kept)
+    return circuit.ry(next(weights), 0)
+
+
+def qcnn(n: int) -> Circuit:
+    """A convolutional network that halves its qubits at each level and ends on qubit 0.
+
+    A level applies one two-qubit filter (Rot on each, then RXX, RYY, RZZ) to all neighbours, then pools
+    pairs with CRZ and CRX. A last Rot acts on qubit 0. Weights: flat, 11 for each level and 3 more.
+    """
+    circuit, levels = Circuit(n), _halvings(n)
+    weights = circuit.weights(11 * len(levels) + 3)
+    for alive, w in zip(levels, weights[:-3].reshape(-1, 11), strict=True):
+        for i, j in coupled(len(alive), "pairwise"):
+            a, b = alive[i], alive[j]
+            circuit.rot(*w[:3], a).rot(*w[3:6], b).rxx(w[6], a, b).ryy(w[7], a, b).rzz(w[8], a, b)
+        for kept, dropped in zip(alive[::2], alive[1::2], strict=False):
+            circuit.crz(w[9], dropped, kept).crx(w[10], dropped, kept)
+    return circuit.rot(*weights[-3:], 0)
+
+
+def _halvings(n: int) -> list[range]:
+    """The qubits still in play at each level, while more than one is."""
+    return [range(0, n, 2**level) for level in range((n - 1).bit_length())]

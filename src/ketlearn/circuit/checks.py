@@ -1,0 +1,70 @@
+"""Checks on what users put into circuits and readouts."""
+
+import math
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+from ketlearn.errors import KetlearnError, LimitError
+
+MOST_QUBITS = 10_000
+MOST_OPERATIONS = 2_000_000
+MOST_SYMBOLS = 2**24
+MOST_MATRIX_QUBITS = 8
+MATRIX_TOLERANCE = 1e-6  # admits a matrix that was stored in single precision
+
+
+def whole_number(value: Any, what: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)) or value < least:
+        raise KetlearnError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+    return operator.index(value)
+
+
+def qubit_tuple(qubits: Any, user: str, width: int = MOST_QUBITS) -> tuple[int, ...]:
+    """One qubit or several, checked to be distinct and in range."""
+    listed = tuple(qubits) if isinstance(qubits, tuple) or np.iterable(qubits) else (qubits,)
+    for q in listed:
+        if isinstance(q, bool) or not isinstance(q, (int, numbers.Integral)):
+            raise KetlearnError(f"{user}: a qubit is a whole number, not {q!r}. Angles come before qubits.")
+        if not 0 <= int(q) < width:
+            raise KetlearnError(f"{user}: qubit {q} is out of range; the qubits are 0 to {width - 1}.")
+    if len(set(listed)) < len(listed):
+        twice = next(q for k, q in enumerate(listed) if q in listed[:k])
+        raise KetlearnError(f"{user}: qubit {twice} is used twice.")
+    return tuple(map(int, listed))
+
+
+def real_number(value: Any, what: str) -> float:
+    if not isinstance(value, float):
+        array = np.asarray(value)
+        if array.ndim or array.dtype.kind not in "biuf":
+            raise KetlearnError(f"{what} must be one real number, not {value!r}.")
+    if not math.isfinite(value):
+        raise KetlearnError(f"{what} is {value}; NaN and infinite values are not allowed.")
+    return float(value)
+
+
+def square_matrix(matrix: Any, n_qubits: int, user: str) -> np.ndarray:
+    if n_qubits > MOST_MATRIX_QUBITS:
+        raise LimitError(f"{user}: a matrix may act on {MOST_MATRIX_QUBITS} qubits at most, not {n_qubits}.")
+    array, side = np.array(matrix, dtype=complex), 2**n_qubits
+    if array.shape != (side, side):
+        raise KetlearnError(f"{user}: {n_qubits} qubits need a {side} x {side} matrix, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise KetlearnError(f"{user}: the matrix holds NaN or infinite values.")
+    return array
+
+
+def unitary_matrix(matrix: Any, n_qubits: int) -> np.ndarray:
+    array = square_matrix(matrix, n_qubits, "unitary")
+    excess = array.conj().T @ array - np.eye(len(array))
+    error = np.abs(excess).max()
+    if error > MATRIX_TOLERANCE:
+        raise KetlearnError(f"unitary: the matrix is not unitary; U†U is {error:.2g} from the identity.")
+    if error > 1e-13:
+        left, _, right = np.linalg.svd(array)
+        array = left @ right
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,334 @@
+"""The circuit: a list of operations whose angles are numbers or symbols."""
+
+from __future__ import annotations
+
+import copy
+import math
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ketlearn.circuit import checks
+from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, symbol
+from ketlearn.circuit.gates import GATES
+from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, rebound
+from ketlearn.errors import KetlearnError, LimitError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Block(NamedTuple):
+    """Symbols that were declared together."""
+
+    name: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def names(self) -> list[str]:
+        return [self.name + (str(list(index)) if index else "") for index in np.ndindex(self.shape)]
+
+
+def _gate_method(name: str) -> Any:
+    gate = GATES[name]
+
+    def method(self: Circuit, *arguments: Any) -> Circuit:
+        return self.add(name, arguments[: gate.n_angles], arguments[gate.n_angles :])
+
+    method.__name__ = name
+    method.__doc__ = f"Add {gate.label}: {gate.n_angles} angle(s), then {gate.n_qubits} qubit(s)."
+    return method
+
+
+class Circuit:
+    """A quantum circuit, described once with symbolic inputs and weights.
+
+    Each gate of the gate table is a method that takes angles first, then qubits, and returns the circuit.
+    """
+
+    def __init__(self, n_qubits: int) -> None:
+        self.n_qubits = checks.whole_number(n_qubits, "The number of qubits", 1)
+        if self.n_qubits > checks.MOST_QUBITS:
+            raise LimitError(f"A circuit may have {checks.MOST_QUBITS:,} qubits at most, not {n_qubits:,}.")
+        self.operations: list[Operation] = []
+        self.input_blocks: list[Block] = []
+        self.weight_blocks: list[Block] = []
+        self.n_inputs = self.n_weights = 0
+        self.measured: list[int] = []
+        self._owner = uuid.uuid4().int
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, gate: str) -> Any: ...
+
+    def inputs(self, *shape: int, name: str = "x") -> Any:
+        """Declare the next features, as an array of symbols (one symbol if no shape is given)."""
+        symbols = self._declare(INPUT, self.input_blocks, self.n_inputs, name, shape)
+        self.n_inputs += self.input_blocks[-1].size
+        return symbols
+
+    def weights(self, *shape: int, name: str = "w") -> Any:
+        """Declare a block of weights, as an array of symbols (one symbol if no shape is given)."""
+        symbols = self._declare(WEIGHT, self.weight_blocks, self.n_weights, name, shape)
+        self.n_weights += self.weight_blocks[-1].size
+        return symbols
+
+    def _declare(self, kind: str, blocks: list[Block], start: int, name: str, shape: Sequence[Any]) -> Any:
+        if len(shape) == 1 and isinstance(shape[0], (tuple, list)):
+            shape = shape[0]
+        block = Block(name, tuple(checks.whole_number(n, f"The number of {kind}s") for n in shape))
+        if start + block.size > checks.MOST_SYMBOLS:
+            raise LimitError(f"A circuit may have {checks.MOST_SYMBOLS:,} {kind}s at most.")
+        blocks.append(block)
+        return self._symbols(kind, start, start + block.size).reshape(block.shape)[()]
+
+    def _symbols(self, kind: str, start: int, stop: int) -> np.ndarray:
+        return np.fromiter((symbol(kind, k, self._owner) for k in range(start, stop)), object, stop - start)
+
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        """The declared shape; flat, in order of declaration, where there are several blocks."""
+        return self.weight_blocks[0].shape if len(self.weight_blocks) == 1 else (self.n_weights,)
+
+    @property
+    def input_names(self) -> list[str]:
+        return _distinct_names(self.input_blocks)
+
+    @property
+    def weight_names(self) -> list[str]:
+        return _distinct_names(self.weight_blocks)
+
+    def add(
+        self,
+        name: str,
+        angles: Iterable[Any] = (),
+        qubits: Any = (),
+        controls: Any = (),
+        *,
+        word: str = "",
+        matrix: Any = None,
+    ) -> Circuit:
+        """Add an operation by name. It acts only where all of `controls` read 1."""
+        angles, qubits = tuple(angles), checks.qubit_tuple(qubits, name, self.n_qubits)
+        controls = checks.qubit_tuple(controls, name, self.n_qubits)
+        if controls:
+            checks.qubit_tuple(controls + qubits, name, self.n_qubits)
+        if name == AMPLITUDES:
+            self._check_preparation(len(angles), qubits, controls)
+        else:
+            _check_arity(name, len(angles), len(qubits), word)
+        if len(self.operations) >= checks.MOST_OPERATIONS:
+            raise LimitError(f"A circuit may have {checks.MOST_OPERATIONS:,} gates at most.")
+        matrix = checks.unitary_matrix(matrix, len(qubits)) if name == UNITARY else None
+        angles = tuple(self._own(angle, name) for angle in angles)
+        self.operations.append(Operation(name, angles, qubits, controls, word, matrix))
+        return self
+
+    def _own(self, angle: Any, user: str) -> Angle:
+        if not isinstance(angle, Expression):
+            return checks.real_number(angle, f"{user}: an angle")
+        if angle.owner != self._owner:
+            raise KetlearnError(
+                f"{user}: {angle} is a symbol from another circuit. "
+                "Use this circuit's inputs() and weights(), or append() the other circuit."
+            )
+        return angle
+
+    def _check_preparation(self, count: int, qubits: tuple[int, ...], controls: tuple[int, ...]) -> None:
+        if controls:
+            raise KetlearnError("amplitudes() prepares a state from |0...0> and cannot be controlled.")
+        if not qubits or not 0 < count <= 2 ** len(qubits):
+            raise KetlearnError(f"amplitudes: {len(qubits)} qubits cannot hold {count} amplitudes.")
+        for operation in self.operations:
+            if set(qubits).intersection(operation.qubits + operation.controls):
+                raise KetlearnError(f"amplitudes() must come first on its qubits, but follows {operation}.")
+
+    def pauli_rot(self, angle: Any, word: str, qubits: Any) -> Circuit:
+        """Add exp(-i angle P / 2) for a word such as "XYZ", one letter for each qubit."""
+        return self.add(PAULI_ROT, [angle], qubits, word=str(word).upper())
+
+    def unitary(self, matrix: Any, qubits: Any) -> Circuit:
+        """Add a constant unitary. The first of `qubits` is the high bit of its indices."""
+        return self.add(UNITARY, (), qubits, matrix=matrix)
+
+    def amplitudes(self, values: Any, qubits: Any = None) -> Circuit:
+        """Start `qubits` (all by default) in the state with these amplitudes, zero-padded and normalised."""
+        return self.add(AMPLITUDES, _flat(values), range(self.n_qubits) if qubits is None else qubits)
+
+    def append(
+        self, other: Circuit, qubits: Any = None, inputs: Any = None, weights: Any = None, controls: Any = ()
+    ) -> Circuit:
+        """Add another circuit's gates, on `qubits`, with the given angles in place of its symbols.
+
+        By default it shares this circuit's inputs by position, and its weights are declared anew.
+        """
+        places = checks.qubit_tuple(
+            range(other.n_qubits) if qubits is None else qubits, "append", self.n_qubits
+        )
+        if len(places) != other.n_qubits:
+            raise KetlearnError(
+                f"append: the circuit has {other.n_qubits} qubits, but {len(places)} are given."
+            )
+        controls = checks.qubit_tuple(controls, "append", self.n_qubits)
+        other = other.copy() if other is self else other
+        lengths = len(self.operations), len(self.input_blocks), len(self.weight_blocks)
+        counts = self.n_inputs, self.n_weights
+        try:
+            inputs = self._share_inputs(other) if inputs is None else inputs
+            weights = self._join_weights(other) if weights is None else weights
+            inputs = self._stand_ins(inputs, other.n_inputs, "inputs")
+            weights = self._stand_ins(weights, other.n_weights, "weights")
+            for op in rebound(other.operations, inputs, weights):
+                targets, inner = (tuple(places[q] for q in group) for group in (op.qubits, op.controls))
+                self.add(op.name, op.angles, targets, controls + inner, word=op.word, matrix=op.matrix)
+        except KetlearnError:
+            del (
+                self.operations[lengths[0] :],
+                self.input_blocks[lengths[1] :],
+                self.weight_blocks[lengths[2] :],
+            )
+            self.n_inputs, self.n_weights = counts
+            raise
+        self.measured += [places[q] for q in other.measured if places[q] not in self.measured]
+        return self
+
+    def _share_inputs(self, other: Circuit) -> np.ndarray:
+        if not self.n_inputs:
+            self.input_blocks += other.input_blocks
+        elif other.n_inputs > self.n_inputs:
+            self.input_blocks.append(Block("x", (other.n_inputs - self.n_inputs,)))
+        self.n_inputs = max(self.n_inputs, other.n_inputs)
+        return self._symbols(INPUT, 0, other.n_inputs)
+
+    def _join_weights(self, other: Circuit) -> np.ndarray:
+        self.weight_blocks += other.weight_blocks
+        self.n_weights += other.n_weights
+        return self._symbols(WEIGHT, self.n_weights - other.n_weights, self.n_weights)
+
+    def _stand_ins(self, values: Any, count: int, what: str) -> list[Angle]:
+        angles = [self._own(value, "append") for value in _flat(values)]
+        if len(angles) != count:
+            raise KetlearnError(f"append: the circuit has {count} {what}, but {len(angles)} are given.")
+        return angles
+
+    def __add__(self, other: Circuit) -> Circuit:
+        if not isinstance(other, Circuit):
+            return NotImplemented
+        if other.n_qubits != self.n_qubits:
+            raise KetlearnError(
+                f"Circuits of {self.n_qubits} and {other.n_qubits} qubits cannot be added; "
+                "use append(other, qubits=...)."
+            )
+        return Circuit(self.n_qubits).append(self).append(other)
+
+    def copy(self, operations: Iterable[Operation] | None = None) -> Circuit:
+        """A snapshot with the same symbols, and with other (already checked) operations if given."""
+        twin = copy.copy(self)
+        twin.operations = list(self.operations if operations is None else operations)
+        twin.input_blocks, twin.weight_blocks = list(self.input_blocks), list(self.weight_blocks)
+        twin.measured = list(self.measured)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Circuit:
+        return self.copy()
+
+    def inverse(self) -> Circuit:
+        """The circuit that undoes this one, with the same inputs and weights."""
+        return self.copy(operation.inverse() for operation in reversed(self.operations))
+
+    def controlled(self, n: int = 1) -> Circuit:
+        """This circuit on `n` more qubits, acting only where the new first `n` all read 1."""
+        n = checks.whole_number(n, "The number of controls", 1)
+        wider = Circuit(self.n_qubits + n)
+        return wider.append(self, range(n, wider.n_qubits), controls=range(n))
+
+    def bind(self, inputs: Any = None, weights: Any = None) -> Circuit:
+        """A copy with numbers in place of one row of inputs, or of the weights, or of both."""
+        return Circuit(self.n_qubits).append(self, inputs=inputs, weights=weights)
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.operations)} gates, {self.n_inputs} inputs, {self.n_weights} weights"
+        return f"<Circuit: {self.n_qubits} qubits, {sizes}>"
+
+    def __str__(self) -> str:
+        from ketlearn.formats.drawing import to_text
+
+        return to_text(self)
+
+    def draw(self, **options: Any) -> Figure:
+        """The circuit as a matplotlib figure."""
+        from ketlearn.formats.drawing import to_figure
+
+        return to_figure(self, **options)
+
+    def to_isq(self) -> str:
+        """The circuit as an isQ program."""
+        from ketlearn.formats.isq import to_isq
+
+        return to_isq(self)
+
+    def to_qcis(self, native: bool = False) -> str:
+        """The circuit as QCIS; with `native`, in the gates that hardware runs."""
+        from ketlearn.formats.qcis import to_qcis
+
+        return to_qcis(self, native)
+
+    def to_qasm(self, version: int = 3) -> str:
+        """The circuit as OpenQASM 2 or 3."""
+        from ketlearn.formats.qasm import to_qasm
+
+        return to_qasm(self, version)
+
+    def to_qiskit(self) -> Any:
+        """The circuit as a Qiskit `QuantumCircuit` with symbolic parameters."""
+        from ketlearn.formats.qiskit import to_qiskit
+
+        return to_qiskit(self)
+
+    def to_pennylane(self) -> Any:
+        """The circuit as a PennyLane quantum function of its inputs and weights."""
+        from ketlearn.formats.pennylane import to_pennylane
+
+        return to_pennylane(self)
+
+
+for _name in GATES:
+    setattr(Circuit, _name, _gate_method(_name))
+
+
+def _flat(values: Any) -> np.ndarray:
+    return np.asarray(values, dtype=object).ravel()
+
+
+def _check_arity(name: str, n_angles: int, n_qubits: int, word: str) -> None:
+    if name == PAULI_ROT:
+        if set(word) - set("IXYZ"):
+            raise KetlearnError(f"pauli_rot: the word {word!r} may hold only I, X, Y and Z.")
+        expected = 1, len(word)
+    elif name == UNITARY:
+        expected = 0, max(n_qubits, 1)
+    elif name in GATES:
+        expected = GATES[name].n_angles, GATES[name].n_qubits
+    else:
+        raise KetlearnError(f"There is no gate named {name!r}.")
+    if (n_angles, n_qubits) != expected:
+        raise KetlearnError(
+            f"{name} takes {expected[0]} angle(s), then {expected[1]} qubit(s); got {n_angles} and {n_qubits}."
+        )
+
+
+def _distinct_names(blocks: Sequence[Block]) -> list[str]:
+    """Blocks that share a name are numbered as one flat array."""
+    groups: dict[str, list[Block]] = {}
+    for block in blocks:
+        groups.setdefault(block.name, []).append(block)
+    supplies = {
+        name: iter((group[0] if len(group) == 1 else Block(name, (sum(b.size for b in group),))).names())
+        for name, group in groups.items()
+    }
+    return [next(supplies[block.name]) for block in blocks for _ in range(block.size)]

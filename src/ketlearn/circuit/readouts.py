@@ -1,0 +1,211 @@
+"""What is read from a circuit: expectation values, probabilities or the state."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ketlearn.circuit import checks
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.steps import mask_of, members, subsets
+from ketlearn.circuit.synthesis import index_mask, walsh
+from ketlearn.errors import KetlearnError, LimitError
+
+MOST_EXPANDED_PROJECTOR_QUBITS = 16
+
+
+class Term(NamedTuple):
+    """A coefficient, times a Pauli string (masks as in `Turn`), times a projector.
+
+    The projector is on the qubits of `projected` reading 1 where `ones` is set and 0 elsewhere.
+    """
+
+    coefficient: float
+    x: int = 0
+    z: int = 0
+    projected: int = 0
+    ones: int = 0
+
+    @property
+    def support(self) -> int:
+        return self.x | self.z | self.projected
+
+    def paulis(self) -> list[Term]:
+        """The same operator as a sum of plain Pauli strings."""
+        width = self.projected.bit_count()
+        if width > MOST_EXPANDED_PROJECTOR_QUBITS:
+            raise LimitError(
+                f"A projector on {width} qubits is too wide to write as Pauli strings; "
+                f"the limit is {MOST_EXPANDED_PROJECTOR_QUBITS}."
+            )
+        share = self.coefficient / 2**width
+        return [
+            Term(share * (-1) ** (s & self.ones).bit_count(), self.x, self.z | s)
+            for s in subsets(self.projected)
+        ]
+
+    def __str__(self) -> str:
+        factors = [
+            f"{' XZY'[(self.x >> q & 1) + 2 * (self.z >> q & 1)]}({q})" for q in members(self.x | self.z)
+        ]
+        if qubits := list(members(self.projected)):
+            factors.append(f"Projector({[self.ones >> q & 1 for q in qubits]}, {qubits})")
+        if not factors:
+            return f"{self.coefficient:g}"
+        return ("" if self.coefficient == 1 else f"{self.coefficient:g} * ") + " @ ".join(factors)
+
+
+@dataclass(frozen=True)
+class Observable:
+    """A real sum of terms. Build one from `X`, `Y`, `Z`, `Hermitian` and `Projector` with `@`, `+` and `*`."""
+
+    terms: tuple[Term, ...]
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to __rmul__
+
+    def __add__(self, other: Observable | float) -> Observable:
+        if isinstance(other, numbers.Real):
+            constant = checks.real_number(other, "A constant in an observable")
+            return Observable((*self.terms, Term(constant))) if constant else self
+        return Observable(self.terms + other.terms) if isinstance(other, Observable) else NotImplemented
+
+    def __mul__(self, factor: float) -> Observable:
+        if isinstance(factor, Observable):
+            raise KetlearnError("Use @ for a product of observables.")
+        factor = checks.real_number(factor, "The coefficient of an observable")
+        return Observable(tuple(t._replace(coefficient=t.coefficient * factor) for t in self.terms))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Observable:
+        return self * -1
+
+    def __sub__(self, other: Observable | float) -> Observable:
+        return self + -other
+
+    def __rsub__(self, other: float) -> Observable:
+        return -self + other
+
+    def __truediv__(self, divisor: float) -> Observable:
+        return self * (1 / divisor)
+
+    def __matmul__(self, other: Observable) -> Observable:
+        if not isinstance(other, Observable):
+            return NotImplemented
+        if shared := self.support & other.support:
+            raise KetlearnError(
+                f"Both sides of @ act on qubit {next(members(shared))}; "
+                "a product of observables needs different qubits on each side."
+            )
+        return Observable(
+            tuple(
+                Term(
+                    a.coefficient * b.coefficient,
+                    a.x | b.x,
+                    a.z | b.z,
+                    a.projected | b.projected,
+                    a.ones | b.ones,
+                )
+                for a in self.terms
+                for b in other.terms
+            )
+        )
+
+    @property
+    def support(self) -> int:
+        mask = 0
+        for term in self.terms:
+            mask |= term.support
+        return mask
+
+    def __repr__(self) -> str:
+        return " + ".join(map(str, self.terms)) or "0"
+
+
+def _bit(qubit: int, user: str) -> int:
+    return mask_of(checks.qubit_tuple([qubit], user))
+
+
+def X(qubit: int) -> Observable:
+    """The Pauli X observable."""
+    return Observable((Term(1.0, x=_bit(qubit, "X")),))
+
+
+def Y(qubit: int) -> Observable:
+    """The Pauli Y observable."""
+    return Observable((Term(1.0, _bit(qubit, "Y"), _bit(qubit, "Y")),))
+
+
+def Z(qubit: int) -> Observable:
+    """The Pauli Z observable."""
+    return Observable((Term(1.0, z=_bit(qubit, "Z")),))
+
+
+def Projector(bits: Iterable[Any], qubits: Any) -> Observable:
+    """The probability that `qubits` read `bits`, given as 0s and 1s or as a string."""
+    qubits = checks.qubit_tuple(qubits, "Projector")
+    values = [{"0": 0, "1": 1}.get(bit, bit) if isinstance(bit, str) else bit for bit in bits]
+    if len(values) != len(qubits) or any(bit not in (0, 1) for bit in values):
+        raise KetlearnError(f"Projector: {len(qubits)} qubits need as many 0s and 1s, not {bits!r}.")
+    ones = mask_of(q for q, bit in zip(qubits, values, strict=True) if bit)
+    return Observable((Term(1.0, projected=mask_of(qubits), ones=ones),))
+
+
+def Hermitian(matrix: Any, qubits: Any) -> Observable:
+    """A Hermitian matrix. The first of `qubits` is the high bit of its indices."""
+    qubits = checks.qubit_tuple(qubits, "Hermitian")
+    array = checks.square_matrix(matrix, len(qubits), "Hermitian")
+    largest = np.abs(array).max()
+    if np.abs(array - array.conj().T).max() > checks.MATRIX_TOLERANCE * largest:
+        raise KetlearnError("Hermitian: the matrix is not Hermitian.")
+    index = np.arange(len(array))
+    x, z = index[:, None], index[None, :]
+    traces = walsh(array[z, z ^ x]) * np.array([1, 1j, -1, -1j])[np.bitwise_count(x & z) % 4]
+    shares = traces.real / len(array)
+    masks = [index_mask(k, qubits) for k in range(len(array))]
+    kept = np.argwhere(np.abs(shares) > 1e-17 * largest)
+    terms = [Term(float(shares[i, j]), masks[i], masks[j]) for i, j in kept]
+    # A zero term keeps every named qubit in the support, where range and overlap checks look.
+    unnamed = mask_of(qubits) & ~Observable(tuple(terms)).support
+    return Observable(tuple(terms + ([Term(0.0, z=unnamed)] if unnamed else [])))
+
+
+@dataclass(frozen=True, init=False)
+class Probs:
+    """The probabilities of `qubits`, the first as the high bit; by default the measured qubits, or all."""
+
+    qubits: tuple[int, ...] | None
+
+    def __init__(self, qubits: Any = None) -> None:
+        object.__setattr__(self, "qubits", None if qubits is None else checks.qubit_tuple(qubits, "Probs"))
+
+
+@dataclass(frozen=True)
+class State:
+    """The complex state vector, with qubit 0 as the high bit."""
+
+
+Readout: TypeAlias = Observable | Sequence[Observable] | Probs | State
+# A readout checked against a circuit: one observable per column, or probabilities of listed qubits, or the state.
+Resolved: TypeAlias = tuple[Observable, ...] | Probs | State
+
+
+def resolve(readout: Readout, circuit: Circuit) -> tuple[Resolved, tuple[int, ...]]:
+    """Check a readout against a circuit. Return it in one form, with the shape of one row's output."""
+    if isinstance(readout, State):
+        return readout, (2**circuit.n_qubits,)
+    if isinstance(readout, Probs):
+        listed = (circuit.measured or range(circuit.n_qubits)) if readout.qubits is None else readout.qubits
+        qubits = checks.qubit_tuple(listed, "Probs", circuit.n_qubits)
+        return Probs(qubits), (2 ** len(qubits),)
+    columns = tuple(readout) if isinstance(readout, Iterable) else (readout,)
+    if not columns or not all(isinstance(column, Observable) for column in columns):
+        raise KetlearnError(
+            f"A readout is an observable such as Z(0), a list of them, Probs() or State(), not {readout!r}."
+        )
+    for column in columns:
+        checks.qubit_tuple(members(column.support), "readout", circuit.n_qubits)
+    return columns, () if isinstance(readout, Observable) else (len(columns),)

@@ -1,0 +1,59 @@
+"""A constant unitary as Pauli turns, by the quantum Shannon decomposition."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ketlearn.circuit.steps import Step, Turn, mask_of
+
+NEGLIGIBLE_ANGLE = 1e-15
+
+
+def walsh(values: np.ndarray) -> np.ndarray:
+    """The unnormalised Walsh-Hadamard transform along the last axis."""
+    result, half = values, 1
+    while half < values.shape[-1]:
+        pairs = result.reshape(*values.shape[:-1], -1, 2, half)
+        low, high = pairs[..., 0, :], pairs[..., 1, :]
+        result, half = np.stack([low + high, low - high], -2).reshape(values.shape), 2 * half
+    return result
+
+
+def index_mask(index: int, qubits: Sequence[int]) -> int:
+    """The qubits that read 1 in a matrix index, whose high bit is the first of `qubits`."""
+    return mask_of(q for bit, q in enumerate(reversed(qubits)) if index >> bit & 1)
+
+
+def multiplexed(x: int, z: int, angles: np.ndarray, selectors: Sequence[int]) -> list[Step]:
+    """A turn about one axis by `angles[k]` where the selector qubits read k."""
+    shares = walsh(angles) / len(angles)
+    return [
+        Turn(x, z | index_mask(k, selectors), float(share))
+        for k, share in enumerate(shares)
+        if abs(share) > NEGLIGIBLE_ANGLE
+    ]
+
+
+def unitary_steps(matrix: np.ndarray, qubits: Sequence[int]) -> list[Step]:
+    """Turns whose product is `matrix`, global phase included."""
+    from scipy.linalg import cossin
+
+    diagonal = np.diagonal(matrix)
+    if np.abs(matrix - np.diag(diagonal)).max() <= NEGLIGIBLE_ANGLE:
+        return multiplexed(0, 0, -2 * np.angle(diagonal), qubits)
+    half, top = len(matrix) // 2, 1 << qubits[0]
+    after, angles, before = cossin(matrix, p=half, q=half, separate=True)
+    middle = multiplexed(top, top, 2 * angles, qubits[1:])
+    return _block_diagonal_steps(*before, qubits) + middle + _block_diagonal_steps(*after, qubits)
+
+
+def _block_diagonal_steps(upper: np.ndarray, lower: np.ndarray, qubits: Sequence[int]) -> list[Step]:
+    """`upper` where the first qubit reads 0 and `lower` where it reads 1."""
+    from scipy.linalg import schur
+
+    # Schur's vectors stay orthonormal where eigenvalues repeat; eig's do not.
+    triangle, after = schur(upper @ lower.conj().T, output="complex")
+    phases = np.angle(np.diagonal(triangle))
+    before = np.exp(0.5j * phases)[:, None] * (after.conj().T @ lower)
+    middle = multiplexed(0, 1 << qubits[0], -phases, qubits[1:])
+    return unitary_steps(before, qubits[1:]) + middle + unitary_steps(after, qubits[1:])

@@ -1,0 +1,1 @@
+"""The planner and the compiled kernels that run its plans."""

@@ -1,0 +1,9 @@
+"""The errors that ketlearn raises for bad input."""
+
+
+class KetlearnError(ValueError):
+    """Bad input. The message names the cause."""
+
+
+class LimitError(KetlearnError):
+    """A request past a stated limit, refused before any of it is allocated."""

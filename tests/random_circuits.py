@@ -1,0 +1,80 @@
+"""Seeded random circuits and readouts that reach every gate and kind of angle."""
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy.stats import unitary_group
+
+import ketlearn as kl
+from ketlearn.circuit.gates import GATES
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def random_angle(rng, x, w):
+    if not len(x) and not len(w):
+        return rng.uniform(-7, 7)
+    a, b = (pool[rng.integers(len(pool))] for pool in (x if len(x) else w, w if len(w) else x))
+    choices = [
+        lambda: a,
+        lambda: b,
+        lambda: b,
+        lambda: rng.uniform(-7, 7),
+        lambda: rng.integers(-4, 5) * np.pi / 2,
+        lambda: a * b + 0.5,
+        lambda: 2 * b - a,
+        lambda: np.sin(a) * b**2,
+        lambda: np.arccos(np.cos(b) / 2) / (2 + a * a),
+    ]
+    return choices[rng.integers(len(choices))]()
+
+
+def random_circuit(rng, n, gates, n_inputs=3, n_weights=5, names=None, controls=True, amplitudes=False):
+    circuit = kl.Circuit(n)
+    x = circuit.inputs(n_inputs) if n_inputs else []
+    w = circuit.weights(n_weights) if n_weights else []
+    if amplitudes:
+        qubits = rng.permutation(n)[: rng.integers(1, min(n, 4) + 1)]
+        circuit.amplitudes([3.0] + [random_angle(rng, x, w) for _ in range(2 ** len(qubits) - 1)], qubits)
+    names = names or [*GATES, "pauli_rot", "unitary", "rot", "ry", "rx", "cnot"]
+    while len(circuit.operations) < gates:
+        name, order = str(rng.choice(names)), rng.permutation(n)
+        width = GATES[name].n_qubits if name in GATES else rng.integers(1, min(n, 3) + 1)
+        if width > n:
+            continue
+        extra = order[width : width + rng.integers(1, 3)] if controls and rng.random() < 0.1 else ()
+        if name == "unitary":
+            circuit.add(name, (), order[:width], extra, matrix=unitary_group.rvs(2**width, random_state=rng))
+        elif name == "pauli_rot":
+            word = "".join(rng.choice(list("IXYZ"), width))
+            circuit.add(name, [random_angle(rng, x, w)], order[:width], extra, word=word)
+        else:
+            circuit.add(
+                name, [random_angle(rng, x, w) for _ in range(GATES[name].n_angles)], order[:width], extra
+            )
+    return circuit
+
+
+def random_observable(rng, n):
+    total = 0
+    for _ in range(rng.integers(1, 4)):
+        first, *rest = rng.permutation(n)[: rng.integers(1, min(n, 4) + 1)]
+        term = [kl.X, kl.Y, kl.Z, kl.Z][rng.integers(4)](first)
+        for q in rest:
+            term = term @ [kl.X, kl.Y, kl.Z, lambda q: kl.Projector([rng.integers(2)], [q])][rng.integers(4)](
+                q
+            )
+        total = total + rng.normal() * term
+    return total + rng.normal()
+
+
+def random_readout(rng, n):
+    choices = [
+        lambda: kl.Z(rng.integers(n)),
+        lambda: random_observable(rng, n),
+        lambda: [random_observable(rng, n) for _ in range(3)],
+        lambda: [kl.Z(q) for q in range(n)],
+        lambda: kl.Projector(rng.integers(2, size=n), range(n)),
+        lambda: kl.Probs(rng.permutation(n)[: rng.integers(1, n + 1)]),
+        kl.State,
+    ]
+    return choices[rng.integers(len(choices))]()
