@@ -1,3 +1,4 @@
+from . import plot as plot
 from .backends.function import Function as Function
 from .backends.function import compile as compile
 from .backends.simulator import Simulator as Simulator
@@ -13,3 +14,4 @@ from .circuit.readouts import Y as Y
 from .circuit.readouts import Z as Z
 from .errors import KetlearnError as KetlearnError
 from .errors import LimitError as LimitError
+from .models.scaling import AngleScaler as AngleScaler

@@ -1,0 +1,63 @@
+"""Checks on the data that estimators are given."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.operations import AMPLITUDES
+from ketlearn.errors import KetlearnError
+
+
+@contextmanager
+def bad_input() -> Iterator[None]:
+    """Raise scikit-learn's complaints about data as `KetlearnError`, in the same words."""
+    try:
+        yield
+    except KetlearnError:
+        raise
+    except ValueError as error:
+        raise KetlearnError(str(error)) from error
+
+
+def takes_states(circuit: Circuit | None) -> bool:
+    """Whether a circuit starts from amplitudes, so that its rows may be complex."""
+    return circuit is not None and any(operation.name == AMPLITUDES for operation in circuit.operations)
+
+
+def checked_data(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any = "no_validation",
+    *,
+    reset: bool,
+    states: bool = False,
+    **y_rules: Any,
+) -> Any:
+    """scikit-learn's `validate_data`, giving C-ordered float64 rows; complex ones pass only with `states`."""
+    _check_column_order(estimator, X, reset)
+    with bad_input():
+        if not (states and np.iscomplexobj(X)):
+            return validate_data(estimator, X, y, reset=reset, dtype=np.float64, order="C", **y_rules)
+        rows = np.ascontiguousarray(X, dtype=np.complex128)
+        magnitudes = X.abs() if hasattr(X, "columns") else np.abs(rows)
+        checked = validate_data(estimator, magnitudes, y, reset=reset, **y_rules)
+        return (rows, checked[1]) if isinstance(checked, tuple) else rows
+
+
+def _check_column_order(estimator: BaseEstimator, X: Any, reset: bool) -> None:
+    """scikit-learn refuses reordered columns too, but without naming them."""
+    if reset or not hasattr(estimator, "feature_names_in_") or not hasattr(X, "columns"):
+        return
+    fitted, given = list(estimator.feature_names_in_), list(X.columns)
+    if given != fitted and len(given) == len(fitted) and set(given) == set(fitted):
+        moved = [k for k, name in enumerate(given) if name != fitted[k]][:10]
+        raise KetlearnError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"Found {[given[k] for k in moved]} in place of {[fitted[k] for k in moved]}."
+        )

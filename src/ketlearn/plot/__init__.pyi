@@ -1,0 +1,1 @@
+from .canvas import axes as axes

@@ -1,0 +1,14 @@
+"""What all figures share."""
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+
+def axes(ax: Axes | None = None) -> Axes:
+    """The given axes, or those of a new figure."""
+    return plt.subplots(figsize=(5.6, 4.2), layout="constrained")[1] if ax is None else ax
+
+
+def literal(text: object) -> str:
+    """A user's label, safe from matplotlib's reading of dollar signs as mathematics."""
+    return str(text).replace("$", r"\$")

@@ -1,0 +1,1 @@
+"""The one training loop, its optimisers and the problems that it solves."""
