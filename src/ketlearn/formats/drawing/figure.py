@@ -1,0 +1,110 @@
+"""A circuit as a matplotlib figure. All lengths are in inches, and y runs down."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+
+from ketlearn.circuit.checks import real_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
+from ketlearn.errors import LimitError
+from ketlearn.formats.drawing.layout import Mark, Shape, lay_out, wrap
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+ROW, BOX, GAP, MARGIN, NOTE = 0.5, 0.38, 0.12, 0.55, 0.22
+NAME_POINTS, ANGLE_POINTS = 9.0, 7.0
+LETTER_INCHES_PER_POINT = 0.602 / 72  # DejaVu Sans Mono, which matplotlib ships
+MOST_SQUARE_INCHES = 10_000
+INK = "#22303c"
+FILLS = {0: "#eef1f4", ON_INPUTS: "#cfe5f7", ON_WEIGHTS: "#fde0bd", ON_INPUTS | ON_WEIGHTS: "#e3d7f3"}
+# The marker, its size in points and its fill, in drawing order.
+MARKERS = {
+    Shape.CONTROL: [("o", 7, INK)],
+    Shape.TARGET: [("o", 14, "white"), ("+", 14, INK)],
+    Shape.SWAP: [("x", 9, INK)],
+}
+
+
+def to_figure(circuit: Circuit, width: float = 14.0, max_gates: int | None = 400) -> Figure:
+    """Draw a circuit, wrapped at `width` inches and cut after `max_gates` (None draws all).
+
+    Gates that depend on inputs are blue, on weights orange, and on both violet.
+    """
+    from matplotlib import pyplot
+    from matplotlib.collections import LineCollection
+
+    qubits, columns, notes = lay_out(circuit, max_gates)
+    widths = [max(_width(mark) for glyph in column for mark in glyph.values()) + GAP for column in columns]
+    runs = list(wrap(widths, real_number(width, "width") - MARGIN - 3 * GAP))
+    lengths = [sum(widths[k] for k in run) + 2 * GAP for run in runs]
+    band = (len(qubits) + 0.5) * ROW
+    right = max([MARGIN + max(lengths), *(GAP + _inches(note, ANGLE_POINTS) for note in notes)]) + GAP
+    bottom = band * len(runs) + NOTE * len(notes)
+    if right * bottom > MOST_SQUARE_INCHES:
+        raise LimitError(
+            f"The figure would be {right:,.0f} by {bottom:,.0f} inches, past the limit of "
+            f"{MOST_SQUARE_INCHES:,} square inches. Lower max_gates, or draw the circuit as text."
+        )
+
+    figure = pyplot.figure(figsize=(right, bottom), facecolor="white")
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, right), ylim=(bottom, 0))
+    axes.set_axis_off()
+    lines, placed = [], []
+    for index, (run, length) in enumerate(zip(runs, lengths, strict=True)):
+        heights = [index * band + (row + 0.75) * ROW for row in range(len(qubits))]
+        for q, y in zip(qubits, heights, strict=True):
+            lines.append([(MARGIN, y), (MARGIN + length, y)])
+            _write(axes, MARGIN - GAP / 2, y, f"q{q}", NAME_POINTS, "right")
+        left = MARGIN + GAP
+        for k in run:
+            x, left = left + widths[k] / 2, left + widths[k]
+            for glyph in columns[k]:
+                lines.append([(x, heights[min(glyph)]), (x, heights[max(glyph)])])
+                placed += [(x, heights[row], mark) for row, mark in glyph.items()]
+    axes.add_collection(LineCollection(lines, colors=INK, linewidths=0.9, zorder=1), autolim=False)
+    _draw_marks(axes, placed)
+    for index, note in enumerate(notes):
+        _write(axes, GAP, band * len(runs) + (index + 0.2) * NOTE, note, ANGLE_POINTS, "left")
+    return figure
+
+
+def _inches(text: str, points: float) -> float:
+    return cell_len(text) * points * LETTER_INCHES_PER_POINT
+
+
+def _width(mark: Mark) -> float:
+    if mark.shape in MARKERS:
+        return 0.2
+    return max(BOX, _inches(mark.name, NAME_POINTS) + GAP, _inches(mark.angles, ANGLE_POINTS) + GAP)
+
+
+def _write(axes: Axes, x: float, y: float, text: str, points: float, align: str = "center") -> None:
+    # Names come from users' files, so "$" must not start mathematics.
+    style = {"family": "DejaVu Sans Mono", "color": INK, "parse_math": False, "usetex": False}
+    axes.text(x, y, text, style, size=points, ha=align, va="center", zorder=3)
+
+
+def _draw_marks(axes: Axes, placed: list[tuple[float, float, Mark]]) -> None:
+    from matplotlib.collections import PatchCollection
+    from matplotlib.patches import Rectangle
+
+    boxes, fills = [], []
+    for x, y, mark in placed:
+        if mark.shape in MARKERS:
+            continue
+        boxes.append(Rectangle((x - _width(mark) / 2, y - BOX / 2), _width(mark), BOX))
+        fills.append("white" if mark.shape is Shape.METER else FILLS[mark.symbols])
+        _write(axes, x, y - (0.2 * BOX if mark.angles else 0), mark.name, NAME_POINTS)
+        if mark.angles:
+            _write(axes, x, y + 0.22 * BOX, mark.angles, ANGLE_POINTS)
+    patches = PatchCollection(boxes, facecolors=fills, edgecolors=INK, linewidths=0.8, zorder=2)
+    axes.add_collection(patches, autolim=False)
+    for shape, layers in MARKERS.items():
+        xs, ys = ([spot[axis] for spot in placed if spot[2].shape is shape] for axis in (0, 1))
+        for marker, size, fill in layers:
+            axes.plot(xs, ys, ls="", marker=marker, ms=size, mfc=fill, mec=INK, scalex=False, scaley=False)

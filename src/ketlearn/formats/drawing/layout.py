@@ -1,0 +1,120 @@
+"""Where each gate goes: the part that text and figures share."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import dependence
+from ketlearn.circuit.gates import GATES
+from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation
+from ketlearn.formats.drawing.labels import Labels
+
+MOST_IDLE_QUBITS = 32
+
+
+class Shape(Enum):
+    BOX = "box"
+    CONTROL = "control"
+    TARGET = "target"
+    SWAP = "swap"
+    METER = "meter"
+
+
+class Mark(NamedTuple):
+    """What one gate puts on one wire."""
+
+    shape: Shape
+    name: str = ""
+    angles: str = ""
+    symbols: int = 0  # ON_INPUTS and ON_WEIGHTS, for colour
+
+
+Glyph = dict[int, Mark]  # one gate's marks, by row
+
+
+class Layout(NamedTuple):
+    qubits: list[int]  # the qubit of each row
+    columns: list[list[Glyph]]
+    notes: list[str]
+
+
+def lay_out(circuit: Circuit, max_gates: int | None) -> Layout:
+    """Pack the first `max_gates` gates into columns, each as far left as it can go."""
+    total = len(circuit.operations)
+    count = total if max_gates is None else min(total, whole_number(max_gates, "max_gates"))
+    labels, shown = Labels(circuit), circuit.operations[:count]
+    gates = [_marks(op, labels) for op in shown if op.qubits or op.controls]
+    meters = _meters(circuit.measured) if count == total else {}
+
+    notes = []
+    if phases := [op.angles[0] for op in shown if op.name == "gphase" and not op.controls]:
+        notes.append(f"Global phase: {labels.angle(sum(phases))}")
+    if count < total:
+        notes.append(f"The first {count:,} of {total:,} gates; max_gates sets how many are drawn.")
+    qubits = list(range(circuit.n_qubits))
+    used = sorted(set(meters).union(*gates))
+    if len(qubits) - len(used) > MOST_IDLE_QUBITS:
+        notes.append(f"{len(qubits) - len(used):,} idle qubits are left out.")
+        qubits = used
+
+    row_of = {q: row for row, q in enumerate(qubits)}
+    columns: list[list[Glyph]] = []
+    first_free = [0] * len(qubits)
+    for marks in gates:
+        glyph = {row_of[q]: mark for q, mark in marks.items()}
+        top, stop = min(glyph), max(glyph) + 1
+        place = max(first_free[top:stop])
+        first_free[top:stop] = [place + 1] * (stop - top)
+        if place == len(columns):
+            columns.append([])
+        columns[place].append(glyph)
+    if meters:
+        columns.append([{row_of[q]: mark} for q, mark in meters.items()])
+    return Layout(qubits, columns, notes)
+
+
+def wrap(widths: Sequence[float], room: float) -> Iterator[range]:
+    """Runs of columns that fit in `room`, at least one column each; one empty run if there are none."""
+    start, used = 0, 0.0
+    for k, width in enumerate(widths):
+        if k > start and used + width > room:
+            yield range(start, k)
+            start, used = k, 0.0
+        used += width
+    yield range(start, len(widths))
+
+
+def _meters(measured: list[int]) -> dict[int, Mark]:
+    """Measurements are numbered where they do not run from top to bottom."""
+    in_order = measured == sorted(measured)
+    return {q: Mark(Shape.METER, "M" if in_order else f"M{k}") for k, q in enumerate(measured)}
+
+
+def _marks(op: Operation, labels: Labels) -> dict[int, Mark]:
+    name, controls, targets = op.name, op.controls, op.qubits
+    if name in GATES and (gate := GATES[name]).base:
+        name, controls, targets = gate.base, controls + targets[: gate.n_controls], targets[gate.n_controls :]
+    if name == "gphase":
+        name, controls, targets = "phase", controls[:-1], controls[-1:]
+    marks = dict.fromkeys(controls, Mark(Shape.CONTROL))
+    if name == "swap":
+        return marks | dict.fromkeys(targets, Mark(Shape.SWAP))
+    if controls and name in ("x", "z"):
+        return marks | {targets[0]: Mark(Shape.TARGET if name == "x" else Shape.CONTROL)}
+    if name == PAULI_ROT:
+        names = [f"R[{letter}]" for letter in op.word]
+    elif name in (UNITARY, AMPLITUDES):
+        label = "U" if name == UNITARY else "Amplitudes"
+        in_order = list(targets) == sorted(targets)
+        names = [label if in_order else f"{label}:{k}" for k in range(len(targets))]
+    else:
+        names = [GATES[name].label] * len(targets)
+    symbols = 0
+    for angle in op.angles:
+        symbols |= dependence(angle)
+    angles, top = labels.angles(op.angles), min(targets, default=None)
+    for q, label in zip(targets, names, strict=True):
+        marks[q] = Mark(Shape.BOX, label, angles if q == top else "", symbols)
+    return marks

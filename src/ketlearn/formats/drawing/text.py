@@ -1,0 +1,46 @@
+"""A circuit as lines of text, one for each qubit."""
+
+from rich.cells import cell_len
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.formats.drawing.layout import Glyph, Mark, Shape, lay_out, wrap
+
+SIGNS = {Shape.CONTROL: "●", Shape.TARGET: "X", Shape.SWAP: "SWAP"}
+
+
+def to_text(circuit: Circuit, width: int = 100, max_gates: int | None = 1000) -> str:
+    """Draw a circuit as text, wrapped at `width` characters and cut after `max_gates` (None draws all)."""
+    qubits, columns, notes = lay_out(circuit, max_gates)
+    digits = len(str(max(qubits, default=0)))
+    cells = [_cells(column) for column in columns]
+    widths = [max(map(cell_len, column.values())) + 1 for column in cells]
+    runs = list(wrap(widths, whole_number(width, "width", 1) - digits - 4))
+    blocks = []
+    for run in runs:
+        opening, closing = "─" if run is runs[0] else "«", "─" if run is runs[-1] else "»"
+        lines = (
+            f"{q:>{digits}}: {opening}{''.join(_padded(cells[k].get(row, ''), widths[k]) for k in run)}{closing}"
+            for row, q in enumerate(qubits)
+        )
+        blocks.append("\n".join(lines))
+    return "\n".join(["\n\n".join(blocks), *notes]).lstrip("\n")
+
+
+def _padded(cell: str, width: int) -> str:
+    return cell + "─" * (width - cell_len(cell))
+
+
+def _sign(mark: Mark) -> str:
+    return SIGNS.get(mark.shape, mark.name) + (f"({mark.angles})" if mark.angles else "")
+
+
+def _cells(column: list[Glyph]) -> dict[int, str]:
+    cells = {}
+    for glyph in column:
+        top, bottom = min(glyph), max(glyph)
+        cells.update(dict.fromkeys(range(top, bottom), "│"))
+        for row, mark in glyph.items():
+            joint = "─" if top == bottom else "╭" if row == top else "╰" if row == bottom else "├"
+            cells[row] = joint + _sign(mark)
+    return cells
