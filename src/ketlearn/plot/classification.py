@@ -1,0 +1,62 @@
+"""Where a classifier is right and wrong."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn import metrics
+from sklearn.utils.multiclass import unique_labels
+
+from ketlearn.errors import KetlearnError
+from ketlearn.plot.canvas import axes, literal
+
+MOST_ANNOTATED_CLASSES = 20
+
+
+def roc_curve(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """A fitted classifier's ROC curve with its area; with more than two classes, each against the rest."""
+    classes, y = model.classes_, np.ravel(y)
+    if len(classes) == 2:
+        scores = (
+            model.decision_function(X)
+            if hasattr(model, "decision_function")
+            else model.predict_proba(X)[:, 1]
+        )
+        curves = [(label, y == classes[1], scores)]
+    else:
+        scores = model.predict_proba(X) if hasattr(model, "predict_proba") else model.decision_function(X)
+        prefix = "" if label is None else f"{label}, "
+        curves = [(f"{prefix}{name}", y == name, scores[:, k]) for k, name in enumerate(classes)]
+    curves = [curve for curve in curves if 0 < curve[1].sum() < len(y)]
+    if not curves:
+        raise KetlearnError("A ROC curve needs rows of at least two of the model's classes.")
+    ax = axes(ax)
+    for name, right, score in curves:
+        false, true, _ = metrics.roc_curve(right, score)
+        area = f"AUC {metrics.auc(false, true):.3f}"
+        ax.plot(false, true, label=area if name is None else f"{area}: {literal(name)}")
+    ax.plot([0, 1], [0, 1], ":", color="0.6")
+    ax.set(xlabel="false positive rate", ylabel="true positive rate")
+    ax.legend(loc="lower right", fontsize="small")
+    return ax
+
+
+def confusion_matrix(
+    model: Any, X: Any, y: Any, *, normalize: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """A fitted classifier's predictions against the true labels. `normalize`: "true", "pred" or "all"."""
+    predicted = model.predict(X)
+    labels = unique_labels(model.classes_, y)
+    counts = metrics.confusion_matrix(y, predicted, labels=labels, normalize=normalize)
+    names, annotated = list(map(literal, labels)), len(labels) <= MOST_ANNOTATED_CLASSES
+    crowded = len(names) * max(map(len, names)) > 36
+    display = metrics.ConfusionMatrixDisplay(counts, display_labels=names).plot(
+        ax=axes(ax),
+        cmap="Blues",
+        colorbar=not annotated,
+        include_values=annotated,
+        values_format=".2f" if normalize else "d",
+        xticks_rotation="vertical" if crowded else "horizontal",
+    )
+    display.ax_.set(xlabel="predicted", ylabel="true")
+    return display.ax_

@@ -1,0 +1,85 @@
+"""How loss and score change with epochs, rows and settings."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from sklearn import model_selection
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+
+from ketlearn.errors import KetlearnError
+from ketlearn.plot.canvas import axes, literal
+
+
+def loss_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """The loss after each epoch of a fitted model or pipeline, with the validation loss if it has one."""
+    model = model[-1] if isinstance(model, Pipeline) else model
+    if not hasattr(model, "loss_curve_"):
+        raise KetlearnError(
+            f"{type(model).__name__} has no loss_curve_: it is unfitted, or not trained in epochs."
+        )
+    ax, losses = axes(ax), model.loss_curve_
+    epochs = np.arange(1, len(losses) + 1)
+    name = "training" if label is None else literal(label)
+    (line,) = ax.plot(epochs, losses, label=name, marker="o" if len(losses) == 1 else None)
+    held_out = getattr(model, "validation_loss_curve_", [])
+    if len(held_out):
+        name = "validation" if label is None else f"{name}, validation"
+        ax.plot(epochs[-len(held_out) :], held_out, "--", color=line.get_color(), label=name)
+    if len(held_out) or label is not None:
+        ax.legend()
+    ax.set(xlabel="epoch", ylabel="loss")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def learning_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
+    """Training and cross-validated score against the number of training rows.
+
+    `options` (`train_sizes`, `cv`, `scoring`, `n_jobs`, ...) go to scikit-learn's `learning_curve`.
+    """
+    options = {"shuffle": True, "random_state": 0, "error_score": "raise", **options}
+    sizes, *scores = model_selection.learning_curve(model, X, y, **options)[:3]
+    return _score_bands(axes(ax), sizes, scores, "training rows", _score_name(model, options))
+
+
+def validation_curve(
+    model: Any, X: Any, y: Any, param_name: str, param_range: Any, *, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """Training and cross-validated score against one parameter.
+
+    `options` (`cv`, `scoring`, `n_jobs`, ...) go to scikit-learn's `validation_curve`.
+    """
+    values, options = list(param_range), {"error_score": "raise", **options}
+    scores = model_selection.validation_curve(
+        model, X, y, param_name=param_name, param_range=values, **options
+    )
+    ax, numeric = axes(ax), all(isinstance(value, numbers.Real) for value in values)
+    if not numeric:
+        ax.set_xticks(range(len(values)), list(map(literal, values)))
+    elif min(values) > 0 and max(values) >= 50 * min(values):
+        ax.set_xscale("log")
+    positions = values if numeric else range(len(values))
+    return _score_bands(ax, positions, scores, param_name, _score_name(model, options))
+
+
+def _score_name(model: Any, options: dict[str, Any]) -> str:
+    scoring = options.get("scoring")
+    if scoring is None:
+        return "accuracy" if is_classifier(model) else "R²"
+    return scoring.replace("_", " ") if isinstance(scoring, str) else "score"
+
+
+def _score_bands(ax: Axes, positions: Any, scores: Any, xlabel: str, ylabel: str) -> Axes:
+    for folds, name in zip(scores, ("training", "held out"), strict=True):
+        mean, spread = folds.mean(axis=1), folds.std(axis=1)
+        (line,) = ax.plot(positions, mean, "o-", label=name)
+        ax.fill_between(
+            positions, mean - spread, mean + spread, color=line.get_color(), alpha=0.15, linewidth=0
+        )
+    ax.set(xlabel=literal(xlabel), ylabel=ylabel)
+    ax.legend()
+    return ax

@@ -1,0 +1,156 @@
+"""Rows in the plane, and the regions that a model gives each class."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, Normalize
+from sklearn.base import is_classifier
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import type_of_target
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.errors import KetlearnError
+from ketlearn.models.validation import bad_input
+from ketlearn.plot.canvas import axes, literal
+
+MARKERS = "o^sDvP"
+MOST_LEGEND_CLASSES = 20
+MARGIN = 0.08
+
+
+class _Plane:
+    """Two coordinates for each row: two of its features, or its first two principal components."""
+
+    def __init__(self, X: Any, features: Any) -> None:
+        self.columns = list(X.columns) if hasattr(X, "columns") else None
+        with bad_input():
+            self.rows = check_array(X, dtype=np.float64)
+        width = self.rows.shape[1]
+        names = [f"x[{k}]" for k in range(width)] if self.columns is None else self.columns
+        self.projection = None
+        if features is None and width > 2 and len(self.rows) > 1:
+            self.projection = make_pipeline(StandardScaler(), PCA(2, random_state=0))
+            self.points = self.projection.fit_transform(self.rows)
+            self.names = ["principal component 1", "principal component 2"]
+            return
+        self.chosen = list(range(min(width, 2))) if features is None else _positions(features, names)
+        self.points = np.zeros((len(self.rows), 2))
+        self.points[:, : len(self.chosen)] = self.rows[:, self.chosen]
+        self.names = [*(literal(names[k]) for k in self.chosen), ""][:2]
+
+    def lift(self, points: np.ndarray) -> Any:
+        """Whole rows for points of the plane; features that are not shown take their medians."""
+        if self.projection is not None:
+            rows = self.projection.inverse_transform(points)
+        else:
+            rows = np.tile(np.median(self.rows, axis=0), (len(points), 1))
+            rows[:, self.chosen] = points[:, : len(self.chosen)]
+        return rows if self.columns is None else pd.DataFrame(rows, columns=self.columns)
+
+
+def _positions(features: Any, names: list[Any]) -> list[int]:
+    positions = [
+        names.index(f) if isinstance(f, str) and f in names else f for f in np.array(features, object).flat
+    ]
+    if len(positions) != 2 or len(set(positions) & set(range(len(names)))) != 2:
+        raise KetlearnError(
+            f"features must be two of X's {len(names)} columns, by name or position, not {features!r}."
+        )
+    return positions
+
+
+def _colors(count: int) -> list[Any]:
+    if count <= 20:
+        return [mpl.colormaps["tab10" if count <= 10 else "tab20"](k) for k in range(count)]
+    return list(mpl.colormaps["turbo"](np.linspace(0, 1, count)))
+
+
+def _labels(y: Any, plane: _Plane) -> np.ndarray:
+    with bad_input():
+        check_consistent_length(plane.rows, y)
+        return column_or_1d(y)
+
+
+def _scatter(ax: Axes, plane: _Plane, **style: Any) -> Any:
+    rows = style.pop("rows", slice(None))
+    size = float(np.clip(6000 / len(plane.points), 5, 36))
+    ax.set(xlabel=plane.names[0], ylabel=plane.names[1])
+    return ax.scatter(*plane.points[rows].T, s=size, edgecolors="white", linewidths=size / 60, **style)
+
+
+def _scatter_classes(ax: Axes, plane: _Plane, y: np.ndarray, classes: np.ndarray) -> None:
+    marks = [
+        _scatter(ax, plane, rows=y == label, color=color, marker=MARKERS[k % len(MARKERS)])
+        for k, (label, color) in enumerate(zip(classes, _colors(len(classes)), strict=True))
+    ]
+    if len(classes) <= MOST_LEGEND_CLASSES:
+        ax.legend(
+            marks, map(literal, classes), loc="upper right", ncols=1 + (len(classes) > 5), fontsize="small"
+        )
+
+
+def data(X: Any, y: Any = None, *, features: Any = None, ax: Axes | None = None) -> Axes:
+    """Scatter the rows, coloured by class or by value.
+
+    The plane is that of two `features` (names or positions); with more than two columns, by default, that of
+    the first two principal components.
+    """
+    plane = _Plane(X, features)
+    y = None if y is None else _labels(y, plane)
+    ax = axes(ax)
+    if y is None:
+        _scatter(ax, plane)
+    elif type_of_target(y) == "continuous":
+        ax.figure.colorbar(_scatter(ax, plane, c=y), ax=ax)
+    else:
+        _scatter_classes(ax, plane, y, np.unique(y))
+    return ax
+
+
+def decision_regions(
+    model: Any, X: Any, y: Any = None, *, features: Any = None, resolution: int = 150, ax: Axes | None = None
+) -> Axes:
+    """Shade the plane of `data` by a fitted model's prediction, with the rows on top if `y` is given.
+
+    Two classes are shaded by the decision function, where there is one, with a line on the boundary. With more
+    than two columns this is a slice through the model, so a row may lie in a region other than its prediction.
+    """
+    plane = _Plane(X, features)
+    y = None if y is None else _labels(y, plane)
+    low, high = plane.points.min(axis=0), plane.points.max(axis=0)
+    pad = np.where(high > low, MARGIN * (high - low), 1.0)
+    sides = np.linspace(low - pad, high + pad, whole_number(resolution, "resolution", 2))
+    xx, yy = np.meshgrid(*sides.T)
+    grid = plane.lift(np.column_stack([xx.ravel(), yy.ravel()]))
+    ax = axes(ax)
+    ax.set(xlabel=plane.names[0], ylabel=plane.names[1])
+    if not is_classifier(model):
+        values = model.predict(grid).reshape(xx.shape)
+        norm = Normalize(values.min(), values.max())
+        ax.figure.colorbar(ax.contourf(xx, yy, values, 16, norm=norm, alpha=0.7), ax=ax, label="prediction")
+        if y is not None:
+            _scatter(ax, plane, c=y, norm=norm)
+        return ax
+    classes = np.asarray(model.classes_)
+    shown = classes if y is None else np.concatenate([classes, np.setdiff1d(y, classes)])
+    colors = _colors(len(shown))[: len(classes)]
+    if len(classes) == 2 and hasattr(model, "decision_function"):
+        scores = model.decision_function(grid).reshape(xx.shape)
+        reach = np.abs(scores).max() or 1.0
+        shades = mpl.colors.LinearSegmentedColormap.from_list("", [colors[0], "white", colors[1]])
+        ax.contourf(xx, yy, scores, np.linspace(-reach, reach, 17), cmap=shades, alpha=0.55)
+        if scores.min() < 0 < scores.max():
+            ax.contour(xx, yy, scores, [0], colors="0.25", linewidths=1)
+    else:
+        regions = pd.Index(classes).get_indexer(model.predict(grid)).reshape(xx.shape)
+        palette, top = ListedColormap(colors), len(classes) - 0.5
+        ax.pcolormesh(xx, yy, regions, cmap=palette, vmin=-0.5, vmax=top, alpha=0.25, rasterized=True)
+    if y is not None:
+        _scatter_classes(ax, plane, y, shown)
+    return ax
