@@ -1,0 +1,1 @@
+"""Reading and writing circuits in other languages and libraries, and drawing them."""
