@@ -1,3 +1,4 @@
+from . import analysis as analysis
 from . import plot as plot
 from .backends.function import Function as Function
 from .backends.function import compile as compile
@@ -15,3 +16,8 @@ from .circuit.readouts import Z as Z
 from .errors import KetlearnError as KetlearnError
 from .errors import LimitError as LimitError
 from .models.scaling import AngleScaler as AngleScaler
+from .formats.files import read_circuit as read_circuit
+from .formats.files import write_circuit as write_circuit
+from .formats.isq import from_isq as from_isq
+from .formats.qcis import from_qcis as from_qcis
+from .formats.source import SourceError as SourceError

@@ -39,5 +39,6 @@ def test_constant_amplitudes_become_gates(count):
 
 
 def test_symbolic_amplitudes_are_refused():
+    circuit = kl.Circuit(2)
     with pytest.raises(kl.KetlearnError, match="bind"):
-        lower(kl.feature_maps.amplitude(2), ROTATIONS | {"cnot"})
+        lower(circuit.amplitudes(circuit.inputs(4)), ROTATIONS | {"cnot"})

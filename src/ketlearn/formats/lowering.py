@@ -60,7 +60,7 @@ class _Target:
                 return [form]
         if op.name == AMPLITUDES:
             return self._from_steps(_preparation(op.angles, op.qubits))
-        if op.controls and self.controllable.issuperset(_ROTATIONS.values()):
+        if op.controls and "cnot" in self.names and self.controllable >= {"x", *_ROTATIONS.values()}:
             parts = list(self._from_steps(op._replace(controls=()).steps()))
             if len(parts) > 1 or parts[0].name != op.name:
                 return [new for part in parts for new in self.rewrite(part._replace(controls=op.controls))]

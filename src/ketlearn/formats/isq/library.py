@@ -1,0 +1,52 @@
+"""What isQ's own modules, std and qft, provide."""
+
+from functools import partial
+from typing import Any
+
+from ketlearn.errors import KetlearnError
+from ketlearn.formats import values
+from ketlearn.formats.builder import Builder, require_distinct, table_gate, table_gates
+from ketlearn.formats.isq import registers
+from ketlearn.formats.isq.model import CONSTANT, Module, Procedure, Variable
+from ketlearn.formats.qcis import QUARTER_TURNS
+from ketlearn.formats.source import Source
+
+LIBRARY_MODULES = ("std", "qft")
+
+
+def require_count(name: str, arguments: list[Any], count: int) -> list[Any]:
+    if len(arguments) != count:
+        raise KetlearnError(f"{name} takes {count} argument(s), not {len(arguments)}.")
+    return arguments
+
+
+def library(builder: Builder) -> Module:
+    """The built-in names, adding to `builder`. A program's own names hide them."""
+
+    def measure(arguments: list[Any]) -> values.Outcome:
+        builder.measure(values.as_qubits(*require_count("M", arguments, 1)))
+        return values.OUTCOME
+
+    def set_bits(arguments: list[Any]) -> None:
+        register, number = require_count("set", arguments, 2)
+        builder.spend(len(qubits := values.as_qubits(register)))
+        builder.add(registers.flips(qubits, values.as_int(number)))
+
+    def fourier(inverse: bool, arguments: list[Any]) -> None:
+        require_distinct(qubits := values.as_qubits(*require_count("qft", arguments, 1)))
+        builder.add(registers.fourier(qubits, inverse))
+
+    names = {
+        **values.PI,
+        "true": True,
+        "false": False,
+        **table_gates("isq"),
+        **{name: table_gate(*turn) for name, turn in QUARTER_TURNS.items()},
+        **{name: Procedure(partial(values.call_function, name)) for name in values.FUNCTIONS},
+        "M": Procedure(measure),
+        "set": Procedure(set_bits),
+        "qft": Procedure(partial(fourier, False), is_gate=True),
+        "qft_inv": Procedure(partial(fourier, True), is_gate=True),
+    }
+    variables = {name: Variable(CONSTANT, value) for name, value in names.items()}
+    return Module(Source(""), variables, is_library=True)
