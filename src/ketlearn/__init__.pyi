@@ -19,5 +19,12 @@ from .models.scaling import AngleScaler as AngleScaler
 from .formats.files import read_circuit as read_circuit
 from .formats.files import write_circuit as write_circuit
 from .formats.isq import from_isq as from_isq
+from .formats.pennylane import from_pennylane as from_pennylane
+from .formats.pennylane import readout_from_pennylane as readout_from_pennylane
 from .formats.qcis import from_qcis as from_qcis
+from .formats.qiskit import from_qiskit as from_qiskit
 from .formats.source import SourceError as SourceError
+from .models.variational import VariationalClassifier as VariationalClassifier
+from .models.variational import VariationalRegressor as VariationalRegressor
+from .models.variational_diagnosis import TrainingWarning as TrainingWarning
+from .formats.qasm import from_qasm as from_qasm

@@ -49,7 +49,7 @@ def read_circuit(
 def write_circuit(
     circuit: Circuit, path: str | PathLike[str], version: int = 3, native: bool = False
 ) -> None:
-    """Write a circuit in the format that the suffix names. `version` is OpenQASM's, and `native` is for QCIS."""
+    """Write a circuit in the format that the suffix names. `version` is for OpenQASM, `native` for QCIS."""
     suffix = _suffix(path)
     if native and suffix != ".qcis":
         raise KetlearnError(f"Only QCIS has native gates, and {path} is not a .qcis file.")

@@ -29,7 +29,7 @@ class Parameter:
 
 
 class Parameters:
-    """The parameters so far. Their symbols are provisional, since an array's length is known only at the end."""
+    """The parameters so far. Their symbols are provisional until the arrays' lengths are known."""
 
     def __init__(self) -> None:
         self.declared: dict[str, Parameter] = {}

@@ -77,7 +77,8 @@ def _angle_parser() -> Lark:
 def from_qcis(text: str, inputs: InputNames = None, *, path: str | PathLike[str] | None = None) -> Circuit:
     """Read QCIS, where Qn is qubit n. Parameters are ordered by first use, and arrays by index.
 
-    The parameters named by `inputs` (by default `inputs` or `x`) are the features. `path` names the text in errors.
+    The parameters named by `inputs` (by default `inputs` or `x`) are the features.
+    `path` names the text in errors.
     """
     reader = _Reader(Source(text, path))
     offset = 0

@@ -14,7 +14,7 @@ SHOWN_COLUMNS = 60  # on each side of the fault, since a generated program may b
 
 
 class SourceError(KetlearnError):
-    """A fault in a program. The message shows its `file`, `line` and `column` (from 1) and the source line."""
+    """A fault in a program, at `file`, `line` and `column` (from 1). The message shows the source line."""
 
     file: str
     line: int

@@ -114,7 +114,7 @@ class Evaluator:
     def call(
         self, name: str, nodes: Sequence[Node], fire_on: Sequence[int] = (), invert: bool | None = None
     ) -> Any:
-        """Call a procedure or gate. Under modifiers `invert` is not None, and each control has a `fire_on`."""
+        """Call a procedure or gate. `invert` is None without modifiers; each control has a `fire_on`."""
         callee, arguments = self.variable(name).value, [self.run(node) for node in nodes]
         if not isinstance(callee, (Definition, Procedure)):
             raise KetlearnError(f"{name} is not a gate or a procedure.")

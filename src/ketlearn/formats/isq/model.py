@@ -70,7 +70,7 @@ class Module:
 
 def convert(kind: str, value: Any) -> Any:
     """A value as the scalar type `kind`."""
-    if kind == QBIT or kind == PROCEDURE:
+    if kind in (QBIT, PROCEDURE):
         if not isinstance(value, Qubit if kind == QBIT else (Procedure, Definition)):
             raise mismatch("a qubit" if kind == QBIT else "a procedure", value)
         return value

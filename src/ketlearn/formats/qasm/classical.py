@@ -1,0 +1,177 @@
+"""Running OpenQASM's declarations, assignments and control flow."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from openqasm3 import ast
+
+from ketlearn.errors import KetlearnError
+from ketlearn.formats import values
+from ketlearn.formats.qasm.expressions import Evaluator, Node, inclusive
+from ketlearn.formats.qasm.model import BIT, QUBIT, Type, Variable, is_bits
+from ketlearn.formats.values import Array, Jump, as_bool, as_int
+
+
+class End(Exception):
+    """The program's `end` statement, which stops it from any depth."""
+
+
+class Classical(Evaluator):
+    """A statement's value is None, or the Jump that ended it."""
+
+    def declare(self, identifier: Node, variable: Variable) -> None:
+        name = self.name(identifier)
+        if name in self.scopes[-1]:
+            raise self.piece.error(identifier, f"The name {name} is already defined here.")
+        self.scopes[-1][name] = variable
+
+    def scoped(self, statements: Iterable[Node], names: dict[str, Variable] | None = None) -> Jump | None:
+        self.builder.spend(1)
+        self.scopes.append(names or {})
+        try:
+            for statement in statements:
+                if jump := self.run(statement):
+                    return jump
+            return None
+        finally:
+            self.scopes.pop()
+
+    def on_ClassicalDeclaration(self, node: Node) -> None:
+        initial = getattr(node, "init_expression", None)
+        value = None if initial is None else self.run(initial)
+        if isinstance(node.type, ast.ArrayType):
+            type_ = self.scalar_type(node.type.base_type)
+            array = self._filled(type_, node.type.dimensions, lambda: self.converted(type_, 0))
+            if initial is not None:
+                self._copy(array, value)
+            value = array
+        else:
+            type_ = self.scalar_type(node.type)
+            value = self.converted(type_, 0 if initial is None else value)
+        self.declare(node.identifier, Variable(type_, value, isinstance(node, ast.ConstantDeclaration)))
+
+    on_ConstantDeclaration = on_ClassicalDeclaration
+
+    def _filled(self, type_: Type, dimensions: Sequence[Node], element: Callable[[], Any]) -> Any:
+        if not dimensions:
+            return element()
+        count = self.size(dimensions[0]) or 0
+        self.builder.spend(count)
+        return Array.of(type_, [self._filled(type_, dimensions[1:], element) for _ in range(count)])
+
+    def on_IODeclaration(self, node: Node) -> None:
+        if node.io_identifier.name == "output":
+            self.on_ClassicalDeclaration(node)
+            return
+        is_array, parameters = isinstance(node.type, ast.ArrayType), self.builder.parameters
+        type_ = self.scalar_type(node.type.base_type if is_array else node.type)
+        if type_.name not in ("float", "angle", "int", "uint"):
+            raise KetlearnError(f"An input of type {type_.name} cannot be a circuit's parameter; use float.")
+        parameter = parameters.declare(self.name(node.identifier), is_array)
+        dimensions = node.type.dimensions if is_array else []
+        value = self._filled(type_, dimensions, lambda: parameters.symbol(parameter, len(parameter.symbols)))
+        self.declare(node.identifier, Variable(type_, value))
+
+    def on_AliasStatement(self, node: Node) -> None:
+        value = self.run(node.value)
+        if not is_bits(value):
+            values.as_qubits(value)
+        self.declare(node.target, Variable(BIT if is_bits(value) else QUBIT, value))
+
+    def on_ClassicalAssignment(self, node: Node) -> None:
+        value, sign = self.run(node.rvalue), node.op.name[:-1]
+        self.assign(node.lvalue, self.binary(sign, self.run(node.lvalue), value) if sign else value)
+
+    def assign(self, target: Node, value: Any) -> None:
+        is_indexed = isinstance(target, ast.IndexedIdentifier)
+        identifier = target.name if is_indexed else target
+        variable = self.variable(identifier)
+        if variable.is_constant or variable.type == QUBIT:
+            raise self.piece.error(identifier, f"{self.name(identifier)} cannot be assigned to.")
+        if not is_indexed and not isinstance(variable.value, Array):
+            variable.value = self.converted(variable.type, value)
+            return
+        whole = self.indexable(identifier)
+        array, position = self.select(whole, target.indices if is_indexed else [])
+        if position is None:
+            self._copy(array, value)
+        else:
+            self._store(array, position, value)
+        if whole is not variable.value:  # the bits of an integer
+            variable.value = self.converted(variable.type, whole)
+
+    def _store(self, array: Array, position: int, value: Any) -> None:
+        if isinstance(array.store[position], Array):
+            self._copy(array.store[position], value)
+        elif is_bits(value) and array.kind == BIT and len(value) != 1:
+            raise KetlearnError(f"Expected one bit, but found {len(value)}.")
+        else:
+            array.store[position] = self.converted(array.kind, value)
+
+    def _copy(self, array: Array, value: Any) -> None:
+        if array.kind == BIT:
+            value = self.converted(Type("bit", len(array)), value)
+        if not isinstance(value, Array) or len(value) != len(array):
+            raise KetlearnError(f"Expected an array of {len(array)} element(s).")
+        for position, item in zip(array.positions, value.items(), strict=True):
+            self._store(array, position, item)
+
+    def on_ExpressionStatement(self, node: Node) -> None:
+        if isinstance(node.expression, ast.FunctionCall):
+            self.run(node.expression)
+        else:  # most often a gate that has lost its operands
+            raise KetlearnError("This statement does nothing. Does a gate lack its qubits?")
+
+    def on_CompoundStatement(self, node: Node) -> Jump | None:
+        return self.scoped(node.statements)
+
+    def on_Box(self, node: Node) -> Jump | None:
+        return self.scoped(node.body)
+
+    def on_BranchingStatement(self, node: Node) -> Jump | None:
+        return self.scoped(node.if_block if self.run(node.condition, as_bool) else node.else_block)
+
+    def on_SwitchStatement(self, node: Node) -> Jump | None:
+        target = self.run(node.target, as_int)
+        for labels, body in node.cases:
+            if any(self.run(label, as_int) == target for label in labels):
+                return self.run(body)
+        return None if node.default is None else self.run(node.default)
+
+    def on_WhileLoop(self, node: Node) -> Jump | None:
+        while self.run(node.while_condition, as_bool):
+            if (jump := self.scoped(node.block)) and jump.kind != "continue":
+                return jump if jump.kind == "return" else None
+        return None
+
+    def on_ForInLoop(self, node: Node) -> Jump | None:
+        type_, name = self.scalar_type(node.type), self.name(node.identifier)
+        for item in self._items(node.set_declaration):
+            names = {name: Variable(type_, self.converted(type_, item))}
+            if (jump := self.scoped(node.block, names)) and jump.kind != "continue":
+                return jump if jump.kind == "return" else None
+        return None
+
+    def _items(self, node: Node) -> Iterable[Any]:
+        if isinstance(node, ast.DiscreteSet):
+            return [self.run(item) for item in node.values]
+        if isinstance(node, ast.RangeDefinition):
+            start, end, step = self.bounds(node)
+            if start is None or end is None:
+                raise KetlearnError("A loop's range needs its start and its end.")
+            return inclusive(start, end, step)
+        if not isinstance(array := self.run(node), Array):
+            raise values.mismatch("a range, a set or an array", array)
+        return (array.store[k] for k in array.positions)
+
+    def on_BreakStatement(self, node: Node) -> Jump:
+        return Jump("break")
+
+    def on_ContinueStatement(self, node: Node) -> Jump:
+        return Jump("continue")
+
+    def on_ReturnStatement(self, node: Node) -> Jump:
+        return Jump("return", None if node.expression is None else self.run(node.expression))
+
+    def on_EndStatement(self, node: Node) -> None:
+        raise End

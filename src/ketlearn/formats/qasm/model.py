@@ -1,0 +1,131 @@
+"""OpenQASM's classical types, variables and built-in functions."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ketlearn.circuit.expressions import Expression
+from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.formats import values
+from ketlearn.formats.values import OUTCOME, Array, as_int, mismatch
+
+CONSTANTS = values.PI | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}
+MOST_BITS = 100_000
+
+
+class Type(NamedTuple):
+    """A scalar type such as uint[8]. A bit with a size is a register, held as an Array of BIT."""
+
+    name: str
+    size: int | None = None
+
+
+BIT, QUBIT = Type("bit"), Type("qubit")
+
+
+class Duration:
+    """A length of time, which changes nothing in a circuit and has no value here."""
+
+
+@dataclass(slots=True)
+class Variable:
+    type: Type
+    value: Any
+    is_constant: bool = False
+
+
+def is_bits(value: Any) -> bool:
+    return isinstance(value, Array) and value.kind == BIT
+
+
+def number(value: Any) -> Any:
+    """A bit register as the integer that it holds; anything else as it is."""
+    if not is_bits(value):
+        return value
+    bits = value.items()
+    return OUTCOME if OUTCOME in bits else int("0" + "".join("01"[bit] for bit in reversed(bits)), 2)
+
+
+def bits(value: Any, size: int) -> Array:
+    if size > MOST_BITS:
+        raise LimitError(f"A register may have {MOST_BITS:,} bits at most.")
+    if value is OUTCOME:
+        return Array.of(BIT, [value] * size)
+    digits = format(as_int(value) % 2**size, f"0{size}b")
+    return Array.of(BIT, [digit == "1" for digit in digits[::-1][:size]])
+
+
+def convert(type_: Type, value: Any) -> Any:
+    name, size = type_
+    if name == "bit" and size is not None:
+        if not is_bits(value):
+            return bits(value, size)
+        if len(value) != size:
+            raise KetlearnError(f"Expected {size} bit(s), but found {len(value)}.")
+        return Array.of(BIT, value.items())
+    if name in ("duration", "stretch"):
+        return Duration()
+    if name == "qubit":
+        raise KetlearnError("A qubit cannot be assigned to.")
+    if name == "angle" and is_bits(value):
+        value = values.binary("*", number(value), math.ldexp(math.tau, -len(value)))
+    value = number(value)
+    if value is OUTCOME or (name == "complex" and isinstance(value, complex)):
+        return value
+    if name in ("bit", "bool"):
+        return values.as_bool(value)
+    if name in ("int", "uint"):
+        modulus = 2 ** min(size or 64, 64)
+        half = modulus // 2 if name == "int" else 0
+        return (values.truncated(value) + half) % modulus - half
+    real = values.as_angle(values.bounded(value) if isinstance(value, int) else value)
+    if name != "angle" or isinstance(real, Expression):
+        return real
+    steps = 2 ** min(size or 64, 64)
+    return round(real % math.tau / math.tau * steps) % steps * math.tau / steps
+
+
+def _real(function: Callable[[float], Any]) -> Callable[[Any], float]:
+    def call(value: Any) -> float:
+        if not isinstance(value := number(value), (int, float)):
+            raise mismatch("a number", value)
+        return float(function(values.bounded(value)))
+
+    return call
+
+
+def _part(name: str) -> Callable[[Any], Any]:
+    return lambda z: getattr(z if isinstance(z, complex) else _real(float)(z), name)
+
+
+def _rotated(register: Any, places: int) -> Array:
+    if not is_bits(register):
+        raise mismatch("a bit register", register)
+    items = register.items()
+    return Array.of(BIT, [items[(k - places) % len(items)] for k in range(len(items))])
+
+
+_FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "floor": (1, _real(math.floor)),
+    "ceiling": (1, _real(math.ceil)),
+    "real": (1, _part("real")),
+    "imag": (1, _part("imag")),
+    "mod": (2, lambda a, b: values.binary("%", number(a), number(b))),
+    "pow": (2, lambda a, b: values.binary("**", number(a), number(b))),
+    "popcount": (1, lambda a: as_int(number(a)).bit_count()),
+    "rotl": (2, lambda a, places: _rotated(a, as_int(places))),
+    "rotr": (2, lambda a, places: _rotated(a, -as_int(places))),
+}
+FUNCTION_NAMES = {*_FUNCTIONS, *values.FUNCTIONS, "sizeof"}
+
+
+def call_builtin(name: str, arguments: Sequence[Any]) -> Any:
+    if name in values.FUNCTIONS:
+        return values.call_function(name, arguments)
+    if name not in _FUNCTIONS:
+        raise KetlearnError(f"The function {name} is not defined.")
+    count, function = _FUNCTIONS[name]
+    if len(arguments) != count:
+        raise KetlearnError(f"{name} takes {count} argument(s), not {len(arguments)}.")
+    return function(*arguments)

@@ -1,0 +1,196 @@
+"""Running an OpenQASM program: its qubits, gates, subroutines and includes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import Any
+
+from openqasm3 import ast
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import Angle, Expression
+from ketlearn.circuit.operations import Operation
+from ketlearn.errors import KetlearnError
+from ketlearn.formats.builder import Definition, require_distinct
+from ketlearn.formats.modifiers import controlled, inverted, powered
+from ketlearn.formats.parameters import InputNames
+from ketlearn.formats.qasm import syntax
+from ketlearn.formats.qasm.classical import Classical, End
+from ketlearn.formats.qasm.expressions import Node, Program
+from ketlearn.formats.qasm.library import INCLUDES, library
+from ketlearn.formats.qasm.model import QUBIT, Type, Variable
+from ketlearn.formats.source import Source, read_text
+from ketlearn.formats.values import Array, Qubit, as_angle, as_int, as_qubits, mismatch
+
+
+def from_qasm(text: str, inputs: InputNames = None, *, path: str | PathLike[str] | None = None) -> Circuit:
+    """Unroll an OpenQASM 2 or 3 program into a circuit. Qubits are numbered in order of declaration.
+
+    The `input` declarations named by `inputs` (by default `inputs` or `x`, or x_0, x_1, ...) are the
+    features. `path` names the text in errors, and locates the files that it includes.
+    """
+    source = Source(text, path)
+    program = Program(syntax.version_of(source))
+    with suppress(End):
+        _run_file(program, source)
+    return program.builder.finish(source, inputs)
+
+
+def _run_file(program: Program, source: Source) -> None:
+    program.builder.allow_for(source)
+    if source.path:
+        program.included.add(source.path.resolve())
+    for piece, statement in syntax.statements(source, program.version):
+        Interpreter(program, piece).run(statement)
+
+
+class Interpreter(Classical):
+    def on_Include(self, node: Node) -> None:
+        if node.filename in INCLUDES:
+            return
+        here = self.piece.source.path
+        if here is None:
+            raise KetlearnError(f"Cannot include {node.filename} in text; use read_circuit(), or give path=.")
+        path = here.parent / node.filename
+        source = Source(read_text(path), path)
+        if path.resolve() in self.program.included:
+            raise KetlearnError(f"{node.filename} is included twice.")
+        _run_file(self.program, source)
+
+    def on_QubitDeclaration(self, node: Node) -> None:
+        self.program.use_qubits("declared")
+        qubits = [Qubit(q) for q in self.builder.allocate(self.size(node.size) or 1)]
+        self.declare(node.qubit, Variable(QUBIT, qubits[0] if node.size is None else Array.of(QUBIT, qubits)))
+
+    def on_QuantumMeasurementStatement(self, node: Node) -> None:
+        outcome = self.run(node.measure)
+        if node.target is not None:
+            self.assign(node.target, outcome)
+
+    def on_QuantumReset(self, node: Node) -> None:
+        self.builder.reset(self.run(node.qubits, as_qubits))
+
+    def on_QuantumBarrier(self, node: Node) -> None:
+        for operand in node.operands if isinstance(node, ast.QuantumNop) else node.qubits:
+            self.run(operand, as_qubits)
+
+    on_DelayInstruction = on_QuantumNop = on_QuantumBarrier
+
+    def on_QuantumGateDefinition(self, node: Node) -> None:
+        name, labels = self.name(node.name), [self.name(label) for label in node.arguments + node.qubits]
+        if name in self.program.gates:
+            raise KetlearnError(f"The gate {name} is already defined.")
+        if len(set(labels)) < len(labels):
+            raise KetlearnError(f"The gate {name} has two arguments of one name.")
+
+        def expand(angles: tuple[Angle, ...], qubits: tuple[int, ...]) -> list[Operation]:
+            given = [Variable(Type("float"), angle, True) for angle in angles]
+            given += [Variable(QUBIT, Qubit(q)) for q in qubits]
+            frame, names = Interpreter(self.program, self.piece), dict(zip(labels, given, strict=True))
+            self.builder.call(lambda: frame.scoped(node.body, names))
+            return []  # the body has added its own gates
+
+        self.program.gates[name] = Definition(len(node.arguments), len(node.qubits), expand)
+
+    def on_SubroutineDefinition(self, node: Node) -> None:
+        name = self.name(node.name)
+        if name in self.program.subroutines:
+            raise KetlearnError(f"The subroutine {name} is already defined.")
+
+        def run(given: list[Any]) -> Any:
+            if len(given) != len(node.arguments):
+                raise KetlearnError(f"{name} takes {len(node.arguments)} argument(s), not {len(given)}.")
+            frame = Interpreter(self.program, self.piece)
+            names = {
+                self.name(a.name): frame._argument(a, v) for a, v in zip(node.arguments, given, strict=True)
+            }
+            jump = self.builder.call(lambda: frame.scoped(node.body, names))
+            if node.return_type is None:
+                return None
+            return frame.converted(frame.scalar_type(node.return_type), jump.value if jump else None)
+
+        self.program.subroutines[name] = run
+
+    def _argument(self, declared: Node, value: Any) -> Variable:
+        if isinstance(declared, ast.QuantumArgument):
+            size, qubits = self.size(declared.size), [Qubit(q) for q in as_qubits(value)]
+            self.builder.spend(len(qubits))
+            if len(qubits) != (size or 1):
+                raise KetlearnError(f"Expected {size or 1} qubit(s), but found {len(qubits)}.")
+            return Variable(QUBIT, qubits[0] if size is None else Array.of(QUBIT, qubits))
+        if isinstance(declared.type, ast.ArrayReferenceType):
+            if not isinstance(value, Array) or value.kind == QUBIT:
+                raise mismatch("a classical array", value)
+            return Variable(value.kind, value, declared.access.name == "readonly")
+        type_ = self.scalar_type(declared.type)
+        return Variable(type_, self.converted(type_, value))
+
+    def on_QuantumGate(self, node: Node) -> None:
+        name = self.name(node.name)
+        gate = self.program.gates.get(name) or library(self.program.version).get(name)
+        if gate is None:
+            raise self.piece.error(node.name, f"The gate {name} is not defined, or is opaque.")
+        self._call(name, gate, node, node.arguments)
+
+    def on_QuantumPhase(self, node: Node) -> None:
+        self._call("gphase", None, node, [node.argument])
+
+    def _call(self, name: str, given: Definition | None, node: Node, arguments: Sequence[Node]) -> None:
+        angles = tuple(self.run(argument, as_angle) for argument in arguments)
+        fire_on, exponents = self._modifiers(node)
+        count = len(fire_on)
+        # gphase may name any qubits after its controls.
+        spare = max(len(node.qubits) - count, 0)
+        gate = given or Definition(1, spare, lambda angles, _: [Operation("gphase", angles, ())])
+        gate.check(name, len(angles), len(node.qubits), count)
+        for row in self._broadcast(node.qubits):
+            require_distinct(row)
+            if node.modifiers:
+                self.builder.add(
+                    controlled(self._powers(gate, angles, row[count:], exponents), row[:count], fire_on)
+                )
+            else:
+                self.builder.add(gate.expand(angles, row))
+
+    def _modifiers(self, node: Node) -> tuple[list[int], list[float]]:
+        """The bit that each control fires on, and the powers from the outermost in; inv is the power -1."""
+        fire_on: list[int] = []
+        exponents = []
+        for modifier in node.modifiers:
+            word = modifier.modifier.name
+            if word in ("inv", "pow"):
+                exponent = -1.0 if word == "inv" else self.run(modifier.argument, as_angle)
+                if isinstance(exponent, Expression):
+                    raise mismatch("a constant power", exponent)
+                exponents.append(exponent)
+                continue
+            count = 1 if modifier.argument is None else self.run(modifier.argument, as_int)
+            if not 0 < count <= len(node.qubits):
+                raise KetlearnError(f"{word}({count}) does not fit a call with {len(node.qubits)} qubit(s).")
+            fire_on += [int(word == "ctrl")] * count
+        return fire_on, exponents
+
+    def _powers(
+        self, gate: Definition, angles: tuple[Angle, ...], qubits: tuple[int, ...], exponents: list[float]
+    ) -> list[Operation]:
+        operations = self.builder.capture(lambda: self.builder.add(gate.expand(angles, qubits)))
+        for exponent in reversed(exponents):
+            self.builder.spend(len(operations))
+            operations = (
+                inverted(operations) if exponent == -1 else powered(operations, exponent, self.builder)
+            )
+        return operations
+
+    def _broadcast(self, nodes: Sequence[Node]) -> list[tuple[int, ...]]:
+        operands = [self.run(node) for node in nodes]
+        columns = [as_qubits(operand) for operand in operands]
+        lengths = {len(operand) for operand in operands if isinstance(operand, Array)}
+        if not lengths:
+            return [tuple(column[0] for column in columns)]
+        if len(lengths) > 1:
+            raise KetlearnError("The registers in one call must be equally long.")
+        count = lengths.pop()
+        self.builder.spend(count * len(columns))
+        return list(
+            zip(*(column if len(column) == count else column * count for column in columns), strict=True)
+        )

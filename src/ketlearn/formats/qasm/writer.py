@@ -1,0 +1,65 @@
+"""Writing a circuit as OpenQASM, in nothing but the gates of the version's own library."""
+
+from typing import Any
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import Angle, apply, fold
+from ketlearn.circuit.gates import gates_by_name
+from ketlearn.circuit.operations import angles_of, with_angles
+from ketlearn.errors import KetlearnError
+from ketlearn.formats.lowering import lower
+from ketlearn.formats.qasm.library import library
+from ketlearn.formats.qasm.model import CONSTANTS, FUNCTION_NAMES
+from ketlearn.formats.qasm.syntax import KEYWORDS_OF_3
+from ketlearn.formats.spelling import Spelling, require_numbers
+
+_NAMES = {gate.name: name for name, gate in gates_by_name("qasm").items()}
+_NOT_IN_3 = {"sxdg", "rxx", "rzz"}
+_NOT_IN_2 = _NOT_IN_3 | {"sx", "swap", "cswap", "crx", "cry", "gphase"}
+_GATES = {
+    3: {gate: name for gate, name in _NAMES.items() if name not in _NOT_IN_3},
+    2: {gate: name for gate, name in _NAMES.items() if name not in _NOT_IN_2}
+    | {"phase": "u1", "cphase": "cu1", "u3": "u3"},
+}
+
+
+def to_qasm(circuit: Circuit, version: int = 3) -> str:
+    """Write OpenQASM 3, with one `input` for each input and weight, or 2, which has no global phase."""
+    if version not in (2, 3):
+        raise KetlearnError(f"The version of OpenQASM is 2 or 3, not {version!r}.")
+    names = _GATES[version]
+    if version == 2:
+        require_numbers(circuit, "OpenQASM 2")
+    lowered = lower(circuit, names, controllable=names if version == 3 else ())
+    operations = [op for op in lowered.operations if op.name in names]
+    operations = with_angles(operations, fold(angles_of(operations), lambda symbol: symbol, _in_qasm))
+    spelling = Spelling(
+        circuit.copy(operations), {*KEYWORDS_OF_3, *library(3), *CONSTANTS, *FUNCTION_NAMES}, False
+    )
+    q, c, count = spelling.unused("q"), spelling.unused("c"), len(circuit.measured)
+    if version == 2:
+        lines = ["OPENQASM 2.0;", 'include "qelib1.inc";', f"qreg {q}[{circuit.n_qubits}];"]
+        lines += [f"creg {c}[{count}];"] if count else []
+        ending = [f"measure {q}[{qubit}] -> {c}[{k}];" for k, qubit in enumerate(circuit.measured)]
+    else:
+        lines = ["OPENQASM 3.0;", 'include "stdgates.inc";']
+        lines += [f"input float[64] {name};" for name, _ in spelling.declared]
+        lines += [f"qubit[{circuit.n_qubits}] {q};", *([f"bit[{count}] {c};"] if count else [])]
+        ending = [f"{c}[{k}] = measure {q}[{qubit}];" for k, qubit in enumerate(circuit.measured)]
+    for op in operations:
+        controls = {0: "", 1: "ctrl @ "}.get(len(op.controls), f"ctrl({len(op.controls)}) @ ")
+        angles = f"({', '.join(map(spelling.angle, op.angles))})" if op.angles else ""
+        operands = ", ".join(f"{q}[{qubit}]" for qubit in op.controls + op.qubits)
+        lines.append(f"{controls}{names[op.name]}{angles} {operands}".rstrip() + ";")
+    return "\n".join([*lines, *ending, ""])
+
+
+def _in_qasm(operator: str, *operands: Any) -> Angle:
+    """The same value, without the functions that OpenQASM lacks."""
+    if operator == "tanh":
+        return 1 - 2 / (apply("exp", 2 * operands[0]) + 1)
+    if operator == "absolute":
+        return apply("sqrt", operands[0] * operands[0])
+    if operator == "sign":
+        raise KetlearnError("OpenQASM has no sign function for an angle.")
+    return apply(operator, *operands)
