@@ -54,7 +54,7 @@ def pauli(
     circuit = Circuit(n)
     x = circuit.inputs(n)
     turns: list[tuple[Any, str, tuple[int, ...]]] = []
-    for word in paulis:
+    for word in (word for word in paulis if word.upper().strip("I")):
         for group in coupled(n, entanglement if len(word) > 1 else "linear", len(word)):
             value = x[group[0]] if len(group) == 1 else math.prod(math.pi - x[q] for q in group)
             turns.append((alpha * value, word[::-1].upper(), group))
@@ -67,4 +67,4 @@ def pauli(
             else:
                 circuit.pauli_rot(value, word, group)
     # Qiskit builds each turn from a phase gate, which differs from a rotation by a global phase.
-    return circuit.gphase(sum(value for value, word, _ in turns if word.strip("I")) * (reps / 2))
+    return circuit.gphase(sum(value for value, _, _ in turns) * (reps / 2))

@@ -19,10 +19,10 @@ def to_text(circuit: Circuit, width: int = 100, max_gates: int | None = 1000) ->
     blocks = []
     for run in runs:
         opening, closing = "─" if run is runs[0] else "«", "─" if run is runs[-1] else "»"
-        lines = (
-            f"{q:>{digits}}: {opening}{''.join(_padded(cells[k].get(row, ''), widths[k]) for k in run)}{closing}"
-            for row, q in enumerate(qubits)
+        wires = (
+            "".join(_padded(cells[k].get(row, ""), widths[k]) for k in run) for row in range(len(qubits))
         )
+        lines = (f"{q:>{digits}}: {opening}{wire}{closing}" for q, wire in zip(qubits, wires, strict=True))
         blocks.append("\n".join(lines))
     return "\n".join(["\n\n".join(blocks), *notes]).lstrip("\n")
 

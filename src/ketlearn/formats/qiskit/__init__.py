@@ -1,0 +1,6 @@
+"""Circuits from and to Qiskit. Qubit q stays qubit q; only the indices of states and matrices reverse."""
+
+from ketlearn.formats.qiskit.reader import from_qiskit
+from ketlearn.formats.qiskit.writer import to_qiskit
+
+__all__ = ["from_qiskit", "to_qiskit"]

@@ -1,0 +1,147 @@
+import naive
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from random_circuits import random_circuit, seeds
+
+import ketlearn as kl
+from ketlearn.circuit.gates import gates_by_name
+
+qml = pytest.importorskip("pennylane")
+
+
+def assert_same(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-11)
+
+
+def qnode(function, n, measure=qml.state):
+    def circuit(*arguments, **named):
+        function(*arguments, **named)
+        return measure()
+
+    return qml.QNode(circuit, qml.device("default.qubit", wires=n))
+
+
+@pytest.mark.parametrize("name", gates_by_name("pennylane"))
+def test_the_tables_names_mean_the_same_matrix(name):
+    gate = gates_by_name("pennylane")[name]
+    angles = [0.3, -1.1, 2.5][: gate.n_angles]
+    [op] = qml.tape.make_qscript(kl.Circuit(3).add(gate.name, angles, range(gate.n_qubits)).to_pennylane())()
+    assert op.name == name
+    assert_same(qml.matrix(op), naive.MATRICES[gate.name](*angles))
+
+
+@settings(max_examples=25)
+@given(seeds)
+def test_random_circuits_agree_with_pennylane_and_come_back(seed):
+    rng = np.random.default_rng(seed)
+    c = random_circuit(rng, 4, 20, amplitudes=bool(seed % 2))
+    X, w = rng.normal(size=(3, 3)), rng.normal(size=5)
+    expected = naive.run(c, kl.State(), X, w)
+    assert_same(qnode(c.to_pennylane(), 4)(X[0], w), expected[0])
+    assert_same(np.broadcast_to(qnode(c.to_pennylane(), 4)(X, w), expected.shape), expected)
+    assert_same(naive.state(kl.from_pennylane(c.to_pennylane()), X[0], w), expected[0])
+
+
+def test_a_written_circuit_is_differentiable():
+    torch = pytest.importorskip("torch")
+    c = kl.Circuit(1)
+    x, w = c.inputs(1), c.weights(1, 1)
+    circuit = qnode(c.rx(np.sin(x[0] * w[0, 0]), 0).to_pennylane(), 1, lambda: qml.expval(qml.Z(0)))
+    expected = -np.sin(np.sin(0.6)) * np.cos(0.6) * 2
+    assert_same(qml.grad(circuit, 1)(np.array([2.0]), np.array([[0.3]])), [[expected]])
+    weights = torch.tensor([[0.3]], dtype=torch.float64, requires_grad=True)
+    circuit(np.array([[2.0]]), weights).sum().backward()
+    assert_same(weights.grad, [[expected]])
+    with pytest.raises(kl.KetlearnError, match="shape"):
+        circuit([1.0], [1.0, 2.0])
+
+
+WIRES = [2, 0, 3, 1]
+CIRCUITS = {
+    "entangling": lambda x, w: (
+        qml.AngleEmbedding(x, WIRES, "Y"),
+        qml.StronglyEntanglingLayers(w, WIRES),
+        qml.adjoint(qml.IQPEmbedding)(np.cos(x) * 2, WIRES),
+    ),
+    "amplitudes": lambda x, w: (
+        qml.AmplitudeEmbedding(x, WIRES[:3], pad_with=0.2),
+        qml.BasicEntanglerLayers(w[:, :, 0], WIRES),
+    ),
+    "normalised": lambda x, w: qml.AmplitudeEmbedding(x * w[0, :, 0], [3, 1], normalize=True),
+    "qaoa": lambda x, w: qml.QAOAEmbedding(x[:3], w.reshape(4, 6), WIRES[:3]),
+    "decomposed": lambda x, w: (
+        qml.BasisEmbedding([1, 0, 1], [0, 1, 2]),
+        qml.QFT(WIRES[:3]),
+        qml.IsingXY(x[0], [1, 3]),
+        qml.DoubleExcitation(qml.math.sin(x[1]), WIRES),
+        qml.U2(qml.numpy.exp(x[2]), w[1, 1, 1], 2),
+        qml.ctrl(qml.SingleExcitation(x[3], [0, 1]), [3, 2], [0, 1]),
+        qml.CRot(*w[0, 0], [1, 0]),
+        qml.MultiRZ(x[0] ** 2, [0, 1, 3]),
+        qml.pow(qml.SWAP([1, 2]), 0.3),
+        qml.ctrl(qml.GlobalPhase(x[1]), 2),
+        qml.ApproxTimeEvolution(0.4 * qml.X(0) @ qml.Y(1) + 0.2 * qml.Z(0), x[2], 2),
+        qml.Barrier(WIRES),
+    ),
+    "complex state": lambda x, w: (qml.StatePrep(np.array([0.6, 0, 0.8j, 0]), [2, 1]), qml.RX(x[0], 1)),
+}
+
+
+@pytest.mark.parametrize("name", CIRCUITS)
+def test_functions_are_read_symbolically(name):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=4), rng.normal(size=(2, 4, 3))
+    c = kl.from_pennylane(CIRCUITS[name], {"w": w.shape, "x": 4}, wires=4)
+    assert (c.n_inputs, c.weight_shape) == (4, w.shape)
+    assert_same(naive.state(c, x, w), qnode(CIRCUITS[name], 4)(x, w))
+
+
+def test_a_qnode_gives_its_wires_its_measured_qubits_and_its_order_of_weights():
+    @qml.qnode(qml.device("default.qubit", wires=["b", "idle", "a"]))
+    def circuit(z, data, layers, a=None):
+        for _ in range(layers):
+            qml.RX(z * data[1], "a")
+            qml.CRY(a[0], ["a", "b"])
+        return qml.probs(wires=["a", "b"])
+
+    c = kl.from_pennylane(circuit, {"a": 1, "data": 2, "z": ()}, inputs="data", fixed={"layers": 2})
+    assert (c.n_qubits, c.measured, c.weight_names) == (3, [2, 0], ["z", "a[0]"])
+    assert_same(naive.read(c, kl.Probs(), [0, 0.5], [0.7, 0.9]), circuit(0.7, [0, 0.5], 2, [0.9]))
+
+
+def test_a_tape_keeps_its_wire_numbers():
+    c = kl.from_pennylane(qml.tape.QuantumScript([qml.X(2), qml.CNOT([2, 0])]))
+    assert_same(naive.state(c), np.eye(8)[0b101])
+
+
+def test_measurements_become_readouts():
+    c = random_circuit(np.random.default_rng(3), 3, 25, 0, 0)
+    observables = [
+        qml.X(0) @ qml.Y(2) - 0.5 * qml.Z(1) + qml.Identity(),
+        qml.Hermitian(np.diag([1.0, 2, 3, 4]), [2, 0]) @ qml.Hadamard(1),
+        qml.Projector([1, 0], [2, 1]),
+    ]
+    for measure in (lambda: [qml.expval(o) for o in observables], lambda: qml.probs([2, 0]), qml.state):
+        assert_same(
+            naive.read(c, kl.readout_from_pennylane(measure())), qnode(c.to_pennylane(), 3, measure)()
+        )
+    with pytest.raises(kl.KetlearnError, match="not an observable"):
+        kl.readout_from_pennylane(qml.var(qml.Z(0)))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: qml.X(0) if x[0] > 0 else None, "depend on the values"),
+        (lambda x: qml.cond(qml.measure(0), qml.X)(1), "mid-circuit"),
+        (lambda x: qml.BitFlip(0.1, 0), "BitFlip"),
+        (lambda x: qml.RX(x, 0), "batch"),
+        (lambda x, w: None, "missing a required argument: 'w'"),
+    ],
+)
+def test_what_is_not_a_fixed_circuit_is_refused(function, message):
+    with pytest.raises(kl.KetlearnError, match=message):
+        kl.from_pennylane(function, {"x": 2})
+    with pytest.raises(ValueError, match="norm"):
+        qml.AmplitudeEmbedding([1.0, 1.0], 0)
