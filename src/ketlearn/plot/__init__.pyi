@@ -1,3 +1,8 @@
+from .analysis import gradient_variance as gradient_variance
+from .analysis import fourier_spectrum as fourier_spectrum
+from .analysis import expressibility as expressibility
+from .analysis import entangling_capability as entangling_capability
+from .analysis import effective_dimension as effective_dimension
 from .canvas import axes as axes
 from .classification import confusion_matrix as confusion_matrix
 from .classification import roc_curve as roc_curve

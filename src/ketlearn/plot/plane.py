@@ -118,8 +118,8 @@ def decision_regions(
 ) -> Axes:
     """Shade the plane of `data` by a fitted model's prediction, with the rows on top if `y` is given.
 
-    Two classes are shaded by the decision function, where there is one, with a line on the boundary. With more
-    than two columns this is a slice through the model, so a row may lie in a region other than its prediction.
+    Two classes are shaded by the decision function, where there is one, with a line on the boundary. With
+    more than two columns this is a slice through the model, so a row's region need not be its prediction.
     """
     plane = _Plane(X, features)
     y = None if y is None else _labels(y, plane)

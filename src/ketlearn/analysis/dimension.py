@@ -1,0 +1,105 @@
+"""The effective dimension of a model, after Abbas et al. (2021)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ketlearn.analysis.sampling import Draw, Seed, checked_inputs, parity, uniform_angles
+from ketlearn.backends.derivatives import jacobian
+from ketlearn.backends.function import Function, compile
+from ketlearn.backends.partials import blocks
+from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout, State
+from ketlearn.engine.memory import require
+from ketlearn.errors import KetlearnError
+
+DATA_SIZES = (1e3, 1e4, 1e5, 1e6, 1e7)
+RANDOM_ROWS = 100
+IMPOSSIBLE = 1e-14  # an outcome this unlikely is rounding, and is never observed
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class EffectiveDimension:
+    """`dimensions` has an entry for each of `data_sizes`.
+
+    `eigenvalues`, `(sets of weights, weights)`, are those of the Fisher information, scaled to a mean of 1.
+    """
+
+    data_sizes: np.ndarray
+    dimensions: np.ndarray
+    eigenvalues: np.ndarray
+
+    @property
+    def normalised(self) -> np.ndarray:
+        """The dimensions as a share of the number of weights."""
+        return self.dimensions / self.eigenvalues.shape[1]
+
+
+def effective_dimension(
+    circuit: Circuit,
+    readout: Readout | None = None,
+    X: Any = None,
+    data_sizes: Any = DATA_SIZES,
+    *,
+    weights: Any = None,
+    samples: int = 100,
+    gamma: float = 1.0,
+    draw: Draw = uniform_angles,
+    seed: Seed = None,
+) -> EffectiveDimension:
+    """How many of a model's weights the data could pin down, from its Fisher information.
+
+    The readout gives the classes' probabilities: `Probs`, observables that sum to 1, or one observable
+    between -1 and 1 (by default, the parity). The information is averaged over the rows of `X` (by default
+    100 standard normal ones), at each of `samples` sets from `draw(rng, shape)`; or at `weights`, for the
+    local dimension.
+    """
+    if isinstance(readout, State) or not circuit.n_weights:
+        raise KetlearnError(
+            "effective_dimension needs a circuit with weights, and a readout of probabilities."
+        )
+    sizes = np.atleast_1d(np.asarray(data_sizes, float))
+    with np.errstate(all="ignore"):
+        resolutions = gamma * sizes / (2 * math.pi * np.log(sizes))
+    if sizes.ndim != 1 or not np.all((sizes > math.e) & (resolutions > 1) & np.isfinite(resolutions)):
+        raise KetlearnError(
+            f"Each data size n needs gamma n > 2 pi log n (19 or more at gamma=1), not {sizes}."
+        )
+    function = compile(circuit, parity(circuit.n_qubits) if readout is None else readout)
+    rng, count = np.random.default_rng(seed), circuit.n_weights
+    if X is None:
+        X = rng.standard_normal((RANDOM_ROWS if circuit.n_inputs else 1, circuit.n_inputs))
+    inputs = checked_inputs(function, X)
+    samples = whole_number(samples, "samples", 1) if weights is None else 1
+    require(8 * count * (3 * count + 3 * samples), f"The Fisher information of {count:,} weights")
+    sets = draw(rng, (samples, count)) if weights is None else function.arguments(X, weights, False)[1][None]
+    eigenvalues = np.array([np.linalg.eigvalsh(_fisher(function, inputs, w)) for w in sets]).clip(0)
+    if eigenvalues.max() > IMPOSSIBLE:
+        eigenvalues /= eigenvalues.mean()
+    log_volumes = np.array([np.log1p(resolution * eigenvalues).sum(1) / 2 for resolution in resolutions])
+    dimensions = 2 * (logsumexp(log_volumes, axis=1) - math.log(samples)) / np.log(resolutions)
+    return EffectiveDimension(sizes, dimensions, eigenvalues)
+
+
+def _fisher(function: Function, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The mean over rows of the sum over classes of (grad p)(grad p)^T / p."""
+    columns, total = math.prod(function.output_shape), np.zeros((len(weights), len(weights)))
+    for rows in blocks(len(inputs), 16 * columns * len(weights)):
+        outputs = function(inputs[rows], weights).reshape(-1, columns)
+        # For two classes with p = (1 +- f) / 2, the sum is (grad f)(grad f)^T / (1 - f^2).
+        divisors = 1 - outputs**2 if columns == 1 else outputs
+        if divisors.min() < -TOLERANCE or (columns > 1 and np.abs(outputs.sum(1) - 1).max() > TOLERANCE):
+            raise KetlearnError(
+                "The readout does not give probabilities. Use Probs(), observables that are never negative "
+                "and sum to 1, or one observable between -1 and 1."
+            )
+        possible = divisors.ravel() > IMPOSSIBLE
+        slopes = jacobian(function, inputs[rows], weights).reshape(-1, len(weights))
+        scores = slopes[possible] / np.sqrt(divisors.ravel()[possible, None])
+        total += scores.T @ scores
+    return total / len(inputs)

@@ -1,0 +1,118 @@
+"""Reduced states and entanglement entropy, of a circuit or of given states."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace, is_array_api_obj
+
+from ketlearn.backends.function import compile
+from ketlearn.backends.partials import blocks
+from ketlearn.circuit.checks import qubit_tuple
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Observable, State, Term
+from ketlearn.circuit.steps import turn
+from ketlearn.engine.memory import require
+from ketlearn.errors import KetlearnError
+
+# Past this width, a few qubits are read through Pauli strings, which need their light cone and no more.
+MOST_STATE_QUBITS, MOST_TOMOGRAPHY_QUBITS = 18, 5
+PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+
+
+def reduced_states(source: Any, qubits: Any, X: Any = None, W: Any = None, per_row: bool = False) -> Any:
+    """The density matrices of k `qubits`, `(rows, 2**k, 2**k)`, with the first listed as the high bit.
+
+    `source` is a circuit, run on `X` and `W`, or state vectors along the last axis of an array. A torch or
+    JAX array stays one, and stays differentiable.
+    """
+    if not isinstance(source, Circuit):
+        states, n_qubits = checked_states(source)
+        return _traced(states, qubit_tuple(qubits, "reduced_states", n_qubits), n_qubits)
+    kept = qubit_tuple(qubits, "reduced_states", source.n_qubits)
+    return np.concatenate(list(_run(source, kept, X, W, per_row, all_at_once=True)))
+
+
+def entanglement_entropy(
+    source: Any, qubits: Any, X: Any = None, W: Any = None, per_row: bool = False, base: float = math.e
+) -> Any:
+    """The von Neumann entropy between `qubits` and the rest, `(rows,)`; `base=2` gives bits.
+
+    `source` is as in `reduced_states`.
+    """
+    if not base > 0 or base == 1:
+        raise KetlearnError(f"The base of a logarithm is positive and not 1, not {base!r}.")
+    if isinstance(source, Circuit):
+        batches = _run(source, _smaller_side(qubits, source.n_qubits), X, W, per_row, all_at_once=False)
+        return np.concatenate([_entropy(matrices) for matrices in batches]) / math.log(base)
+    states, n_qubits = checked_states(source)
+    return _entropy(_traced(states, _smaller_side(qubits, n_qubits), n_qubits)) / math.log(base)
+
+
+def checked_states(states: Any) -> tuple[Any, int]:
+    """The states, normalised, and their number of qubits."""
+    states = states if is_array_api_obj(states) else np.asarray(states)
+    size = states.shape[-1] if states.ndim else 0
+    if size < 2 or size & (size - 1):
+        raise KetlearnError(f"A state has 2**n amplitudes on its last axis, not shape {tuple(states.shape)}.")
+    norms = array_namespace(states).linalg.vector_norm(states, axis=-1, keepdims=True)
+    # Only NumPy's values can be looked at: the others may be traced.
+    if isinstance(states, np.ndarray) and (bad := np.flatnonzero(~np.isfinite(norms) | (norms == 0))).size:
+        raise KetlearnError(f"The state in row {bad[0]} is all zeros, or holds NaN or infinite values.")
+    return states / norms, size.bit_length() - 1
+
+
+def _smaller_side(qubits: Any, n_qubits: int) -> tuple[int, ...]:
+    """Both sides of a pure state have the same entropy."""
+    listed = qubit_tuple(qubits, "entanglement_entropy", n_qubits)
+    return listed if 2 * len(listed) <= n_qubits else tuple(q for q in range(n_qubits) if q not in listed)
+
+
+def _require_matrices(rows: int, n_qubits: int) -> None:
+    require(32 * rows * 4**n_qubits, f"The reduced states of {n_qubits} qubits for {rows:,} row(s)")
+
+
+def _traced(states: Any, kept: tuple[int, ...], n_qubits: int) -> Any:
+    _require_matrices(math.prod(states.shape[:-1]), len(kept))
+    rest = [q for q in range(n_qubits) if q not in kept]
+    order = np.arange(2**n_qubits).reshape((2,) * n_qubits).transpose(*kept, *rest)
+    matrices = states[..., order.reshape(2 ** len(kept), -1)]
+    return matrices @ matrices.conj().mT
+
+
+def _entropy(matrices: Any) -> Any:
+    xp = array_namespace(matrices)
+    shares = xp.linalg.eigvalsh(matrices)
+    shares = xp.where(shares > xp.finfo(shares.dtype).eps, shares, xp.ones_like(shares))
+    return xp.abs(xp.sum(shares * xp.log(shares), axis=-1))
+
+
+def _run(
+    circuit: Circuit, kept: tuple[int, ...], X: Any, W: Any, per_row: bool, all_at_once: bool
+) -> Iterator[np.ndarray]:
+    """The reduced states, a batch of rows at a time."""
+    by_paulis = circuit.n_qubits > MOST_STATE_QUBITS and len(kept) <= MOST_TOMOGRAPHY_QUBITS
+    _require_matrices(1, len(kept))
+    function = compile(circuit, _pauli_strings(kept) if by_paulis else State())
+    inputs, weights = function.arguments(X, W, per_row)
+    if all_at_once:
+        _require_matrices(len(inputs), len(kept))
+    yield np.zeros((0, 2 ** len(kept), 2 ** len(kept)), complex)
+    for rows in blocks(len(inputs), 48 * function.output_shape[0] + 16 * 4 ** len(kept)):
+        outputs = function.runner.forward(inputs[rows], weights[rows] if per_row else weights)
+        yield _from_paulis(outputs, len(kept)) if by_paulis else _traced(outputs, kept, circuit.n_qubits)
+
+
+def _pauli_strings(qubits: tuple[int, ...]) -> list[Observable]:
+    turns = (turn("".join(word), 0.0, qubits) for word in itertools.product("IXYZ", repeat=len(qubits)))
+    return [Observable((Term(1.0, x, z),)) for x, z, _ in turns]
+
+
+def _from_paulis(expectations: np.ndarray, n_qubits: int) -> np.ndarray:
+    tensor = expectations.reshape(len(expectations), *(4,) * n_qubits)
+    for _ in range(n_qubits):
+        tensor = np.tensordot(tensor, PAULIS / 2, (1, 0))
+    order = (0, *range(1, 2 * n_qubits, 2), *range(2, 2 * n_qubits + 1, 2))
+    return tensor.transpose(order).reshape(len(tensor), 2**n_qubits, 2**n_qubits)

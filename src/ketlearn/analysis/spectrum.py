@@ -1,0 +1,155 @@
+"""A model as a Fourier series of its features."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ketlearn.analysis.sampling import Draw, Seed, uniform_angles
+from ketlearn.backends.angles import split_angles
+from ketlearn.backends.function import Function, compile
+from ketlearn.backends.partials import blocks
+from ketlearn.circuit import expressions
+from ketlearn.circuit.checks import real_number, whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import INPUT, Angle
+from ketlearn.circuit.readouts import Readout, State
+from ketlearn.engine.memory import require
+from ketlearn.errors import KetlearnError
+
+MOST_PERIOD_TURNS = 64  # periods are sought among multiples of 2 pi, up to this one
+SPARE_HARMONICS = 2  # computed past the highest that the gates allow, to show that they vanish
+WINDOW_HARMONICS = 32
+NEGLIGIBLE = 1e-10
+
+
+@dataclass(frozen=True)
+class FourierSpectrum:
+    """The output is the sum of `coefficients` times exp(i frequency x), over the chosen `features`.
+
+    `coefficients` has an axis for the sets of weights, if they were drawn, then one for each feature, along
+    which `frequencies` runs from negative to positive, then the readout's own axis, if it has one.
+    `magnitudes` is their root mean square over the first and last of those.
+    """
+
+    features: tuple[int, ...]
+    frequencies: np.ndarray
+    coefficients: np.ndarray
+    magnitudes: np.ndarray
+
+    @property
+    def degree(self) -> float:
+        """The highest frequency, of any of the features, whose coefficient is more than rounding."""
+        present = np.argwhere(self.magnitudes > NEGLIGIBLE * max(1.0, self.magnitudes.max()))
+        return float(np.abs(self.frequencies[present]).max(initial=0.0))
+
+
+def fourier_spectrum(
+    circuit: Circuit,
+    readout: Readout,
+    weights: Any = None,
+    features: Any = 0,
+    *,
+    at: Any = None,
+    period: float | None = None,
+    max_frequency: float | None = None,
+    samples: int = 100,
+    draw: Draw = uniform_angles,
+    seed: Seed = None,
+) -> FourierSpectrum:
+    """The Fourier coefficients of the output in one feature, or in several together.
+
+    They are for `weights`, or else for each of `samples` sets from `draw(rng, shape)`. The other features
+    stay as in the row `at` (zeros). The period and the highest frequency are read from the gates, which
+    makes the result exact. Where the output is not periodic, give `period` for the discrete transform of
+    the window [0, period).
+    """
+    function = compile(circuit, readout)
+    chosen = _checked_features(features, circuit.n_inputs)
+    row = np.zeros((1, circuit.n_inputs)) if at is None else np.reshape(at, (1, -1))
+    drawn = weights is None and circuit.n_weights > 0
+    if drawn:
+        require(8 * whole_number(samples, "samples", 1) * circuit.n_weights, f"{samples:,} sets of weights")
+        sets = draw(np.random.default_rng(seed), (samples, circuit.n_weights))
+        row = function.arguments(row, sets[0], False)[0]
+    else:
+        row, flat = function.arguments(row, weights, False)
+        sets = flat[None]
+    period, bound = _period_and_bound(function, chosen, row, sets, period)
+    step = 2 * math.pi / period
+    shown = bound + SPARE_HARMONICS
+    if max_frequency is not None:
+        shown = math.floor(abs(real_number(max_frequency, "max_frequency")) / step + NEGLIGIBLE)
+    # The grid resolves every frequency that can be present, so asking for fewer aliases nothing.
+    values = _on_grid(function, chosen, row, sets, period, 2 * max(shown, bound) + 1)
+    axes = tuple(range(1, len(chosen) + 1))
+    harmonics = np.arange(-shown, shown + 1)
+    coefficients = np.fft.fftn(values, axes=axes, norm="forward")[:, *np.ix_(*[harmonics] * len(chosen))]
+    magnitudes = np.sqrt((np.abs(coefficients) ** 2).mean((0, -1)))
+    coefficients = coefficients.reshape(*coefficients.shape[:-1], *function.output_shape)
+    return FourierSpectrum(chosen, step * harmonics, coefficients if drawn else coefficients[0], magnitudes)
+
+
+def _checked_features(features: Any, n_inputs: int) -> tuple[int, ...]:
+    chosen = tuple(whole_number(k, "A feature") for k in (features if np.iterable(features) else [features]))
+    if not chosen or max(chosen) >= n_inputs or len(set(chosen)) < len(chosen):
+        raise KetlearnError(f"features must be distinct positions among {n_inputs} inputs, not {features!r}.")
+    return chosen
+
+
+def _slopes(angles: list[Angle], feature: int) -> list[Angle]:
+    """The derivative by a feature of each angle that holds it."""
+    by_angle = (
+        [slope for leaf, slope in expressions.gradient(angle) if (leaf.op, leaf.index) == (INPUT, feature)]
+        for angle in angles
+    )
+    return [sum(parts) for parts in by_angle if parts]
+
+
+def _holds(angles: list[Angle], features: tuple[int, ...]) -> bool:
+    return any(node.op == INPUT and node.index in features for node in expressions.walk(angles))
+
+
+def _period_and_bound(
+    function: Function, features: tuple[int, ...], row: np.ndarray, sets: np.ndarray, period: float | None
+) -> tuple[float, int]:
+    """The period, and the highest harmonic of it: a turn by s x adds s to an expectation's frequencies."""
+    if period is not None and not real_number(period, "period") > 0:
+        raise KetlearnError(f"period must be positive, not {period!r}.")
+    of_state = isinstance(function.readout, State)
+    split = split_angles(function.circuit, global_phase=of_state)
+    slopes = [_slopes(split.angles, feature) for feature in features]
+    bound = 0
+    if not _holds(split.amplitudes, features) and not any(_holds(own, features) for own in slopes):
+        rows = np.repeat(row, len(sets), 0)
+        rates = [np.abs(expressions.evaluate(own, rows, sets)) / (1 + of_state) for own in slopes]
+        for turns in range(1, MOST_PERIOD_TURNS + 1) if period is None else [period / (2 * math.pi)]:
+            harmonics = [rate * turns for rate in rates]
+            bound = math.ceil(max(part.sum(1).max() for part in harmonics) - NEGLIGIBLE)
+            if all(np.allclose(part, part.round(), rtol=0, atol=NEGLIGIBLE) for part in harmonics):
+                return 2 * math.pi * turns, bound
+    if period is None:
+        raise KetlearnError(
+            "No period was found: a feature enters the circuit through a function, through amplitudes, or "
+            "with a scale that is no simple fraction. Give period= for the spectrum of [0, period)."
+        )
+    return period, max(2 * bound, WINDOW_HARMONICS)
+
+
+def _on_grid(
+    function: Function, features: tuple[int, ...], row: np.ndarray, sets: np.ndarray, period: float, side: int
+) -> np.ndarray:
+    """The output as `(sets, side, ..., side, columns)`."""
+    shape, columns = (len(sets), *(side,) * len(features)), math.prod(function.output_shape)
+    count = math.prod(shape)
+    require(64 * count * columns, f"A spectrum on {len(sets):,} grid(s) of {side}^{len(features)} points")
+    batches = []
+    for block in blocks(count, 16 * (row.size + sets.shape[1] + columns)):
+        which, *steps = np.unravel_index(np.arange(block.start, block.stop), shape)
+        inputs = np.repeat(row, len(which), 0)
+        inputs[:, features] = np.transpose(steps) * (period / side)
+        batches.append(
+            function(inputs, sets[which], per_row=True) if len(sets) > 1 else function(inputs, sets[0])
+        )
+    return np.concatenate(batches).reshape(*shape, columns)

@@ -1,0 +1,60 @@
+"""`ketlearn draw` and `ketlearn convert`."""
+
+import shutil
+import zipfile
+from types import SimpleNamespace
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.cli.paths import check_outputs
+from ketlearn.cli.terminal import say
+from ketlearn.errors import KetlearnError
+from ketlearn.formats.drawing import to_figure, to_text
+from ketlearn.formats.files import SUFFIXES, read_circuit, write_circuit
+from ketlearn.store.atomic import draft_of, replacing
+
+
+def given_circuit(arguments: SimpleNamespace) -> Circuit:
+    """The circuit in a program, or in a model file with its trained weights."""
+    if not zipfile.is_zipfile(arguments.circuit):
+        return read_circuit(
+            arguments.circuit, arguments.inputs or None, arguments.int_args, arguments.double_args
+        )
+    from ketlearn.store.files import load
+    from ketlearn.study.inspection import trained_circuit
+
+    circuit = trained_circuit(load(arguments.circuit))
+    if circuit is None:
+        raise KetlearnError(f"{arguments.circuit} holds no circuit.")
+    return circuit
+
+
+def draw(arguments: SimpleNamespace) -> None:
+    output, most = arguments.output, arguments.max_gates or None
+    check_outputs([output], [arguments.circuit])
+    kind = output and output.suffix.lower()[1:]
+    if kind not in (None, "png", "svg", "pdf", "txt"):
+        raise KetlearnError(
+            f"Cannot tell the format of {output}: its name must end in .png, .svg, .pdf or .txt."
+        )
+    circuit = given_circuit(arguments)
+    if output is None:
+        say(*to_text(circuit, shutil.get_terminal_size((100, 24)).columns, most).split("\n"))
+        return
+    with replacing(output) as file:
+        if kind == "txt":
+            file.write((to_text(circuit, max_gates=most) + "\n").encode())
+        else:
+            to_figure(circuit, max_gates=most).savefig(file, format=kind, dpi=150)
+    say(f"Wrote {output}.")
+
+
+def convert(arguments: SimpleNamespace) -> None:
+    check_outputs([arguments.output], [arguments.circuit])
+    if arguments.output.suffix.lower() not in SUFFIXES:
+        raise KetlearnError(f"Cannot tell the format of {arguments.output}: use {', '.join(SUFFIXES)}.")
+    if arguments.native and arguments.output.suffix.lower() != ".qcis":
+        raise KetlearnError("--native is for .qcis files.")
+    circuit = given_circuit(arguments)
+    with draft_of(arguments.output) as draft:
+        write_circuit(circuit, draft, arguments.qasm_version, arguments.native)
+    say(f"Wrote {arguments.output}.")

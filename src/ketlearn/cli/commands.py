@@ -1,0 +1,225 @@
+"""The commands and their arguments. Each imports its work only when run, so that help is instant."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option, Typer
+
+from ketlearn.cli import options as o
+
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("ketlearn", version("ketlearn"))
+        raise Exit
+
+
+@app.callback()
+def ketlearn(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train quantum models on a table, and find out whether they helped."""
+
+
+@app.command()
+def fit(
+    context: Context,
+    data: o.Data,
+    target: o.Target = None,
+    model: Annotated[
+        str, Option("--model", "-m", metavar="NAME", help="variational or kernel.")
+    ] = "variational",
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Save the model.")] = None,
+    report: o.Report = None,
+    json: o.Json = False,
+    holdout: Annotated[
+        float, Option(min=0, max=0.5, metavar="SHARE", help="The rows kept for scoring; 0 trains on all.")
+    ] = 0.25,
+    test: o.Test = None,
+    group: o.Group = None,
+    task: o.TaskName = None,
+    metric: o.Metric = None,
+    epochs: Annotated[
+        int | None,
+        Option(
+            "--epochs", "--max-iter", min=1, metavar="N", help="By default chosen from the number of rows."
+        ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A parameter of the estimator. May be repeated."),
+    ] = None,
+    circuit: o.CircuitFile = None,
+    inputs: o.Inputs = None,
+    int_args: o.IntArgs = None,
+    double_args: o.DoubleArgs = None,
+    scale: o.Scale = True,
+    seed: o.Seed = 0,
+    resume: o.Resume = False,
+    checkpoint: o.CheckpointFile = None,
+    checkpoint_every: o.Interval = 5,
+    drop: o.Drop = None,
+    keep: o.Keep = None,
+    text: o.Text = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+    missing: o.Missing = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Train one quantum model, and score it on held-out rows beside classical ones."""
+    arguments = SimpleNamespace(**locals())
+    from ketlearn.cli.fit import run
+
+    run(arguments)
+
+
+@app.command()
+def predict(
+    model: o.ModelFile,
+    data: o.Data,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .csv, .tsv, .xlsx, .parquet or .json file; by default CSV is printed.",
+        ),
+    ] = None,
+    json: o.Json = False,
+    copy: Annotated[
+        list[str] | None, Option(metavar="COL", help="Copy this column to the output. May be repeated.")
+    ] = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+    missing: o.Missing = None,
+) -> None:
+    """Write a saved model's prediction, and its probabilities, for each row of a table."""
+    arguments = SimpleNamespace(**locals())
+    from ketlearn.cli.predict import run
+
+    run(arguments)
+
+
+@app.command()
+def compare(
+    context: Context,
+    data: o.Data,
+    target: o.Target = None,
+    report: o.Report = None,
+    json: o.Json = False,
+    models: Annotated[
+        list[str] | None,
+        Option(
+            "--model",
+            "-m",
+            metavar="NAME",
+            help="A quantum model; by default variational and kernel. May be repeated.",
+        ),
+    ] = None,
+    folds: Annotated[
+        int, Option("--folds", "--cv", min=2, metavar="N", help="The number of outer folds.")
+    ] = 5,
+    test: o.Test = None,
+    group: o.Group = None,
+    task: o.TaskName = None,
+    metric: o.Metric = None,
+    budget: Annotated[
+        int, Option(min=1, metavar="N", help="The settings that each model may try, up to 6.")
+    ] = 3,
+    ablate: Annotated[bool, Option(help="Also run each quantum model without its entangling gates.")] = True,
+    max_rows: Annotated[
+        int, Option(min=0, metavar="N", help="Sample a longer table down to this; 0 uses all.")
+    ] = 2000,
+    jobs: Annotated[
+        int, Option("--jobs", "-j", metavar="N", help="Worker processes; -1 is one for each core.")
+    ] = -1,
+    circuit: o.CircuitFile = None,
+    inputs: o.Inputs = None,
+    int_args: o.IntArgs = None,
+    double_args: o.DoubleArgs = None,
+    scale: o.Scale = True,
+    seed: o.Seed = 0,
+    resume: o.Resume = False,
+    checkpoint: o.CheckpointFile = None,
+    checkpoint_every: o.Interval = 5,
+    drop: o.Drop = None,
+    keep: o.Keep = None,
+    text: o.Text = None,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+    missing: o.Missing = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Did a quantum model help? Test quantum models against tuned classical ones."""
+    arguments = SimpleNamespace(**locals())
+    from ketlearn.cli.compare import run
+
+    run(arguments)
+
+
+@app.command()
+def draw(
+    circuit: Annotated[Path, Argument(help="An .isq, .qcis or .qasm file, or a model file.")],
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .png, .svg, .pdf or .txt file; by default text is printed.",
+        ),
+    ] = None,
+    max_gates: Annotated[
+        int, Option(min=0, metavar="N", help="Cut the drawing after this many gates; 0 draws all.")
+    ] = 400,
+    inputs: o.Inputs = None,
+    int_args: o.IntArgs = None,
+    double_args: o.DoubleArgs = None,
+) -> None:
+    """Draw a circuit."""
+    arguments = SimpleNamespace(**locals())
+    from ketlearn.cli.circuits import draw
+
+    draw(arguments)
+
+
+@app.command()
+def convert(
+    circuit: Annotated[Path, Argument(help="An .isq, .qcis or .qasm file, or a model file.")],
+    output: Annotated[Path, Argument(help="The .isq, .qcis or .qasm file to write.")],
+    qasm_version: Annotated[
+        int, Option(min=2, max=3, metavar="2|3", help="The version of OpenQASM to write.")
+    ] = 3,
+    native: Annotated[bool, Option("--native", help="Write QCIS in the gates that hardware runs.")] = False,
+    inputs: o.Inputs = None,
+    int_args: o.IntArgs = None,
+    double_args: o.DoubleArgs = None,
+) -> None:
+    """Write a circuit in another language."""
+    arguments = SimpleNamespace(**locals())
+    from ketlearn.cli.circuits import convert
+
+    convert(arguments)

@@ -1,0 +1,124 @@
+"""`ketlearn fit`."""
+
+import ast
+import time
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.cli import learning
+from ketlearn.cli.tables.dataset import Dataset
+from ketlearn.cli.terminal import progress, say, say_json
+from ketlearn.errors import KetlearnError
+from ketlearn.store.checkpoints import Checkpoint
+from ketlearn.store.files import save
+from ketlearn.study import catalogue
+from ketlearn.study.comparison import Comparison, leaks, problem_of, run_trials
+from ketlearn.study.preparation import preparation
+from ketlearn.study.splits import Split, check_splits, held_out
+from ketlearn.study.text import counted, listing
+from ketlearn.study.trials import Problem, Trial, pipeline, scored
+from ketlearn.study.verdict import CLASSICAL, QUANTUM
+
+MOST_SVM_ROWS = 5000  # past this, boosting is the baseline: an SVM's time grows with the square of the rows
+
+
+def run(arguments: SimpleNamespace) -> None:
+    name = catalogue.quantum_name(arguments.model)
+    if arguments.report and not (arguments.holdout or arguments.test):
+        raise KetlearnError("A report needs held-out rows: raise --holdout above 0, or give --test.")
+    data, circuit = learning.read_inputs(arguments)
+    problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
+    train, test = split = _split(arguments, data, problem)
+    estimator = _estimator(name, arguments, data, circuit)
+    result: dict[str, Any] = {"score": None, "metric": problem.metric, "model": name}
+    with learning.checkpoint_for(arguments, data, circuit) as checkpoint:
+        say(f"Training the {name} model on {counted(len(train), 'row')}.", aside=arguments.json)
+        began = time.perf_counter()
+        steps = preparation(problem.X, data.layout, data.target)
+        rows = steps.fit_transform(problem.X.iloc[train])
+        model = pipeline(steps, _trained(estimator, rows, problem.y[train], checkpoint, arguments.quiet))
+        seconds = time.perf_counter() - began
+        if arguments.output:
+            save(model, arguments.output)
+            say(f"Saved the model to {arguments.output}.", aside=arguments.json)
+        if len(test):
+            comparison = _beside_baselines(
+                name, scored(model, problem, test, seconds), problem, split, arguments
+            )
+            table, baseline = comparison.table, comparison.best(CLASSICAL)
+            result |= {
+                "score": table.score[name],
+                "interval": [table.low[name], table.high[name]],
+                "baseline": {"model": baseline, "score": table.score[baseline]},
+                **learning.findings(comparison),
+            }
+            if not arguments.json:
+                learning.show(comparison)
+            if arguments.report:
+                learning.write_report(arguments, data, comparison)
+    if arguments.json:
+        sizes = {"train_rows": len(train), "test_rows": len(test), "seconds": seconds, "seed": arguments.seed}
+        say_json(result | sizes | learning.summary(data))
+
+
+def _split(arguments: SimpleNamespace, data: Dataset, problem: Problem) -> Split:
+    if data.test is None:
+        split = held_out(problem.units, problem.classes, arguments.holdout, problem.seed)
+    else:
+        split = np.flatnonzero(~data.test), np.flatnonzero(data.test)
+    if arguments.holdout or arguments.test:
+        check_splits([split], problem.classes)
+    return split
+
+
+def _estimator(name: str, arguments: SimpleNamespace, data: Dataset, circuit: Circuit | None) -> Any:
+    estimator = catalogue.named(name, data.task, arguments.seed, circuit, arguments.scale).estimator
+    known, settings = estimator.get_params(), {}
+    if arguments.epochs is not None:
+        if not hasattr(estimator, "resume"):
+            raise KetlearnError(f"The {name} model is not trained in epochs; leave out --epochs.")
+        settings["max_iter"] = arguments.epochs
+    for setting in arguments.settings or ():
+        key, equals, text = setting.partition("=")
+        key = key.strip().replace("-", "_")
+        if not equals or key not in known:
+            raise KetlearnError(
+                f"--set takes NAME=VALUE, not {setting!r}. The {name} model has {listing(known, 40)}."
+            )
+        try:
+            settings[key] = ast.literal_eval(
+                {"true": "True", "false": "False", "none": "None"}.get(text, text)
+            )
+        except (ValueError, SyntaxError):
+            settings[key] = text
+    return estimator.set_params(**settings)
+
+
+def _trained(estimator: Any, X: np.ndarray, y: np.ndarray, checkpoint: Checkpoint | None, quiet: bool) -> Any:
+    """Fit, or go on from the checkpoint. A model that can resume offers itself to it after each epoch."""
+    if not hasattr(estimator, "resume"):
+        return estimator.fit(X, y)
+    kept = checkpoint and checkpoint.read()
+    estimator = estimator if kept is None else kept
+    estimator.set_params(callback=checkpoint and checkpoint.offer, verbose=not quiet)
+    (estimator.fit if kept is None else estimator.resume)(X, y)
+    return estimator.set_params(callback=None, verbose=None)
+
+
+def _beside_baselines(
+    name: str, trial: Trial, problem: Problem, split: Split, arguments: SimpleNamespace
+) -> Comparison:
+    names = ["linear", "svm" if len(split[0]) <= MOST_SVM_ROWS else "boosting"]
+    baselines = catalogue.candidates_for([], names, problem, budget=3, ablate=False)
+    with progress("classical baselines", arguments.quiet) as show_progress:
+        trials = {name: [trial]} | run_trials(baselines, problem, [split], progress=show_progress)
+    notes = [
+        f"Scores are on {counted(len(split[1]), 'held-out row')}. Only the classical models were tuned; "
+        "ketlearn compare is the thorough test.",
+        *leaks(problem, [split]),
+    ]
+    kinds = {name: QUANTUM} | {other: candidate.kind for other, candidate in baselines.items()}
+    return Comparison(problem, [split], kinds, trials, notes)

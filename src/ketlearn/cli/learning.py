@@ -1,0 +1,178 @@
+"""What `fit` and `compare` share: their data, their checkpoint and how they give results."""
+
+import codecs
+import shlex
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.cli.circuits import given_circuit
+from ketlearn.cli.paths import check_outputs
+from ketlearn.cli.tables.dataset import Choices, Dataset, read_dataset
+from ketlearn.cli.tables.sources import Options
+from ketlearn.cli.terminal import say, say_table
+from ketlearn.errors import KetlearnError
+from ketlearn.store.checkpoints import Checkpoint
+from ketlearn.store.codec import encode
+from ketlearn.study.comparison import Comparison
+from ketlearn.study.preparation import preparation
+from ketlearn.study.statistics import METRIC_TITLES
+from ketlearn.study.text import counted
+
+# These change where results go or how fast they come, not what they are; the data count by their content.
+NOT_PART_OF_A_JOB = {
+    *("context", "data", "test", "circuit", "output", "report", "json", "quiet", "jobs"),
+    *("resume", "checkpoint", "checkpoint_every"),
+}
+
+
+def reading_options(arguments: SimpleNamespace, keep_empty_rows: bool = False) -> Options:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(arguments.separator, arguments.separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise KetlearnError(f"--sep takes one character, or 'tab' or 'space', not {separator!r}.")
+    if arguments.decimal not in (None, ".", ","):
+        raise KetlearnError(f"--decimal takes a point or a comma, not {arguments.decimal!r}.")
+    try:
+        encoding = codecs.lookup(arguments.encoding or "utf-8").name
+    except LookupError as error:
+        raise KetlearnError(f"There is no encoding named {arguments.encoding!r}.") from error
+    return Options(
+        separator,
+        arguments.decimal,
+        arguments.header,
+        "utf-8-sig" if encoding == "utf-8" else encoding,
+        arguments.sheet,
+        frozenset(arguments.missing or ()),
+        keep_empty_rows,
+    )
+
+
+def checkpoint_path(arguments: SimpleNamespace) -> Path | None:
+    beside = getattr(arguments, "output", None) or arguments.report
+    return arguments.checkpoint or (beside and Path(f"{beside}.checkpoint"))
+
+
+def read_inputs(arguments: SimpleNamespace) -> tuple[Dataset, Circuit | None]:
+    """Check the paths, read the table and the circuit, and say how the table was read."""
+    outputs = [getattr(arguments, "output", None), arguments.report, checkpoint_path(arguments)]
+    check_outputs(outputs, [arguments.data, arguments.test, arguments.circuit])
+    if arguments.resume and outputs[-1] is None:
+        raise KetlearnError("--resume needs the output, --report or --checkpoint path of the first run.")
+    if arguments.test and arguments.group:
+        raise KetlearnError("--test and --group are two ways to split the rows; give one of them.")
+    circuit = given_circuit(arguments) if arguments.circuit else None
+    if circuit is not None and not circuit.n_inputs:
+        raise KetlearnError(
+            f"{arguments.circuit} takes no features. Name the parameters that hold them with --inputs."
+        )
+    lists = (arguments.drop or (), arguments.keep or (), arguments.text or ())
+    task = arguments.task and arguments.task.value
+    choices = Choices(arguments.target, task, arguments.group, *lists, in_file_order=circuit is not None)
+    data = read_dataset(arguments.data, reading_options(arguments), choices, arguments.test)
+    if circuit is not None:
+        data.notes.append(_how_the_circuit_is_fed(data, circuit, arguments.scale))
+    say(*data.notes, "", aside=arguments.json)
+    return data, circuit
+
+
+def _how_the_circuit_is_fed(data: Dataset, circuit: Circuit, scale: bool) -> str:
+    width = preparation(data.X).fit_transform(data.X).shape[1]
+    if width < circuit.n_inputs or (width > circuit.n_inputs and not scale):
+        raise KetlearnError(
+            f"The table gives {counted(width, 'feature')} (one for each number and each category), "
+            f"but the circuit has {counted(circuit.n_inputs, 'input')}."
+        )
+    how = "as they are" if not scale else "scaled to angles (--no-scale passes them as they are)"
+    if width > circuit.n_inputs:
+        how = f"reduced to {counted(circuit.n_inputs, 'principal component')} and scaled to angles"
+    return f"The circuit gets the {counted(width, 'feature')} {how}."
+
+
+@contextmanager
+def checkpoint_for(
+    arguments: SimpleNamespace, data: Dataset, circuit: Circuit | None
+) -> Iterator[Checkpoint | None]:
+    """The job's checkpoint, which is removed once the block has finished."""
+    if (path := checkpoint_path(arguments)) is None:
+        yield None
+        return
+    settings = {name: repr(value) for name, value in vars(arguments).items() if name not in NOT_PART_OF_A_JOB}
+    matrices: list[np.ndarray] = []
+    rows = pd.util.hash_pandas_object(data.X).to_numpy(), repr(data.y.tolist()), data.groups, data.test
+    job = joblib.hash([version("ketlearn"), repr(settings), repr(encode(circuit, matrices)), matrices, rows])
+    checkpoint = Checkpoint(path, job, arguments.checkpoint_every, arguments.resume)
+    if arguments.resume:
+        say(
+            f"Resuming from {path}." if path.exists() else f"There is no {path}; starting afresh.", aside=True
+        )
+    elif path.exists():
+        say(f"Starting afresh, and replacing {path} shortly; --resume would go on from it.", aside=True)
+    try:
+        yield checkpoint
+    except KeyboardInterrupt:
+        if path.exists():
+            say(f"Stopped. Add --resume to the same command to go on from {path}.", aside=True)
+        raise
+    checkpoint.discard()
+
+
+def summary(data: Dataset) -> dict[str, Any]:
+    """The part of a JSON result that describes the data."""
+    return {
+        "task": data.task,
+        "target": data.target,
+        "rows": len(data.y),
+        "features": [name for name in data.layout if name in data.X],
+        "dropped": data.dropped,
+        "reading": data.notes,
+    }
+
+
+def findings(comparison: Comparison) -> dict[str, Any]:
+    """The part of a JSON result that describes a comparison."""
+    return {
+        "metric": comparison.metric,
+        "verdict": comparison.verdict,
+        "outcome": comparison.outcome,
+        "p_value": comparison.p_value,
+        "models": comparison.table.reset_index().to_dict("records"),
+        "notes": comparison.notes,
+    }
+
+
+def show(comparison: Comparison) -> None:
+    rows = [
+        (
+            str(row.Index),
+            row.kind,
+            f"{row.score:.3f}",
+            f"{row.low:.3f} to {row.high:.3f}",
+            f"{row.fit_seconds:.2f} s",
+        )
+        for row in comparison.table.itertuples()
+    ]
+    say(*comparison.notes, "")
+    say_table(
+        [("model", "kind", f"held-out {METRIC_TITLES[comparison.metric]}", "95% interval", "one fit"), *rows]
+    )
+    say("", comparison.finding.headline, *textwrap.wrap(" ".join(comparison.finding.sentences), 100))
+
+
+def write_report(arguments: SimpleNamespace, data: Dataset, comparison: Comparison) -> None:
+    words = [word for word in arguments.context.obj if word != "--resume"]
+    if not any(word.startswith("--seed") for word in words):
+        words += ["--seed", str(arguments.seed)]
+    title = f"Predicting {data.target} in {arguments.data.name}"
+    comparison.report(
+        arguments.report, title=title, command=shlex.join(["ketlearn", *words]), reading=data.notes
+    )
+    say(f"Wrote the report to {arguments.report}.", aside=arguments.json)

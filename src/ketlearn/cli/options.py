@@ -1,0 +1,80 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class Task(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+def _repeated(help: str, metavar: str = "COL") -> Any:
+    return Option(help=help + " May be repeated.", metavar=metavar)
+
+
+Data = Annotated[
+    Path, Argument(help="A CSV, TSV, Excel, Parquet or .npz file; or iris, wine, breast-cancer or digits.")
+]
+ModelFile = Annotated[Path, Argument(help="A model file, from fit -o or kl.save.")]
+Target = Annotated[
+    str | None,
+    Option(
+        "--target",
+        "-t",
+        metavar="COL",
+        help="The column to predict: a name, or a position from 0 (-1 is the last).",
+    ),
+]
+TaskName = Annotated[Task | None, Option(help="By default it is inferred from the target.")]
+Metric = Annotated[
+    str | None, Option(metavar="NAME", help="accuracy or balanced_accuracy; r2 for regression.")
+]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="Rows that agree in this column stay on one side of every split.")
+]
+Test = Annotated[Path | None, Option(metavar="FILE", help="Score on this table, and train on all of DATA.")]
+Drop = Annotated[list[str] | None, _repeated("Leave this column out.")]
+Keep = Annotated[list[str] | None, _repeated("Use this column though it looks like an identifier.")]
+Text = Annotated[list[str] | None, _repeated("Read this column as categories.")]
+
+Separator = Annotated[str | None, Option("--sep", metavar="CHAR", help="The separator ('tab' for a tab).")]
+Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: a point or a comma.")]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Whether the table has a row of column names.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8: cp1252, utf-16, ...")
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The Excel sheet; by default the fullest.")]
+Missing = Annotated[list[str] | None, _repeated("Another way in which the table marks a gap.", "TEXT")]
+
+CircuitFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Your own circuit or feature map: .isq, .qcis or .qasm.")
+]
+Inputs = Annotated[
+    list[str] | None, _repeated("A circuit parameter that holds features (by default inputs or x).", "NAME")
+]
+IntArgs = Annotated[
+    list[int] | None, Option("--int-arg", metavar="N", help="The next whole-number argument of an isQ main.")
+]
+DoubleArgs = Annotated[
+    list[float] | None, Option("--double-arg", metavar="X", help="The next real argument of an isQ main.")
+]
+Scale = Annotated[bool, Option(help="Whether features are scaled to angles, and reduced, for --circuit.")]
+
+Report = Annotated[Path | None, Option(metavar="PAGE", help="Write a self-contained HTML report.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Seed = Annotated[
+    int, Option(min=0, max=2**32 - 1, metavar="N", help="The seed of the splits and the models.")
+]
+CheckpointFile = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Where unfinished work is kept; by default beside the output or report."),
+]
+Interval = Annotated[float, Option(min=0, metavar="SECONDS", help="The time between checkpoints.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint of the same command.")]

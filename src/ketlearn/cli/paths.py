@@ -1,0 +1,19 @@
+"""Keeping outputs off inputs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ketlearn.errors import KetlearnError
+from ketlearn.store.atomic import check_writable
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
+    taken = [(path, "an input") for path in inputs if path is not None and path.exists()]
+    for output in filter(None, outputs):
+        for path, role in taken:
+            linked = output.exists() and path.exists() and output.samefile(path)
+            if linked or output.resolve() == path.resolve():
+                raise KetlearnError(f"Will not write {output}: it is also {role} of this command.")
+        check_writable(output)
+        taken.append((output, "another output"))

@@ -1,0 +1,204 @@
+"""Choosing what to learn from: the target, the features, and what is left out and why."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ketlearn.cli.tables.reading import Table
+from ketlearn.cli.tables.sources import Options
+from ketlearn.errors import KetlearnError
+from ketlearn.study.preparation import Columns, find_columns, is_numeric
+from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
+from ketlearn.study.text import category_key, counted, listing, name_key
+
+IDENTIFIER = re.compile(
+    r"(.* )?(id|uuid|guid)|id .*|index|idx|row|no\.?|nr\.?|#|key|unnamed:? 0"
+    r"|(sample|row|record|serial|case|patient|subject)( code)? ?(number|no\.?|nr\.?|num|names?)"
+)
+DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})([ T]\d\d?:.*)?")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user says about the columns, each named or given by position."""
+
+    target: str | None = None
+    task: str | None = None
+    group: str | None = None
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    text: Sequence[str] = ()
+    in_file_order: bool = False  # a user's circuit takes its inputs by position
+
+
+@dataclass
+class Dataset:
+    """Rows to learn from. `test` marks those that came from a separate test file."""
+
+    X: pd.DataFrame
+    y: np.ndarray
+    task: str
+    target: str
+    layout: list[str]
+    groups: np.ndarray | None = None
+    test: np.ndarray | None = None
+    dropped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_dataset(path: Path, options: Options, choices: Choices, test: Path | None = None) -> Dataset:
+    table = Table(path, options, [choices.target] if choices.target else [])
+    cells = table.whole()
+    notes = [table.description(len(cells))]
+    target = _column(table, choices.target or table.source.target, notes)
+    group = _column(table, choices.group, notes) if choices.group else None
+    drop, keep, text = (
+        {_column(table, c, notes) for c in cs} for cs in (choices.drop, choices.keep, choices.text)
+    )
+    if group == target:
+        raise KetlearnError(f"{target!r} cannot be both the target and the group.")
+
+    y = (table.words if target in text else table.inferred)(cells[target])
+    if y.isna().all():
+        raise KetlearnError(f"The target column {target!r} has no values.")
+    cells, y = _with_target(cells, y, notes)
+    dropped = dict.fromkeys(sorted(drop - {target}), "as asked") | ({group: "the group"} if group else {})
+    columns = {}
+    for name in table.names:
+        if name != target and name not in dropped:
+            columns[name] = (table.words if name in text else table.inferred)(cells[name])
+            if name not in keep and (reason := _reason_to_drop(columns[name], len(table.names))):
+                dropped[name] = reason
+                del columns[name]
+    if not columns:
+        reasons = f" Dropped: {_reasons(dropped)}. --keep keeps a column." if dropped else ""
+        raise KetlearnError(f"{path} has no column to learn from besides the target.{reasons}")
+    X = pd.DataFrame(columns)
+    if not choices.in_file_order:
+        X = X[sorted(columns, key=lambda name: _content_order(columns[name]))]
+    groups = table.words(cells[group]) if group else None
+    if groups is not None and groups.isna().any():
+        raise KetlearnError(
+            f"{path}, {table.source.unit} {groups.isna().idxmax()}: the group {group!r} is missing."
+        )
+
+    in_test = np.zeros(len(X), bool)
+    if test is not None:
+        more_X, more_y = _test_rows(test, options, Columns(table.names, target).fit(X), is_numeric(y), notes)
+        X, y = pd.concat([X, more_X]), pd.concat([y, more_y])
+        in_test = np.arange(len(X)) >= len(in_test)
+    X = X.reset_index(drop=True)
+    targets = y.to_numpy(float) if is_numeric(y) else _one_spelling(y, notes)
+    whole = is_numeric(y) and (targets % 1 == 0).all()
+    task = checked_task((as_labels(targets) if whole else targets)[~in_test], choices.task)
+    dataset = Dataset(X, as_labels(targets) if task == CLASSIFICATION else targets, task, target, table.names)
+    dataset.groups = None if groups is None else groups.to_numpy(str)
+    dataset.test, dataset.dropped = None if test is None else in_test, dropped
+    dataset.notes = notes + _summary(dataset)
+    return dataset
+
+
+def _column(table: Table, wanted: str | None, notes: list[str]) -> str:
+    names = table.names
+    if wanted is None:
+        raise KetlearnError(
+            f"Name the column to predict with --target. {table.path} has {listing(names, 20)}."
+        )
+    position = {"first": "0", "last": "-1"}.get(wanted.lower(), wanted)
+    if not re.fullmatch(r"-?[0-9]+", position) or name_key(wanted) in map(name_key, names):
+        return names[find_columns([wanted], names)[0]]
+    if int(position) == len(names):
+        notes.append(f"Positions count from 0, so there is no column {position}; the last one is used.")
+        return names[-1]
+    if not -len(names) <= int(position) < len(names):
+        raise KetlearnError(
+            f"There is no column {wanted}: positions run from 0 to {len(names) - 1}, or -1 for the last."
+        )
+    return names[int(position)]
+
+
+def _with_target(rows: pd.DataFrame, y: pd.Series, notes: list[str]) -> tuple[pd.DataFrame, pd.Series]:
+    known = y.notna()
+    if not known.all():
+        notes.append(f"Dropped {counted(int((~known).sum()), 'row')} with no target.")
+    return rows[known], y[known]
+
+
+def _reason_to_drop(column: pd.Series, width: int) -> str | None:
+    """Why a column cannot help, judged without a look at the target."""
+    values = column.dropna()
+    distinct = values.nunique() if is_numeric(column) else len(set(map(category_key, values.unique())))
+    if not distinct:
+        return "empty"
+    if distinct == 1 and (is_numeric(column) or len(values) == len(column)):
+        return "constant"
+    spaced = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(column.name))
+    named_so = IDENTIFIER.fullmatch(name_key(spaced)) and distinct > min(20, len(values) / 2)
+    if is_numeric(column):
+        if "date" in name_key(column.name).split() and values.between(20_000, 60_000).all():
+            return "dates"  # a spreadsheet's day numbers
+        counts_rows = width > 2 and len(values) >= 10 and (np.diff(values) == 1).all()
+        return "an identifier" if (values % 1 == 0).all() and (named_so or counts_rows) else None
+    if values.head(100).map(lambda value: bool(DATE.fullmatch(value))).mean() > 0.9:
+        return "dates"
+    if named_so or (distinct > len(values) / 2 and distinct > min(20, 0.9 * len(column))):
+        return "an identifier or free text"
+    return "mostly empty text" if len(values) < len(column) / 4 and distinct > 5 else None
+
+
+def _content_order(column: pd.Series) -> tuple[int, list[str]]:
+    """The most varied column first, so that neither the order nor the names in a file change a result."""
+    keys = column.head(200).map(category_key, na_action="ignore")
+    return -(column.nunique() if is_numeric(column) else keys.nunique()), list(map(str, keys))
+
+
+def _test_rows(
+    path: Path, options: Options, columns: Columns, numeric_target: bool, notes: list[str]
+) -> tuple[pd.DataFrame, pd.Series]:
+    table = Table(path, options, columns.names_)
+    cells = table.whole()
+    text = [*columns.categories_, *([] if numeric_target else [str(columns.target)])]
+    rows = table.features(cells, table.places(columns, with_target=True), text)
+    notes.append(table.description(len(cells)))
+    if rows[columns.target].isna().all():
+        raise KetlearnError(f"The target column {columns.target!r} of {path} has no values.")
+    return _with_target(rows[columns.names_], rows[columns.target], notes)
+
+
+def _one_spelling(labels: pd.Series, notes: list[str]) -> np.ndarray:
+    commonest: dict[str, str] = {}
+    spelling = {
+        label: commonest.setdefault(category_key(label), label) for label in labels.value_counts().index
+    }
+    if merged := [f"{label!r} as {usual!r}" for label, usual in spelling.items() if label != usual]:
+        notes.append(f"Read the label {listing(merged)}.")
+    return labels.map(spelling).to_numpy(object)
+
+
+def _reasons(dropped: dict[str, str]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in dropped.items():
+        by_reason.setdefault(reason, []).append(name)
+    return "; ".join(f"{listing(names)} ({reason})" for reason, names in by_reason.items())
+
+
+def _summary(data: Dataset) -> list[str]:
+    if data.task == CLASSIFICATION:
+        labels, counts = np.unique(data.y, return_counts=True)
+        sizes = listing(f"{label} ({count:,})" for label, count in zip(labels, counts, strict=True))
+        lines = [f"Target: {data.target}, {counted(len(labels), 'class')}: {sizes}."]
+    else:
+        lines = [f"Target: {data.target}, a quantity from {data.y.min():g} to {data.y.max():g} (regression)."]
+    used = [name for name in data.layout if name in data.X]
+    for title, numeric in ("Numbers", True), ("Categories", False):
+        if names := [name for name in used if is_numeric(data.X[name]) == numeric]:
+            lines.append(f"{title}: {listing(names)}.")
+    if gaps := int(data.X.isna().to_numpy().sum()):
+        lines.append(f"Gaps: {gaps:,}; a number gets the training median, and text a category of its own.")
+    if data.dropped:
+        lines.append(f"Dropped: {_reasons(data.dropped)}.")
+    return lines

@@ -1,0 +1,110 @@
+"""Writing rows block by block. Text stays text: no cell becomes a formula in a spreadsheet."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from ketlearn.cli.tables.cells import is_number
+from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.study.preparation import is_numeric
+from ketlearn.study.text import printable
+
+MOST_SHEET_ROWS = 1_048_576
+
+Writer = Callable[[Iterable[pd.DataFrame], IO[bytes]], None]
+
+
+def _inert(text: str) -> str:
+    """Spreadsheets show text that follows an apostrophe, and run text that follows one of =+-@."""
+    text = printable(text)
+    return (
+        "'" + text
+        if text.lstrip().startswith(tuple("=+-@")) and len(text) > 1 and not is_number(text)
+        else text
+    )
+
+
+def _rows(block: pd.DataFrame, guard: Callable[[str], Any]) -> Iterable[tuple[Any, ...]]:
+    columns = [
+        column.tolist()
+        if is_numeric(column)
+        else [guard(v) if isinstance(v, str) else v for v in column.tolist()]
+        for _, column in block.items()
+    ]
+    return zip(*columns, strict=True)
+
+
+def write_text(blocks: Iterable[pd.DataFrame], file: IO[bytes], separator: str = ",") -> None:
+    for k, block in enumerate(blocks):
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+        if k == 0:
+            writer.writerow(map(_inert, block.columns))
+        writer.writerows(_rows(block, _inert))
+        file.write(text.getvalue().encode())
+
+
+def write_json(blocks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
+    """A list with one object for each row."""
+    for k, block in enumerate(blocks):
+        file.write((b", " if k else b"[") + json.dumps(block.to_dict("records"))[1:-1].encode())
+    file.write(b"]")
+
+
+def _write_sheet(blocks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet, rows = book.create_sheet("predictions"), 1
+
+    def as_text(text: str) -> Any:
+        cell = WriteOnlyCell(sheet, printable(text))
+        cell.data_type = "s"
+        return cell
+
+    try:
+        for block in blocks:
+            if rows == 1:
+                sheet.append(list(map(as_text, block.columns)))
+            if (rows := rows + len(block)) > MOST_SHEET_ROWS:
+                raise LimitError(
+                    f"An Excel sheet holds {MOST_SHEET_ROWS:,} rows at most; write CSV or Parquet."
+                )
+            for row in _rows(block, as_text):
+                sheet.append(row)
+    except BaseException:
+        sheet.close()
+        raise
+    book.save(file)
+
+
+def _write_parquet(blocks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    tables = (pyarrow.Table.from_pandas(block, preserve_index=False) for block in blocks)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def writer_for(path: Path) -> Writer:
+    """The writer that a file's extension asks for; CSV unless it names another format."""
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods", ".npz", ".npy"):
+        raise KetlearnError(f"Cannot write {suffix} files; use .csv, .tsv, .xlsx, .parquet or .json.")
+    writers: dict[str, Writer] = {
+        ".tsv": lambda blocks, file: write_text(blocks, file, "\t"),
+        ".json": write_json,
+        ".xlsx": _write_sheet,
+        ".parquet": _write_parquet,
+    }
+    return writers.get(suffix, write_text)

@@ -1,0 +1,1 @@
+"""Matrix product states: wide circuits that hold little entanglement."""

@@ -1,0 +1,51 @@
+"""Which kind of matrix product state serves a layout, if any."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from ketlearn.engine.mps.chain import Chain, States
+from ketlearn.engine.mps.compressed import Compressed, generic_bonds
+from ketlearn.engine.mps.layout import Layout
+from ketlearn.errors import LimitError
+
+MOST_BITS = 6  # a bond of 64
+# Ranks are looked for only where that is quick, and likely to find them small.
+MOST_PROBED_BITS, MOST_PROBED_BOND, MOST_PROBED_SPANS = 20, 32, 30_000
+
+
+def truncates(layout: Layout, max_bond: int | None) -> bool:
+    """Whether `max_bond` is below what the structure asks for."""
+    return max_bond is not None and 1 << int(layout.bits.max()) > max_bond
+
+
+def states_for(layout: Layout, max_bond: int | None = None) -> States:
+    """Exact states, or with `max_bond` truncated ones. Too much entanglement raises `LimitError`."""
+    if max_bond is not None and truncates(layout, max_bond):
+        return Compressed(layout, [min(1 << int(bits), max_bond) for bits in layout.least_bits], max_bond)
+    if layout.bits.max() <= MOST_BITS or max_bond is not None:
+        return Chain([layout])
+    spans = sum(link.sites[-1] - link.sites[0] for link in layout.links)
+    if layout.least_bits.max() <= MOST_BITS:
+        return Compressed(layout, [1 << int(bits) for bits in layout.least_bits], 1 << MOST_BITS)
+    quick = layout.least_bits.max() <= MOST_PROBED_BITS and spans <= MOST_PROBED_SPANS
+    if quick and (bonds := generic_bonds(layout, MOST_PROBED_BOND)):
+        return Compressed(layout, bonds, 1 << MOST_BITS)
+    bits, n = layout.least_bits.tolist(), len(layout.order)
+    size = sum(32 << (bits[s] + bits[s + 1]) for s in range(n))
+    raise LimitError(
+        f"These {n} qubits are too entangled: a matrix product state would need bond dimension "
+        f"{1 << max(bits) if max(bits) < 30 else f'2**{max(bits)}'} (the limit is {1 << MOST_BITS}) and "
+        f"{_gigabytes(size)} of memory a row, and a state vector {_gigabytes(16 << n)}. "
+        "Use fewer repeats or entanglement between neighbours only, or pass max_bond= to truncate."
+    )
+
+
+def pair_cost(bonds: np.ndarray) -> float:
+    """The multiply-adds in one overlap."""
+    left, right = bonds[:-1].astype(float), bonds[1:].astype(float)
+    return float(np.sum(8 * left * right * (left + right)))
+
+
+def _gigabytes(size: int) -> str:
+    return f"{Decimal(size) / 10**9:.3g} GB"  # a float cannot hold every size

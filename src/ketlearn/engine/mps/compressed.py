@@ -1,0 +1,135 @@
+"""Matrix product states by singular value decompositions, for bonds that the structure alone overstates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ketlearn.circuit.expressions import dependence
+from ketlearn.engine.mps.chain import States
+from ketlearn.engine.mps.layout import PAULIS, Layout, Link
+from ketlearn.engine.threads import for_each
+from ketlearn.errors import KetlearnError
+
+ROUNDING = 1e-14  # singular values below this are taken for zeros
+ENTRIES_PER_TASK = 2**19
+
+
+class Compressed(States):
+    """States whose bonds are cut to `max_bond` after each gate, and to `bonds` at the end."""
+
+    def __init__(self, layout: Layout, bonds: Sequence[int], max_bond: int) -> None:
+        super().__init__(layout.links, bonds)
+        self.links, self.max_bond = layout.links, max_bond
+
+    def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.tensors_and_errors(inputs, weights)[0]
+
+    def tensors_and_errors(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With a bound on the angle between each row's state and the true one."""
+        values = self._values(inputs, weights)
+        tensors, errors = np.zeros((len(values), self.size), complex), np.empty(len(values))
+        step = int(np.clip(ENTRIES_PER_TASK // self.size, 1, 128))
+
+        def build(start: int) -> None:
+            rows = slice(start, start + step)
+            batch = _Batch(len(values[rows]), len(self.bonds) - 1)
+            batch.run(self.links, values[rows], self.max_bond, give_up=False)
+            batch.cut(0, len(batch.sites) - 1, self.bonds)
+            for padded, site in zip(self.sites(tensors[rows]), batch.sites, strict=True):
+                padded[:, : site.shape[1], :, : site.shape[3]] = site
+            errors[rows] = batch.errors
+
+        for_each(build, range(0, len(values), step))
+        return tensors, errors
+
+    def pull(
+        self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        raise KetlearnError(
+            "Compressed matrix product states have no gradient. Use fewer entangling layers and no max_bond."
+        )
+
+
+def generic_bonds(layout: Layout, limit: int) -> list[int] | None:
+    """The ranks that arbitrary angles lead to, or None if any passes `limit` on the way."""
+    rng = np.random.default_rng(0)
+    angles = [link.angle for link in layout.links if link.angle is not None]
+    values = np.array([[rng.uniform(0.6, 2.5) if dependence(angle) else angle for angle in angles]])
+    batch = _Batch(1, len(layout.order))
+    if not batch.run(layout.links, values, limit, give_up=True):
+        return None
+    return [1, *(site.shape[3] for site in batch.sites)]
+
+
+class _Batch:
+    """The states of some rows, in canonical form about the site `centre`."""
+
+    def __init__(self, rows: int, n_sites: int) -> None:
+        self.sites = [np.tile(np.array([[[1], [0j]]]), (rows, 1, 1, 1)) for _ in range(n_sites)]
+        self.centre, self.errors, self.capped = 0, np.zeros(rows), False
+
+    def run(self, links: Sequence[Link], values: np.ndarray, max_bond: int, give_up: bool) -> bool:
+        caps, halves = np.full(len(self.sites) + 1, max_bond), iter(values.T[:, :, None, None, None] / 2)
+        for link in links:
+            self._apply(link, None if link.angle is None else next(halves), caps)
+            if give_up and self.capped:
+                return False
+        return True
+
+    def _apply(self, link: Link, half: np.ndarray | None, caps: np.ndarray) -> None:
+        """A link is a sum of two products of one-qubit matrices, so it doubles the bonds that it spans."""
+        first, last = link.sites[0], link.sites[-1]
+        if first < last:
+            self._move(int(np.clip(self.centre, first, last)))
+        axes = dict(zip(link.sites, link.axes, strict=True))
+        for s in range(first, last + 1):
+            plain = self.sites[s]
+            turned = PAULIS[axes[s]] @ plain if s in axes else plain
+            if s == first and half is None:
+                plain, turned = (plain + turned) / 2, (plain - turned) / 2
+            elif s == first and half is not None:
+                plain, turned = np.cos(half) * plain, -1j * np.sin(half) * turned
+            if first == last:
+                self.sites[s] = plain + turned
+            elif s in (first, last):
+                self.sites[s] = np.concatenate([plain, turned], axis=3 if s == first else 1)
+            else:
+                zeros = np.zeros_like(plain)
+                halves = np.concatenate([plain, zeros], axis=3), np.concatenate([zeros, turned], axis=3)
+                self.sites[s] = np.concatenate(halves, axis=1)
+        if first < last:
+            self.centre = first
+            self.cut(first, last, caps)
+
+    def _move(self, target: int) -> None:
+        for s in range(self.centre, target):
+            rows, left = self.sites[s].shape[:2]
+            q, r = np.linalg.qr(self.sites[s].reshape(rows, 2 * left, -1))
+            self.sites[s] = q.reshape(rows, left, 2, -1)
+            after = self.sites[s + 1]
+            self.sites[s + 1] = (r @ after.reshape(rows, after.shape[1], -1)).reshape(rows, -1, 2, after.shape[3])
+        for s in range(self.centre, target, -1):
+            q, r = np.linalg.qr(self._unfolded(s).mT)
+            self._hand_left(s, r.mT, q.mT)
+        self.centre = target
+
+    def _unfolded(self, s: int) -> np.ndarray:
+        return self.sites[s].reshape(*self.sites[s].shape[:2], -1)
+
+    def _hand_left(self, s: int, factor: np.ndarray, isometry: np.ndarray) -> None:
+        rows, left = self.sites[s - 1].shape[:2]
+        self.sites[s] = isometry.reshape(rows, isometry.shape[1], 2, -1)
+        self.sites[s - 1] = (self.sites[s - 1].reshape(rows, 2 * left, -1) @ factor).reshape(rows, left, 2, -1)
+
+    def cut(self, first: int, last: int, caps: np.ndarray) -> None:
+        """Cut the bonds between two sites to their ranks, or to `caps`, and keep the norm at 1."""
+        self._move(last)
+        for s in range(last, first, -1):
+            u, singular, v = np.linalg.svd(self._unfolded(s), full_matrices=False)
+            rank = np.count_nonzero(singular.max(axis=0) > ROUNDING)
+            self.capped |= bool(rank > caps[s])
+            rank = min(rank, caps[s])
+            kept, lost = (np.linalg.norm(part, axis=1) for part in (singular[:, :rank], singular[:, rank:]))
+            self.errors += np.arctan2(lost, kept)
+            self._hand_left(s, u[..., :rank] * (singular[:, :rank] / kept[:, None])[:, None], v[:, :rank])
+        self.centre = first

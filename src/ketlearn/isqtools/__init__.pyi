@@ -1,0 +1,9 @@
+from . import backend as backend
+from . import circuits as circuits
+from . import draw as draw
+from . import neural_networks as neural_networks
+from .backend import NumpyBackend as NumpyBackend
+from .backend import TorchBackend as TorchBackend
+from .circuits import IsqCircuit as IsqCircuit
+from .draw import Drawer as Drawer
+from .neural_networks import TorchLayer as TorchLayer

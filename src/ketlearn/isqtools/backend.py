@@ -1,0 +1,42 @@
+"""Which kind of array goes in and comes out. Both run the same engine, in double precision."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ketlearn.errors import KetlearnError
+from ketlearn.isqtools.program import Program, flat
+
+
+class NumpyBackend:
+    """Takes numbers, lists and arrays, and returns NumPy arrays. `dtype` is that of states."""
+
+    def __init__(self, dtype: Any = None) -> None:
+        self.dtype = np.dtype(complex if dtype is None else dtype)
+        if self.dtype.kind != "c":
+            raise KetlearnError(f"dtype must be complex64 or complex128, not {self.dtype}.")
+
+    def evaluate(self, program: Program, params: Mapping[str, Any]) -> Any:
+        parts = [flat(np.asarray(v), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
+        function = program.function((False,) * len(parts))
+        output = function(np.empty((1, 0)), np.concatenate([np.empty(0), *parts]))
+        return output.astype(self.dtype if output.dtype.kind == "c" else np.finfo(self.dtype).dtype)[0]
+
+
+class TorchBackend:
+    """Returns differentiable tensors, also under `torch.vmap`. `dtype` is that of states: complex64."""
+
+    def __init__(self, dtype: Any = None) -> None:
+        import torch
+
+        self.dtype = torch.complex64 if dtype is None else dtype
+        if self.dtype not in (torch.complex64, torch.complex128):
+            raise KetlearnError(f"dtype must be torch.complex64 or torch.complex128, not {self.dtype}.")
+
+    def evaluate(self, program: Program, params: Mapping[str, Any]) -> Any:
+        from ketlearn.isqtools.tensors import evaluate
+
+        output = evaluate(program, params)
+        dtype = self.dtype if output.dtype.is_complex else self.dtype.to_real()
+        return output if output.dtype is dtype else output.to(dtype)

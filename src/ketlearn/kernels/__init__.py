@@ -1,0 +1,1 @@
+"""Quantum kernels: Gram matrices, their training and their diagnosis."""

@@ -1,0 +1,297 @@
+"""What the quantum kernels share: parameters, checks, fitting and scikit-learn's two kernel protocols."""
+
+import math
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.gaussian_process.kernels import Kernel
+from sklearn.utils import check_random_state
+
+from ketlearn.circuit.checks import real_number, whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.operations import AMPLITUDES
+from ketlearn.errors import KetlearnError
+from ketlearn.kernels.alignment import Alignment, align, target_columns
+from ketlearn.kernels.bandwidth import choose_bandwidth
+from ketlearn.kernels.factors import METHODS
+from ketlearn.kernels.memo import SharesMemo
+from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
+
+BLOCK_ENTRIES = 2**22
+MOST_HELD_BYTES = 2**28
+LEARNED = ("bandwidth", "weights", "gamma")
+STRUCTURAL = ("feature_map", "backend", "method", "max_bond")
+
+
+class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
+    """A kernel between rows. As a Gaussian-process `Kernel`, scikit-learn calls it on whole matrices."""
+
+    feature_map: Circuit
+    bandwidth: float | str
+    weights: Any
+    backend: Any
+    method: str
+    max_bond: int | None
+    memory_budget: float
+    optimizer: str
+    learning_rate: float
+    max_iter: int
+    batch_size: int
+    random_state: Any
+
+    _unsaved = (*SharesMemo._unsaved, "_compiled", "_held")
+    _held: tuple[np.ndarray, Embedded] | None = None
+    __hash__ = object.__hash__
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        state = vars(self)
+        if not name.startswith("_") and value is not state.get(name):
+            state.pop("_held", None)
+            if name in STRUCTURAL:
+                state.pop("_compiled", None)
+            if name == "backend":
+                state.pop("_stream", None)
+            if name in LEARNED:
+                state.pop(name + "_", None)
+            if name == "feature_map" and isinstance(value, Circuit):
+                value = value.copy()
+        super().__setattr__(name, value)
+
+    def __sklearn_clone__(self) -> Self:
+        return self._share_memo(self.unfitted())
+
+    def unfitted(self) -> Self:
+        """A new kernel with the same parameters."""
+        parameters = self.get_params(deep=False)
+        copies = {name: clone(parameters[name], safe=False) for name in ("weights", "random_state")}
+        return type(self)(**parameters | copies)
+
+    def frozen(self) -> Self:
+        """An unfitted kernel whose constants are what this one learned, so that they survive `clone`."""
+        learned = {name: getattr(self, name + "_") for name in LEARNED if hasattr(self, name + "_")}
+        return self.unfitted().set_params(**learned)
+
+    def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
+        """The matrix of entries between the rows of X and those of Y (by default, of X)."""
+        if eval_gradient and Y is not None:
+            raise KetlearnError("eval_gradient needs Y to be None.")
+        a = self._scaled(X)
+        b = None if Y is None or Y is X else self._scaled(Y)
+        matrix = self._matrix(a, b)
+        if Y is None:
+            matrix = self._repaired(matrix)
+        # It has no hyperparameter for a Gaussian process to tune.
+        return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
+
+    def diag(self, X: Any) -> np.ndarray:
+        """The entry of each row with itself."""
+        return np.ones(len(self._scaled(X)))
+
+    def is_stationary(self) -> bool:
+        return False
+
+    def blocks(self, X: Any, Y: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """`k(X, Y)` some rows at a time. Y's states are kept for the next call, so Y must not change."""
+        a, step = self._scaled(X), max(int(min(BLOCK_ENTRIES, self._budget / 16) // len(Y)), 1)
+        overlaps = self._overlaps(self.backend) if self._has_states else None
+        if overlaps is None or len(Y) > overlaps.rows_within(self._budget) or (self._memo and len(a) <= step):
+            b = self._scaled(Y)
+            for start in range(0, len(a), step):
+                yield slice(start, start + step), self._matrix(a[start : start + step], b)
+            return
+        weights, held = self._flat_weights(), self._held
+        if held is None or held[0] is not Y:
+            held = Y, overlaps.embed(self._scaled(Y), weights)
+            self._held = held if len(Y) * overlaps.row_bytes <= MOST_HELD_BYTES else None
+        step = min(step, overlaps.rows_within(self._budget))
+        for start in range(0, len(a), step):
+            states = overlaps.embed(a, weights, start, step)
+            yield slice(start, start + step), overlaps.fill(states, held[1], empty_matrix(len(states[0]), len(Y)))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn what the parameters leave open, and train the map's weights by alignment with y.
+
+        Both happen in exact simulation, whatever the back end. Training starts from `weights`, if given.
+        """
+        rows, circuit = self.checked_rows(X), self.feature_map
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**32, dtype=np.uint32))
+        steps = whole_number(self.max_iter, "max_iter") if circuit.n_weights else 0
+        targets = target_columns(y, len(rows)) if steps else None
+        open_weights = self.weights is None and circuit.n_weights
+        weights = rng.uniform(0, 1, circuit.n_weights) if open_weights else self._checked_weights(self.weights)
+        learned = self._choose_scales(rows, weights)
+        curve = np.empty(0)
+        if targets is not None:
+            self._check_trainable()
+            overlaps = self._overlaps(self._simulator, learned.get("gamma"))
+            weights, curve = align(
+                Alignment(overlaps.vjp, rows * learned["bandwidth"], targets),
+                weights,
+                self.optimizer,
+                positive(self.learning_rate, "learning_rate"),
+                steps,
+                whole_number(self.batch_size, "batch_size", 2),
+                rng,
+            )
+        for name, value in learned.items():
+            setattr(self, name + "_", value)
+        self.weights_ = weights.reshape(circuit.weight_shape) if circuit.n_weights else None
+        self.alignment_curve_, self.n_features_in_ = curve, circuit.n_inputs
+        return self
+
+    def alignment_and_gradient(self, X: Any, y: Any, weights: Any = None) -> tuple[float, np.ndarray]:
+        """The centred alignment with y and its exact gradient, at these weights or else the kernel's own."""
+        rows = self._scaled(X)
+        if not self.feature_map.n_weights:
+            raise KetlearnError("The feature map has no weights, so there is no gradient.")
+        flat = self._flat_weights() if weights is None else self._checked_weights(weights)
+        problem = Alignment(self._overlaps(self._simulator).vjp, rows, target_columns(y, len(rows)))
+        loss, gradient = problem.loss_and_gradient(flat, None)
+        return 1 - loss, -gradient.reshape(self.feature_map.weight_shape)
+
+    def truncation_error(self, X: Any) -> np.ndarray:
+        """For each row, a bound on the angle by which `max_bond` moves its state; zero where nothing is cut.
+
+        A fidelity is off by at most the sum of its two rows' bounds, a Pauli expectation by twice its row's.
+        """
+        rows, weights = self._scaled(X), self._flat_weights()
+        errors = np.zeros(len(rows))
+        for source in self._compressed():
+            step = max(int(self._budget // (32 * source.size)), 1)
+            for start in range(0, len(rows), step):
+                errors[start : start + step] += source.tensors_and_errors(rows[start : start + step], weights)[1]
+        return errors
+
+    def explain(self) -> str:
+        """The method that the map's structure calls for, with its cost and memory."""
+        overlaps = self._overlaps(self.backend)
+        methods = "; times ".join(factor.description for factor in overlaps.factors)
+        return (
+            f"{methods[0].upper()}{methods[1:]}. About {overlaps.pair_cost:,.0f} multiply-adds an entry "
+            f"and {overlaps.row_bytes:,} bytes a row."
+        )
+
+    def checked_rows(self, X: Any) -> np.ndarray:
+        """X as finite float64 rows of the right width; complex128 if it holds states for `amplitudes()`."""
+        self.check_structure()
+        rows, width = np.asarray(X), self.feature_map.n_inputs
+        if rows.dtype.kind == "c" and not any(op.name == AMPLITUDES for op in self.feature_map.operations):
+            raise KetlearnError("Complex rows need a feature map that starts with amplitudes().")
+        try:
+            rows = rows.astype(complex if rows.dtype.kind == "c" else float, order="C", copy=False)
+        except (TypeError, ValueError) as error:
+            raise KetlearnError(f"A kernel takes a dense array of numbers: {error}") from error
+        if rows.ndim != 2 or rows.shape[1] != width or not len(rows):
+            raise KetlearnError(
+                f"The feature map takes {width} features, so rows must have shape (rows, {width}) "
+                f"with at least one row, not {rows.shape}."
+            )
+        if not np.isfinite(rows).all():
+            row, column = np.argwhere(~np.isfinite(rows))[0]
+            raise KetlearnError(f"Feature {column} of row {row} is NaN or infinite.")
+        return rows
+
+    @abstractmethod
+    def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
+        """The plan on this kernel's back end, or on None for exact simulation."""
+
+    @abstractmethod
+    def _compressed(self) -> list[Any]:
+        """The compressed matrix product states that the plan uses."""
+
+    @property
+    def _exact(self) -> bool:
+        return self.backend is None or self.backend.exact
+
+    @property
+    def _has_states(self) -> bool:
+        """Whether entries come from something computed once for each row."""
+        return True
+
+    @property
+    def _simulator(self) -> Any:
+        return self.backend if self._exact else None
+
+    @property
+    def _budget(self) -> float:
+        return positive(self.memory_budget, "memory_budget")
+
+    def _once(self, name: Any, make: Any) -> Any:
+        compiled = vars(self).setdefault("_compiled", {})
+        if name not in compiled:
+            self.check_structure()
+            compiled[name] = make()
+        return compiled[name]
+
+    def check_structure(self) -> None:
+        if not isinstance(self.feature_map, Circuit) or not self.feature_map.n_inputs:
+            raise KetlearnError(f"feature_map must be a Circuit with inputs, not {self.feature_map!r}.")
+        if self.method not in METHODS:
+            raise KetlearnError(f"method must be one of {', '.join(METHODS)}; not {self.method!r}.")
+        if self.max_bond is not None:
+            whole_number(self.max_bond, "max_bond", 1)
+
+    def _check_trainable(self) -> None:
+        """Warn of weights that cannot matter."""
+
+    def _repaired(self, gram: np.ndarray) -> np.ndarray:
+        return gram
+
+    def _matrix(self, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
+        overlaps, weights = self._overlaps(self.backend if self._has_states else None), self._flat_weights()
+        if self._memo is not None and self._exact:
+            operations, gamma = list(self.feature_map.operations), getattr(self, "gamma_", vars(self).get("gamma"))
+            settings = type(self), repr(self.backend), self.method, self.max_bond, gamma, weights.tobytes()
+            key = (*settings, self.feature_map.n_qubits, *map(id, operations))
+            known = self._memo.matrix(key, operations, overlaps, a, b, weights, self._budget)
+            if known is not None:
+                return known
+        return overlaps.matrix(a, b, weights, self._budget)
+
+    def _choose_scales(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        return {"bandwidth": self._choose_bandwidth(rows, weights, None, 0.5**self.feature_map.n_qubits)}
+
+    def _choose_bandwidth(self, rows: np.ndarray, weights: np.ndarray, gamma: float | None, floor: float) -> float:
+        if self.bandwidth != "auto":
+            return positive(self.bandwidth, "bandwidth", " or 'auto'")
+        overlaps = self._overlaps(self._simulator, gamma)
+        return choose_bandwidth(lambda sample: overlaps.matrix(sample, None, weights, self._budget), rows, floor)
+
+    def _constant(self, name: str, open_value: str) -> float:
+        value = getattr(self, name + "_", getattr(self, name))
+        if isinstance(value, str) and value == open_value:
+            raise KetlearnError(f"{name}={value!r} is learned from data: call fit(X) first, or give a number.")
+        return positive(value, name, f" or {open_value!r}")
+
+    def _scaled(self, X: Any) -> np.ndarray:
+        rows, bandwidth = self.checked_rows(X), self._constant("bandwidth", "auto")
+        return rows if bandwidth == 1 else rows * bandwidth
+
+    def _flat_weights(self) -> np.ndarray:
+        return self._checked_weights(getattr(self, "weights_", self.weights))
+
+    def _checked_weights(self, weights: Any) -> np.ndarray:
+        count, shape = self.feature_map.n_weights, self.feature_map.weight_shape
+        if weights is None and count:
+            raise KetlearnError(f"The feature map has {count} weights: give weights=, or call fit(X, y) first.")
+        array = np.asarray(() if weights is None else weights)
+        if array.shape not in (shape, (count,)):
+            raise KetlearnError(f"The feature map takes weights of shape {shape}, not {array.shape}.")
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise KetlearnError("Weights must be real numbers, without NaN or infinite values.")
+        return array.astype(float).ravel()
+
+
+def positive(value: Any, name: str, alternative: str = "") -> float:
+    """A finite number above zero, or an error that names the parameter."""
+    if isinstance(value, str) or not 0 < real_number(value, name) < math.inf:
+        raise KetlearnError(f"{name} must be a positive number{alternative}, not {value!r}.")
+    return float(value)
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=4)

@@ -1,0 +1,176 @@
+"""The ways to get a fidelity exactly, and the choice among them for each unconnected part of a map."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ketlearn.backends.function import compile
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
+from ketlearn.circuit.operations import AMPLITUDES
+from ketlearn.circuit.readouts import State
+from ketlearn.engine.mps import choice, pairs
+from ketlearn.engine.mps.chain import Chain, States
+from ketlearn.engine.mps.compressed import Compressed
+from ketlearn.engine.mps.layout import Layout, X, Y, lay_out
+from ketlearn.engine.structure import components
+from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.kernels.blas import inner_products, single_threaded
+from ketlearn.kernels.tiles import Back, Factor, Overlaps, place
+
+METHODS = ("auto", "statevector", "mps")
+# The cost model, in BLAS multiply-adds for one pair. It ignores the number of rows, so that every call agrees.
+TYPICAL_PAIRS_PER_ROW = 100
+PASS_COST = 100  # multiplying one more factor's tile into the result
+CHAIN_SLOWNESS = 1.5
+COMPRESSION_COST = 3e5  # one gate's decompositions, for one row
+ALWAYS_DENSE_QUBITS, MOST_DENSE_QUBITS = 16, 28
+
+
+class StateVectors(Factor):
+    """Each state once, then matrix products."""
+
+    uses_blas = True
+
+    def __init__(self, circuit: Circuit, backend: Any) -> None:
+        self.function = compile(circuit, State(), backend)
+        self.row_bytes, self.pair_cost = 16 << circuit.n_qubits, 4.0 * 2**circuit.n_qubits
+        self.description = f"state vectors on {circuit.n_qubits} qubits, once a row, then BLAS"
+
+    def _weights(self, weights: np.ndarray) -> np.ndarray | None:
+        return weights.reshape(self.function.circuit.weight_shape) if len(weights) else None
+
+    def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        states = self.function(rows, self._weights(weights))
+        # Real states take a quarter of the arithmetic.
+        return states if states[-1].imag.any() or states.imag.any() else np.ascontiguousarray(states.real)
+
+    def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
+        return inner_products(a, b, upper)
+
+    def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
+        states, pull = self.function.vjp(rows, self._weights(weights), wrt="weights")
+        with single_threaded():
+            overlaps = inner_products(states, states, upper=True)
+        gram = np.empty(overlaps.shape)
+        place(overlaps, gram, 0, 0, True, True)
+
+        def back(cotangent: np.ndarray) -> np.ndarray:
+            weighted = 4 * cotangent * overlaps
+            weighted += np.triu(weighted, 1).conj().T
+            with single_threaded():
+                by_states = weighted @ states
+            return np.ravel(pull(by_states)[1])
+
+        return gram, back
+
+
+class MatrixProducts(Factor):
+    """Each matrix product state once, then one sweep a pair."""
+
+    def __init__(self, source: States, truncated: bool = False) -> None:
+        self.source, self.row_bytes = source, 16 * source.size
+        self.pair_cost = CHAIN_SLOWNESS * choice.pair_cost(source.bonds)
+        self.description = (
+            f"{'truncated' if truncated else 'exact'} matrix product states on {len(source.bonds) - 1} qubits, "
+            f"bond dimension {source.bonds.max()}"
+        )
+
+    def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.source.tensors(rows, weights)
+
+    def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
+        return pairs.moduli(a, b, self.source.bonds, upper)
+
+    def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
+        tensors = self.source.tensors(rows, weights)
+        gram = Overlaps([MatrixProducts(self.source)]).fill([tensors], None, np.empty((len(rows),) * 2))
+
+        def back(cotangent: np.ndarray) -> np.ndarray:
+            by_tensors = pairs.gram_cotangent(tensors, self.source.bonds, cotangent)
+            return self.source.pull(rows, weights, by_tensors, ON_WEIGHTS)[1]
+
+        return gram, back
+
+
+class SingleQubits(MatrixProducts):
+    """A product of one-qubit overlaps. Turns about only X, or only Y, keep them real."""
+
+    def __init__(self, layouts: Sequence[Layout]) -> None:
+        super().__init__(Chain(layouts))
+        self.planar = all({link.axes[0] for link in layout.links} in ({X}, {Y}) for layout in layouts)
+        self.pair_cost = len(layouts) * (3.0 if self.planar else 8.0)
+        self.description = f"a product of {len(layouts)} one-qubit overlaps"
+
+    def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        qubits = self.source.tensors(rows, weights).reshape(len(rows), -1, 2)
+        if self.planar:
+            return qubits.real + qubits.imag
+        # A global phase makes the first amplitude real.
+        first = np.abs(qubits[..., 0])
+        second = qubits[..., 1] * np.divide(qubits[..., 0], first, out=np.ones(first.shape, complex), where=first > 0).conj()
+        return np.stack([first, second.real, second.imag], axis=-1)
+
+    def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
+        return pairs.product_moduli(a, b, upper)
+
+
+def without_shared_tail(circuit: Circuit) -> Circuit:
+    """Drop global phases, and the last gates that are the same for all rows: they cancel in every overlap."""
+    kept, busy = [], set[int]()
+    for operation in reversed(circuit.operations):
+        qubits = operation.qubits + operation.controls
+        if busy.intersection(qubits) or (qubits and any(dependence(a) & ON_INPUTS for a in operation.angles)):
+            kept.append(operation)
+            busy.update(qubits)
+    return circuit.copy(reversed(kept))
+
+
+def plan_fidelity(circuit: Circuit, backend: Any, method: str, max_bond: int | None) -> Overlaps:
+    """The cheapest exact method for each unconnected part."""
+    factors: list[Factor] = []
+    singles, chained = [], []
+    for _, part in components(without_shared_tail(circuit)):
+        if not part.operations:
+            continue
+        chosen = _choose(part, method, max_bond)
+        if isinstance(chosen, Layout):
+            (singles if part.n_qubits == 1 else chained).append(chosen)
+        else:
+            factors.append(chosen or StateVectors(part, backend))
+    if chained:
+        factors.append(MatrixProducts(Chain(chained)))
+    if singles or not factors:
+        factors.append(SingleQubits(singles or [lay_out(Circuit(1))]))
+    return Overlaps(factors)
+
+
+def _choose(part: Circuit, method: str, max_bond: int | None) -> Layout | Factor | None:
+    """A layout to join the exact chain, compressed states, or None for state vectors."""
+    n, free = part.n_qubits, method == "auto" and max_bond is None
+    if any(operation.name == AMPLITUDES for operation in part.operations):
+        if method == "mps":
+            raise KetlearnError("method='mps' cannot start from amplitudes(); use method='auto'.")
+        return None
+    wide_gates = any(len(operation.qubits + operation.controls) > 4 for operation in part.operations)
+    if method == "statevector" or (free and wide_gates and n <= ALWAYS_DENSE_QUBITS):
+        return None
+    layout = lay_out(part)
+    if n == 1:
+        return layout
+    may_be_dense = free and n <= MOST_DENSE_QUBITS
+    if may_be_dense and n <= ALWAYS_DENSE_QUBITS and layout.bits.max() > choice.MOST_BITS:
+        return None
+    try:
+        states = choice.states_for(layout, max_bond)
+    except LimitError:
+        if may_be_dense:
+            return None
+        raise
+    factor = MatrixProducts(states, choice.truncates(layout, max_bond))
+    compressed, gates = isinstance(states, Compressed), len(part.operations)
+    cost = factor.pair_cost + compressed * COMPRESSION_COST * gates / TYPICAL_PAIRS_PER_ROW
+    if may_be_dense and PASS_COST + 2**n * (4 + 4 * gates / TYPICAL_PAIRS_PER_ROW) < cost:
+        return None
+    return factor if compressed else layout

@@ -1,0 +1,106 @@
+"""The fidelity kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import ON_WEIGHTS, dependence
+from ketlearn.circuit.operations import angles_of
+from ketlearn.engine.mps.compressed import Compressed
+from ketlearn.kernels.base import QuantumKernel, warn
+from ketlearn.kernels.factors import MatrixProducts, plan_fidelity, without_shared_tail
+from ketlearn.kernels.measured import PairCircuit, fill_pairs, nearest_semidefinite
+from ketlearn.kernels.tiles import MEMORY_BUDGET, Overlaps
+
+
+class FidelityKernel(QuantumKernel):
+    """k(a, b) = |<a|b>|², where |x> is the feature map's state for the row `bandwidth * x`.
+
+    `k(A)` is the Gram matrix and `k(A, B)` the block between two sets of rows. Where entries are sampled,
+    `k(A)` alone is repaired to be positive semidefinite.
+
+    Parameters
+    ----------
+    feature_map : the circuit, of which a snapshot is taken.
+    bandwidth : a number, or "auto" for `fit` to choose one that keeps the median entry near 0.25.
+    weights : the map's weights, if it has any. `fit` trains them by alignment, from these or from random ones.
+    backend : where it runs; exact simulation by default.
+    method : "auto" picks the cheapest exact method; "statevector" and "mps" force one.
+    max_bond : truncate matrix product states to this bond dimension; see `truncation_error`.
+    memory_budget : the bytes of states held at once, beside the result.
+    optimizer, learning_rate, max_iter, batch_size, random_state : alignment training; an iteration is one step.
+
+    Attributes, after `fit`: `bandwidth_`, `weights_`, `alignment_curve_`.
+    """
+
+    def __init__(
+        self,
+        feature_map: Circuit,
+        bandwidth: float | str = 1.0,
+        weights: Any = None,
+        *,
+        backend: Any = None,
+        method: str = "auto",
+        max_bond: int | None = None,
+        memory_budget: float = MEMORY_BUDGET,
+        optimizer: str = "adam",
+        learning_rate: float = 0.05,
+        max_iter: int = 100,
+        batch_size: int = 256,
+        random_state: Any = None,
+    ) -> None:
+        self.feature_map, self.bandwidth, self.weights, self.backend = feature_map, bandwidth, weights, backend
+        self.method, self.max_bond, self.memory_budget = method, max_bond, memory_budget
+        self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
+        self.batch_size, self.random_state = batch_size, random_state
+
+    def diag(self, X: Any) -> np.ndarray:
+        if not self._runs_pairs:
+            return super().diag(X)
+        rows = self._scaled(X)
+        return self._pairs().paired(rows, rows, self._flat_weights())
+
+    def explain(self) -> str:
+        if self._runs_pairs:
+            return f"A circuit for each pair of rows, the map and then its inverse, on {self.backend!r}."
+        return super().explain() + ("" if self._exact else " Shots are drawn from the exact entries.")
+
+    def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
+        return self._once("plan", lambda: plan_fidelity(self.feature_map, self._simulator, self.method, self.max_bond))
+
+    def _pairs(self) -> PairCircuit:
+        return self._once("pairs", lambda: PairCircuit(self.feature_map, self.backend))
+
+    def _compressed(self) -> list[Compressed]:
+        factors = [] if self._runs_pairs else self._overlaps(None).factors
+        return [f.source for f in factors if isinstance(f, MatrixProducts) and isinstance(f.source, Compressed)]
+
+    @property
+    def _has_states(self) -> bool:
+        return self._exact
+
+    @property
+    def _runs_pairs(self) -> bool:
+        """Without noise, a pair's count of all zeros is a binomial draw from the exact entry."""
+        return not self._exact and not (hasattr(self.backend, "sample_probabilities") and self.backend.noise is None)
+
+    def _matrix(self, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
+        if self._runs_pairs:
+            return self._pairs().matrix(a, b, self._flat_weights())
+        matrix = super()._matrix(a, b)
+        if self._exact:
+            return matrix
+        stream = vars(self).setdefault("_stream", np.random.default_rng(self.backend.seed))
+        return fill_pairs(matrix, b is None, lambda i, j: self.backend.sample_probabilities(matrix[i, j], stream))
+
+    def _repaired(self, gram: np.ndarray) -> np.ndarray:
+        return gram if self._exact else nearest_semidefinite(gram)
+
+    def _check_trainable(self) -> None:
+        angles = angles_of(without_shared_tail(self.feature_map).operations)
+        if not any(dependence(angle) & ON_WEIGHTS for angle in angles):
+            warn(
+                "The weights cannot affect a fidelity kernel: they come after the last gate that takes a feature, "
+                "and cancel in every overlap. Put them before or between such gates."
+            )

@@ -1,0 +1,142 @@
+"""The projected quantum kernel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ketlearn.backends.function import Function, compile
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.operations import AMPLITUDES
+from ketlearn.circuit.readouts import X, Y, Z
+from ketlearn.engine.mps.compressed import Compressed
+from ketlearn.engine.mps.expectations import ChainRunner
+from ketlearn.engine.mps.layout import lay_out
+from ketlearn.errors import LimitError
+from ketlearn.kernels.bandwidth import sample_rows
+from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.kernels.blas import inner_products
+from ketlearn.kernels.tiles import MEMORY_BUDGET, Back, Factor, Overlaps
+
+# Past this width, a thin matrix product state serves all qubits at once, more cheaply than a light cone each.
+MOST_NARROW_QUBITS, MOST_THIN_BITS = 14, 3
+MOST_GAMMA_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class _Chains:
+    """The back end that runs matrix product states."""
+
+    max_bond: int | None
+    exact: bool = True
+
+    def runner(self, circuit: Circuit, readout: Any) -> ChainRunner:
+        return ChainRunner(circuit, readout, self.max_bond)
+
+
+class _Gaussian(Factor):
+    """exp(-gamma |u - v|²) between expectation values; its square root stands for the overlap."""
+
+    uses_blas = True
+
+    def __init__(self, function: Function, gamma: float) -> None:
+        self.function, self.gamma, width = function, gamma, 3 * function.circuit.n_qubits
+        self.row_bytes, self.pair_cost = 8 * width, width + 40.0
+        self.description = f"a Gaussian of {width} expectation values, once a row"
+
+    def _weights(self, weights: np.ndarray) -> np.ndarray | None:
+        return weights.reshape(self.function.circuit.weight_shape) if len(weights) else None
+
+    def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.asarray(self.function(rows, self._weights(weights)), float)
+
+    def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
+        a, b = a - b[0], b - b[0]  # less cancels about a nearby origin, which a large gamma would magnify
+        exponents = inner_products(a, b, upper)
+        exponents -= np.einsum("ij,ij->i", a, a)[:, None] / 2
+        exponents -= np.einsum("ij,ij->i", b, b) / 2
+        exponents *= self.gamma
+        return np.exp(exponents, out=exponents)
+
+    def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
+        values, pull = self.function.vjp(rows, self._weights(weights), wrt="weights")
+        gram = Overlaps([self]).fill([np.asarray(values, float)], None, np.empty((len(rows),) * 2))
+
+        def back(cotangent: np.ndarray) -> np.ndarray:
+            pulls = 4 * self.gamma * cotangent * gram
+            return np.ravel(pull(pulls @ values - pulls.sum(axis=1)[:, None] * values)[1])
+
+        return gram, back
+
+
+class ProjectedKernel(QuantumKernel):
+    """k(a, b) = exp(-gamma |f(a) - f(b)|²), where f holds <X>, <Y> and <Z> of each qubit of the map's state.
+
+    `gamma` is a number, or "scale" for `fit` to fix it as 1 over the total variance of f on the training rows.
+    The other parameters are those of `FidelityKernel`. Each row is run once on any back end, and the Gram
+    matrix is positive semidefinite even from shots.
+
+    Attributes, after `fit`: `gamma_`, `bandwidth_`, `weights_`, `alignment_curve_`.
+    """
+
+    def __init__(
+        self,
+        feature_map: Circuit,
+        gamma: float | str = 1.0,
+        bandwidth: float | str = 1.0,
+        weights: Any = None,
+        *,
+        backend: Any = None,
+        method: str = "auto",
+        max_bond: int | None = None,
+        memory_budget: float = MEMORY_BUDGET,
+        optimizer: str = "adam",
+        learning_rate: float = 0.05,
+        max_iter: int = 100,
+        batch_size: int = 256,
+        random_state: Any = None,
+    ) -> None:
+        self.feature_map, self.bandwidth, self.weights, self.backend = feature_map, bandwidth, weights, backend
+        self.gamma, self.method, self.max_bond, self.memory_budget = gamma, method, max_bond, memory_budget
+        self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
+        self.batch_size, self.random_state = batch_size, random_state
+
+    def features(self, X: Any) -> np.ndarray:
+        """The `(rows, 3 * qubits)` expectation values: X, Y and Z of qubit 0, then of qubit 1, and so on."""
+        return self._overlaps(self.backend, 1.0).embed(self._scaled(X), self._flat_weights())[0]
+
+    def explain(self) -> str:
+        return f"{super().explain()}\n{self._function(self.backend).explain()}"
+
+    def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
+        return Overlaps([_Gaussian(self._function(backend), gamma or self._constant("gamma", "scale"))])
+
+    def _function(self, backend: Any) -> Function:
+        return self._once(backend is None, lambda: self._compile(backend))
+
+    def _compile(self, backend: Any) -> Function:
+        circuit, chains = self.feature_map, _Chains(self.max_bond)
+        readout = [pauli(q) for q in range(circuit.n_qubits) for pauli in (X, Y, Z)]
+        prepared = any(operation.name == AMPLITUDES for operation in circuit.operations)
+        if (backend is not None and not backend.exact) or self.method == "statevector" or prepared:
+            return compile(circuit, readout, backend)
+        wide = circuit.n_qubits > MOST_NARROW_QUBITS
+        if self.method == "mps" or self.max_bond or (wide and 0 < lay_out(circuit).bits.max() <= MOST_THIN_BITS):
+            return compile(circuit, readout, chains)
+        try:
+            return compile(circuit, readout, backend)
+        except LimitError:
+            return compile(circuit, readout, chains)
+
+    def _compressed(self) -> list[Compressed]:
+        runner = self._function(self.backend).runner
+        return [runner.states] if isinstance(runner, ChainRunner) and isinstance(runner.states, Compressed) else []
+
+    def _choose_scales(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        gamma = 1.0 if self.gamma == "scale" else positive(self.gamma, "gamma", " or 'scale'")
+        bandwidth = self._choose_bandwidth(rows, weights, gamma, floor=0.0)
+        if self.gamma == "scale":
+            sample = bandwidth * rows[sample_rows(len(rows), MOST_GAMMA_ROWS)]
+            variance = self._overlaps(self._simulator, 1.0).embed(sample, weights)[0].var(axis=0).sum()
+            gamma = float(1 / variance) if variance > 1e-20 else 1.0
+        return {"bandwidth": bandwidth, "gamma": gamma}

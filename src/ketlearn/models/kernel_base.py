@@ -1,0 +1,213 @@
+"""What the kernel classifier and regressor share: preparing rows, fitting the kernel and predicting in blocks."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.kernels.diagnostics import collapse_warning
+from ketlearn.kernels.fidelity import FidelityKernel
+from ketlearn.kernels.memo import SharesMemo
+from ketlearn.models.kernel_landmarks import Landmarks
+from ketlearn.models.scaling import AngleScaler
+from ketlearn.models.validation import bad_input, checked_data, takes_states
+from ketlearn.models.variational_diagnosis import TrainingWarning
+
+# With fewer qubits, each would need so large an angle that distant rows came round to look alike.
+LEAST_QUBITS, MOST_QUBITS = 16, 256
+
+
+class Training(NamedTuple):
+    """The rows that count, as the kernel takes them, with their positions in the user's data."""
+
+    rows: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    positions: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Training":
+        return Training(*(column[chosen] for column in self))
+
+    def merged(self) -> "Training":
+        """Equal rows as one heavier row, in a fixed order: then neither order nor repeats can change a fit."""
+        table = np.ascontiguousarray(np.column_stack([self.rows, self.y]))
+        _, first, group = np.unique(table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+        return self.take(first)._replace(weights=np.bincount(group, self.weights))
+
+
+@lru_cache(maxsize=8)
+def default_map(n_features: int) -> Circuit:
+    """RY of each feature, on as many qubits as bring the width to LEAST_QUBITS."""
+    circuit = Circuit(n_features * -(-LEAST_QUBITS // n_features))
+    x = circuit.inputs(n_features)
+    for q in range(circuit.n_qubits):
+        circuit.ry(x[q % n_features], q)
+    return circuit
+
+
+class KernelModel(SharesMemo, BaseEstimator, ABC):
+    """A weighted sum of a quantum kernel's entries with the support vectors."""
+
+    kernel: QuantumKernel | None
+    landmarks: int | None
+    memory_budget: float | None
+    align: bool | str
+    scale_features: bool | str
+    backend: Any
+    random_state: Any
+    support_vectors_: np.ndarray
+
+    @abstractmethod
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        """The checked data."""
+
+    @abstractmethod
+    def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
+        """Set the coefficients, and return which rows they belong to."""
+
+    def __sklearn_clone__(self) -> Self:
+        return self._share_memo(super().__sklearn_clone__())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "support_vectors_")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the scaling and the kernel, as far as they are left open, and then the coefficients."""
+        before = dict(vars(self))
+        try:
+            self._check_settings()
+            data = self._training(X, y, sample_weight)
+            if self.kernel is None:
+                data = data.merged()
+            self.scaler_ = None
+            if self._scales_features():
+                width = MOST_QUBITS if self.kernel is None else self.kernel.feature_map.n_inputs
+                self.scaler_ = AngleScaler(width).fit(data.rows, sample_weight=data.weights)
+                data = data._replace(rows=self.scaler_.angles(data.rows))
+            self.kernel_ = self._fitted_kernel(data)
+            landmarks = None
+            if self.landmarks is not None:
+                landmarks = Landmarks(self.kernel_, data.rows, self.landmarks, self.random_state)
+                self._judge(landmarks.gram)
+            support = self._solve(data, landmarks)
+            self.support_, self.support_vectors_ = data.positions[support], data.rows[support]
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        return self
+
+    def kernel_rows(self, X: Any) -> np.ndarray:
+        """The rows as `kernel_` takes them: checked, and scaled if this model scales them."""
+        check_is_fitted(self)
+        X = checked_data(self, X, reset=False, states=self.scaler_ is None and takes_states(self.kernel_.feature_map))
+        return X if self.scaler_ is None else self.scaler_.angles(X)
+
+    def set_params(self, **params: Any) -> Self:
+        super().set_params(**params)
+        if hasattr(self, "kernel_"):
+            self.kernel_.backend = self._backend()
+        return self
+
+    def _backend(self) -> Any:
+        return getattr(self.kernel, "backend", None) if self.backend is None else self.backend
+
+    def _scales_features(self) -> bool:
+        return self.kernel is None if self.scale_features == "auto" else bool(self.scale_features)
+
+    def _check_settings(self) -> None:
+        if self.kernel is not None:
+            if not isinstance(self.kernel, QuantumKernel):
+                raise KetlearnError(
+                    f"kernel must be a FidelityKernel, a ProjectedKernel or None, not {self.kernel!r}. "
+                    "For a circuit, pass FidelityKernel(circuit)."
+                )
+            self.kernel.check_structure()
+        for name in ("align", "scale_features"):
+            if getattr(self, name) not in ("auto", True, False):
+                raise KetlearnError(f"{name} must be 'auto', True or False, not {getattr(self, name)!r}.")
+        if self.landmarks is not None:
+            whole_number(self.landmarks, "landmarks", 1)
+        if self.memory_budget is not None:
+            positive(self.memory_budget, "memory_budget")
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any, **y_rules: Any) -> Training:
+        states = self.kernel is not None and not self._scales_features() and takes_states(self.kernel.feature_map)
+        X, y = checked_data(self, X, y, reset=True, states=states, **y_rules)
+        with bad_input():
+            weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        return weighed(Training(X, y, weights, np.arange(len(X))))
+
+    def _fitted_kernel(self, data: Training) -> QuantumKernel:
+        kernel: QuantumKernel
+        if self.kernel is None:
+            kernel = FidelityKernel(default_map(data.rows.shape[1]), bandwidth="auto")
+        else:
+            kernel = self.kernel.frozen()
+            self._warn_of_unused_features(kernel)
+        kernel.backend, kernel._memo = self._backend(), self._memo
+        kernel.memory_budget = self.memory_budget or kernel.memory_budget
+        if kernel.random_state is None:
+            kernel.random_state = self.random_state
+        if not (kernel.weights is None if self.align == "auto" else self.align):
+            kernel.max_iter = 0
+        return kernel.fit(data.rows, data.y)
+
+    def _warn_of_unused_features(self, kernel: QuantumKernel) -> None:
+        names = kernel.feature_map.input_names
+        if hasattr(self, "feature_names_in_") and len(names) == self.n_features_in_:
+            names = [f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)]
+        if unused := [names[k] for k in kernel.unused_features()]:
+            warnings.warn(
+                f"{len(unused)} feature(s) cannot affect the kernel: {', '.join(unused[:10])}"
+                f"{', ...' * (len(unused) > 10)}. Encode each by a rotation that changes the state "
+                "(not RZ on a fresh qubit).",
+                TrainingWarning,
+                stacklevel=4,
+            )
+
+    def _fits(self, n_rows: int) -> bool:
+        return 8 * n_rows**2 <= self.kernel_.memory_budget
+
+    def _require_room(self, n_rows: int) -> None:
+        if not self._fits(n_rows):
+            raise LimitError(
+                f"The Gram matrix of {n_rows:,} rows needs {8e-9 * n_rows**2:.3g} GB, and memory_budget is "
+                f"{self.kernel_.memory_budget / 1e9:.3g} GB. Pass landmarks=500 or so for a Nyström "
+                "approximation, or raise memory_budget."
+            )
+
+    def _gram(self, rows: np.ndarray) -> np.ndarray:
+        self._require_room(len(rows))
+        gram = self.kernel_(rows)
+        self._judge(gram)
+        return gram
+
+    def _judge(self, gram: np.ndarray) -> None:
+        if self.kernel is not None and (message := collapse_warning(gram)):
+            warnings.warn(message, TrainingWarning, stacklevel=5)
+
+    def _from_entries(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Reduce each block of entries between X and the support vectors."""
+        rows = self.kernel_rows(X)
+        if self.kernel_.backend != self._backend():
+            self.kernel_.backend = self._backend()
+        if not len(self.support_vectors_):
+            return reduce(np.empty((len(rows), 0)))
+        return np.concatenate([reduce(block) for _, block in self.kernel_.blocks(rows, self.support_vectors_)])
+
+
+def weighed(data: Training) -> Training:
+    """Without the rows whose weight is zero."""
+    if not data.weights.any():
+        raise KetlearnError("The weights of all rows are zero.")
+    return data if data.weights.all() else data.take(data.weights > 0)

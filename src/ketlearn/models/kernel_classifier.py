@@ -1,0 +1,148 @@
+"""A support vector classifier on a quantum kernel."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from ketlearn.errors import KetlearnError
+from ketlearn.kernels.bandwidth import sample_rows
+from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.models import kernel_svm as svm
+from ketlearn.models.kernel_base import KernelModel, Training, weighed
+from ketlearn.models.kernel_landmarks import Landmarks
+from ketlearn.models.validation import bad_input
+
+LANDMARK_CALIBRATION_ROWS = 20_000
+
+
+class KernelClassifier(ClassifierMixin, KernelModel):
+    """The machine of scikit-learn's `SVC` on a quantum kernel, predicting from its support vectors alone.
+
+    Parameters
+    ----------
+    kernel : a `FidelityKernel` or `ProjectedKernel`, which keeps what it has already learned. By default, an angle
+        map on scaled features, with its bandwidth chosen from the training rows.
+    C, class_weight, tol : as in `SVC`.
+    landmarks : the number of rows of a Nyström approximation, for data whose Gram matrix is too large. The loss is
+        then the squared hinge, each class against the rest.
+    memory_budget : the bytes that a Gram matrix may take; by default the kernel's, 2 GB. Past it, several classes
+        are solved pair by pair.
+    align : whether to train the kernel's weights by alignment; "auto" does unless they are given.
+    scale_features : whether to turn raw features into angles; "auto" does only for the default kernel.
+    backend : where the kernel runs, in place of its own. Setting it on a fitted model moves prediction there.
+    random_state : chooses the landmarks and the kernel's initial weights.
+
+    Attributes: `classes_`, `kernel_`, `scaler_`; `support_`, `support_vectors_` (as `kernel_` takes them),
+    `n_support_` (None with landmarks), `dual_coef_`, `intercept_`; `sharpness_`, which turns margins into logits.
+    """
+
+    def __init__(
+        self,
+        kernel: QuantumKernel | None = None,
+        C: float = 1.0,
+        *,
+        landmarks: int | None = None,
+        class_weight: Any = None,
+        tol: float = 1e-3,
+        memory_budget: float | None = None,
+        align: bool | str = "auto",
+        scale_features: bool | str = "auto",
+        backend: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel, self.C, self.landmarks, self.class_weight, self.tol = kernel, C, landmarks, class_weight, tol
+        self.memory_budget, self.align, self.scale_features = memory_budget, align, scale_features
+        self.backend, self.random_state = backend, random_state
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """With two classes, `(rows,)` and positive for `classes_[1]`; otherwise a score for each class."""
+
+        def decide(entries: np.ndarray) -> np.ndarray:
+            margins = self._margins(entries)
+            if len(self.classes_) == 2 or self.n_support_ is None:
+                return margins[:, 0] if len(self.classes_) == 2 else margins
+            votes, sums, _ = svm.tally(margins, len(self.classes_))
+            return votes + sums / (3 * (np.abs(sums) + 1))  # too small to outweigh a vote
+
+        return self._from_entries(X, decide)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's label."""
+        codes = self._from_entries(X, lambda entries: self._winners_and_scores(entries)[0])
+        return self.classes_[codes]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """`(rows, classes)` probabilities, calibrated on held-out margins. The largest is the predicted class's."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        scores = self._from_entries(X, lambda entries: self._winners_and_scores(entries)[1])
+        return log_softmax(self.sharpness_ * scores, axis=1)
+
+    def _margins(self, entries: np.ndarray) -> np.ndarray:
+        if self.n_support_ is None:
+            return entries @ self.dual_coef_.T + self.intercept_
+        return svm.Machine(self.support_, self.n_support_, self.dual_coef_, self.intercept_).margins(entries)
+
+    def _winners_and_scores(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.n_support_ is None:
+            scores = _one_for_each_class(self._margins(entries))
+            return scores.argmax(axis=1), scores
+        votes, _, least = svm.tally(self._margins(entries), len(self.classes_))
+        winners = votes.argmax(axis=1)
+        # Where the contests go round in a circle, the class with most votes need not have the best margin.
+        behind = np.flatnonzero(least.argmax(axis=1) != winners)
+        least[behind, winners[behind]] = least[behind].max(axis=1) + 1e-9
+        return winners, least
+
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        data = self._checked(X, y, sample_weight)
+        with bad_input():
+            check_classification_targets(data.y)
+            if self.class_weight is not None:
+                classes, codes = np.unique(data.y, return_inverse=True)
+                shares = compute_class_weight(self.class_weight, classes=classes, y=data.y, sample_weight=data.weights)
+                if not (np.isfinite(shares).all() and (shares >= 0).all()):
+                    raise KetlearnError(f"class_weight must be finite and at least 0, not {self.class_weight!r}.")
+                data = weighed(data._replace(weights=data.weights * shares[codes]))
+        self.classes_, codes = np.unique(data.y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise KetlearnError(
+                f"A classifier needs at least two classes, but the data has one class: {self.classes_.tolist()[0]!r}."
+            )
+        return data._replace(y=codes)
+
+    def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
+        (rows, codes, weights, _), settings = data, (positive(self.C, "C"), positive(self.tol, "tol"))
+        if landmarks is not None:
+            return self._solve_on_landmarks(data, landmarks)
+        sample = svm.calibration_rows(codes)
+        if self._fits(len(rows)):
+            gram = self._gram(rows)
+            machine, gram = svm.solve(gram, codes, weights, *settings), gram[np.ix_(sample, sample)]
+        else:
+            self._require_room(np.sort(np.bincount(codes))[-2:].sum())
+            machine = svm.solve_by_pairs(lambda pair: self.kernel_(rows[pair]), codes, weights, *settings)
+            gram = self.kernel_(rows[sample])
+            self._judge(gram)
+        self.sharpness_ = svm.held_out_sharpness(gram, codes[sample], weights[sample], *settings)
+        support, self.n_support_, self.dual_coef_, self.intercept_ = machine
+        return support
+
+    def _solve_on_landmarks(self, data: Training, landmarks: Landmarks) -> np.ndarray:
+        contenders = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
+        signs = np.where(data.y == contenders[:, None], 1, -1).astype(np.int8)
+        model, scores = landmarks.squared_hinge(signs, data.weights, self.C)
+        (self.dual_coef_, self.intercept_), self.n_support_ = landmarks.coefficients(model), None
+        sample = sample_rows(len(data.y), LANDMARK_CALIBRATION_ROWS)
+        self.sharpness_ = svm.sharpness(_one_for_each_class(scores.T[sample]), data.y[sample], data.weights[sample])
+        return landmarks.chosen
+
+
+def _one_for_each_class(margins: np.ndarray) -> np.ndarray:
+    return np.hstack([-margins, margins]) if margins.shape[1] == 1 else margins

@@ -1,0 +1,120 @@
+"""Regression on a quantum kernel."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from sklearn.base import RegressorMixin
+from sklearn.svm import SVR
+
+from ketlearn.errors import KetlearnError
+from ketlearn.kernels.bandwidth import sample_rows
+from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.kernels.blas import single_threaded
+from ketlearn.models.kernel_base import KernelModel, Training
+from ketlearn.models.kernel_landmarks import Landmarks
+from ketlearn.models.validation import bad_input
+
+ALPHAS = np.logspace(-8, 2, 31)
+MOST_SEARCH_ROWS = 1000
+
+
+class KernelRegressor(RegressorMixin, KernelModel):
+    """Kernel ridge regression about the targets' mean, for one target or several; or support vector regression.
+
+    Parameters
+    ----------
+    alpha : the ridge penalty; "auto" takes that of least leave-one-out error on up to 1,000 rows.
+    epsilon, C : with a number for `epsilon`, the machine of scikit-learn's `SVR` in place of ridge regression. It
+        takes one target and no landmarks, and keeps only the rows that it misses by `epsilon` or more.
+
+    The other parameters are those of `KernelClassifier`.
+
+    Attributes: `alpha_`, `kernel_`, `scaler_`, `support_`, `support_vectors_`, `dual_coef_`, `intercept_`.
+    """
+
+    def __init__(
+        self,
+        kernel: QuantumKernel | None = None,
+        alpha: float | str = "auto",
+        *,
+        epsilon: float | None = None,
+        C: float = 1.0,
+        landmarks: int | None = None,
+        memory_budget: float | None = None,
+        align: bool | str = "auto",
+        scale_features: bool | str = "auto",
+        backend: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel, self.alpha, self.epsilon, self.C, self.landmarks = kernel, alpha, epsilon, C, landmarks
+        self.memory_budget, self.align, self.scale_features = memory_budget, align, scale_features
+        self.backend, self.random_state = backend, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.epsilon is None
+        return tags
+
+    def predict(self, X: Any) -> np.ndarray:
+        """`(rows,)`, or `(rows, targets)` where y had two dimensions."""
+        return self._from_entries(X, lambda entries: entries @ self.dual_coef_.T + self.intercept_)
+
+    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        if self.epsilon is not None and self.landmarks is not None:
+            raise KetlearnError("landmarks= works with ridge regression only; leave epsilon as None.")
+        data = self._checked(X, y, sample_weight, multi_output=self.epsilon is None, y_numeric=True)
+        with bad_input():
+            return data._replace(y=np.asarray(data.y, dtype=float))
+
+    def _fitted_kernel(self, data: Training) -> QuantumKernel:
+        # As columns, whole numbers are aligned with as values, not as classes.
+        return super()._fitted_kernel(data._replace(y=data.y.reshape(len(data.y), -1)))
+
+    def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
+        rows, y, weights, _ = data
+        if self.epsilon is not None:
+            with bad_input():
+                machine = SVR(kernel="precomputed", C=self.C, epsilon=self.epsilon).fit(self._gram(rows), y, weights)
+            self.alpha_, self.dual_coef_, self.intercept_ = None, machine.dual_coef_[0], machine.intercept_[0]
+            return machine.support_
+        mean = np.average(y, axis=0, weights=weights)
+        targets = (y - mean).reshape(len(y), -1)
+        gram = self._gram(rows) if landmarks is None else None
+        if self.alpha == "auto":
+            sample = sample_rows(len(rows), MOST_SEARCH_ROWS)
+            small = self.kernel_(rows[sample]) if gram is None else gram[np.ix_(sample, sample)]
+            alpha = _best_alpha(small, targets[sample], weights[sample])
+        else:
+            alpha = positive(self.alpha, "alpha", " or 'auto'")
+        if landmarks is not None:
+            support, (dual, shift) = landmarks.chosen, landmarks.coefficients(landmarks.ridge(targets, weights, alpha))
+        elif gram is not None:
+            support, dual, shift = np.arange(len(rows)), _ridge(gram, targets, weights, alpha).T, np.zeros(mean.size)
+        self.alpha_, self.dual_coef_ = alpha, dual.reshape(*mean.shape, -1)
+        self.intercept_ = mean + shift.reshape(mean.shape)
+        return support
+
+
+def _ridge(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray, alpha: float) -> np.ndarray:
+    """The dual coefficients. The Gram matrix is overwritten, so that one copy of it is all that is held."""
+    gram.flat[:: len(gram) + 1] += alpha / weights
+    try:
+        factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    except np.linalg.LinAlgError as error:
+        raise KetlearnError(f"The Gram matrix is singular to rounding with alpha={alpha:g}; raise alpha.") from error
+    return scipy.linalg.cho_solve(factor, targets, check_finite=False)
+
+
+def _best_alpha(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+    """One decomposition gives every row's leave-one-out error under every penalty."""
+    roots = np.sqrt(weights / weights.mean())[:, None]
+    with single_threaded():
+        values, vectors = np.linalg.eigh(roots * gram * roots.T)
+    # Rounding in the entries, as in single precision, shows as negative eigenvalues; the penalty must outweigh it.
+    alphas = np.maximum(ALPHAS, -100 * values[0])
+    turned, squares, errors = vectors.T @ (roots * targets), vectors**2, []
+    for alpha in alphas:
+        inverse = 1 / (values + alpha)[:, None]
+        errors.append(np.sum((vectors @ (inverse * turned) / (squares @ inverse)) ** 2))
+    return float(alphas[np.argmin(errors)] * weights.mean())

@@ -1,0 +1,306 @@
+"""What the variational classifier and regressor share: setting up, training, continuing and predicting."""
+
+import math
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+
+from ketlearn.backends.function import Function, compile
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout, State
+from ketlearn.errors import KetlearnError
+from ketlearn.models import variational_circuit as default
+from ketlearn.models import variational_settings as settings
+from ketlearn.models.scaling import AngleScaler
+from ketlearn.models.validation import bad_input, checked_data, takes_states
+from ketlearn.models.variational_diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
+from ketlearn.training.loop import train
+from ketlearn.training.plan import Plan, carry_over, start
+from ketlearn.training.problem import Problem
+from ketlearn.training.supervised import CircuitProblem, CustomLossProblem
+
+WARM_UP_ROWS = 1000  # `partial_fit` keeps refitting the scaling until it has seen this many
+
+
+class Table(NamedTuple):
+    """Checked training data. For a classifier, `y` holds positions in `classes_`."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return Table(*(column[rows] for column in self))
+
+    def fingerprint(self) -> list[int]:
+        return [zlib.crc32(np.ascontiguousarray(column).data) for column in self]
+
+
+class VariationalModel(BaseEstimator, ABC):
+    """A circuit, a readout, and a scale and bias for each output, trained by the one loop."""
+
+    _losses: tuple[str, ...]
+    if TYPE_CHECKING:
+
+        def __getattr__(self, parameter: str) -> Any: ...
+
+    @abstractmethod
+    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **options: Any) -> Table:
+        """Check the data; if `fresh`, learn its layout."""
+
+    @abstractmethod
+    def _n_outputs(self) -> int:
+        """How many outputs a default readout has."""
+
+    @abstractmethod
+    def _initial_head(self, columns: int) -> tuple[float, float]:
+        """Check the readout's number of columns, and give the scale and bias that each starts with."""
+
+    @abstractmethod
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        """The `(rows, columns)` values that scores are trained towards."""
+
+    def _strata(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y), int)
+
+    def _score_units(self) -> tuple[Any, Any]:
+        return 1.0, 0.0
+
+    def _loss_unit(self) -> float:
+        return 1.0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for `max_iter` epochs: afresh, or with `warm_start` from where the last fit ended."""
+        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        with self._unharmed_by_bad_input(fresh):
+            table = self._table(X, y, sample_weight, fresh)
+            seed = settings.seed_of(self.random_state) if fresh else self.training_["seed"]
+            training, validation = self._split(table, seed)
+            if fresh:
+                self._fit_scaling(training)
+            self._begin(table, seed, fresh)
+            plan = settings.make_plan(self, len(training.X))
+        return self._train(training, validation, plan)
+
+    def resume(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Finish a fit that was interrupted, or saved from a callback, given the same data.
+
+        The weights end bit for bit as in an unbroken fit. A finished fit stays as it is, unless `max_iter`
+        has been raised.
+        """
+        check_is_fitted(self)
+        settings.check_settings(self)
+        table = self._table(X, y, sample_weight, fresh=False)
+        if table.fingerprint() != self.training_["data"]:
+            raise KetlearnError(
+                "resume needs the same rows, labels and weights as the fit that it continues. "
+                "To train on other data, use warm_start=True or partial_fit."
+            )
+        training, validation = self._split(table, self.training_["seed"])
+        plan = settings.make_plan(self, len(training.X))
+        return self._train(training, validation, plan)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
+        fresh = not self.__sklearn_is_fitted__()
+        with self._unharmed_by_bad_input(fresh):
+            if self.early_stopping:
+                raise KetlearnError("partial_fit cannot hold rows out; set early_stopping=False.")
+            table = self._table(X, y, sample_weight, fresh, **options)
+            seed = settings.seed_of(self.random_state) if fresh else self.training_["seed"]
+            training, _ = self._split(table, seed)
+            seen = () if fresh else self.training_["warm_up"]
+            if seen is not None:
+                seen = Table(*map(np.concatenate, zip(*([seen] if seen else []), training, strict=True)))
+                self._fit_scaling(seen)
+            self._begin(table, seed, fresh)
+            plan = settings.make_plan(self, len(training.X), epochs=1)
+            if seen is not None and len(seen.X) < WARM_UP_ROWS and self._learns_scaling():
+                self.training_["warm_up"] = list(seen)
+        return self._train(training, None, plan)
+
+    @contextmanager
+    def _unharmed_by_bad_input(self, fresh: bool) -> Iterator[None]:
+        settings.check_settings(self)
+        before = dict(vars(self))
+        try:
+            if fresh:
+                vars(self).pop("_compiled", None)
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **y_rules: Any) -> Table:
+        states = takes_states(self.circuit) and not self._scales_features() if fresh else self._takes_states()
+        X, y = checked_data(self, X, y, reset=fresh, states=states, **y_rules)
+        with bad_input():
+            weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        return Table(X, y, weights)
+
+    def _takes_states(self) -> bool:
+        return self.scaler_ is None and takes_states(self.circuit_)
+
+    def _scales_features(self) -> bool:
+        return self.circuit is None if settings.is_auto(self.scale_features) else self.scale_features
+
+    def _learns_scaling(self) -> bool:
+        return self.scaler_ is not None
+
+    def _split(self, table: Table, seed: int) -> tuple[Table, Table | None]:
+        """The rows to train on, and those held out for early stopping: a share of each class."""
+        if not table.weights.any():
+            raise KetlearnError("The weights of all rows are zero.")
+        table = table if table.weights.all() else table.take(table.weights > 0)
+        if not self.early_stopping:
+            return table, None
+        rng, strata = np.random.default_rng([seed, 1]), self._strata(table.y)
+        held = np.zeros(len(strata), bool)
+        for stratum in np.unique(strata):
+            rows = rng.permutation(np.flatnonzero(strata == stratum))
+            held[rows[: min(math.ceil(self.validation_fraction * len(rows)), len(rows) - 1)]] = True
+        if not held.any():
+            raise KetlearnError(f"early_stopping cannot hold any of {len(held)} sample(s) out.")
+        return table.take(~held), table.take(held)
+
+    def _fit_scaling(self, table: Table) -> None:
+        self.scaler_ = None
+        if self._scales_features():
+            width = default.MOST_FEATURES if self.circuit is None else max(self.circuit.n_inputs, 1)
+            self.scaler_ = AngleScaler(width).fit(table.X, sample_weight=table.weights)
+
+    def _begin(self, table: Table, seed: int, fresh: bool) -> None:
+        """Set the state that this run starts from."""
+        rng = np.random.default_rng(seed)
+        if fresh:
+            self._build(self._prepared(table.X), rng)
+        parameters = np.concatenate([self._flat(self.weights_, "weights_"), self.output_scale_, self.output_bias_])
+        state = start(parameters, rng) if fresh else carry_over(self.training_["state"], parameters)
+        self.training_ = {
+            "state": state,
+            "seed": seed,
+            "epochs_before": len(state["losses"]),
+            "data": table.fingerprint(),
+            "warm_up": None,
+        }
+        self._publish()
+
+    def _build(self, rows: np.ndarray, rng: np.random.Generator) -> None:
+        """Choose the circuit, the readout and the initial parameters."""
+        readout: Readout
+        if self.circuit is None:
+            self.circuit_, readout, weights = default.build(rows.shape[1], self._n_outputs(), rng)
+        else:
+            self.circuit_ = self.circuit.copy()
+            if self.circuit_.n_inputs != rows.shape[1]:
+                raise KetlearnError(
+                    f"X has {self.n_features_in_} features, but the circuit has {self.circuit_.n_inputs} inputs."
+                )
+            if not (self.circuit_.n_weights or self.calibrate):
+                raise KetlearnError("There is nothing to train: the circuit has no weights and calibrate=False.")
+            readout = default.readout_for(self.circuit_, self._n_outputs()) if self.readout is None else self.readout
+            weights = default.weights_for(self.circuit_, rng)
+        self.readout_ = readout if self.readout is None else self.readout
+        if isinstance(self.readout_, State):
+            raise KetlearnError("A model needs real outputs: use observables or Probs() as its readout, not State().")
+        if self.initial_weights is not None:
+            weights = self._flat(self.initial_weights, "initial_weights")
+        self.weights_ = weights.reshape(self.circuit_.weight_shape)
+        function = self._function(training=True)
+        columns = math.prod(function.output_shape)
+        self.output_scale_, self.output_bias_ = (np.full(columns, float(v)) for v in self._initial_head(columns))
+        if self.circuit is not None:
+            function.check(rows, self.weights_)
+            warn_of_unused_features(function, self._input_names())
+            warn_of_vanishing_gradients(function, rows, self.weights_)
+
+    def _input_names(self) -> list[str]:
+        names = self.circuit_.input_names
+        if hasattr(self, "feature_names_in_") and len(names) == self.n_features_in_:
+            return [f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)]
+        return names
+
+    def _flat(self, weights: Any, what: str) -> np.ndarray:
+        with bad_input():
+            array, shape = np.array(weights, dtype=float), self.circuit_.weight_shape
+        if array.shape not in (shape, (self.circuit_.n_weights,)):
+            raise KetlearnError(f"{what} has shape {array.shape}, but the circuit's weights have shape {shape}.")
+        if not np.isfinite(array).all():
+            raise KetlearnError(f"{what} holds NaN or infinite values.")
+        return array.ravel()
+
+    def _problem(self, table: Table) -> Problem:
+        data = self._function(training=True), self._prepared(table.X), self._targets(table.y), table.weights
+        if callable(self.loss):
+            return CustomLossProblem(*data, self.loss, self.calibrate, self._score_units())
+        return CircuitProblem(*data, self.loss, self.calibrate)
+
+    def _train(self, training: Table, validation: Table | None, plan: Plan) -> Self:
+        callbacks = settings.callbacks_of(self)
+
+        def after_epoch() -> bool:
+            self._publish()
+            return any([_says_stop(callback(self)) for callback in callbacks])  # noqa: C419 (all must run)
+
+        held_out = None if validation is None else self._problem(validation)
+        try:
+            train(self._problem(training), plan, self.training_["state"], held_out, after_epoch if callbacks else None)
+        finally:
+            self._publish()
+        return self
+
+    def _publish(self) -> None:
+        """Bring the public attributes up to the training state."""
+        state, count = self.training_["state"], self.circuit_.n_weights
+        parameters = (state["parameters"] if state["best_parameters"] is None else state["best_parameters"]).copy()
+        self.weights_ = parameters[:count].reshape(self.circuit_.weight_shape)
+        self.output_scale_, self.output_bias_ = parameters[count:].reshape(2, -1)
+        self.n_iter_, unit = len(state["losses"]), self._loss_unit()
+        self.loss_curve_ = (unit * np.array(state["losses"])).tolist()
+        self.validation_loss_curve_ = (unit * np.array(state["validation_losses"])).tolist()
+
+    def _function(self, training: bool = False) -> Function:
+        """The compiled circuit. With shots, training has its own, so that predicting leaves its noise alone."""
+        role = training and self.backend is not None and not self.backend.exact
+        compiled = vars(self).setdefault("_compiled", {})
+        sources = self.circuit_, self.readout_, self.backend
+        if role not in compiled or any(old is not new for old, new in zip(compiled[role][0], sources, strict=True)):
+            compiled[role] = sources, compile(*sources)
+        return compiled[role][1]
+
+    def _prepared(self, X: np.ndarray) -> np.ndarray:
+        return X if self.scaler_ is None else self.scaler_.angles(X)
+
+    def _rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._prepared(checked_data(self, X, reset=False, states=self._takes_states()))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        outputs = self._function()(rows, self.weights_).reshape(len(rows), -1)
+        return self.output_scale_ * outputs + self.output_bias_
+
+    def circuits(self, X: Any) -> list[Circuit]:
+        """The trained circuit with numbers in place of all symbols, one for each row: ready for export."""
+        rows = self._rows(X)
+        if np.iscomplexobj(rows):
+            raise KetlearnError("A circuit holds only real numbers, so it cannot be bound to a complex row.")
+        trained = self.circuit_.bind(weights=self.weights_)
+        return [trained.bind(inputs=row) for row in rows]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "training_" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_compiled"}
+
+
+def _says_stop(answer: Any) -> bool:
+    """Only True stops a fit, so that a callback may return a path or a score by the way."""
+    return isinstance(answer, (bool, np.bool_)) and bool(answer)

@@ -1,0 +1,69 @@
+"""The circuit, readout and initial weights that a variational model uses when it is given none."""
+
+import math
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Observable, Projector, Readout, X, Y, Z
+from ketlearn.errors import KetlearnError
+
+MOST_FEATURES = 32  # wider tables are reduced to this many principal components
+FEWEST_QUBITS, MOST_JOINED_QUBITS = 3, 5
+FEWEST_LAYERS, FEWEST_TURNS = 2, 16  # turns are counted on one qubit, over all layers
+LOGIT_SCALE, REGRESSION_SCALE = 4.0, 4.0  # what a calibrated output's scale starts at
+WEIGHT_SPREAD = 0.5
+
+
+def build(n_features: int, n_outputs: int, rng: np.random.Generator) -> tuple[Circuit, Readout, np.ndarray]:
+    """A data re-uploading circuit, its readout and its initial weights: `(layers, qubits, turns, 2)`.
+
+    In each layer every qubit turns by `scale * x + offset` for each feature, about X and Y alternately; CZs
+    join neighbours between layers. Small weights keep the state near |0...0>, where <X> and <Y> are linear in
+    the features. So training starts from a linear model, far from any barren plateau, and bends it as needed.
+    """
+    n, turns = max(FEWEST_QUBITS, math.ceil(n_outputs / 2)), max(n_features, 2)
+    circuit = Circuit(n)
+    x, w = circuit.inputs(n_features), circuit.weights(max(FEWEST_LAYERS, math.ceil(FEWEST_TURNS / turns)), n, turns, 2)
+    # Many classes get several unconnected groups of qubits, so that the cost grows in step with them.
+    groups = np.array_split(np.arange(n), math.ceil(n / MOST_JOINED_QUBITS))
+    pairs = [(q, q + 1) for group in groups for q in group[:-1]]
+    for depth, layer in enumerate(w):
+        for pair in pairs if depth else ():
+            circuit.cz(*pair)
+        for q in range(n):
+            for j, (scale, offset) in enumerate(layer[q]):
+                circuit.add("ry" if (j + q + depth) % 2 else "rx", [scale * x[j % n_features] + offset], q)
+    weights = rng.normal(0, WEIGHT_SPREAD / math.sqrt(len(w) * turns), w.shape)
+    return circuit, _averages(n, n_outputs), weights
+
+
+def _averages(n: int, n_outputs: int) -> Readout:
+    """Each output is the mean of an equal share of the qubits' <X> and <Y>."""
+    if n_outputs == 1:
+        return sum((X(q) for q in range(n)), Observable(())) / n
+    parts, share = [axis(q) for axis in (X, Y) for q in range(n)], 2 * n // n_outputs
+    return [sum(parts[k::n_outputs][:share], Observable(())) / share for k in range(n_outputs)]
+
+
+def step_size(circuit: Circuit) -> float:
+    """What scales the default circuit's learning rate: the turns of a qubit add up, and so do their steps."""
+    return 0.6 * (FEWEST_TURNS * circuit.n_qubits * 2 / circuit.n_weights) ** 0.75
+
+
+def readout_for(circuit: Circuit, n_outputs: int) -> Readout:
+    """Z on the first measured qubits or, where those are too few, the probabilities of their bit strings."""
+    qubits = circuit.measured or list(range(circuit.n_qubits))
+    if n_outputs <= len(qubits):
+        return Z(qubits[0]) if n_outputs == 1 else [Z(q) for q in qubits[:n_outputs]]
+    width = (n_outputs - 1).bit_length()
+    if width > len(qubits):
+        raise KetlearnError(
+            f"The model needs {n_outputs} outputs, too many to read from {len(qubits)} qubit(s) by default. "
+            "Give readout= a list of that many observables, or use more qubits."
+        )
+    return [Projector(f"{k:0{width}b}", qubits[:width]) for k in range(n_outputs)]
+
+
+def weights_for(circuit: Circuit, rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(0, WEIGHT_SPREAD, circuit.n_weights)

@@ -1,0 +1,57 @@
+"""Warnings about a user's circuit that would otherwise silently learn nothing."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from ketlearn.backends.function import Function
+from ketlearn.engine.structure import unused_inputs
+
+SAMPLED_ROWS = 8
+# The largest slope of a random circuit's output falls below this at about 10 qubits.
+VANISHING_SLOPE = 0.05
+
+
+class TrainingWarning(UserWarning):
+    """The circuit is unlikely to learn what it should."""
+
+
+def warn_of_unused_features(function: Function, names: Sequence[str]) -> None:
+    if unused := unused_inputs(function.circuit, function.readout):
+        listed = ", ".join(names[k] for k in unused[:10]) + (", ..." if len(unused) > 10 else "")
+        warnings.warn(
+            f"{len(unused)} feature(s) cannot affect the output: {listed}. Encode each by a rotation that "
+            "changes the state (not RZ on a fresh qubit), and connect its qubit to the readout.",
+            TrainingWarning,
+            stacklevel=5,
+        )
+
+
+def warn_of_vanishing_gradients(function: Function, X: np.ndarray, weights: np.ndarray) -> None:
+    """Only on an exact back end: elsewhere the check would cost shots, and their noise would hide the answer."""
+    if not function.backend.exact or not weights.size:
+        return
+    rng = np.random.default_rng(0)
+    rows = X[rng.integers(len(X), size=SAMPLED_ROWS)]
+    outputs, pull = function.vjp(
+        rows, np.broadcast_to(weights, (len(rows), *weights.shape)), wrt="weights", per_row=True
+    )
+    slopes = pull(rng.choice([-1.0, 1.0], outputs.shape) / _sizes(function))[1]
+    steepest = np.sqrt(np.mean(slopes**2, axis=0)).max()
+    if steepest < VANISHING_SLOPE:
+        warnings.warn(
+            f"The gradients vanish: at the initial weights, no weight moves the output by more than "
+            f"{steepest:.1g} of its range per radian (a barren plateau, or a stationary point). Use fewer layers "
+            "or qubits, a readout on one or two qubits, or other initial_weights, such as small random ones.",
+            TrainingWarning,
+            stacklevel=5,
+        )
+
+
+def _sizes(function: Function) -> np.ndarray | float:
+    """The size of each observable, so that its units do not matter."""
+    if not isinstance(function.readout, tuple):
+        return 1.0
+    sizes = [np.linalg.norm([t.coefficient for t in column.terms if t.support]) for column in function.readout]
+    return np.reshape([size or 1.0 for size in sizes], function.output_shape)

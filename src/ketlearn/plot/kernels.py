@@ -1,0 +1,56 @@
+"""Figures of a Gram matrix."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ketlearn.kernels import diagnostics
+from ketlearn.plot.canvas import axes
+
+SMALLEST_SHARE = 1e-16
+
+
+def kernel_matrix(gram: Any, ax: Axes | None = None) -> Axes:
+    """The entries as an image. With rows sorted by class, a good kernel shows blocks."""
+    ax = axes(ax)
+    ax.figure.colorbar(ax.imshow(gram, vmin=0, vmax=1, interpolation="nearest"), ax=ax, shrink=0.8)
+    ax.set(title="Gram matrix", xlabel="row", ylabel="row")
+    return ax
+
+
+def kernel_concentration(gram: Any, ax: Axes | None = None) -> Axes:
+    """A histogram of the entries off the diagonal. A spike at either end means a badly chosen bandwidth."""
+    ax, entries = axes(ax), diagnostics.off_diagonal(gram)
+    ax.hist(np.clip(entries, 0, 1), bins=40, range=(0, 1))
+    ax.axvline(median := float(np.median(entries)), color="black", linestyle="--", label=f"median {median:.2g}")
+    ax.set(title="Entries off the diagonal", xlabel="entry", ylabel="pairs of rows")
+    ax.legend()
+    return ax
+
+
+def kernel_spectrum(gram: Any, ax: Axes | None = None) -> Axes:
+    """The eigenvalues, largest first, beside the flat line of a kernel that only memorises."""
+    ax, shares = axes(ax), diagnostics.spectrum(gram)
+    shown = shares[shares > SMALLEST_SHARE]
+    ax.loglog(np.arange(1, len(shown) + 1), shown, label="this kernel")
+    ax.axhline(1 / len(shares), color="black", linestyle="--", label="identity")
+    ax.set(title="Spectrum", xlabel="rank", ylabel="share of the trace")
+    ax.legend()
+    return ax
+
+
+def kernel_diagnostics(kernel: Any, X: Any, y: Any = None, max_rows: int = 500) -> Figure:
+    """The three figures for a kernel or a fitted kernel estimator, under the numbers of `diagnose`."""
+    found = diagnostics.diagnose(kernel, X, y, max_rows)
+    figure, panels = plt.subplots(1, 3, figsize=(12, 3.9), layout="constrained")
+    for draw, ax in zip((kernel_matrix, kernel_concentration, kernel_spectrum), panels, strict=True):
+        draw(found.gram, ax)
+    aligned = "" if found.alignment is None else f"alignment {found.alignment:.2f}, "
+    figure.suptitle(
+        f"{len(found.gram)} rows: {aligned}effective rank {found.effective_rank:.1f}, "
+        f"geometric difference from RBF {found.geometric_difference:.1f}"
+    )
+    return figure

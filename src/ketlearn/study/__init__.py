@@ -1,0 +1,1 @@
+"""Did the quantum model help? Fair comparisons with classical models, and their report."""

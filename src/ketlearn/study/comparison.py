@@ -1,0 +1,204 @@
+"""Quantum models against tuned classical ones, on the same folds."""
+
+import numbers
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.errors import KetlearnError
+from ketlearn.store.checkpoints import Checkpoint
+from ketlearn.study.catalogue import candidates_for
+from ketlearn.study.splits import Split, check_splits, folds, held_out, own_splits, units_of
+from ketlearn.study.statistics import Design, checked_metric, row_scores
+from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
+from ketlearn.study.text import counted
+from ketlearn.study.trials import INNER_FOLDS, Candidate, Problem, Trial, run_trial
+from ketlearn.study.verdict import QUANTUM, judge
+
+Models = str | Sequence[Any] | Mapping[str, Any] | None
+
+
+class Comparison:
+    """What `compare` found. It unpacks as `table, verdict`.
+
+    `table` has a row for each model, best first; `fold_scores` a column for each. `verdict` is the answer in
+    words, `outcome` is "quantum", "classical" or "none", and `p_value` allows for the number of models tried.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        splits: list[Split],
+        kinds: Mapping[str, str],
+        trials: Mapping[str, list[Trial]],
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.problem, self.splits, self.kinds, self.trials = problem, splits, kinds, trials
+        self.task, self.metric = problem.task, problem.metric
+        design = Design(splits, problem.units)
+        self.truth = problem.y[design.rows]
+        scores = {name: row_scores(self.metric, self.truth, self.predicted(name)) for name in trials}
+        self.finding = judge(scores, kinds, design, self.metric)
+        self.outcome, self.p_value = self.finding.outcome, self.finding.p_value
+        self.verdict = " ".join([self.finding.headline, *self.finding.sentences])
+        self.fold_scores = pd.DataFrame({name: design.by_fold(values) for name, values in scores.items()})
+        rows = [
+            (
+                name,
+                kinds[name],
+                scores[name].mean(),
+                *design.interval(scores[name], self.metric),
+                np.mean([trial.fit_seconds for trial in runs]),
+                np.mean([trial.predict_seconds for trial in runs]),
+                sum(trial.total_seconds for trial in runs),
+                pd.Series([trial.setting for trial in runs]).mode()[0],
+            )
+            for name, runs in trials.items()
+        ]
+        columns = ["model", "kind", "score", "low", "high", "fit_seconds", "predict_seconds", "total_seconds"]
+        table = pd.DataFrame(rows, columns=[*columns, "setting"]).set_index("model")
+        self.table = table.sort_values("score", ascending=False, kind="stable")
+        cautions = (f"{name}: {text}" for name, runs in trials.items() for text in runs[0].warnings)
+        self.notes = [*notes, *dict.fromkeys(cautions)]
+
+    def predicted(self, model: str) -> np.ndarray:
+        """A model's held-out predictions, in the order of `truth`."""
+        return np.concatenate([trial.predicted for trial in self.trials[model]])
+
+    def best(self, kind: str) -> str:
+        """The name of the "quantum" or "classical" model with the highest score."""
+        return str(self.table.index[self.table["kind"] == kind][0])
+
+    def report(self, path: str | os.PathLike[str], **details: Any) -> None:
+        """Write one self-contained HTML page. It shows a `title`, a `command` and `reading` notes if given."""
+        from ketlearn.study.report import write_report
+
+        write_report(self, path, **details)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.table, self.verdict))
+
+    def __repr__(self) -> str:
+        return f"{self.verdict}\n\n{self.table[['kind', 'score', 'low', 'high']].round(3)}"
+
+
+def compare(
+    X: Any,
+    y: Any,
+    models: Models = None,
+    *,
+    baselines: Models = None,
+    cv: Any = 5,
+    groups: Any = None,
+    task: str | None = None,
+    metric: str | None = None,
+    budget: int = 3,
+    ablate: bool = True,
+    max_rows: int | None = 2000,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Comparison:
+    """Did a quantum model help? Score quantum and classical models by nested cross-validation.
+
+    X is an array or a DataFrame, which may have text columns and gaps. `models` and `baselines` each take
+    names, estimators, or a dict from a name to an estimator or to `(estimator, parameter grid)`. Every model
+    tries at most `budget` settings. With `ablate`, each quantum model also runs without its entangling gates.
+
+    `cv` is a number of folds, a scikit-learn splitter or a list of (train, test) rows. With a number,
+    duplicate rows and rows of one of the `groups` stay in one fold, and a table longer than `max_rows` is
+    sampled. The fits run through joblib, on `n_jobs` workers; `progress(done, total)` hears of each.
+    """
+    problem = problem_of(X, y, groups, task, metric, random_state)
+    candidates = candidates_for(models, baselines, problem, whole_number(budget, "budget", 1), ablate)
+    if isinstance(cv, numbers.Integral):
+        problem, notes = _sampled(problem, max_rows)
+        splits = folds(problem.units, problem.classes, whole_number(cv, "cv", 2), problem.seed)
+        notes.append(f"Scores come from {len(splits)}-fold cross-validation on {len(problem.y):,} rows.")
+        if len(np.unique(problem.units)) < len(problem.y):
+            notes.append(
+                f"Duplicate rows{'' if groups is None else ' and rows of one group'} stay in one fold."
+            )
+    else:
+        splits = own_splits(cv, problem.X, problem.y, groups)
+        notes = [f"Scores come from {counted(len(splits), 'split')} that you gave.", *leaks(problem, splits)]
+    check_splits(splits, problem.classes)
+    if budget > 1:
+        notes.append(
+            f"Each model chose among at most {budget} settings, by {INNER_FOLDS}-fold cross-validation "
+            "inside its training rows."
+        )
+    trials = run_trials(candidates, problem, splits, n_jobs, progress, checkpoint)
+    return Comparison(problem, splits, {name: c.kind for name, c in candidates.items()}, trials, notes)
+
+
+def problem_of(X: Any, y: Any, groups: Any, task: str | None, metric: str | None, seed: int) -> Problem:
+    """The checked data."""
+    if not isinstance(X, pd.DataFrame) and np.ndim(X) != 2:
+        raise KetlearnError(f"X must be a dense table of rows and features, not of shape {np.shape(X)}.")
+    X = pd.DataFrame(X).infer_objects().reset_index(drop=True).rename(columns=str)
+    if X.empty or X.columns.has_duplicates or any(dtype.kind == "c" for dtype in X.dtypes):
+        raise KetlearnError("X needs at least one row and one column, distinct column names and real values.")
+    y = np.asarray(y)
+    if y.shape not in ((len(X),), (len(X), 1)):
+        raise KetlearnError(f"y needs one value for each of the {len(X):,} rows of X, not shape {y.shape}.")
+    y = y.ravel()
+    if y.dtype.kind == "O" and not pd.isna(y).any():
+        y = np.array(y.tolist())
+    task = checked_task(y, task)
+    y = as_labels(y) if task == CLASSIFICATION else y.astype(float)
+    seed = whole_number(seed, "The seed")
+    return Problem(X, y, units_of(X, groups), task, checked_metric(metric, task), seed)
+
+
+def leaks(problem: Problem, splits: list[Split]) -> list[str]:
+    """A note on test rows that a user's own split lets the models see."""
+    seen = sum(int(np.isin(problem.units[test], problem.units[train]).sum()) for train, test in splits)
+    note = f"{counted(seen, 'test row')} repeat a training row or share its group, which flatters the scores."
+    return [note] if seen else []
+
+
+def _sampled(problem: Problem, max_rows: int | None) -> tuple[Problem, list[str]]:
+    total = len(problem.y)
+    if max_rows is None or total <= whole_number(max_rows, "max_rows", 10):
+        return problem, []
+    rows = held_out(np.arange(total), problem.classes, max_rows / total, problem.seed)[1]
+    sample = problem._replace(X=problem.X.iloc[rows], y=problem.y[rows], units=problem.units[rows])
+    return sample, [
+        f"A random {len(rows):,} of the {total:,} rows were used; raise the row limit to use more."
+    ]
+
+
+def run_trials(
+    candidates: Mapping[str, Candidate],
+    problem: Problem,
+    splits: list[Split],
+    n_jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> dict[str, list[Trial]]:
+    """Each model on each split. They go split by split, so that the time left can be judged early."""
+    jobs = [(name, k) for k in range(len(splits)) for name in candidates]
+    done: dict[tuple[str, int], Trial] = (checkpoint and checkpoint.read()) or {}
+    waiting = [job for job in jobs if job not in done]
+    if progress:
+        progress(len(done), len(jobs))
+    results = joblib.Parallel(n_jobs, return_as="generator")(
+        joblib.delayed(run_trial)(
+            name, candidates[name], problem, splits[k], k == 0 and candidates[name].kind == QUANTUM
+        )
+        for name, k in waiting
+    )
+    for job, trial in zip(waiting, results, strict=True):
+        done[job] = trial
+        if checkpoint:
+            checkpoint.offer(done)
+        if progress:
+            progress(len(done), len(jobs))
+    return {name: [done[name, k] for k in range(len(splits))] for name in candidates}

@@ -1,0 +1,106 @@
+"""From a table's columns to numbers, as scikit-learn steps that are fitted on training rows only."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from ketlearn.errors import KetlearnError
+from ketlearn.study.text import category_key, listing, name_key
+
+MOST_CATEGORIES = 12  # columns for one text column; its rarer values share the last
+
+
+def find_columns(wanted: Sequence[Any], present: Sequence[Any]) -> list[int]:
+    """The position of each wanted column: by its exact name, or else in any letter case."""
+    exact = {str(name): k for k, name in enumerate(present)}
+    loose: dict[str, list[int]] = {}
+    for k, name in enumerate(present):
+        loose.setdefault(name_key(name), []).append(k)
+    found = [[exact[str(n)]] if str(n) in exact else loose.get(name_key(n), []) for n in wanted]
+    if absent := [repr(str(name)) for name, places in zip(wanted, found, strict=True) if not places]:
+        raise KetlearnError(f"The table has no column {listing(absent)}. It has {listing(present, 20)}.")
+    for name, places in zip(wanted, found, strict=True):
+        if len(places) > 1:
+            raise KetlearnError(
+                f"{name!r} could be any of the columns {listing(present[k] for k in places)}."
+            )
+    return [places[0] for places in found]
+
+
+class Columns(TransformerMixin, BaseEstimator):
+    """Picks a table's columns by name, in the order seen in `fit`, and spells each category one way.
+
+    `layout` lists every column of the training file and `target` the one predicted, so that a file with
+    no header can be matched by position.
+    """
+
+    def __init__(self, layout: list[str] | None = None, target: str | None = None) -> None:
+        self.layout, self.target = layout, target
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.names_ = [str(name) for name in X.columns]
+        self.categories_ = {
+            str(name): sorted(set(_spelled(X[name]))) for name in X.columns if not is_numeric(X[name])
+        }
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        if not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame(X).infer_objects()
+            in_file_order = [name for name in self.layout or self.names_ if name in self.names_]
+            if X.shape[1] != len(in_file_order):
+                raise KetlearnError(
+                    f"The model needs the columns {listing(in_file_order)}; got {X.shape[1]}."
+                )
+            X.columns = in_file_order
+        picked = {}
+        for name, k in zip(self.names_, find_columns(self.names_, list(X.columns)), strict=True):
+            column = X.iloc[:, k]
+            picked[name] = _spelled(column) if name in self.categories_ else _numbers(column)
+        return pd.DataFrame(picked)
+
+    def unseen(self, X: pd.DataFrame) -> dict[str, pd.Series]:
+        """The cells of each text column whose category `fit` did not see."""
+        return {
+            name: X[name][~pd.Series(_spelled(X[name])).isin([*known, ""]).to_numpy()]
+            for name, known in self.categories_.items()
+        }
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def _spelled(column: pd.Series) -> np.ndarray:
+    """A missing value is a category of its own, spelled as the empty string."""
+    codes, values = pd.factorize(column)
+    return np.array([*map(category_key, values), ""], object)[codes]
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    try:
+        values = column.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise KetlearnError(f"Column {column.name!r} must hold numbers: {error}.") from error
+    if np.isinf(values).any():
+        raise KetlearnError(f"Column {column.name!r} holds an infinite value.")
+    return values
+
+
+def preparation(X: pd.DataFrame, layout: list[str] | None = None, target: str | None = None) -> Pipeline:
+    """Unfitted steps that fill gaps in numbers with the median and give each category a 0/1 column."""
+    numeric = [is_numeric(X[name]) for name in X.columns]
+    encoder = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+    parts = [
+        ("numbers", SimpleImputer(strategy="median", keep_empty_features=True), np.flatnonzero(numeric)),
+        ("text", encoder, np.flatnonzero(np.logical_not(numeric))),
+    ]
+    used = [(name, step, places.tolist()) for name, step, places in parts if len(places)]
+    return Pipeline([("columns", Columns(layout, target)), ("encode", ColumnTransformer(used))])

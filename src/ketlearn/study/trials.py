@@ -1,0 +1,135 @@
+"""One model on one split: tuned inside the training rows, then scored on the rest."""
+
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
+
+from ketlearn.errors import KetlearnError
+from ketlearn.study.preparation import preparation
+from ketlearn.study.splits import Split, folds
+from ketlearn.study.statistics import row_scores
+from ketlearn.study.targets import CLASSIFICATION
+
+INNER_FOLDS = 3
+
+
+class Candidate(NamedTuple):
+    """An unfitted estimator, with the settings to choose among. The first wins a tie."""
+
+    kind: str
+    estimator: Any
+    settings: Sequence[Mapping[str, Any]] = ({},)
+
+
+class Problem(NamedTuple):
+    X: pd.DataFrame
+    y: np.ndarray
+    units: np.ndarray  # rows with one number stay together
+    task: str
+    metric: str
+    seed: int
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.y if self.task == CLASSIFICATION else None
+
+
+class Trial(NamedTuple):
+    """`confidence` has a column for each class of the whole table. `model` is kept only where it is shown."""
+
+    predicted: np.ndarray
+    confidence: np.ndarray | None
+    setting: str
+    fit_seconds: float
+    predict_seconds: float
+    total_seconds: float
+    loss_curve: list[float]
+    warnings: list[str]
+    model: Pipeline | None
+
+
+def run_trial(name: str, candidate: Candidate, problem: Problem, split: Split, keep_model: bool) -> Trial:
+    train, test = split
+    began = time.perf_counter()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            setting = _tuned(candidate, problem, train)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            tuned = time.perf_counter()
+            model = pipeline(preparation(problem.X), _configured(candidate, setting))
+            model.fit(problem.X.iloc[train], problem.y[train])
+    except ValueError as error:
+        raise KetlearnError(f"The model {name!r} could not be fitted: {error}") from error
+    trial = scored(model, problem, test, time.perf_counter() - tuned)
+    return trial._replace(
+        setting=", ".join(f"{key.rpartition('__')[2]}={value}" for key, value in setting.items()),
+        total_seconds=time.perf_counter() - began,
+        warnings=[str(found.message) for found in caught if issubclass(found.category, UserWarning)],
+        model=model if keep_model else None,
+    )
+
+
+def pipeline(steps: Pipeline, estimator: Any) -> Pipeline:
+    """One flat pipeline that ends in the estimator."""
+    rest = estimator.steps if isinstance(estimator, Pipeline) else [("model", estimator)]
+    return Pipeline([*steps.steps, *rest])
+
+
+def scored(model: Pipeline, problem: Problem, test: np.ndarray, fit_seconds: float) -> Trial:
+    """The trial of a model that is already fitted."""
+    began = time.perf_counter()
+    rows, final = model[:-1].transform(problem.X.iloc[test]), model[-1]
+    predicted = final.predict(rows)
+    seconds = time.perf_counter() - began
+    confidence = None
+    if problem.task == CLASSIFICATION and (found := _confidence(final, rows)) is not None:
+        classes = np.unique(problem.y)
+        confidence = np.full((len(test), len(classes)), found.min())
+        confidence[:, np.searchsorted(classes, final.classes_)] = found
+    curve = [float(loss) for loss in getattr(final, "loss_curve_", [])]
+    return Trial(predicted, confidence, "", fit_seconds, seconds, fit_seconds + seconds, curve, [], model)
+
+
+def _confidence(classifier: Any, rows: np.ndarray) -> np.ndarray | None:
+    if hasattr(classifier, "predict_proba"):
+        return classifier.predict_proba(rows)
+    if not hasattr(classifier, "decision_function"):
+        return None
+    scores = classifier.decision_function(rows)
+    return scores if scores.ndim == 2 else np.column_stack([-scores, scores])
+
+
+def _configured(candidate: Candidate, setting: Mapping[str, Any]) -> Any:
+    return clone(candidate.estimator).set_params(**clone(dict(setting), safe=False))
+
+
+def _tuned(candidate: Candidate, problem: Problem, rows: np.ndarray) -> Mapping[str, Any]:
+    """The best setting by inner cross-validation. Each inner split is prepared once for all settings."""
+    if len(candidate.settings) == 1:
+        return candidate.settings[0]
+    X, y = problem.X.iloc[rows], problem.y[rows]
+    classes = y if problem.task == CLASSIFICATION else None
+    truth: list[np.ndarray] = []
+    predictions: list[list[np.ndarray]] = [[] for _ in candidate.settings]
+    for train, test in folds(problem.units[rows], classes, INNER_FOLDS, problem.seed):
+        if len(set(y[train])) < 2:
+            continue
+        steps = preparation(X)
+        inside, outside = steps.fit_transform(X.iloc[train]), steps.transform(X.iloc[test])
+        truth.append(y[test])
+        for setting, predicted in zip(candidate.settings, predictions, strict=True):
+            predicted.append(_configured(candidate, setting).fit(inside, y[train]).predict(outside))
+    if not truth:
+        return candidate.settings[0]
+    scores = [
+        row_scores(problem.metric, np.concatenate(truth), np.concatenate(p)).mean() for p in predictions
+    ]
+    return candidate.settings[int(np.argmax(scores))]

@@ -1,0 +1,139 @@
+"""A compiled function as a differentiable torch operation."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from ketlearn.backends.autodiff import WRT_NAMES, Derivative, check_inputs, stacked_shapes, wanted
+from ketlearn.errors import KetlearnError
+from ketlearn.torch.transforms import Gradients, Values
+
+if TYPE_CHECKING:
+    from ketlearn.backends.function import Function
+
+_under_transform = torch._C._are_functorch_transforms_active  # torch has no public name for it
+
+
+def run(
+    function: Function, inputs: Tensor | None = None, weights: Tensor | None = None, per_row: bool = False
+) -> Tensor:
+    """Call a compiled function on tensors: `(..., features)` gives `(..., *function.output_shape)`.
+
+    The result can be differentiated to any order, and works under `torch.vmap` and `torch.func`. Its
+    precision is the higher of the arguments'. With `per_row`, the weights have the inputs' leading axes too.
+    Leave out an argument that the circuit has no symbols for.
+    """
+    if torch.compiler.is_compiling():
+        return torch.compiler.disable(run)(function, inputs, weights, per_row)
+    if not (isinstance(inputs, Tensor) and isinstance(weights, Tensor)):
+        inputs, weights = _completed(function, inputs, weights, per_row)
+    if per_row or _under_transform() or _has_tangent(inputs) or _has_tangent(weights):
+        outputs = Values.apply(Derivative(function), *_stacked(function, inputs, weights, per_row))
+        outputs = outputs.reshape((*inputs.shape[:-1], *function.output_shape))
+        return outputs.to(inputs.device, _result_type(inputs, weights, outputs.is_complex()))
+    wrt = wanted(inputs.requires_grad, weights.requires_grad) if torch.is_grad_enabled() else 0
+    return _Plain.apply(function, wrt, inputs, weights)
+
+
+class _Plain(torch.autograd.Function):
+    """The common case at the least cost: one graph node, and a backward pass that reuses the forward one.
+
+    A function that supports `torch.func` has its signature inspected and bound at every call, which takes
+    as long as a small circuit does; so those are separate classes, in `transforms`.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, function: Function, wrt: int, inputs: Tensor, weights: Tensor) -> Tensor:
+        rows = _array(inputs)
+        check_inputs(function, rows.shape)
+        leading = rows.shape[:-1]
+        rows = rows.reshape(math.prod(leading), rows.shape[-1])
+        if wrt:
+            outputs, ctx.pull = function.vjp(rows, _array(weights), wrt=WRT_NAMES[wrt])
+            ctx.function, ctx.wrt, ctx.shape = function, wrt, outputs.shape
+            ctx.save_for_backward(inputs, weights)
+        else:
+            outputs = function(rows, _array(weights))
+        dtype = _result_type(inputs, weights, outputs.dtype.kind == "c")
+        outputs = outputs.reshape(leading + function.output_shape)
+        return torch.from_numpy(outputs).to(inputs.device, dtype, copy=True)
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weights = ctx.saved_tensors
+        # The pullback holds states; like torch's own buffers, they go once used, though the graph lives on.
+        pull, ctx.pull = ctx.pull, None
+        if pull is None or torch.is_grad_enabled() or _under_transform() or _has_tangent(cotangent):
+            derivative = Derivative(ctx.function)
+            weighting = _double(cotangent).reshape(*inputs.shape[:-1], derivative.columns)
+            stacked = _stacked(ctx.function, inputs, weights, False)
+            by_inputs, by_weights = Gradients.apply(derivative, ctx.wrt, *stacked, weighting)
+        else:
+            by_inputs, by_weights = pull(_array(cotangent).reshape(ctx.shape))
+        needs = ctx.needs_input_grad
+        return (
+            None,
+            None,
+            _like(inputs, by_inputs) if needs[2] else None,
+            _like(weights, by_weights) if needs[3] else None,
+        )
+
+
+def _completed(function: Function, inputs: Any, weights: Any, per_row: bool) -> tuple[Tensor, Tensor]:
+    """Both arguments as tensors, with an empty one for each that is left out."""
+    circuit = function.circuit
+    for value, count, name in ((inputs, circuit.n_inputs, "inputs"), (weights, circuit.n_weights, "weights")):
+        if value is None and count:
+            raise KetlearnError(f"The circuit has {count} {name}, but none are given.")
+    inputs, weights = (None if value is None else torch.as_tensor(value) for value in (inputs, weights))
+    if inputs is None:
+        weights = torch.empty(0) if weights is None else weights
+        rank = len(circuit.weight_shape)
+        declared = weights.shape[weights.ndim - rank :] == circuit.weight_shape
+        leading = weights.shape[: weights.ndim - (rank if declared else 1)] if per_row else ()
+        return weights.new_empty((*leading, 0)), weights
+    if weights is None:
+        weights = inputs.real.new_empty((*(inputs.shape[:-1] if per_row else ()), 0))
+    return inputs, weights
+
+
+def _has_tangent(tensor: Tensor) -> bool:
+    return unpack_dual(tensor).tangent is not None
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+
+
+def _double(tensor: Tensor) -> Tensor:
+    return tensor.to("cpu", torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _stacked(function: Function, inputs: Tensor, weights: Tensor, per_row: bool) -> tuple[Tensor, Tensor]:
+    shapes = stacked_shapes(function, inputs.shape, weights.shape, per_row)
+    return _double(inputs), _double(weights).reshape(shapes[1])
+
+
+def _like(argument: Tensor, gradient: np.ndarray | Tensor) -> Tensor:
+    gradient = gradient.reshape(argument.shape)
+    tensor = torch.from_numpy(gradient) if isinstance(gradient, np.ndarray) else gradient
+    return tensor.to(argument.device, argument.dtype)
+
+
+def _result_type(inputs: Tensor, weights: Tensor, is_complex: bool) -> torch.dtype:
+    dtype = (
+        inputs.dtype if inputs.dtype is weights.dtype else torch.promote_types(inputs.dtype, weights.dtype)
+    )
+    if not dtype.is_floating_point:
+        dtype = dtype.to_real() if dtype.is_complex else torch.get_default_dtype()
+    return (
+        torch.promote_types(torch.promote_types(dtype, torch.float32), torch.complex64)
+        if is_complex
+        else dtype
+    )

@@ -1,0 +1,74 @@
+"""A circuit as a torch module."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ketlearn.backends.function import compile
+from ketlearn.backends.protocol import Backend
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout
+from ketlearn.errors import KetlearnError
+from ketlearn.torch.function import run
+
+
+class QuantumLayer(nn.Module):
+    """Maps `(..., features)` to `(..., *output_shape)` through a circuit, with the parameter `weights`.
+
+    `initial_weights` is an array of the circuit's weight shape (or flat), or a function that fills a tensor
+    in place, such as `torch.nn.init.normal_`. By default they are drawn from torch's generator, normal with
+    variance qubits / weights (at most 1): deep circuits start near the identity, away from barren plateaus.
+    """
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        readout: Readout,
+        backend: Backend | None = None,
+        *,
+        initial_weights: Any = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.function = compile(circuit, readout, backend)
+        if dtype is not None and not dtype.is_floating_point:
+            raise KetlearnError(f"Weights are real floating-point numbers; dtype cannot be {dtype}.")
+        self.weights = nn.Parameter(torch.empty(circuit.weight_shape, device=device, dtype=dtype))
+        with torch.no_grad():
+            if initial_weights is None:
+                self.reset_parameters()
+            elif callable(initial_weights):
+                self.weights.copy_(initial_weights(self.weights))
+            else:
+                values = torch.as_tensor(initial_weights, dtype=self.weights.dtype)
+                if values.shape not in (circuit.weight_shape, (circuit.n_weights,)):
+                    raise KetlearnError(
+                        f"initial_weights has shape {tuple(values.shape)}, "
+                        f"but the circuit's weights have shape {circuit.weight_shape}."
+                    )
+                self.weights.copy_(values.reshape(circuit.weight_shape))
+
+    @property
+    def circuit(self) -> Circuit:
+        """The circuit as it was when the layer was made."""
+        return self.function.circuit
+
+    def reset_parameters(self) -> None:
+        """Draw the default weights again."""
+        depth = max(1.0, self.circuit.n_weights / self.circuit.n_qubits)
+        nn.init.normal_(self.weights, std=1 / math.sqrt(depth))
+
+    def forward(self, inputs: Tensor | None = None) -> Tensor:
+        return run(self.function, inputs, self.weights)
+
+    def extra_repr(self) -> str:
+        circuit = self.circuit
+        return (
+            f"qubits={circuit.n_qubits}, features={circuit.n_inputs}, "
+            f"weights={circuit.weight_shape}, output_shape={self.function.output_shape}"
+        )

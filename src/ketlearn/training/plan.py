@@ -1,0 +1,88 @@
+"""How to train, and how far training has come."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypedDict
+
+import numpy as np
+
+# Takes the parameters, loss and optimiser memory that an epoch ends with, and answers whether to go on.
+EndEpoch: TypeAlias = Callable[[np.ndarray, float, dict[str, Any]], bool]
+EpochOrder: TypeAlias = Callable[[np.random.Generator, int], np.ndarray]
+
+
+def shuffled(rng: np.random.Generator, n_rows: int) -> np.ndarray:
+    """Every row once, in a new order."""
+    return rng.permutation(n_rows)
+
+
+def in_order(rng: np.random.Generator, n_rows: int) -> np.ndarray:
+    """Every row once, as given."""
+    return np.arange(n_rows)
+
+
+def with_replacement(draws: int) -> EpochOrder:
+    """Epochs of `draws` independent rows; with `batch_size=draws`, an epoch is one step."""
+    return lambda rng, n_rows: rng.integers(n_rows, size=draws)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings of one run of the loop."""
+
+    optimizer: str | Callable[..., Any]  # a name in `steppers.STEPPERS`, or a method of scipy's `minimize`
+    epochs: int  # the total to reach, counting those that the state has behind it
+    learning_rate: Callable[[int, int], float]  # (epochs done, steps done) -> the next epoch's rate
+    batch_size: int | None = None  # None: each step sees all rows, and the curve holds the loss after it
+    order: EpochOrder = shuffled
+    options: Mapping[str, Any] = field(default_factory=dict)
+    tol: float | None = None  # the least fall in the watched loss that counts as progress
+    patience: int | None = None  # stop after this many epochs in a row without progress
+    stop: Callable[[list[float]], bool] | None = None  # a stopping rule of one's own, given the loss curve
+    verbose: bool | None = None
+
+
+class State(TypedDict):
+    """All that a run needs to go on, as plain data. It changes only between epochs."""
+
+    parameters: np.ndarray
+    losses: list[float]
+    validation_losses: list[float]
+    optimizer: dict[str, Any]  # the optimiser's own memory
+    rng: Mapping[str, Any]
+    problem_rng: Mapping[str, Any] | None
+    best_loss: float | None
+    best_parameters: np.ndarray | None  # kept only with a validation problem
+    stalled: int
+    converged: bool
+
+
+def start(parameters: np.ndarray, rng: np.random.Generator) -> State:
+    """The state before the first epoch."""
+    return State(
+        parameters=np.array(parameters, dtype=float),
+        losses=[],
+        validation_losses=[],
+        optimizer={},
+        rng=rng.bit_generator.state,
+        problem_rng=None,
+        best_loss=None,
+        best_parameters=None,
+        stalled=0,
+        converged=False,
+    )
+
+
+def carry_over(state: State, parameters: np.ndarray) -> State:
+    """The start of a further run, perhaps on other data: it keeps the curves, moments and random streams."""
+    return {
+        **state,
+        "parameters": np.array(parameters, dtype=float),
+        "losses": list(state["losses"]),
+        "validation_losses": list(state["validation_losses"]),
+        "optimizer": {key: state["optimizer"][key] for key in ("moments", "steps") if key in state["optimizer"]},
+        "best_loss": None,
+        "best_parameters": None,
+        "stalled": 0,
+        "converged": False,
+    }

@@ -1,0 +1,111 @@
+"""Optimisers that take one step a batch: gradient descent, Adam, SPSA and natural gradient."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from ketlearn.engine.descent import Descent
+from ketlearn.training.plan import EndEpoch, Plan, State
+from ketlearn.training.problem import Gradient, Problem, Rows, runs, step_through
+
+
+class Stepper(NamedTuple):
+    """Whether its steps are Adam's, its usual learning rate, and its options with their defaults."""
+
+    adam: bool
+    rate: float
+    options: dict[str, float]
+
+
+STEPPERS = {
+    "gd": Stepper(False, 0.1, {}),
+    "adam": Stepper(True, 0.05, {}),
+    "spsa": Stepper(True, 0.05, {"perturbation": 0.1}),
+    "natural": Stepper(False, 0.05, {"damping": 0.01}),
+}
+PERTURBATION_DECAY = 0.101  # Spall's exponent
+
+
+def is_stepper(optimizer: Any) -> bool:
+    return isinstance(optimizer, str) and optimizer in STEPPERS
+
+
+def run(
+    problem: Problem,
+    plan: Plan,
+    state: State,
+    rng: np.random.Generator,
+    end_epoch: EndEpoch,
+    show: Callable[[float], None],
+) -> None:
+    """Run epochs until `end_epoch` says to stop. `show` takes the epochs done so far, as a fraction."""
+    stepper = STEPPERS[str(plan.optimizer)]
+    options = {**stepper.options, **plan.options}
+    while True:
+        memory, epoch = state["optimizer"], len(state["losses"])
+        steps = memory.get("steps", 0)
+        descent = Descent.start(
+            state["parameters"].copy(),
+            plan.learning_rate(epoch, steps),
+            adam=stepper.adam,
+            train_head=not problem.n_fixed,
+        )
+        if stepper.adam and "moments" in memory:
+            descent.moments[...] = memory["moments"]
+        estimate: Gradient | None = None
+        if plan.optimizer == "spsa":
+            estimate = partial(_spsa, problem, rng, options["perturbation"] / (1 + steps) ** PERTURBATION_DECAY)
+        elif plan.optimizer == "natural":
+            estimate = partial(_natural, problem, options["damping"])
+
+        gradient = None
+        if plan.batch_size is None:
+            look_ahead = estimate is None and epoch + 1 < plan.epochs
+            loss, gradient = _full_step(problem, estimate, descent, memory.get("gradient"), look_ahead)
+            steps += 1
+        else:
+            order, batches, total = plan.order(rng, problem.n_rows), 0, 0.0
+            descend = problem.descend if estimate is None else partial(step_through, estimate)
+            for rows in runs(order, max(problem.rows_per_call // plan.batch_size, 1) * plan.batch_size):
+                if batches:
+                    show(epoch + batches * plan.batch_size / len(order))
+                count = -(-len(rows) // plan.batch_size)
+                total += descend(rows, plan.batch_size, descent) * count
+                batches += count
+            loss, steps = total / batches, steps + batches
+        memory = {"steps": steps, "gradient": gradient} | ({"moments": descent.moments} if stepper.adam else {})
+        if not end_epoch(descent.parameters, loss, memory):
+            return
+
+
+def _full_step(
+    problem: Problem, estimate: Gradient | None, descent: Descent, known: np.ndarray | None, look_ahead: bool
+) -> tuple[float, np.ndarray | None]:
+    """The loss after one step. With `look_ahead`, the same pass gives the next step's gradient."""
+    parameters = descent.parameters
+    descent.step((estimate or problem.loss_and_gradient)(parameters, None)[1] if known is None else known)
+    if not np.isfinite(parameters).all():
+        return np.nan, None
+    return problem.loss_and_gradient(parameters, None) if look_ahead else (problem.loss(parameters, None), None)
+
+
+def _spsa(
+    problem: Problem, rng: np.random.Generator, size: float, parameters: np.ndarray, rows: Rows
+) -> tuple[float, np.ndarray]:
+    """An estimate of the gradient from two losses, however many parameters there are."""
+    signs = rng.integers(2, size=len(parameters)) * 2.0 - 1.0
+    signs[len(signs) - problem.n_fixed :] = 0
+    above, below = (problem.loss(parameters + shift * signs, rows) for shift in (size, -size))
+    return (above + below) / 2, (above - below) / (2 * size) * signs
+
+
+def _natural(problem: Problem, damping: float, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+    loss, gradient = problem.loss_and_gradient(parameters, rows)
+    if np.isfinite(gradient).all():
+        metric = problem.metric(parameters, rows)
+        damped = scipy.linalg.cho_factor(metric + damping * np.eye(len(metric)))
+        gradient[: len(metric)] = scipy.linalg.cho_solve(damped, gradient[: len(metric)])
+    return loss, gradient
