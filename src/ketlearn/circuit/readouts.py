@@ -52,7 +52,7 @@ class Term(NamedTuple):
         factors = [
             f"{' XZY'[(self.x >> q & 1) + 2 * (self.z >> q & 1)]}({q})" for q in members(self.x | self.z)
         ]
-        if qubits := list(members(self.projected)):
+        if qubits := members(self.projected):
             factors.append(f"Projector({[self.ones >> q & 1 for q in qubits]}, {qubits})")
         if not factors:
             return f"{self.coefficient:g}"
@@ -97,7 +97,7 @@ class Observable:
             return NotImplemented
         if shared := self.support & other.support:
             raise KetlearnError(
-                f"Both sides of @ act on qubit {next(members(shared))}; "
+                f"Both sides of @ act on qubit {members(shared)[0]}; "
                 "a product of observables needs different qubits on each side."
             )
         return Observable(

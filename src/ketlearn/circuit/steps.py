@@ -34,11 +34,13 @@ class Flip(NamedTuple):
 Step: TypeAlias = Turn | Flip
 
 
-def members(mask: int) -> Iterator[int]:
+def members(mask: int) -> list[int]:
     """The positions of the set bits, lowest first."""
+    positions = []
     while mask:
-        yield (mask & -mask).bit_length() - 1
+        positions.append((mask & -mask).bit_length() - 1)
         mask &= mask - 1
+    return positions
 
 
 def mask_of(qubits: Iterable[int]) -> int:
@@ -97,7 +99,7 @@ def _controlled_turn(step: Turn, controls: int) -> list[Step]:
             Turn(0, 0, angle / 2), rest
         )
     # Half of the controls reverse the axis between two half turns, which otherwise cancel.
-    first = mask_of(list(members(controls))[: count // 2])
+    first = mask_of(members(controls)[: count // 2])
     second = controls ^ first
     axis = (0, x & -x) if x else (z & -z, 0)
     return [

@@ -1,0 +1,100 @@
+"""Checks on the numbers that a circuit is run with."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import INPUT, Expression, dependence, evaluate, walk
+from ketlearn.circuit.operations import AMPLITUDES
+from ketlearn.errors import KetlearnError
+
+_ANGLES_PER_BLOCK = 2**22
+
+
+def numeric(values: Any, what: str, allow_complex: bool = False, finite: bool = False) -> np.ndarray:
+    """The values as a C-contiguous, writable array in double precision: the one kind that kernels take."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "USMm":
+            raise TypeError(f"they are of type {array.dtype}")
+        dtype = complex if array.dtype.kind == "c" else float
+        array = np.asarray(array, dtype, order="C") if array.flags.writeable else np.array(array, dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise KetlearnError(f"The {what} must be an array of numbers: {error}") from None
+    if dtype is complex and not allow_complex:
+        raise KetlearnError(f"The {what} must be real, not complex.")
+    if finite and np.count_nonzero(np.isfinite(array)) != array.size:
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise KetlearnError(
+            f"The {what} hold {array[tuple(place)]} at {place}; NaN and infinite values are not allowed."
+        )
+    return array
+
+
+def checked_inputs(circuit: Circuit, values: Any, rows_if_none: int = 1) -> np.ndarray:
+    """`(rows, features)`, complex only where the complex features are plain entries of `amplitudes()`."""
+    if values is None:
+        if circuit.n_inputs:
+            raise KetlearnError(f"The circuit takes {circuit.n_inputs} features, but no inputs are given.")
+        return np.empty((rows_if_none, 0))
+    inputs = numeric(values, "inputs", allow_complex=True, finite=True)
+    if inputs.ndim != 2 or inputs.shape[1] != circuit.n_inputs:
+        hint = " Pass weights alone as weights=." if not circuit.n_inputs else ""
+        raise KetlearnError(
+            f"The circuit takes {circuit.n_inputs} features, so inputs must have the shape "
+            f"(rows, {circuit.n_inputs}), not {inputs.shape}.{hint}"
+        )
+    if inputs.dtype.kind == "c":
+        _check_complex_features(circuit, inputs)
+    return inputs
+
+
+def _check_complex_features(circuit: Circuit, inputs: np.ndarray) -> None:
+    computed = (
+        angle
+        for op in circuit.operations
+        for angle in op.angles
+        if op.name != AMPLITUDES or (isinstance(angle, Expression) and angle.operands)
+    )
+    for feature in {node.index for node in walk(computed) if node.op == INPUT}:
+        if inputs[:, feature].imag.any():
+            raise KetlearnError(f"Feature {feature} is complex, but only entries of amplitudes() may be.")
+
+
+def checked_weights(circuit: Circuit, values: Any, per_row: bool = False) -> np.ndarray:
+    """Flat weights, or `(rows, weights)` with `per_row`."""
+    count = circuit.n_weights
+    if values is None:
+        if count or per_row:
+            raise KetlearnError(f"The circuit takes {count} weights, but none are given.")
+        return np.empty(0)
+    weights = numeric(values, "weights", finite=True)
+    leading = weights.shape[: bool(per_row)]
+    if weights.shape[len(leading) :] not in (circuit.weight_shape, (count,)) or len(leading) != bool(per_row):
+        expected = ("rows",) * bool(per_row) + circuit.weight_shape
+        stacked = not per_row and weights.ndim > 1 and math.prod(weights.shape[1:]) == count
+        raise KetlearnError(
+            f"The circuit takes {count} weights, of shape {str(expected).replace(chr(39), '')}, not {weights.shape}."
+            + " For one set of weights a row, pass per_row=True." * stacked
+        )
+    return weights.reshape(*leading, count)
+
+
+def check_angles(circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> None:
+    """Name the first row and gate whose angle is not finite, such as arccos(1.01), or whose amplitudes are 0."""
+    operations = [(k, op) for k, op in enumerate(circuit.operations) if any(map(dependence, op.angles)) or op.name == AMPLITUDES]
+    angles = [angle for _, op in operations for angle in op.angles]
+    step = max(_ANGLES_PER_BLOCK // max(len(angles), 1), 1)
+    for first in range(0, len(inputs), step):
+        rows = slice(first, first + step)
+        values, start = evaluate(angles, inputs[rows], weights[rows] if weights.ndim == 2 else weights), 0
+        for position, op in operations:
+            own = values[:, start : (start := start + len(op.angles))]
+            for row, k in np.argwhere(~np.isfinite(own))[:1]:
+                raise KetlearnError(
+                    f"In row {first + row}, the angle {op.angles[k]} of gate {position} ({op}) is {own[row, k]}."
+                )
+            for row in np.flatnonzero(~own.any(axis=1))[: op.name == AMPLITUDES]:
+                raise KetlearnError(f"In row {first + row}, all amplitudes are zero, so there is no state to prepare.")

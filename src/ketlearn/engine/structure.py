@@ -1,0 +1,142 @@
+"""What follows from a circuit's wiring alone: light cones and unconnected parts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import INPUT, walk
+from ketlearn.circuit.operations import AMPLITUDES, Operation
+from ketlearn.circuit.readouts import Probs, Resolved, State, Term
+from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members, support
+
+
+class Body(NamedTuple):
+    """A circuit as the engine sees it: the `amplitudes` operations that start it, then plain steps."""
+
+    starts: Sequence[Operation]
+    steps: Sequence[Step]
+
+    @classmethod
+    def of(cls, circuit: Circuit) -> Body:
+        operations = circuit.operations
+        steps = [step for op in operations if op.name != AMPLITUDES for step in op.steps()]
+        return cls([op for op in operations if op.name == AMPLITUDES], steps)
+
+    def supports(self) -> list[int]:
+        return [mask_of(start.qubits) for start in self.starts] + [support(step) for step in self.steps]
+
+    def qubits(self) -> int:
+        """The mask of the qubits that it acts on."""
+        return union(self.supports())
+
+
+def union(masks: Iterable[int]) -> int:
+    total = 0
+    for mask in masks:
+        total |= mask
+    return total
+
+
+def axes(terms: Iterable[Term]) -> tuple[int, int]:
+    """The qubits on which these terms have an X part, and a Z part."""
+    x = z = 0
+    for term in terms:
+        x, z = x | term.x, z | term.z | term.projected
+    return x, z
+
+
+def light_cones(body: Body, readers: Sequence[tuple[int, int]]) -> list[Body]:
+    """For each pair of `axes`, the part of the body that can change what is read there.
+
+    Going backwards, each qubit holds the set of readers that may by now have an X part on it, and likewise
+    a Z part. A turn that commutes with all of a reader's parts leaves it alone.
+    """
+    with_x: dict[int, int] = defaultdict(int)
+    with_z: dict[int, int] = defaultdict(int)
+    for k, (x, z) in enumerate(readers):
+        for holders, mask in ((with_x, x), (with_z, z)):
+            for q in members(mask):
+                holders[q] |= 1 << k
+    kept: list[list[Step]] = [[] for _ in readers]
+    for step in reversed(body.steps):
+        if isinstance(step, Flip):
+            reached = with_z[step.target]
+            if step.controls:
+                control = step.controls.bit_length() - 1
+                with_z[control] |= reached
+                with_x[step.target] |= with_x[control]
+                reached |= with_x[control]
+        else:
+            xs, zs, reached = members(step.x), members(step.z), 0
+            for q in xs:
+                reached |= with_z[q]
+            for q in zs:
+                reached |= with_x[q]
+            for q in xs:
+                with_x[q] |= reached
+            for q in zs:
+                with_z[q] |= reached
+        for k in members(reached):
+            kept[k].append(step)
+    touched = [union(with_x[q] | with_z[q] for q in start.qubits) for start in body.starts]
+    return [
+        Body([start for start, by in zip(body.starts, touched, strict=True) if by >> k & 1], steps[::-1])
+        for k, steps in enumerate(kept)
+    ]
+
+
+def visible(body: Body, readout: Resolved) -> Body:
+    """The part of the body that the readout can see."""
+    if isinstance(readout, State):
+        return body
+    if isinstance(readout, Probs):
+        return light_cones(body, [(0, mask_of(readout.qubits or ()))])[0]
+    return light_cones(body, [axes(term for column in readout for term in column.terms)])[0]
+
+
+def unused_inputs(circuit: Circuit, readout: Resolved) -> list[int]:
+    """The features that cannot affect the output: outside the light cone, or only ever a global phase."""
+    starts, steps = visible(Body.of(circuit), readout)
+    angles = [angle for start in starts for angle in start.angles]
+    spread = union(mask_of(start.qubits) for start in starts)  # the qubits that may have left |0> and |1>
+    for step in steps:
+        if isinstance(step, Turn):
+            if step.x or step.z & spread or isinstance(readout, State):
+                angles.append(step.angle)
+            spread |= step.x
+        elif step.controls & spread:
+            spread |= 1 << step.target
+    used = {node.index for node in walk(angles) if node.op == INPUT}
+    return [feature for feature in range(circuit.n_inputs) if feature not in used]
+
+
+def connected(masks: Iterable[int]) -> list[int]:
+    """The sets of qubits that these masks join, ordered by their first qubit."""
+    group_of: dict[int, int] = {}
+    for mask in set(masks):
+        joined = union(group_of.get(q, 1 << q) for q in members(mask))
+        if mask and joined != group_of.get(mask.bit_length() - 1):
+            group_of.update(dict.fromkeys(members(joined), joined))
+    return sorted(set(group_of.values()), key=lambda group: group & -group)
+
+
+def components(circuit: Circuit) -> list[tuple[tuple[int, ...], Circuit]]:
+    """Each set of qubits that no gate joins to the rest, with its own circuit over the same symbols.
+
+    A global phase goes with the first set.
+    """
+    masks = [mask_of(op.qubits + op.controls) for op in circuit.operations]
+    groups = [tuple(members(group)) for group in connected(masks + [1 << q for q in range(circuit.n_qubits)])]
+    parts = [circuit.copy(()) for _ in groups]
+    home, place = {}, {}
+    for qubits, part in zip(groups, parts, strict=True):
+        part.n_qubits, part.measured = len(qubits), []
+        for position, q in enumerate(qubits):
+            home[q], place[q] = part, position
+    for op, mask in zip(circuit.operations, masks, strict=True):
+        qubits, controls = (tuple(place[q] for q in group) for group in (op.qubits, op.controls))
+        home[max(mask.bit_length() - 1, 0)].operations.append(op._replace(qubits=qubits, controls=controls))
+    return list(zip(groups, parts, strict=True))
