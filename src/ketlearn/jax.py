@@ -31,7 +31,8 @@ def run(function: functions.Function, inputs: Any = None, weights: Any = None) -
     It works under `jit`, `vmap`, and reverse mode (`grad`, `vjp`, `jacrev`) to any order.
     Leave out an argument that the circuit has no symbols for.
     """
-    x, w = (jnp.zeros(0, jnp.float32) if array is None else jnp.asarray(array) for array in (inputs, weights))
+    # A copy, since vmap may hand on a NumPy array inside its tracer, which custom_vjp rejects under jit.
+    x, w = (jnp.zeros(0, jnp.float32) if array is None else jnp.array(array) for array in (inputs, weights))
     shapes = stacked_shapes(function, x.shape, w.shape, False)
     real = jnp.finfo(jnp.result_type(x, w, jnp.float32)).dtype
     x, w = (array.astype(jnp.promote_types(array.dtype, real)) for array in (x, w.reshape(shapes[1])))

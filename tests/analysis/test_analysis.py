@@ -26,7 +26,7 @@ def uploads(r, scale=1.0):
     circuit = kl.ansatze.strongly_entangling(2)
     (x,) = circuit.inputs(1)
     for k in range(r):
-        circuit.rx(scale * x, k % 2).append(kl.ansatze.strongly_entangling(2))
+        circuit.rx(scale * x, k % 2).append(kl.ansatze.strongly_entangling(2, 2))
     return circuit
 
 
@@ -69,7 +69,7 @@ def test_a_spectrum_in_two_features_with_fractional_frequencies_rebuilds_the_mod
 
 
 def test_a_spectrum_is_not_aliased_and_needs_a_period():
-    full, low = (analysis.fourier_spectrum(uploads(4), kl.Z(0), np.ones(30), max_frequency=k) for k in (4, 1))
+    full, low = (analysis.fourier_spectrum(uploads(4), kl.Z(0), np.ones(54), max_frequency=k) for k in (4, 1))
     assert_allclose(low.coefficients, full.coefficients[3:6], atol=1e-14)
     with pytest.raises(kl.KetlearnError, match="period="):
         analysis.fourier_spectrum(uploads(2, np.sqrt(2)), kl.Z(0))

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -61,6 +63,21 @@ def test_hessians_in_every_mode_equal_a_closed_form(outer, inner):
 
     exact = hessians(lambda x, w: (torch.cos(w[0] * x[0]) * torch.cos(w[1] ** 2)).exp())
     assert_close(hessians(lambda x, w: run(function, x, w).exp()), exact, atol=1e-12, rtol=0)
+
+
+@pytest.mark.parametrize("modes", list(itertools.product([jacfwd, jacrev], repeat=3)))
+def test_third_derivatives_in_every_mix_of_modes(modes):
+    circuit = kl.Circuit(1)
+    x, w = circuit.inputs(), circuit.weights()
+    function = kl.compile(circuit.rx(w * x, 0).ry(w, 0), kl.Z(0))
+
+    def third(model):
+        for mode in modes:
+            model = mode(model)
+        return model(torch.tensor([0.3, 0.8]).double())
+
+    exact = third(lambda p: (torch.cos(p[0] * p[1]) * torch.cos(p[1])).exp())
+    assert_close(third(lambda p: run(function, p[:1], p[1]).exp()), exact, atol=1e-12, rtol=0)
 
 
 def test_complex_rows_have_second_derivatives_by_weights_and_refuse_them_by_inputs():

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ketlearn.backends.derivatives import derived
+from ketlearn.backends.function import WRT, Function
 from ketlearn.backends.tangents import Tangent
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
 
-if TYPE_CHECKING:
-    from ketlearn.backends.function import Function
-
-WRT_NAMES = {ON_INPUTS: "inputs", ON_WEIGHTS: "weights", ON_INPUTS | ON_WEIGHTS: "both"}
+WRT_NAMES = {flags: name for name, flags in WRT.items()}
 
 Shape = tuple[int, ...]
 

@@ -1,5 +1,7 @@
 """A circuit's derivative along directions, as a function that can be differentiated in its turn."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cached_property
 

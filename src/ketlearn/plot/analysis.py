@@ -59,9 +59,8 @@ def entangling_capability(
 ) -> Axes:
     """The histogram of the Meyer-Wallach measure, with the mean of Haar-random states."""
     ax = axes(ax)
-    ax.hist(
-        result.measures, 50, (0, 1), density=True, alpha=0.55, label=_named(label, f"mean {result.value:.3f}")
-    )
+    name = _named(label, f"mean {result.value:.3f}")
+    ax.hist(result.measures, bins=50, range=(0, 1), density=True, alpha=0.55, label=name)
     haar = None if HAAR in ax.get_legend_handles_labels()[1] else HAAR
     ax.axvline(result.haar, color="black", linestyle="--", label=haar)
     ax.set(xlabel="Meyer-Wallach entanglement", ylabel="Density", xlim=(0, 1))

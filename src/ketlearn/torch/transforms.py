@@ -6,10 +6,13 @@ gives the same two on the next `Derivative`, so every order is exact.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 
 from ketlearn.backends.autodiff import Derivative, wanted
 from ketlearn.circuit.expressions import ON_WEIGHTS
@@ -37,8 +40,8 @@ class Values(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, _: None, *direction: Tensor | None) -> Tensor:
-        inputs, weights = ctx.saved_tensors
-        return Values.apply(*_along(ctx.derivative, inputs, weights, *direction), weights)
+        with _outer_tangents(ctx) as (inputs, weights):
+            return Values.apply(*_along(ctx.derivative, inputs, weights, *direction), weights)
 
     @staticmethod
     def vmap(
@@ -78,15 +81,15 @@ class Gradients(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor, ...]:
-        inputs, weights, cotangent = ctx.saved_tensors
         *direction, change = tangents[2:]
         parts = []
-        if any(part is not None for part in direction):
-            following, extended = _along(ctx.derivative, inputs, weights, *direction)
-            parts.append(_curvature(following, ctx.wrt, inputs, extended, weights, cotangent))
-        if change is not None:
-            parts.append(Gradients.apply(ctx.derivative, ctx.wrt, inputs, weights, change))
-        return tuple(sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True))
+        with _outer_tangents(ctx) as (inputs, weights, cotangent):
+            if any(part is not None for part in direction):
+                following, extended = _along(ctx.derivative, inputs, weights, *direction)
+                parts.append(_curvature(following, ctx.wrt, inputs, extended, weights, cotangent))
+            if change is not None:
+                parts.append(Gradients.apply(ctx.derivative, ctx.wrt, inputs, weights, change))
+            return tuple(sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True))
 
     @staticmethod
     def vmap(
@@ -107,6 +110,16 @@ def _keep(ctx: Any, tensors: tuple[Tensor, ...]) -> None:
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)
+
+
+@contextmanager
+def _outer_tangents(ctx: Any) -> Iterator[list[Tensor]]:
+    """The saved tensors without this level's tangents, with forward mode on for the levels around it.
+
+    torch turns it off while a `jvp` rule runs, so that `jacfwd(jacfwd(f))` would lose terms in silence.
+    """
+    with _set_fwd_grad_enabled(True):
+        yield [unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
 
 
 def _where(needs: tuple[bool, ...], gradients: Any) -> list[Tensor | None]:
