@@ -28,3 +28,12 @@ from .models.variational import VariationalClassifier as VariationalClassifier
 from .models.variational import VariationalRegressor as VariationalRegressor
 from .models.variational_diagnosis import TrainingWarning as TrainingWarning
 from .formats.qasm import from_qasm as from_qasm
+from . import kernels as kernels
+from .kernels.fidelity import FidelityKernel as FidelityKernel
+from .kernels.projected import ProjectedKernel as ProjectedKernel
+from .models.kernel_classifier import KernelClassifier as KernelClassifier
+from .models.kernel_regressor import KernelRegressor as KernelRegressor
+from .store.files import load as load
+from .store.files import save as save
+from .study.comparison import Comparison as Comparison
+from .study.comparison import compare as compare

@@ -4,9 +4,11 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, clone
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_random_state
@@ -14,11 +16,14 @@ from sklearn.utils import check_random_state
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
+from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.engine.structure import unused_inputs
 from ketlearn.errors import KetlearnError
-from ketlearn.kernels.alignment import Alignment, align, target_columns
+from ketlearn.kernels.aligning import Alignment, align, target_columns
 from ketlearn.kernels.bandwidth import choose_bandwidth
 from ketlearn.kernels.factors import METHODS
 from ketlearn.kernels.memo import SharesMemo
+from ketlearn.kernels.remote import gathered
 from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
 
 BLOCK_ENTRIES = 2**22
@@ -37,6 +42,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     method: str
     max_bond: int | None
     memory_budget: float
+    n_jobs: int | None
     optimizer: str
     learning_rate: float
     max_iter: int
@@ -175,6 +181,12 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             f"and {overlaps.row_bytes:,} bytes a row."
         )
 
+    def unused_features(self) -> list[int]:
+        """The features that reach no gate, or only ever set a global phase."""
+        self.check_structure()
+        every = (1 << self.feature_map.n_qubits) - 1
+        return unused_inputs(self.feature_map, (Observable((Term(1.0, every, every),)),))
+
     def checked_rows(self, X: Any) -> np.ndarray:
         """X as finite float64 rows of the right width; complex128 if it holds states for `amplitudes()`."""
         self.check_structure()
@@ -232,6 +244,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             raise KetlearnError(f"feature_map must be a Circuit with inputs, not {self.feature_map!r}.")
         if self.method not in METHODS:
             raise KetlearnError(f"method must be one of {', '.join(METHODS)}; not {self.method!r}.")
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise KetlearnError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}.")
         if self.max_bond is not None:
             whole_number(self.max_bond, "max_bond", 1)
 
@@ -242,6 +256,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return gram
 
     def _matrix(self, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
+        if self.n_jobs is not None and self._exact and effective_n_jobs(self.n_jobs) > 1:
+            return gathered(self.frozen().set_params(n_jobs=None)._matrix, a, b, self.n_jobs)
         overlaps, weights = self._overlaps(self.backend if self._has_states else None), self._flat_weights()
         if self._memo is not None and self._exact:
             operations, gamma = list(self.feature_map.operations), getattr(self, "gamma_", vars(self).get("gamma"))

@@ -9,10 +9,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.errors import KetlearnError
-from ketlearn.kernels.alignment import alignment_and_slope, target_columns
+from ketlearn.kernels.aligning import alignment_and_slope, target_columns
 from ketlearn.kernels.bandwidth import sample_rows
-
-__all__ = ["Concentration", "Diagnosis", "alignment", "concentration", "diagnose", "geometric_difference", "spectrum"]
 
 LEAST_JUDGED_ROWS, MOST_JUDGED_ROWS = 10, 64
 VANISHED, DUPLICATE = 0.05, 1 - 1e-9

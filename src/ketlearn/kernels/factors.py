@@ -14,6 +14,7 @@ from ketlearn.engine.mps import choice, pairs
 from ketlearn.engine.mps.chain import Chain, States
 from ketlearn.engine.mps.compressed import Compressed
 from ketlearn.engine.mps.layout import Layout, X, Y, lay_out
+from ketlearn.engine.mps.products import product_moduli
 from ketlearn.engine.structure import components
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.blas import inner_products, single_threaded
@@ -21,10 +22,9 @@ from ketlearn.kernels.tiles import Back, Factor, Overlaps, place
 
 METHODS = ("auto", "statevector", "mps")
 # The cost model, in BLAS multiply-adds for one pair. It ignores the number of rows, so that every call agrees.
-TYPICAL_PAIRS_PER_ROW = 100
+TYPICAL_PAIRS_PER_ROW = 300
 PASS_COST = 100  # multiplying one more factor's tile into the result
 CHAIN_SLOWNESS = 1.5
-COMPRESSION_COST = 3e5  # one gate's decompositions, for one row
 ALWAYS_DENSE_QUBITS, MOST_DENSE_QUBITS = 16, 28
 
 
@@ -71,7 +71,7 @@ class MatrixProducts(Factor):
 
     def __init__(self, source: States, truncated: bool = False) -> None:
         self.source, self.row_bytes = source, 16 * source.size
-        self.pair_cost = CHAIN_SLOWNESS * choice.pair_cost(source.bonds)
+        self.pair_cost = CHAIN_SLOWNESS * source.sweep.multiply_adds
         self.description = (
             f"{'truncated' if truncated else 'exact'} matrix product states on {len(source.bonds) - 1} qubits, "
             f"bond dimension {source.bonds.max()}"
@@ -81,14 +81,14 @@ class MatrixProducts(Factor):
         return self.source.tensors(rows, weights)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
-        return pairs.moduli(a, b, self.source.bonds, upper)
+        return pairs.moduli(a, b, self.source.sweep, upper)
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         tensors = self.source.tensors(rows, weights)
         gram = Overlaps([MatrixProducts(self.source)]).fill([tensors], None, np.empty((len(rows),) * 2))
 
         def back(cotangent: np.ndarray) -> np.ndarray:
-            by_tensors = pairs.gram_cotangent(tensors, self.source.bonds, cotangent)
+            by_tensors = pairs.gram_cotangent(tensors, self.source.sweep, cotangent)
             return self.source.pull(rows, weights, by_tensors, ON_WEIGHTS)[1]
 
         return gram, back
@@ -113,7 +113,7 @@ class SingleQubits(MatrixProducts):
         return np.stack([first, second.real, second.imag], axis=-1)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
-        return pairs.product_moduli(a, b, upper)
+        return product_moduli(a, b, upper)
 
 
 def without_shared_tail(circuit: Circuit) -> Circuit:
@@ -160,7 +160,8 @@ def _choose(part: Circuit, method: str, max_bond: int | None) -> Layout | Factor
     if n == 1:
         return layout
     may_be_dense = free and n <= MOST_DENSE_QUBITS
-    if may_be_dense and n <= ALWAYS_DENSE_QUBITS and layout.bits.max() > choice.MOST_BITS:
+    # An overlap takes at least about 4**bits products at each cut; this spares planning one that cannot pay.
+    if may_be_dense and n <= ALWAYS_DENSE_QUBITS and np.sum(4.0**layout.least_bits) > 2**n:
         return None
     try:
         states = choice.states_for(layout, max_bond)
@@ -169,8 +170,7 @@ def _choose(part: Circuit, method: str, max_bond: int | None) -> Layout | Factor
             return None
         raise
     factor = MatrixProducts(states, choice.truncates(layout, max_bond))
-    compressed, gates = isinstance(states, Compressed), len(part.operations)
-    cost = factor.pair_cost + compressed * COMPRESSION_COST * gates / TYPICAL_PAIRS_PER_ROW
-    if may_be_dense and PASS_COST + 2**n * (4 + 4 * gates / TYPICAL_PAIRS_PER_ROW) < cost:
+    cost = factor.pair_cost + states.flops_per_row / (2 * TYPICAL_PAIRS_PER_ROW)
+    if may_be_dense and PASS_COST + 2**n * (4 + 4 * len(part.operations) / TYPICAL_PAIRS_PER_ROW) < cost:
         return None
-    return factor if compressed else layout
+    return factor if isinstance(states, Compressed) else layout

@@ -29,6 +29,7 @@ class FidelityKernel(QuantumKernel):
     method : "auto" picks the cheapest exact method; "statevector" and "mps" force one.
     max_bond : truncate matrix product states to this bond dimension; see `truncation_error`.
     memory_budget : the bytes of states held at once, beside the result.
+    n_jobs : send blocks of an exact matrix to this many of joblib's workers; by default, local threads do all.
     optimizer, learning_rate, max_iter, batch_size, random_state : alignment training; an iteration is one step.
 
     Attributes, after `fit`: `bandwidth_`, `weights_`, `alignment_curve_`.
@@ -44,6 +45,7 @@ class FidelityKernel(QuantumKernel):
         method: str = "auto",
         max_bond: int | None = None,
         memory_budget: float = MEMORY_BUDGET,
+        n_jobs: int | None = None,
         optimizer: str = "adam",
         learning_rate: float = 0.05,
         max_iter: int = 100,
@@ -53,7 +55,7 @@ class FidelityKernel(QuantumKernel):
         self.feature_map, self.bandwidth, self.weights, self.backend = feature_map, bandwidth, weights, backend
         self.method, self.max_bond, self.memory_budget = method, max_bond, memory_budget
         self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
-        self.batch_size, self.random_state = batch_size, random_state
+        self.batch_size, self.random_state, self.n_jobs = batch_size, random_state, n_jobs
 
     def diag(self, X: Any) -> np.ndarray:
         if not self._runs_pairs:

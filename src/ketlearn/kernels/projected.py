@@ -90,6 +90,7 @@ class ProjectedKernel(QuantumKernel):
         method: str = "auto",
         max_bond: int | None = None,
         memory_budget: float = MEMORY_BUDGET,
+        n_jobs: int | None = None,
         optimizer: str = "adam",
         learning_rate: float = 0.05,
         max_iter: int = 100,
@@ -99,7 +100,7 @@ class ProjectedKernel(QuantumKernel):
         self.feature_map, self.bandwidth, self.weights, self.backend = feature_map, bandwidth, weights, backend
         self.gamma, self.method, self.max_bond, self.memory_budget = gamma, method, max_bond, memory_budget
         self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
-        self.batch_size, self.random_state = batch_size, random_state
+        self.batch_size, self.random_state, self.n_jobs = batch_size, random_state, n_jobs
 
     def features(self, X: Any) -> np.ndarray:
         """The `(rows, 3 * qubits)` expectation values: X, Y and Z of qubit 0, then of qubit 1, and so on."""

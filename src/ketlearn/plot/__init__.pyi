@@ -11,3 +11,7 @@ from .curves import loss_curve as loss_curve
 from .curves import validation_curve as validation_curve
 from .plane import data as data
 from .plane import decision_regions as decision_regions
+from .kernels import kernel_concentration as kernel_concentration
+from .kernels import kernel_diagnostics as kernel_diagnostics
+from .kernels import kernel_matrix as kernel_matrix
+from .kernels import kernel_spectrum as kernel_spectrum

@@ -2,20 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from ketlearn.circuit.expressions import evaluate, pull_back
 from ketlearn.engine.jit import entry, kernel
 from ketlearn.engine.mps.layout import IDENTITY, NO_BIT, PROJECT, TURN, Layout, Link, X, Z
+from ketlearn.engine.mps.sweep import Sweep, plan_sweep
 from ketlearn.engine.threads import for_each
 from ketlearn.errors import KetlearnError
 
 WORK_PER_TASK = 2**18
+FLOPS_PER_ACTION = 50.0
 
 
 class States(ABC):
     """Makes a flat array of tensors for each row. Site s starts at `offsets[s]`, as `(left, 2, right)`."""
+
+    flops_per_row: float  # the time to make one row's tensors, as that of so many vectorised operations
 
     def __init__(self, links: Sequence[Link], bonds: Sequence[int]) -> None:
         self.turns = [link for link in links if link.angle is not None]
@@ -33,6 +38,15 @@ class States(ABC):
         self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The gradients by inputs and weights, for a cotangent (dL/dRe + i dL/dIm) of `tensors`."""
+
+    @cached_property
+    def sweep(self) -> Sweep:
+        """The work in one overlap."""
+        return plan_sweep([site[0] for site in self.sites(self._pattern())])
+
+    def _pattern(self) -> np.ndarray:
+        """Like one row's tensors: which entries may be nonzero."""
+        return np.ones((1, self.size), bool)
 
     def sites(self, tensors: np.ndarray) -> list[np.ndarray]:
         """Views of `tensors`, `(rows, left, 2, right)` for each site."""
@@ -66,6 +80,13 @@ class Chain(States):
         self.program = np.array([action for site in programs for action in site], np.int64).reshape(-1, 4)
         self.starts = np.cumsum([0, *map(len, programs)])
         self.work = int(np.diff(self.starts) @ np.diff(self.offsets)) + 1
+        self.flops_per_row = FLOPS_PER_ACTION * self.work
+
+    def _pattern(self) -> np.ndarray:
+        """Projections leave exact zeros, and arbitrary angles leave no others."""
+        tensors = np.zeros((2, self.size), complex)
+        self._run(np.random.default_rng(0).uniform(0.6, 2.5, (2, len(self.angles))), tensors, backward=False)
+        return tensors.any(axis=0, keepdims=True)
 
     def _run(self, values: np.ndarray, tensors: np.ndarray, backward: bool) -> None:
         step = max(WORK_PER_TASK // self.work, 1)

@@ -1,9 +1,6 @@
 """Which kind of matrix product state serves a layout, if any."""
 
-from decimal import Decimal
-
-import numpy as np
-
+from ketlearn.engine.memory import size_text
 from ketlearn.engine.mps.chain import Chain, States
 from ketlearn.engine.mps.compressed import Compressed, generic_bonds
 from ketlearn.engine.mps.layout import Layout
@@ -36,16 +33,6 @@ def states_for(layout: Layout, max_bond: int | None = None) -> States:
     raise LimitError(
         f"These {n} qubits are too entangled: a matrix product state would need bond dimension "
         f"{1 << max(bits) if max(bits) < 30 else f'2**{max(bits)}'} (the limit is {1 << MOST_BITS}) and "
-        f"{_gigabytes(size)} of memory a row, and a state vector {_gigabytes(16 << n)}. "
+        f"{size_text(size)} of memory a row, and a state vector {size_text(16 << n)}. "
         "Use fewer repeats or entanglement between neighbours only, or pass max_bond= to truncate."
     )
-
-
-def pair_cost(bonds: np.ndarray) -> float:
-    """The multiply-adds in one overlap."""
-    left, right = bonds[:-1].astype(float), bonds[1:].astype(float)
-    return float(np.sum(8 * left * right * (left + right)))
-
-
-def _gigabytes(size: int) -> str:
-    return f"{Decimal(size) / 10**9:.3g} GB"  # a float cannot hold every size

@@ -12,6 +12,7 @@ from ketlearn.errors import KetlearnError
 
 ROUNDING = 1e-14  # singular values below this are taken for zeros
 ENTRIES_PER_TASK = 2**19
+LEAST_DECOMPOSITION_FLOPS = 3e5
 
 
 class Compressed(States):
@@ -20,6 +21,8 @@ class Compressed(States):
     def __init__(self, layout: Layout, bonds: Sequence[int], max_bond: int) -> None:
         super().__init__(layout.links, bonds)
         self.links, self.max_bond = layout.links, max_bond
+        spans = sum(link.sites[-1] - link.sites[0] for link in layout.links)
+        self.flops_per_row = spans * (LEAST_DECOMPOSITION_FLOPS + 3000.0 * max(bonds) ** 3)
 
     def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.tensors_and_errors(inputs, weights)[0]

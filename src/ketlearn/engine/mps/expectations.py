@@ -13,6 +13,7 @@ from ketlearn.engine.mps.layout import PAULIS, lay_out
 from ketlearn.engine.threads import for_each
 
 ENTRIES_PER_TASK = 2**21
+SMALL_PRODUCT_FLOPS = 5000  # what starting the matrix products of one site costs
 
 
 class _Product(NamedTuple):
@@ -34,6 +35,10 @@ class ChainRunner:
         self.products = [
             _product(column, term, site_of) for column, each in enumerate(observables) for term in each.terms
         ]
+        bonds = self.states.bonds.astype(float)
+        transfers = 16 * bonds[:-1] * bonds[1:] * (bonds[:-1] + bonds[1:]) + SMALL_PRODUCT_FLOPS
+        spans = sum(transfers[each.first : each.first + len(each.matrices)].sum() for each in self.products)
+        self.flops_per_row = float(2 * transfers.sum() + spans + self.states.flops_per_row)
 
     def explain(self) -> str:
         bonds = self.states.bonds

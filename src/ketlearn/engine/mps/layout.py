@@ -6,6 +6,8 @@ turns one way or the other; a CNOT is alike. A bond is the set of bits in flight
 is factorised or dropped, so that even an overlap of 1e-200 keeps its relative accuracy.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
