@@ -132,7 +132,8 @@ class Circuit:
     def _own(self, angle: Any, user: str) -> Angle:
         if not isinstance(angle, Expression):
             return checks.real_number(angle, f"{user}: an angle")
-        if angle.owner != self._owner:
+        # Copies share an owner, and one of them may have declared more symbols since.
+        if angle.owner != self._owner or angle.needs[0] > self.n_inputs or angle.needs[1] > self.n_weights:
             raise KetlearnError(
                 f"{user}: {angle} is a symbol from another circuit. "
                 "Use this circuit's inputs() and weights(), or append() the other circuit."
@@ -167,6 +168,8 @@ class Circuit:
 
         By default it shares this circuit's inputs by position, and its weights are declared anew.
         """
+        if not isinstance(other, Circuit):
+            raise KetlearnError(f"append takes a Circuit, not {type(other).__name__}.")
         places = checks.qubit_tuple(
             range(other.n_qubits) if qubits is None else qubits, "append", self.n_qubits
         )

@@ -78,14 +78,18 @@ def _unary(name: str) -> Callable[[Expression], Any]:
 
 
 class Expression:
-    """A symbol (`op` is INPUT or WEIGHT, with its `index`), or an operator applied to `operands`."""
+    """A symbol (`op` is INPUT or WEIGHT, with its `index`), or an operator applied to `operands`.
 
-    __slots__ = ("depends", "index", "op", "operands", "owner")
+    `needs` is how many inputs, and how many weights, a circuit must have to hold it.
+    """
+
+    __slots__ = ("depends", "index", "needs", "op", "operands", "owner")
 
     def __init__(
-        self, op: str, operands: tuple[Angle, ...], index: int, depends: int, owner: int | None
+        self, op: str, operands: tuple[Angle, ...], index: int, needs: tuple[int, int], owner: int | None
     ) -> None:
-        self.op, self.operands, self.index, self.depends, self.owner = op, operands, index, depends, owner
+        self.op, self.operands, self.index, self.needs, self.owner = op, operands, index, needs, owner
+        self.depends = ON_INPUTS * (needs[0] > 0) | ON_WEIGHTS * (needs[1] > 0)
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
@@ -126,18 +130,21 @@ class SymbolError(KetlearnError, TypeError):
 
 def symbol(kind: str, index: int, owner: int | None = None) -> Expression:
     """The input or weight at a flat position. `owner` marks the circuit that declared it."""
-    return Expression(kind, (), index, ON_INPUTS if kind == INPUT else ON_WEIGHTS, owner)
+    return Expression(kind, (), index, (index + 1, 0) if kind == INPUT else (0, index + 1), owner)
 
 
 def apply(name: str, *operands: Angle) -> Angle:
     """Apply an operator, folding constants and dropping `* 1` and `+ 0`."""
-    depends, owner = 0, None
+    needs, owner = None, None
     for operand in operands:
         if isinstance(operand, Expression):
-            if depends and operand.owner != owner:
+            if needs is None:
+                needs, owner = operand.needs, operand.owner
+            elif operand.owner == owner:
+                needs = max(needs[0], operand.needs[0]), max(needs[1], operand.needs[1])
+            else:
                 raise KetlearnError(f"{operand} is a symbol from another circuit.")
-            depends, owner = depends | operand.depends, operand.owner
-    if not depends:
+    if needs is None:
         with np.errstate(all="ignore"):
             return float(OPERATORS[name].ufunc(*map(float, operands)))
     if len(operands) == 2:
@@ -150,7 +157,7 @@ def apply(name: str, *operands: Angle) -> Angle:
                 return 1.0
         elif not isinstance(left, Expression) and left == neutral and name in ("add", "multiply"):
             return right
-    return Expression(name, operands, -1, depends, owner)
+    return Expression(name, operands, -1, needs, owner)
 
 
 def dependence(angle: Angle) -> int:

@@ -51,10 +51,11 @@ def pauli(
     n: int, reps: int = 2, paulis: Sequence[str] = ("Z", "ZZ"), entanglement: str = "full", alpha: float = 2.0
 ) -> Circuit:
     """Qiskit's `pauli_feature_map`, whose words read from right to left."""
+    words = [paulis] if isinstance(paulis, str) else paulis
     circuit = Circuit(n)
     x = circuit.inputs(n)
     turns: list[tuple[Any, str, tuple[int, ...]]] = []
-    for word in (word for word in paulis if word.upper().strip("I")):
+    for word in (word for word in words if word.upper().strip("I")):
         for group in coupled(n, entanglement if len(word) > 1 else "linear", len(word)):
             value = x[group[0]] if len(group) == 1 else math.prod(math.pi - x[q] for q in group)
             turns.append((alpha * value, word[::-1].upper(), group))

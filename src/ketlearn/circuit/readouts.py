@@ -144,10 +144,11 @@ def Z(qubit: int) -> Observable:
     return Observable((Term(1.0, z=_bit(qubit, "Z")),))
 
 
-def Projector(bits: Iterable[Any], qubits: Any) -> Observable:
+def Projector(bits: Any, qubits: Any) -> Observable:
     """The probability that `qubits` read `bits`, given as 0s and 1s or as a string."""
     qubits = checks.qubit_tuple(qubits, "Projector")
-    values = [{"0": 0, "1": 1}.get(bit, bit) if isinstance(bit, str) else bit for bit in bits]
+    listed = bits if np.iterable(bits) else [bits]
+    values = [{"0": 0, "1": 1}.get(bit, bit) if isinstance(bit, str) else bit for bit in listed]
     if len(values) != len(qubits) or any(bit not in (0, 1) for bit in values):
         raise KetlearnError(f"Projector: {len(qubits)} qubits need as many 0s and 1s, not {bits!r}.")
     ones = mask_of(q for q, bit in zip(qubits, values, strict=True) if bit)
