@@ -1,130 +1,119 @@
-"""The metric tensor, and a barren-plateau scan, beside each way that PennyLane offers to compute them.
+"""The metric tensor, and a barren-plateau scan, beside PennyLane's fastest ways to compute them.
 
-python benchmarks/analysis.py [--jit] [--smoke]
+python benchmarks/analysis.py [--smoke]
 
---jit adds PennyLane under jax.jit, without counting its compilation, which takes minutes.
+Both sides use double precision. JAX's compilation is not counted, and most of this script's time goes on it.
+In the scan, PennyLane's time is extrapolated from a sample of the initialisations; ketlearn does them all,
+and its time includes building and planning the circuits.
 """
 
 import argparse
 import time
 
+import jax
 import numpy as np
 import pennylane as qml
 
 import ketlearn as kl
 
 SCAN_LAYERS = 3
+PEER_SAMPLES = 64
+PEER_BATCH_AMPLITUDES = 2**16  # keeps a batch under jax.vmap small in memory
+
+jax.config.update("jax_enable_x64", True)
 
 
-def timed(job, repeats=1):
-    """The best time of a job that has run before, and its result."""
+def timed(job, *arguments, repeats=3):
+    """The best time, which leaves out any compilation, and the result."""
     times = []
     for _ in range(repeats):
-        start, result = time.perf_counter(), np.asarray(job())
+        start, result = time.perf_counter(), jax.block_until_ready(job(*arguments))
         times.append(time.perf_counter() - start)
     return min(times), result
 
 
-def peer(device, n, spare_wires=0, **options):
-    """Strongly entangling layers, read by the parity of all qubits."""
-
-    @qml.qnode(qml.device(device, wires=n + spare_wires), **options)
+def peer(device, n, measurement, **options):
+    @qml.qnode(qml.device(device, wires=n), **options)
     def circuit(weights):
         qml.StronglyEntanglingLayers(weights, range(n))
-        return qml.expval(qml.prod(*map(qml.Z, range(n))))
+        return measurement(n)
 
     return circuit
 
 
+def parity(n):
+    return qml.expval(qml.prod(*map(qml.Z, range(n))))
+
+
 def report(job, ours, peers):
     for name, seconds in peers.items():
-        print(f"| {job} | {name} | {seconds:.4g} | {ours:.4g} | {seconds / ours:.0f}x |", flush=True)
+        print(f"| {job} | {name} | {seconds:.4g} | {ours:.4g} | {seconds / ours:.1f}x |", flush=True)
 
 
-def metric_tensor(n, layers, jax):
+def metric_tensor(n, layers):
     weights = np.random.default_rng(0).uniform(0, 2 * np.pi, (layers, n, 3))
-    function, trainable = (
-        kl.compile(kl.ansatze.strongly_entangling(n, layers), kl.Z(0)),
-        qml.numpy.array(weights),
-    )
-    ours, expected = timed(lambda: function.metric_tensor(None, weights)[0], 5)
-    adjoint = qml.adjoint_metric_tensor(peer("default.qubit", n))
-    hadamard = qml.metric_tensor(peer("lightning.qubit", n, 1), aux_wire=n)
+    function = kl.compile(kl.ansatze.strongly_entangling(n, layers), kl.Z(0))
+    ours, (expected,) = timed(function.metric_tensor, None, weights, repeats=20)
+    state = peer("default.qubit", n, lambda _: qml.state())
+
+    @jax.jit
+    def from_state(w):
+        slopes, vector = jax.jacfwd(lambda w: (state(w),) * 2, has_aux=True)(w)
+        slopes = slopes.reshape(2**n, -1)
+        parallel = vector.conj() @ slopes
+        return (slopes.conj().T @ slopes - parallel.conj()[:, None] * parallel).real
+
+    adjoint = qml.adjoint_metric_tensor(peer("default.qubit", n, parity))
     ways = {
-        "adjoint_metric_tensor, default.qubit": (lambda: adjoint(trainable), 2),
-        "metric_tensor, lightning.qubit": (lambda: hadamard(trainable), 1),
+        "adjoint_metric_tensor": timed(adjoint, qml.numpy.array(weights), repeats=2),
+        "by hand: jax.jit of the state's Jacobian": timed(from_state, weights, repeats=20),
     }
-    if jax:
-        state = qml.QNode(
-            lambda w: (qml.StronglyEntanglingLayers(w, range(n)), qml.state())[1], qml.device("default.qubit")
-        )
-
-        @jax.jit
-        def from_state(w):
-            slopes = jax.jacfwd(state)(w).reshape(2**n, -1)
-            parallel = state(w).conj() @ slopes
-            return (slopes.conj().T @ slopes - parallel.conj()[:, None] * parallel).real
-
-        ways["jax.jit of the state's Jacobian"] = (lambda: from_state(weights), 4)
-    peers = {}
-    for name, (job, repeats) in ways.items():
-        peers[name], result = timed(job, repeats)
-        np.testing.assert_allclose(result.reshape(expected.shape), expected, atol=1e-10, rtol=0)
-    report(f"Metric tensor, {n} qubits, {weights.size} weights", ours, peers)
+    for _, result in ways.values():
+        np.testing.assert_allclose(np.reshape(result, expected.shape), expected, atol=1e-10, rtol=0)
+    seconds = {name: way[0] for name, way in ways.items()}
+    report(f"Metric tensor, {n} qubits, {weights.size} weights", ours, seconds)
 
 
-def scan(widths, samples, jax):
-    """Every weight's gradient at every sample. The same draws go to both sides."""
-    rng = np.random.default_rng(0)
-    sets = {n: rng.uniform(0, 2 * np.pi, (samples, SCAN_LAYERS, n, 3)) for n in widths}
+def our_scan(widths, samples, **options):
+    ansatz = kl.ansatze.strongly_entangling
+    return kl.analysis.gradient_variance(ansatz, widths, SCAN_LAYERS, "parity", samples=samples, **options)
 
-    def ours():
-        supplies = {3 * SCAN_LAYERS * n: iter(sets[n].reshape(samples, -1)) for n in widths}
-        result = kl.analysis.gradient_variance(
-            kl.ansatze.strongly_entangling,
-            widths,
-            SCAN_LAYERS,
-            "parity",
-            samples=samples,
-            draw=lambda _, shape: np.array([next(supplies[shape[1]]) for _ in range(shape[0])]),
-        )
-        return np.concatenate([variances.ravel() for variances in result.by_weight.values()])
 
-    def variances(gradients):
-        return np.concatenate([np.var(gradients(n), 0, ddof=1).ravel() for n in widths])
+def peer_seconds_a_sample(n, samples):
+    """With Lightning and with JAX, each checked against ketlearn's variances for the same weights."""
+    sets = np.random.default_rng(n).uniform(0, 2 * np.pi, (samples, SCAN_LAYERS, n, 3))
+    expected = our_scan(n, samples, draw=lambda _, shape: sets.reshape(shape)).by_weight[n, SCAN_LAYERS]
+    lightning = qml.grad(peer("lightning.qubit", n, parity, diff_method="adjoint"))
+    compiled = jax.jit(jax.vmap(jax.grad(peer("default.qubit", n, parity))))
+    batches = np.split(sets, samples // np.gcd(samples, max(1, PEER_BATCH_AMPLITUDES >> n)))
+    ways = [
+        timed(lambda: [lightning(qml.numpy.array(weights)) for weights in sets], repeats=2),
+        timed(lambda: np.concatenate([compiled(batch) for batch in batches])),
+    ]
+    for _, gradients in ways:
+        np.testing.assert_allclose(np.var(np.array(gradients), 0, ddof=1), expected, atol=1e-10, rtol=0)
+    return [seconds / samples for seconds, _ in ways]
 
-    def lightning(n):
-        gradient = qml.grad(peer("lightning.qubit", n, diff_method="adjoint"))
-        return [gradient(qml.numpy.array(weights)) for weights in sets[n]]
 
-    ways = {"lightning.qubit, adjoint": (lambda: variances(lightning), 1)}
-    if jax:
-        compiled = {n: jax.jit(jax.vmap(jax.grad(peer("default.qubit", n)))) for n in widths}
-
-        def batched(n):
-            return np.concatenate([compiled[n](part) for part in np.split(sets[n], max(1, samples // 20))])
-
-        ways["default.qubit, jax.jit and vmap"] = (lambda: variances(batched), 2)
-    seconds, expected = timed(ours, 2)
-    peers = {}
-    for name, (job, repeats) in ways.items():
-        peers[name], result = timed(job, repeats)
-        np.testing.assert_allclose(result, expected, atol=1e-10, rtol=0)
-    report(f"Scan of {samples:,} initialisations, {widths[0]} to {widths[-1]} qubits", seconds, peers)
+def scan(widths, samples, peer_samples):
+    ours, _ = timed(our_scan, widths, samples)
+    seconds = samples * np.array([peer_seconds_a_sample(n, peer_samples) for n in widths])
+    peers = {
+        "lightning.qubit, adjoint": seconds[:, 0].sum(),
+        "default.qubit, jax.jit and vmap": seconds[:, 1].sum(),
+        "the faster of those at each width": seconds.min(1).sum(),
+    }
+    job = f"Scan of {samples:,} initialisations, {SCAN_LAYERS} layers, {widths[0]} to {widths[-1]} qubits"
+    report(job, ours, {f"{name} (extrapolated from {peer_samples})": value for name, value in peers.items()})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jit", action="store_true")
     parser.add_argument("--smoke", action="store_true")
-    options, jax = parser.parse_args(), None
-    if options.jit:
-        import jax
-
-        jax.config.update("jax_enable_x64", True)
-    print("| Job | PennyLane's way | PennyLane (s) | ketlearn (s) | Speed-up |\n|---|---|---|---|---|")
-    metric_tensor(*((2, 1) if options.smoke else (8, 4)), jax)
-    scan(*((range(2, 4), 3) if options.smoke else (range(4, 15, 2), 1000)), jax)
+    smoke = parser.parse_args().smoke
+    print("| Job | PennyLane's way | PennyLane (s) | ketlearn (s) | Speed-up |\n|---|---|--:|--:|--:|")
+    metric_tensor(*((2, 1) if smoke else (8, 4)))
+    scan(*((range(2, 4), 8, 4) if smoke else (range(4, 15, 2), 1000, PEER_SAMPLES)))
 
 
 if __name__ == "__main__":

@@ -1,42 +1,40 @@
 """The isqtools Iris tutorial's 1,000 epochs, through QuantumLayer and through isqtools' TorchLayer.
 
-python benchmarks/iris.py [--peer-python PYTHON] [--smoke]
+python benchmarks/iris.py [--smoke]
 
-PYTHON is an interpreter that has isqtools, torch and scikit-learn (default: this one). Both sides run the
-same loop, in a process of their own, after a short warm-up; the best of three runs counts.
+Both sides run the same loop on float32 tensors, after a short warm-up; the best of three runs counts, and
+includes building the layer. isqtools simulates in single precision, so ketlearn is shown in both.
 """
 
 import argparse
-import json
-import subprocess
-import sys
+import runpy
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.datasets import load_iris
-from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import minmax_scale
+from isqtools import IsqCircuit
+from isqtools.backend import TorchBackend
+from isqtools.neural_networks import TorchLayer
+from torch.nn.functional import cross_entropy
 
-SOURCE = Path(__file__).resolve().parents[1] / "examples" / "iris.isq"
+import ketlearn as kl
+from ketlearn.torch import QuantumLayer
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+CIRCUIT = kl.read_circuit(EXAMPLES / "iris.isq")
+DATA = runpy.run_path(str(EXAMPLES / "iris.py"))["split"]()
 OUTCOMES = torch.tensor([0, 3, 7])
 
 
-def ketlearn_model():
-    import ketlearn as kl
-    from ketlearn.torch import QuantumLayer
-
-    readout = [kl.Projector(f"{outcome:03b}", range(3)) for outcome in OUTCOMES.tolist()]
-    layer = QuantumLayer(kl.read_circuit(SOURCE), readout, initial_weights=torch.randn(32))
+def ketlearn_model(precision):
+    readout = [kl.Projector(f"{outcome:03b}", CIRCUIT.measured) for outcome in OUTCOMES.tolist()]
+    layer = QuantumLayer(CIRCUIT, readout, kl.Simulator(precision=precision), initial_weights=torch.randn(32))
     return torch.nn.Sequential(layer, torch.nn.Softmax(-1))
 
 
 def isqtools_model(qcis):
-    from isqtools import IsqCircuit
-    from isqtools.backend import TorchBackend
-    from isqtools.neural_networks import TorchLayer
-
     program = IsqCircuit(qcis=qcis, backend=TorchBackend(), sample=False)
 
     def scores(inputs, weights):
@@ -46,53 +44,40 @@ def isqtools_model(qcis):
 
 
 def train(build, epochs):
-    features, labels = load_iris(return_X_y=True)
-    parts = train_test_split(
-        minmax_scale(features, (-np.pi, np.pi)).astype(np.float32), labels, test_size=0.2, random_state=2
-    )
-    x_train, x_valid, y_train, y_valid = map(torch.from_numpy, parts)
+    """The seconds taken, and the last validation loss and accuracy."""
+    x_train, x_valid, y_train, y_valid = DATA
     torch.manual_seed(217)
-    start, model, loss_of = time.perf_counter(), build(), torch.nn.CrossEntropyLoss()
+    start, model = time.perf_counter(), build()
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     for _ in range(epochs):
         optimizer.zero_grad()
-        loss_of(model(x_train), y_train).backward()
+        cross_entropy(model(x_train), y_train).backward()
         optimizer.step()
         with torch.no_grad():
             scores = model(x_valid)
-            loss, accuracy = (
-                loss_of(scores, y_valid).item(),
-                (scores.argmax(1) == y_valid).float().mean().item(),
-            )
-    return time.perf_counter() - start, loss, accuracy
+            loss, right = cross_entropy(scores, y_valid).item(), (scores.argmax(1) == y_valid).sum().item()
+    return time.perf_counter() - start, loss, right / len(y_valid)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--smoke", action="store_true")
-    parser.add_argument("--side", choices=["ketlearn", "isqtools"], help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    epochs = 5 if options.smoke else 1000
-    if options.side:
-        qcis = sys.stdin.read()
-        build = ketlearn_model if options.side == "ketlearn" else lambda: isqtools_model(qcis)
+    epochs = 5 if parser.parse_args().smoke else 1000
+    sides = {
+        "isqtools, single precision": partial(isqtools_model, CIRCUIT.to_qcis().strip()),
+        "ketlearn, single precision": partial(ketlearn_model, "single"),
+        "ketlearn, double precision": partial(ketlearn_model, "double"),
+    }
+    print(f"| Iris, {epochs:,} epochs | Seconds | Loss | Accuracy | Speed-up |\n|---|--:|--:|--:|--:|")
+    peer = None
+    for name, build in sides.items():
         train(build, 2)
-        print(json.dumps(min(train(build, epochs) for _ in range(3))))
-        return
-
-    import ketlearn as kl
-
-    results, qcis = {}, kl.read_circuit(SOURCE).to_qcis().strip()
-    for side, python in (("isqtools", options.peer_python), ("ketlearn", sys.executable)):
-        command = [python, __file__, "--side", side, *["--smoke"] * options.smoke]
-        done = subprocess.run(command, input=qcis, stdout=subprocess.PIPE, text=True, check=True)
-        results[side] = json.loads(done.stdout.splitlines()[-1])
-    np.testing.assert_allclose(results["ketlearn"][1:], results["isqtools"][1:], atol=1e-5, rtol=0)
-    print(f"| Iris, {epochs:,} epochs | Seconds | Loss | Accuracy | Speed-up |\n|---|---|---|---|---|")
-    for side, (seconds, loss, accuracy) in results.items():
-        ratio = results["isqtools"][0] / seconds
-        print(f"| {side} | {seconds:.3f} | {loss:.6f} | {accuracy:.5f} | {ratio:.1f}x |")
+        seconds, loss, accuracy = result = min(train(build, epochs) for _ in range(3))
+        peer = peer or result
+        np.testing.assert_allclose(result[1:], peer[1:], atol=1e-5, rtol=0)
+        print(
+            f"| {name} | {seconds:.3f} | {loss:.6f} | {accuracy:.5f} | {peer[0] / seconds:.1f}x |", flush=True
+        )
 
 
 if __name__ == "__main__":
