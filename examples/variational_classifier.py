@@ -1,6 +1,6 @@
 """Train a two-qubit classifier on 30 points by plain gradient descent, and draw what it learns.
 
-    python examples/variational_classifier.py [figure.png]
+python examples/variational_classifier.py [figure.png]
 """
 
 import sys

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
@@ -41,12 +42,24 @@ def checked_data(
     """scikit-learn's `validate_data`, giving C-ordered float64 rows; complex ones pass only with `states`."""
     _check_column_order(estimator, X, reset)
     with bad_input():
+        _check_labels(y)
         if not (states and np.iscomplexobj(X)):
             return validate_data(estimator, X, y, reset=reset, dtype=np.float64, order="C", **y_rules)
         rows = np.ascontiguousarray(X, dtype=np.complex128)
         magnitudes = X.abs() if hasattr(X, "columns") else np.abs(rows)
         checked = validate_data(estimator, magnitudes, y, reset=reset, **y_rules)
         return (rows, checked[1]) if isinstance(checked, tuple) else rows
+
+
+def _check_labels(y: Any) -> None:
+    """Name what would otherwise fail as a TypeError when the labels are sorted."""
+    labels = np.asarray(y)
+    if labels.dtype != object or not labels.ndim:
+        return
+    if len(missing := np.argwhere(pd.isna(labels))):
+        raise KetlearnError(f"y has a missing value (NaN or None) in row {missing[0, 0]}.")
+    if len({isinstance(label, str) for label in labels.flat}) > 1:
+        raise KetlearnError("y mixes text and numbers; make all labels one or the other.")
 
 
 def _check_column_order(estimator: BaseEstimator, X: Any, reset: bool) -> None:

@@ -99,7 +99,9 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         if classes is None and not self.__sklearn_is_fitted__():
             raise KetlearnError("classes must be passed on the first call to partial_fit.")
         if isinstance(self.class_weight, str):
-            raise KetlearnError("partial_fit cannot balance classes that it has not counted; give class_weight a dict.")
+            raise KetlearnError(
+                "partial_fit cannot balance classes that it has not counted; give class_weight a dict."
+            )
         return self._partial_fit(X, y, sample_weight, classes=classes, batch=True)
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -151,7 +153,9 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         weighed = np.unique(positions[weights > 0])
         if len(self.classes_) < 2 or (len(weighed) == 1 and not options.get("batch")):
             only = self.classes_.tolist()[weighed[0] if len(weighed) else 0]
-            raise KetlearnError(f"A classifier needs at least two classes, but the data has one class: {only!r}.")
+            raise KetlearnError(
+                f"A classifier needs at least two classes, but the data has one class: {only!r}."
+            )
         return Table(X, positions, weights)
 
     def _class_weights(self, positions: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -161,7 +165,9 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         with bad_input():
             found = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         if not (np.isfinite(found).all() and (found >= 0).all()):
-            raise KetlearnError(f"class_weight must hold finite weights of at least 0, not {self.class_weight!r}.")
+            raise KetlearnError(
+                f"class_weight must hold finite weights of at least 0, not {self.class_weight!r}."
+            )
         return found
 
     def _strata(self, y: np.ndarray) -> np.ndarray:
@@ -258,7 +264,9 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
             self.target_shape_ = y.shape[1:]
         y = y.reshape(len(y), -1)
         if y.shape[1] != self._n_outputs():
-            raise KetlearnError(f"y has {y.shape[1]} target(s), but the model was fitted to {self._n_outputs()}.")
+            raise KetlearnError(
+                f"y has {y.shape[1]} target(s), but the model was fitted to {self._n_outputs()}."
+            )
         return Table(X, y, weights)
 
     def _learns_scaling(self) -> bool:
@@ -276,11 +284,15 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
 
     def _initial_head(self, columns: int) -> tuple[float, float]:
         if columns != self._n_outputs():
-            raise KetlearnError(f"The readout has {columns} output(s), but y has {self._n_outputs()} target(s).")
+            raise KetlearnError(
+                f"The readout has {columns} output(s), but y has {self._n_outputs()} target(s)."
+            )
         return default.REGRESSION_SCALE if self.calibrate else 1.0, 0.0
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(y if callable(self.loss) else (y - self.target_center_) / self.target_scale_)
+        return np.ascontiguousarray(
+            y if callable(self.loss) else (y - self.target_center_) / self.target_scale_
+        )
 
     def _score_units(self) -> tuple[Any, Any]:
         return self.target_scale_, self.target_center_

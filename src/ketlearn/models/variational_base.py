@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from ketlearn.backends.function import Function, compile
+from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
 from ketlearn.errors import KetlearnError
@@ -20,6 +21,7 @@ from ketlearn.models import variational_settings as settings
 from ketlearn.models.scaling import AngleScaler
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
+from ketlearn.models.variational_export import measuring
 from ketlearn.training.loop import train
 from ketlearn.training.plan import Plan, carry_over, start
 from ketlearn.training.problem import Problem
@@ -85,8 +87,7 @@ class VariationalModel(BaseEstimator, ABC):
             if fresh:
                 self._fit_scaling(training)
             self._begin(table, seed, fresh)
-            plan = settings.make_plan(self, len(training.X))
-        return self._train(training, validation, plan)
+            return self._train(training, validation, settings.make_plan(self, len(training.X)))
 
     def resume(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Finish a fit that was interrupted, or saved from a callback, given the same data.
@@ -103,8 +104,7 @@ class VariationalModel(BaseEstimator, ABC):
                 "To train on other data, use warm_start=True or partial_fit."
             )
         training, validation = self._split(table, self.training_["seed"])
-        plan = settings.make_plan(self, len(training.X))
-        return self._train(training, validation, plan)
+        return self._train(training, validation, settings.make_plan(self, len(training.X)))
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         fresh = not self.__sklearn_is_fitted__()
@@ -118,23 +118,34 @@ class VariationalModel(BaseEstimator, ABC):
             if seen is not None:
                 seen = Table(*map(np.concatenate, zip(*([seen] if seen else []), training, strict=True)))
                 self._fit_scaling(seen)
+            rows, mean = (0, 0.0) if fresh else (self.training_["rows"], self.training_["mean_weight"])
             self._begin(table, seed, fresh)
+            # Weights count against those of all rows so far; against this call's alone they could cancel.
+            rows += len(training.X)
+            mean += float(np.sum(training.weights - mean)) / rows
+            self.training_ |= {"rows": rows, "mean_weight": mean}
             plan = settings.make_plan(self, len(training.X), epochs=1)
             if seen is not None and len(seen.X) < WARM_UP_ROWS and self._learns_scaling():
                 self.training_["warm_up"] = list(seen)
-        return self._train(training, None, plan)
+            return self._train(training, None, plan, mean)
 
     @contextmanager
     def _unharmed_by_bad_input(self, fresh: bool) -> Iterator[None]:
+        """Put the old model back, unless the new fit can be resumed: it has an epoch, or met Ctrl-C."""
         settings.check_settings(self)
         before = dict(vars(self))
         try:
             if fresh:
                 vars(self).pop("_compiled", None)
             yield
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+        except BaseException as error:
+            run = vars(self).get("training_")
+            begun = run is not None and run is not before.get("training_")
+            if not begun or (
+                isinstance(error, Exception) and self.n_iter_ == self.training_["epochs_before"]
+            ):
+                vars(self).clear()
+                vars(self).update(before)
             raise
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **y_rules: Any) -> Table:
@@ -179,8 +190,12 @@ class VariationalModel(BaseEstimator, ABC):
         """Set the state that this run starts from."""
         rng = np.random.default_rng(seed)
         if fresh:
-            self._build(self._prepared(table.X), rng)
-        parameters = np.concatenate([self._flat(self.weights_, "weights_"), self.output_scale_, self.output_bias_])
+            self._build(table.X.shape[1] if self.scaler_ is None else self.scaler_.n_features_out_, rng)
+        if self.circuit is not None:
+            self._examine(self._prepared(table.X), fresh)
+        parameters = np.concatenate(
+            [self._flat(self.weights_, "weights_"), self.output_scale_, self.output_bias_]
+        )
         state = start(parameters, rng) if fresh else carry_over(self.training_["state"], parameters)
         self.training_ = {
             "state": state,
@@ -188,69 +203,91 @@ class VariationalModel(BaseEstimator, ABC):
             "epochs_before": len(state["losses"]),
             "data": table.fingerprint(),
             "warm_up": None,
+            "rows": len(table.X),
+            "mean_weight": float(table.weights.mean()),
         }
         self._publish()
 
-    def _build(self, rows: np.ndarray, rng: np.random.Generator) -> None:
+    def _build(self, width: int, rng: np.random.Generator) -> None:
         """Choose the circuit, the readout and the initial parameters."""
         readout: Readout
         if self.circuit is None:
-            self.circuit_, readout, weights = default.build(rows.shape[1], self._n_outputs(), rng)
+            self.circuit_, readout, weights = default.build(width, self._n_outputs(), rng)
         else:
             self.circuit_ = self.circuit.copy()
-            if self.circuit_.n_inputs != rows.shape[1]:
+            if self.circuit_.n_inputs != width:
                 raise KetlearnError(
                     f"X has {self.n_features_in_} features, but the circuit has {self.circuit_.n_inputs} inputs."
                 )
             if not (self.circuit_.n_weights or self.calibrate):
-                raise KetlearnError("There is nothing to train: the circuit has no weights and calibrate=False.")
-            readout = default.readout_for(self.circuit_, self._n_outputs()) if self.readout is None else self.readout
+                raise KetlearnError(
+                    "There is nothing to train: the circuit has no weights and calibrate=False."
+                )
+            readout = (
+                default.readout_for(self.circuit_, self._n_outputs())
+                if self.readout is None
+                else self.readout
+            )
             weights = default.weights_for(self.circuit_, rng)
         self.readout_ = readout if self.readout is None else self.readout
         if isinstance(self.readout_, State):
-            raise KetlearnError("A model needs real outputs: use observables or Probs() as its readout, not State().")
+            raise KetlearnError(
+                "A model needs real outputs: use observables or Probs() as its readout, not State()."
+            )
         if self.initial_weights is not None:
             weights = self._flat(self.initial_weights, "initial_weights")
         self.weights_ = weights.reshape(self.circuit_.weight_shape)
+        columns = math.prod(self._function(training=True).output_shape)
+        self.output_scale_, self.output_bias_ = (
+            np.full(columns, float(v)) for v in self._initial_head(columns)
+        )
+
+    def _examine(self, rows: np.ndarray, fresh: bool) -> None:
+        """Check a user's circuit on the whole table, where an error can name the row as the user counts it."""
         function = self._function(training=True)
-        columns = math.prod(function.output_shape)
-        self.output_scale_, self.output_bias_ = (np.full(columns, float(v)) for v in self._initial_head(columns))
-        if self.circuit is not None:
-            function.check(rows, self.weights_)
+        check_angles(self.circuit_, *function.arguments(rows, self.weights_))
+        if fresh:
             warn_of_unused_features(function, self._input_names())
             warn_of_vanishing_gradients(function, rows, self.weights_)
 
     def _input_names(self) -> list[str]:
         names = self.circuit_.input_names
         if hasattr(self, "feature_names_in_") and len(names) == self.n_features_in_:
-            return [f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)]
+            return [
+                f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)
+            ]
         return names
 
     def _flat(self, weights: Any, what: str) -> np.ndarray:
         with bad_input():
             array, shape = np.array(weights, dtype=float), self.circuit_.weight_shape
         if array.shape not in (shape, (self.circuit_.n_weights,)):
-            raise KetlearnError(f"{what} has shape {array.shape}, but the circuit's weights have shape {shape}.")
+            raise KetlearnError(
+                f"{what} has shape {array.shape}, but the circuit's weights have shape {shape}."
+            )
         if not np.isfinite(array).all():
             raise KetlearnError(f"{what} holds NaN or infinite values.")
         return array.ravel()
 
-    def _problem(self, table: Table) -> Problem:
+    def _problem(self, table: Table, mean_weight: float | None = None) -> Problem:
         data = self._function(training=True), self._prepared(table.X), self._targets(table.y), table.weights
         if callable(self.loss):
-            return CustomLossProblem(*data, self.loss, self.calibrate, self._score_units())
-        return CircuitProblem(*data, self.loss, self.calibrate)
+            return CustomLossProblem(*data, self.loss, self.calibrate, self._score_units(), mean_weight)
+        return CircuitProblem(*data, self.loss, self.calibrate, mean_weight)
 
-    def _train(self, training: Table, validation: Table | None, plan: Plan) -> Self:
+    def _train(
+        self, training: Table, validation: Table | None, plan: Plan, mean_weight: float | None = None
+    ) -> Self:
         callbacks = settings.callbacks_of(self)
 
         def after_epoch() -> bool:
             self._publish()
             return any([_says_stop(callback(self)) for callback in callbacks])  # noqa: C419 (all must run)
 
+        problem = self._problem(training, mean_weight)
         held_out = None if validation is None else self._problem(validation)
         try:
-            train(self._problem(training), plan, self.training_["state"], held_out, after_epoch if callbacks else None)
+            train(problem, plan, self.training_["state"], held_out, after_epoch if callbacks else None)
         finally:
             self._publish()
         return self
@@ -258,19 +295,35 @@ class VariationalModel(BaseEstimator, ABC):
     def _publish(self) -> None:
         """Bring the public attributes up to the training state."""
         state, count = self.training_["state"], self.circuit_.n_weights
-        parameters = (state["parameters"] if state["best_parameters"] is None else state["best_parameters"]).copy()
+        parameters = (
+            state["parameters"] if state["best_parameters"] is None else state["best_parameters"]
+        ).copy()
         self.weights_ = parameters[:count].reshape(self.circuit_.weight_shape)
         self.output_scale_, self.output_bias_ = parameters[count:].reshape(2, -1)
-        self.n_iter_, unit = len(state["losses"]), self._loss_unit()
-        self.loss_curve_ = (unit * np.array(state["losses"])).tolist()
-        self.validation_loss_curve_ = (unit * np.array(state["validation_losses"])).tolist()
+        self.n_iter_ = state["epochs"]
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """The loss after each epoch on all rows or, with mini-batches, each epoch's mean batch loss."""
+        return self._curve("losses")
+
+    @property
+    def validation_loss_curve_(self) -> list[float]:
+        """The loss on the held-out rows after each epoch; empty without `early_stopping`."""
+        return self._curve("validation_losses")
+
+    def _curve(self, name: str) -> list[float]:
+        check_is_fitted(self)
+        return (self._loss_unit() * np.array(self.training_["state"][name])).tolist()
 
     def _function(self, training: bool = False) -> Function:
         """The compiled circuit. With shots, training has its own, so that predicting leaves its noise alone."""
         role = training and self.backend is not None and not self.backend.exact
         compiled = vars(self).setdefault("_compiled", {})
         sources = self.circuit_, self.readout_, self.backend
-        if role not in compiled or any(old is not new for old, new in zip(compiled[role][0], sources, strict=True)):
+        if role not in compiled or any(
+            old is not new for old, new in zip(compiled[role][0], sources, strict=True)
+        ):
             compiled[role] = sources, compile(*sources)
         return compiled[role][1]
 
@@ -286,12 +339,16 @@ class VariationalModel(BaseEstimator, ABC):
         outputs = self._function()(rows, self.weights_).reshape(len(rows), -1)
         return self.output_scale_ * outputs + self.output_bias_
 
-    def circuits(self, X: Any) -> list[Circuit]:
-        """The trained circuit with numbers in place of all symbols, one for each row: ready for export."""
+    def circuits(self, X: Any, measure: bool = True) -> list[Circuit]:
+        """The trained circuit with numbers in place of all symbols, one for each row: ready for export.
+
+        With `measure`, each ends by measuring the readout's qubits in the readout's basis.
+        """
         rows = self._rows(X)
         if np.iscomplexobj(rows):
             raise KetlearnError("A circuit holds only real numbers, so it cannot be bound to a complex row.")
         trained = self.circuit_.bind(weights=self.weights_)
+        trained = measuring(trained, self.readout_) if measure else trained
         return [trained.bind(inputs=row) for row in rows]
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Observable, Projector, Readout, X, Y, Z
+from ketlearn.circuit.readouts import Observable, Projector, Readout, Z
 from ketlearn.errors import KetlearnError
 
 MOST_FEATURES = 32  # wider tables are reduced to this many principal components
@@ -19,12 +19,15 @@ def build(n_features: int, n_outputs: int, rng: np.random.Generator) -> tuple[Ci
     """A data re-uploading circuit, its readout and its initial weights: `(layers, qubits, turns, 2)`.
 
     In each layer every qubit turns by `scale * x + offset` for each feature, about X and Y alternately; CZs
-    join neighbours between layers. Small weights keep the state near |0...0>, where <X> and <Y> are linear in
-    the features. So training starts from a linear model, far from any barren plateau, and bends it as needed.
+    join neighbours between layers, and a last H turns <X> into <Z>. Small weights keep the state near
+    |0...0>, where <X> is linear in the features. So training starts from a linear model, far from any barren
+    plateau, and bends it as needed.
     """
-    n, turns = max(FEWEST_QUBITS, math.ceil(n_outputs / 2)), max(n_features, 2)
+    share = math.ceil(FEWEST_QUBITS / n_outputs)
+    n, turns = share * n_outputs, max(n_features, 2)
     circuit = Circuit(n)
-    x, w = circuit.inputs(n_features), circuit.weights(max(FEWEST_LAYERS, math.ceil(FEWEST_TURNS / turns)), n, turns, 2)
+    x = circuit.inputs(n_features)
+    w = circuit.weights(max(FEWEST_LAYERS, math.ceil(FEWEST_TURNS / turns)), n, turns, 2)
     # Many classes get several unconnected groups of qubits, so that the cost grows in step with them.
     groups = np.array_split(np.arange(n), math.ceil(n / MOST_JOINED_QUBITS))
     pairs = [(q, q + 1) for group in groups for q in group[:-1]]
@@ -34,16 +37,11 @@ def build(n_features: int, n_outputs: int, rng: np.random.Generator) -> tuple[Ci
         for q in range(n):
             for j, (scale, offset) in enumerate(layer[q]):
                 circuit.add("ry" if (j + q + depth) % 2 else "rx", [scale * x[j % n_features] + offset], q)
+    for q in range(n):
+        circuit.h(q)
+    means = [sum(map(Z, range(k, n, n_outputs)), Observable(())) / share for k in range(n_outputs)]
     weights = rng.normal(0, WEIGHT_SPREAD / math.sqrt(len(w) * turns), w.shape)
-    return circuit, _averages(n, n_outputs), weights
-
-
-def _averages(n: int, n_outputs: int) -> Readout:
-    """Each output is the mean of an equal share of the qubits' <X> and <Y>."""
-    if n_outputs == 1:
-        return sum((X(q) for q in range(n)), Observable(())) / n
-    parts, share = [axis(q) for axis in (X, Y) for q in range(n)], 2 * n // n_outputs
-    return [sum(parts[k::n_outputs][:share], Observable(())) / share for k in range(n_outputs)]
+    return circuit, means if n_outputs > 1 else means[0], weights
 
 
 def step_size(circuit: Circuit) -> float:

@@ -19,7 +19,9 @@ AUTO = "auto"
 MOST_FULL_BATCH_ROWS = 64
 STEP_BUDGET, SPSA_STEP_BUDGET = 600, 6000
 FEWEST_EPOCHS, MOST_EPOCHS = 15, 200
-HALVING_STEPS = 100  # the automatic learning rate is halved after this many steps, a third after twice as many
+HALVING_STEPS = (
+    100  # the automatic learning rate is halved after this many steps, a third after twice as many
+)
 
 
 def is_auto(value: Any) -> bool:
@@ -42,6 +44,8 @@ def check_settings(model: Any) -> None:
     """Refuse bad parameters, apart from those that `make_plan` reads."""
     if model.circuit is not None and not isinstance(model.circuit, Circuit):
         raise KetlearnError(f"circuit must be a ketlearn Circuit or None, not {model.circuit!r}.")
+    if model.backend is not None and not hasattr(model.backend, "runner"):
+        raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {model.backend!r}.")
     if not callable(model.loss) and not (isinstance(model.loss, str) and model.loss in model._losses):
         raise KetlearnError(f"loss must be one of {list(model._losses)} or a callable, not {model.loss!r}.")
     for name in ("calibrate", "shuffle", "early_stopping", "warm_start"):
@@ -51,7 +55,9 @@ def check_settings(model: Any) -> None:
     if positive(model.validation_fraction, "validation_fraction") >= 1:
         raise KetlearnError(f"validation_fraction must be below 1, not {model.validation_fraction!r}.")
     if not all(map(callable, callbacks_of(model))):
-        raise KetlearnError(f"callback must be a function of the model, or a list of them, not {model.callback!r}.")
+        raise KetlearnError(
+            f"callback must be a function of the model, or a list of them, not {model.callback!r}."
+        )
 
 
 def callbacks_of(model: Any) -> list[Callable[[Any], Any]]:
@@ -72,7 +78,9 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None) -> Plan:
     return Plan(
         optimizer,
         model.training_["epochs_before"] + epochs,
-        _schedule(model.learning_rate, optimizer, step_size(model.circuit_) if model.circuit is None else 1.0),
+        _schedule(
+            model.learning_rate, optimizer, step_size(model.circuit_) if model.circuit is None else 1.0
+        ),
         batch_size,
         shuffled if model.shuffle else in_order,
         _options(model.optimizer_options, optimizer),
@@ -144,7 +152,9 @@ def seed_of(random_state: Any) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     if not isinstance(random_state, (numbers.Integral, np.random.Generator, type(None))):
-        raise KetlearnError(f"random_state must be a whole number, a generator or None, not {random_state!r}.")
+        raise KetlearnError(
+            f"random_state must be a whole number, a generator or None, not {random_state!r}."
+        )
     if isinstance(random_state, numbers.Integral):
         whole_number(random_state, "random_state")
     return int(np.random.default_rng(random_state).integers(2**31))

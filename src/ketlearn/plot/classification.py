@@ -13,9 +13,17 @@ from ketlearn.plot.canvas import axes, literal
 MOST_ANNOTATED_CLASSES = 20
 
 
+def _classes(model: Any) -> np.ndarray:
+    if not hasattr(model, "classes_"):
+        raise KetlearnError(
+            f"This plot needs a fitted classifier, but {type(model).__name__} has no classes_."
+        )
+    return model.classes_
+
+
 def roc_curve(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """A fitted classifier's ROC curve with its area; with more than two classes, each against the rest."""
-    classes, y = model.classes_, np.ravel(y)
+    classes, y = _classes(model), np.ravel(y)
     if len(classes) == 2:
         scores = (
             model.decision_function(X)
@@ -45,8 +53,7 @@ def confusion_matrix(
     model: Any, X: Any, y: Any, *, normalize: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """A fitted classifier's predictions against the true labels. `normalize`: "true", "pred" or "all"."""
-    predicted = model.predict(X)
-    labels = unique_labels(model.classes_, y)
+    labels, predicted = unique_labels(_classes(model), y), model.predict(X)
     counts = metrics.confusion_matrix(y, predicted, labels=labels, normalize=normalize)
     names, annotated = list(map(literal, labels)), len(labels) <= MOST_ANNOTATED_CLASSES
     crowded = len(names) * max(map(len, names)) > 36

@@ -75,7 +75,12 @@ def run(problem: Problem, plan: Plan, state: State, end_epoch: EndEpoch) -> None
         iterations += 1
         loss = recording.loss_reached(free)
         if iterations > replayed:
-            memory = {"origin": origin, "iterations": iterations, "answers": recording.answers, "asked": recording.asked}
+            memory = {
+                "origin": origin,
+                "iterations": iterations,
+                "answers": recording.answers,
+                "asked": recording.asked,
+            }
             if not end_epoch(recording.whole(free), loss, memory):
                 raise _Stop
 

@@ -45,6 +45,7 @@ class Plan:
 class State(TypedDict):
     """All that a run needs to go on, as plain data. It changes only between epochs."""
 
+    epochs: int
     parameters: np.ndarray
     losses: list[float]
     validation_losses: list[float]
@@ -60,6 +61,7 @@ class State(TypedDict):
 def start(parameters: np.ndarray, rng: np.random.Generator) -> State:
     """The state before the first epoch."""
     return State(
+        epochs=0,
         parameters=np.array(parameters, dtype=float),
         losses=[],
         validation_losses=[],
@@ -80,7 +82,9 @@ def carry_over(state: State, parameters: np.ndarray) -> State:
         "parameters": np.array(parameters, dtype=float),
         "losses": list(state["losses"]),
         "validation_losses": list(state["validation_losses"]),
-        "optimizer": {key: state["optimizer"][key] for key in ("moments", "steps") if key in state["optimizer"]},
+        "optimizer": {
+            key: state["optimizer"][key] for key in ("moments", "steps") if key in state["optimizer"]
+        },
         "best_loss": None,
         "best_parameters": None,
         "stalled": 0,

@@ -37,7 +37,9 @@ class ProgressBar:
             self.bar.add_task("", total=self.total - self.done)
             self.bar.start()
         text = f"epoch {int(self.position)}/{self.total} {self.loss}"
-        self.bar.update(self.bar.task_ids[0], completed=self.position - self.done, description=text, refresh=True)
+        self.bar.update(
+            self.bar.task_ids[0], completed=self.position - self.done, description=text, refresh=True
+        )
 
     def __exit__(self, *_: object) -> None:
         if self.bar is not None:

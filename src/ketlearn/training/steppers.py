@@ -57,7 +57,9 @@ def run(
             descent.moments[...] = memory["moments"]
         estimate: Gradient | None = None
         if plan.optimizer == "spsa":
-            estimate = partial(_spsa, problem, rng, options["perturbation"] / (1 + steps) ** PERTURBATION_DECAY)
+            estimate = partial(
+                _spsa, problem, rng, options["perturbation"] / (1 + steps) ** PERTURBATION_DECAY
+            )
         elif plan.optimizer == "natural":
             estimate = partial(_natural, problem, options["damping"])
 
@@ -76,7 +78,9 @@ def run(
                 total += descend(rows, plan.batch_size, descent) * count
                 batches += count
             loss, steps = total / batches, steps + batches
-        memory = {"steps": steps, "gradient": gradient} | ({"moments": descent.moments} if stepper.adam else {})
+        memory = {"steps": steps, "gradient": gradient} | (
+            {"moments": descent.moments} if stepper.adam else {}
+        )
         if not end_epoch(descent.parameters, loss, memory):
             return
 
@@ -89,7 +93,9 @@ def _full_step(
     descent.step((estimate or problem.loss_and_gradient)(parameters, None)[1] if known is None else known)
     if not np.isfinite(parameters).all():
         return np.nan, None
-    return problem.loss_and_gradient(parameters, None) if look_ahead else (problem.loss(parameters, None), None)
+    return (
+        problem.loss_and_gradient(parameters, None) if look_ahead else (problem.loss(parameters, None), None)
+    )
 
 
 def _spsa(
@@ -102,7 +108,9 @@ def _spsa(
     return (above + below) / 2, (above - below) / (2 * size) * signs
 
 
-def _natural(problem: Problem, damping: float, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+def _natural(
+    problem: Problem, damping: float, parameters: np.ndarray, rows: Rows
+) -> tuple[float, np.ndarray]:
     loss, gradient = problem.loss_and_gradient(parameters, rows)
     if np.isfinite(gradient).all():
         metric = problem.metric(parameters, rows)

@@ -22,7 +22,8 @@ MOST_METRIC_ENTRIES = 2**22  # held at once, over rows
 class CircuitProblem(Problem):
     """The weighted mean of a built-in loss. Its parameters are the flat weights, then a `(2, columns)` head.
 
-    A score is `head[0] * output + head[1]`. `targets` is `(rows, columns)`, and `row_weights` are positive.
+    A score is `head[0] * output + head[1]`. `targets` is `(rows, columns)`. `row_weights` count against
+    `mean_weight`, by default their own mean, and never against that of one batch, which would cancel them.
     """
 
     def __init__(
@@ -33,9 +34,10 @@ class CircuitProblem(Problem):
         row_weights: np.ndarray,
         loss: str,
         train_head: bool,
+        mean_weight: float | None = None,
     ) -> None:
         self.function, self.X, self.targets, self.loss_code = function, X, targets, LOSSES[loss]
-        self.row_weights = row_weights / row_weights.sum()
+        self.row_weights = row_weights / (len(X) * (mean_weight or row_weights.mean()))
         self.n_rows, self.n_weights = len(X), function.circuit.n_weights
         self.n_fixed = 0 if train_head else 2 * targets.shape[1]
         self.rng = getattr(function.runner, "rng", None)
@@ -48,8 +50,7 @@ class CircuitProblem(Problem):
     def _batch(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if rows is None:
             return self.X, self.targets, self.row_weights
-        shares = self.row_weights[rows]
-        return self.X[rows], self.targets[rows], shares / shares.sum()
+        return self.X[rows], self.targets[rows], self.row_weights[rows] * (self.n_rows / len(rows))
 
     def _joined(self, by_weights: np.ndarray, by_head: np.ndarray) -> np.ndarray:
         gradient = np.concatenate([by_weights, by_head.ravel()])
@@ -78,7 +79,9 @@ class CircuitProblem(Problem):
         )
 
     def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> float:
-        objective = Objective(self.loss_code, self.targets, self.row_weights, self._split(descent.parameters)[1])
+        objective = Objective(
+            self.loss_code, self.targets, self.row_weights, self._split(descent.parameters)[1]
+        )
         return self.function.descend(self.X, objective, order, batch_size, descent)
 
 
@@ -97,28 +100,31 @@ class CustomLossProblem(CircuitProblem):
         loss: LossFunction,
         train_head: bool,
         units: tuple[Any, Any] = (1.0, 0.0),
+        mean_weight: float | None = None,
     ) -> None:
-        super().__init__(function, X, targets, row_weights, "square", train_head)
+        super().__init__(function, X, targets, row_weights, "square", train_head, mean_weight)
         self.loss_function, (self.stretch, self.shift) = loss, units
 
-    def _scored(self, scores: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> tuple[float, np.ndarray]:
+    def _scored(
+        self, scores: np.ndarray, targets: np.ndarray, shares: np.ndarray
+    ) -> tuple[float, np.ndarray]:
         """The weighted loss, and its derivative by each score."""
         shape = (len(scores), *self.function.output_shape)
-        answer = self.loss_function((self.stretch * scores + self.shift).reshape(shape), targets.reshape(shape).copy())
+        answer = self.loss_function(
+            (self.stretch * scores + self.shift).reshape(shape), targets.reshape(shape).copy()
+        )
         if not isinstance(answer, (tuple, list)) or len(answer) != 2:
-            raise KetlearnError("A callable loss must return a pair: the losses, and their derivative by the scores.")
+            raise KetlearnError(
+                "A callable loss must return a pair: the losses, and their derivative by the scores."
+            )
         losses, slopes = (np.asarray(part, dtype=float) for part in answer)
-        if slopes.shape != shape or losses.shape not in ((), shape[:1], shape):
+        if slopes.shape != shape or losses.shape not in (shape[:1], shape):
             raise KetlearnError(
                 f"A callable loss must return one loss a row, {shape[:1]}, and a derivative shaped like "
                 f"the scores, {shape}; it returned {losses.shape} and {slopes.shape}."
             )
         slopes = self.stretch * slopes.reshape(scores.shape)
-        if losses.ndim:
-            return float(np.sum(shares[:, None] * losses.reshape(len(scores), -1))), shares[:, None] * slopes
-        if np.ptp(shares):
-            raise KetlearnError("With sample or class weights, a callable loss must return one loss a row.")
-        return float(losses), slopes
+        return float(np.sum(shares[:, None] * losses.reshape(len(scores), -1))), shares[:, None] * slopes
 
     def loss(self, parameters: np.ndarray, rows: Rows) -> float:
         (weights, head), (X, targets, shares) = self._split(parameters), self._batch(rows)

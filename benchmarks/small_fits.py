@@ -1,0 +1,64 @@
+"""The share of a small fit's time that is spent in the engine: 2 to 6 qubits, batches of 32.
+
+python benchmarks/small_fits.py [--smoke]
+
+A fit's time includes checking the data and planning the circuit. The engine's is that inside
+`Function.descend`, less the fixed cost of each call, which is Python's: it is estimated from calls with one
+batch and with two.
+"""
+
+import argparse
+import time
+from unittest import mock
+
+import numpy as np
+from sklearn.datasets import make_classification
+
+import ketlearn as kl
+
+BATCH, EPOCHS, LAYERS = 32, 100, 3
+
+
+def best_time(job, repeats):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(n, rows, repeats):
+    X, y = make_classification(rows, n, n_informative=n, n_redundant=0, random_state=0)
+    circuit = kl.feature_maps.angle(n) + kl.ansatze.strongly_entangling(n, LAYERS)
+    model = kl.VariationalClassifier(
+        circuit, batch_size=BATCH, max_iter=EPOCHS, random_state=0, verbose=False
+    )
+    with mock.patch.object(kl.Function, "descend", autospec=True, side_effect=kl.Function.descend) as spy:
+        model.fit(X, y)
+    assert model.loss_curve_[-1] < model.loss_curve_[0]
+    calls = [call.args for call in spy.call_args_list]
+    function, inputs, objective, _, _, descent = calls[0]
+    one, two = (
+        best_time(
+            lambda order=np.arange(k * BATCH): function.descend(inputs, objective, order, BATCH, descent), 200
+        )
+        for k in (1, 2)
+    )
+    inside = best_time(lambda: [kl.Function.descend(*call) for call in calls], repeats)
+    return best_time(lambda: model.fit(X, y), repeats), inside - len(calls) * max(2 * one - two, 0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--smoke", action="store_true")
+    smoke = parser.parse_args().smoke
+    print(f"| Qubits | Rows | Fit of {EPOCHS} epochs, ms | In the engine |\n|--:|--:|--:|--:|")
+    for n in [2] if smoke else [2, 3, 4, 6]:
+        for rows in [128] if smoke else [128, 1024, 8192]:
+            whole, engine = measure(n, rows, 1 if smoke else 5)
+            print(f"| {n} | {rows} | {1000 * whole:.1f} | {engine / whole:.0%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
