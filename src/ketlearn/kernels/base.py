@@ -90,12 +90,16 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         matrix = self._matrix(a, b)
         if Y is None:
             matrix = self._repaired(matrix)
-        # It has no hyperparameter for a Gaussian process to tune.
         return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
 
     def diag(self, X: Any) -> np.ndarray:
         """The entry of each row with itself."""
         return np.ones(len(self._scaled(X)))
+
+    @property
+    def hyperparameters(self) -> list[Any]:
+        """None for a Gaussian process to tune."""
+        return []
 
     def is_stationary(self) -> bool:
         return False
@@ -242,6 +246,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     def check_structure(self) -> None:
         if not isinstance(self.feature_map, Circuit) or not self.feature_map.n_inputs:
             raise KetlearnError(f"feature_map must be a Circuit with inputs, not {self.feature_map!r}.")
+        if self.backend is not None and not hasattr(self.backend, "runner"):
+            raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {self.backend!r}.")
         if self.method not in METHODS:
             raise KetlearnError(f"method must be one of {', '.join(METHODS)}; not {self.method!r}.")
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):

@@ -3,7 +3,7 @@
 A turn about a Pauli word depends on all but its last qubit only through the product of their
 eigenvalues. So each of those qubits projects on an eigenvalue and sends one bit down the line, and the last
 turns one way or the other; a CNOT is alike. A bond is the set of bits in flight, summed over. Nothing
-is factorised or dropped, so that even an overlap of 1e-200 keeps its relative accuracy.
+is factorised or dropped, so that tiny overlaps keep their relative accuracy.
 """
 
 from __future__ import annotations

@@ -1,0 +1,233 @@
+"""Quantum kernels beside their peers, and at sizes that the peers do not reach.
+
+python benchmarks/kernels.py [SECTION ...] [--mnist FILE] [--peer-python PYTHON] [--smoke]
+
+FILE holds MNIST as `images` and `labels`; without it, the data is fetched from OpenML. PYTHON is an interpreter
+that has quimb (default: this one). Each section runs in a process of its own, whose peak memory it reports.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import fetch_openml
+from sklearn.decomposition import PCA
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+
+import ketlearn as kl
+
+
+def best(work, seconds=1.5, most=200):
+    """The least time of repeated calls, and the result."""
+    times = []
+    while sum(times) < seconds and len(times) < most:
+        result, start = None, time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def peak():
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB"
+
+
+def table(head, *rows):
+    for row in (head, ["---"] * len(head), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print()
+
+
+def mnist(options, digits=range(10)):
+    if options.mnist:
+        with np.load(options.mnist) as file:
+            images, labels = file["images"], file["labels"]
+    else:
+        images, labels = fetch_openml("mnist_784", version=1, return_X_y=True, as_frame=False)
+    chosen = np.isin(labels.astype(int), digits)
+    return images[chosen].astype(np.uint8), labels[chosen].astype(int)
+
+
+def gram(options):
+    """The ZZ map's Gram matrix, beside states from PennyLane under JAX and one matrix product."""
+    import jax
+    import pennylane as qml
+
+    jax.config.update("jax_enable_x64", True)
+    lines = []
+    for n, count in [(4, 50)] if options.smoke else [(8, 2000), (12, 1000), (16, 200)]:
+        for entanglement in ("linear", "full"):
+            pairs = [(i, j) for i in range(n) for j in range(i + 1, n) if entanglement == "full" or j == i + 1]
+
+            @qml.qnode(qml.device("default.qubit", wires=n), interface="jax")
+            def state(x, n=n, pairs=pairs):
+                for _ in range(2):
+                    for q in range(n):
+                        qml.Hadamard(q), qml.RZ(2 * x[q], q)
+                    for i, j in pairs:
+                        qml.IsingZZ(2 * (np.pi - x[i]) * (np.pi - x[j]), (i, j))
+                return qml.state()
+
+            X = np.random.default_rng(0).uniform(0, 1, (count, n))
+            states_of = jax.jit(jax.vmap(state)).lower(X).compile()
+
+            def by_hand(states_of=states_of, X=X):
+                states = np.asarray(states_of(X))
+                return np.abs(states @ states.conj().T) ** 2
+
+            kernel = kl.FidelityKernel(kl.feature_maps.zz(n, 2, entanglement))
+            kernel(X)
+            (ours, got), (theirs, expected) = best(partial(kernel, X)), best(by_hand)
+            assert_allclose(got, expected, atol=1e-10)
+            lines.append([f"{n} x {count:,}", entanglement, f"{1e3 * ours:.1f}", f"{1e3 * theirs:,.0f}", f"{theirs / ours:.1f}x"])
+    table(["ZZ map, qubits x rows", "Entanglement", "ketlearn, ms", "PennyLane + JAX, ms", "Speed-up"], *lines)
+
+
+def tutorial(options):
+    """MNIST 3 against 6, beside the closed form in NumPy."""
+    images, y = mnist(options, (3, 6))
+    X = scale(PCA(8, svd_solver="covariance_eigh").fit_transform(images.astype(float)))
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=42)
+    X_train, y_train = (each[: 500 if options.smoke else None] for each in (X_train, y_train))
+
+    def closed_form(A, B):
+        """cos((a - b) / 2) is an inner product of two numbers each, so no cosine is taken per pair."""
+        a, b = (np.stack([np.cos(rows.T / 2), np.sin(rows.T / 2)], axis=-1) for rows in (A, B))
+        out = a[0] @ b[0].T
+        for q in range(1, len(a)):
+            out *= a[q] @ b[q].copy().T
+        return np.square(out, out=out)
+
+    kernel, lines, results = kl.FidelityKernel(kl.feature_maps.angle(8)), [], []
+    kernel(X[:9])
+    for name, model in (
+        ("`KernelClassifier`", kl.KernelClassifier(kernel)),
+        ("`SVC(kernel=k)`", SVC(kernel=kernel)),
+        ("`SVC`, closed form in NumPy", SVC(kernel=closed_form)),
+    ):
+        results.append(best(lambda model=model: model.fit(X_train, y_train).predict(X_test), 6, 3))
+        assert_array_equal(results[-1][1], results[0][1])
+        seconds, right = results[-1][0], np.sum(results[-1][1] == y_test)
+        lines.append([name, f"{seconds:.2f}", f"{seconds / results[0][0]:.1f}x", f"{right} of {len(y_test)}", peak()])
+    table(["MNIST 3 against 6, fit and predict", "Seconds", "Relative", "Right", "Peak memory so far"], *lines)
+
+
+def beside_quimb(options, name, kernel, X):
+    """quimb's time for the whole matrix is extrapolated from a few states and their overlaps."""
+    kernel(X[:2])
+    seconds, matrix = best(partial(kernel, X), 3, 3)
+    sample = X[: 3 if options.smoke else 8]
+    command = [options.peer_python, Path(__file__).with_name("kernels_quimb.py"), name]
+    rows = json.dumps((sample * getattr(kernel, "bandwidth_", 1)).tolist())
+    peer = json.loads(subprocess.run(command, input=rows, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    error = np.max(np.abs(matrix[np.triu_indices(len(sample), 1)] / peer["entries"] - 1))
+    assert error < 1e-9, error
+    theirs = len(X) * peer["state"] + len(X) * (len(X) - 1) / 2 * peer["overlap"]
+    median = kl.kernels.concentration(matrix).median
+    table(
+        ["Qubits x rows", "Median entry", "ketlearn, s", "quimb, s (extrapolated)", "Speed-up", "Relative difference"],
+        [f"{X.shape[1]} x {len(X):,}", f"{median:.2g}", f"{seconds:.2f}", f"{theirs:,.0f}", f"{theirs / seconds:,.0f}x", f"{error:.0e}"],
+    )
+
+
+def pixels(options):
+    """The map of arXiv 2405.02630 on 784 qubits, one pixel each."""
+    images, y = mnist(options, (3, 6))
+    circuit, count = kl.Circuit(784), 60 if options.smoke else 1000
+    x = circuit.inputs(784)
+    for q in range(784):
+        circuit.h(q).rz(x[q], q).ry(x[q], q)
+    for q in range(783):
+        circuit.cnot(q, q + 1)
+    for q in range(784):
+        circuit.rz(x[q], q)
+    X = images[: 2 * count] / 255
+    kernel = kl.FidelityKernel(circuit, bandwidth="auto").fit(X[:count])
+    beside_quimb(options, "pixels", kernel, X[:count])
+    accuracy = kl.KernelClassifier(kernel).fit(X[:count], y[:count]).score(X[count:], y[count : 2 * count])
+    print(f"3 against 6, on {count:,} other images: accuracy {accuracy:.3f}.\n")
+
+
+def zz(options):
+    """The linear ZZ map on 100 qubits, with no option set, on rows close enough for entries that are not tiny."""
+    X = 1 + np.random.default_rng(0).uniform(0, 0.04, (60 if options.smoke else 1000, 100))
+    beside_quimb(options, "zz", kl.FidelityKernel(kl.feature_maps.zz(100, 2, "linear")), X)
+
+
+def digits(options):
+    """An exact SVM on all ten digits, beside the RBF kernel on the same features."""
+    (images, y), count = mnist(options), 1000 if options.smoke else 60_000
+    X = PCA(16, svd_solver="covariance_eigh").fit(images[:count].astype(float)).transform(images)
+    ours, lines = kl.KernelClassifier(kl.FidelityKernel(kl.feature_maps.angle(16), bandwidth="auto")), []
+    for name, model in (("Angle map, 16 qubits", ours), ("RBF `SVC`", SVC())):
+        seconds, score = best(lambda m=model: m.fit(X[:count], y[:count]).score(X[60_000:], y[60_000:]), most=1)
+        lines.append([name, f"{seconds:.1f}", f"{score:.4f}", peak()])
+    table([f"Ten digits, {count:,} rows", "Seconds", "Accuracy", "Peak memory so far"], *lines)
+
+
+def landmarks(options):
+    """Nyström fits of the default classifier, on a noisy chessboard in two of eight features."""
+    rng, lines = np.random.default_rng(0), []
+    sizes = (2000, 4000) if options.smoke else (250_000, 500_000, 1_000_000)
+    X = rng.normal(size=(sizes[-1] + 10_000, 8))
+    y = X[:, 0] * X[:, 1] + 0.1 * rng.normal(size=len(X)) > 0
+    model = kl.KernelClassifier(landmarks=500, random_state=0).fit(X[:1000], y[:1000])
+    for count in sizes:
+        seconds = best(partial(model.fit, X[:count], y[:count]), most=1)[0]
+        score = model.score(X[-10_000:], y[-10_000:])
+        lines.append([f"{count:,}", f"{seconds:.1f}", f"{1e6 * seconds / count:.1f}", f"{score:.3f}", peak()])
+    table(["Rows, 500 landmarks", "Seconds", "µs a row", "Accuracy", "Peak memory so far"], *lines)
+
+
+def alignment(options):
+    """The cost of a gradient in Gram matrices, on 8 qubits and 200 rows, and what training gains."""
+    X = np.random.default_rng(0).uniform(-np.pi, np.pi, (1200, 8))
+    y, lines = X[:, 0] * X[:, 1] > 0, []
+    for name, layers, links in (("product", 2, 0), ("one CZ chain", 2, 7), ("three CZ rings", 4, 8)):
+        circuit = kl.Circuit(8)
+        x = circuit.inputs(8)
+        for layer, w in enumerate(circuit.weights(layers, 8)):
+            for q in range(links if layer else 0):
+                circuit.cz(q, (q + 1) % 8)
+            for q in range(8):
+                circuit.add("rx" if layer % 2 else "ry", [w[q] * x[q]], q)
+        kernel = kl.FidelityKernel(circuit, weights=np.full((layers, 8), 2 / layers), max_iter=3 if options.smoke else 100)
+        gradient = partial(kernel.alignment_and_gradient, X[:200], y[:200])
+        gradient()
+        forward, backward = best(partial(kernel, X[:200]))[0], best(gradient)[0]
+        before = SVC(kernel=kernel).fit(X[:200], y[:200]).score(X[200:], y[200:])
+        after = SVC(kernel=kernel.fit(X[:200], y[:200])).fit(X[:200], y[:200]).score(X[200:], y[200:])
+        lines.append([name, f"{1e3 * forward:.2f}", f"{1e3 * backward:.2f}", f"{backward / forward:.1f}", f"{before:.3f}", f"{after:.3f}"])
+    table(["Map", "Gram matrix, ms", "Gradient, ms", "Ratio", "Held-out accuracy before", "After"], *lines)
+
+
+SECTIONS = {each.__name__: each for each in (gram, tutorial, pixels, zz, digits, landmarks, alignment)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all")
+    parser.add_argument("--mnist", default="")
+    parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--smoke", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"no section is named {unknown.pop()}")
+    if len(options.sections) == 1:
+        SECTIONS[options.sections[0]](options)
+        return
+    for name in options.sections or SECTIONS:
+        passed = ["--mnist", options.mnist, "--peer-python", options.peer_python, *["--smoke"] * options.smoke]
+        subprocess.run([sys.executable, __file__, name, *passed], check=True)
+
+
+if __name__ == "__main__":
+    main()
