@@ -9,6 +9,7 @@ batch and with two.
 
 import argparse
 import time
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -40,9 +41,7 @@ def measure(n, rows, repeats):
     calls = [call.args for call in spy.call_args_list]
     function, inputs, objective, _, _, descent = calls[0]
     one, two = (
-        best_time(
-            lambda order=np.arange(k * BATCH): function.descend(inputs, objective, order, BATCH, descent), 200
-        )
+        best_time(partial(function.descend, inputs, objective, np.arange(k * BATCH), BATCH, descent), 200)
         for k in (1, 2)
     )
     inside = best_time(lambda: [kl.Function.descend(*call) for call in calls], repeats)

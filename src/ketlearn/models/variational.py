@@ -20,7 +20,7 @@ from ketlearn.models.variational_base import Table, VariationalModel
 class VariationalClassifier(ClassifierMixin, VariationalModel):
     """A classifier that trains the weights of a quantum circuit.
 
-    With no arguments it sizes its own circuit and scales the features. `docs/models.md` has more on each part.
+    With no arguments it sizes its own circuit and scales the features. `docs/models.md` has more.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     scale_features : whether `AngleScaler` prepares the features; "auto" means with the default circuit only.
     class_weight : None, "balanced", or a dict from label to weight.
     shuffle : whether each epoch draws a new order of rows.
-    early_stopping : hold out `validation_fraction` of the rows, stop when their loss stalls, and keep the best.
+    early_stopping : hold out `validation_fraction` of the rows, stop when their loss stalls, keep the best.
     tol, n_iter_no_change : stop after so many epochs in which the loss has not fallen by `tol`.
     warm_start : whether `fit` goes on from the last fit.
     optimizer_options : "perturbation" for SPSA, "damping" for natural gradient, or SciPy's `options`.
@@ -51,7 +51,8 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     circuit_, readout_, weights_ : the trained circuit.
     output_scale_, output_bias_ : a score is `output_scale_ * output + output_bias_`.
     scaler_ : the fitted `AngleScaler`, or None.
-    classes_, n_iter_, loss_curve_, validation_loss_curve_ : the labels, and the epochs so far with their losses.
+    classes_ : the labels.
+    n_iter_, loss_curve_, validation_loss_curve_ : the epochs so far, and their losses.
     training_ : what `resume` needs, as plain data.
     """
 
@@ -207,8 +208,8 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
     Its parameters and attributes are those of `VariationalClassifier`, but for the ones about classes. `loss`
     is "square" or a callable. The readout has one output for each target.
 
-    With `calibrate`, scores are in standard units, so that those of the targets do not matter: a prediction is
-    `target_center_ + target_scale_ * score`. A callable loss gets predictions and targets in their own units.
+    With `calibrate`, scores are in standard units, so that those of the targets do not matter: a prediction
+    is `target_center_ + target_scale_ * score`. A callable loss gets both in the targets' own units.
     """
 
     _losses = ("square",)

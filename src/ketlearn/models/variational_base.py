@@ -48,6 +48,7 @@ class VariationalModel(BaseEstimator, ABC):
     """A circuit, a readout, and a scale and bias for each output, trained by the one loop."""
 
     _losses: tuple[str, ...]
+    training_: dict[str, Any]
     if TYPE_CHECKING:
 
         def __getattr__(self, parameter: str) -> Any: ...
@@ -136,7 +137,7 @@ class VariationalModel(BaseEstimator, ABC):
         before = dict(vars(self))
         try:
             if fresh:
-                vars(self).pop("_compiled", None)
+                self.__dict__.pop("_compiled", None)
             yield
         except BaseException as error:
             run = vars(self).get("training_")
@@ -144,8 +145,8 @@ class VariationalModel(BaseEstimator, ABC):
             if not begun or (
                 isinstance(error, Exception) and self.n_iter_ == self.training_["epochs_before"]
             ):
-                vars(self).clear()
-                vars(self).update(before)
+                self.__dict__.clear()
+                self.__dict__.update(before)
             raise
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **y_rules: Any) -> Table:
@@ -217,7 +218,8 @@ class VariationalModel(BaseEstimator, ABC):
             self.circuit_ = self.circuit.copy()
             if self.circuit_.n_inputs != width:
                 raise KetlearnError(
-                    f"X has {self.n_features_in_} features, but the circuit has {self.circuit_.n_inputs} inputs."
+                    f"X has {self.n_features_in_} features, "
+                    f"but the circuit has {self.circuit_.n_inputs} inputs."
                 )
             if not (self.circuit_.n_weights or self.calibrate):
                 raise KetlearnError(
@@ -243,7 +245,7 @@ class VariationalModel(BaseEstimator, ABC):
         )
 
     def _examine(self, rows: np.ndarray, fresh: bool) -> None:
-        """Check a user's circuit on the whole table, where an error can name the row as the user counts it."""
+        """Check a user's circuit on the whole table, so that an error gives the row's own number."""
         function = self._function(training=True)
         check_angles(self.circuit_, *function.arguments(rows, self.weights_))
         if fresh:
@@ -317,9 +319,9 @@ class VariationalModel(BaseEstimator, ABC):
         return (self._loss_unit() * np.array(self.training_["state"][name])).tolist()
 
     def _function(self, training: bool = False) -> Function:
-        """The compiled circuit. With shots, training has its own, so that predicting leaves its noise alone."""
+        """The compiled circuit. With shots, training has its own, whose noise predicting leaves alone."""
         role = training and self.backend is not None and not self.backend.exact
-        compiled = vars(self).setdefault("_compiled", {})
+        compiled = self.__dict__.setdefault("_compiled", {})
         sources = self.circuit_, self.readout_, self.backend
         if role not in compiled or any(
             old is not new for old, new in zip(compiled[role][0], sources, strict=True)

@@ -29,7 +29,7 @@ def warn_of_unused_features(function: Function, names: Sequence[str]) -> None:
 
 
 def warn_of_vanishing_gradients(function: Function, X: np.ndarray, weights: np.ndarray) -> None:
-    """Only on an exact back end: elsewhere the check would cost shots, and their noise would hide the answer."""
+    """Only on an exact back end: elsewhere it would cost shots, whose noise would hide the answer."""
     if not function.backend.exact or not weights.size:
         return
     rng = np.random.default_rng(0)
@@ -38,12 +38,14 @@ def warn_of_vanishing_gradients(function: Function, X: np.ndarray, weights: np.n
         rows, np.broadcast_to(weights, (len(rows), *weights.shape)), wrt="weights", per_row=True
     )
     slopes = pull(rng.choice([-1.0, 1.0], outputs.shape) / _sizes(function))[1]
+    assert slopes is not None
     steepest = np.sqrt(np.mean(slopes**2, axis=0)).max()
     if steepest < VANISHING_SLOPE:
         warnings.warn(
             f"The gradients vanish: at the initial weights, no weight moves the output by more than "
-            f"{steepest:.1g} of its range per radian (a barren plateau, or a stationary point). Use fewer layers "
-            "or qubits, a readout on one or two qubits, or other initial_weights, such as small random ones.",
+            f"{steepest:.1g} of its range per radian (a barren plateau, or a stationary point). "
+            "Use fewer layers or qubits, a readout on one or two qubits, or other initial_weights, "
+            "such as small random ones.",
             TrainingWarning,
             stacklevel=5,
         )

@@ -156,5 +156,5 @@ def seed_of(random_state: Any) -> int:
             f"random_state must be a whole number, a generator or None, not {random_state!r}."
         )
     if isinstance(random_state, numbers.Integral):
-        whole_number(random_state, "random_state")
+        random_state = whole_number(random_state, "random_state")
     return int(np.random.default_rng(random_state).integers(2**31))

@@ -81,7 +81,8 @@ def _scatter(ax: Axes, plane: _Plane, **style: Any) -> Any:
     rows = style.pop("rows", slice(None))
     size = float(np.clip(6000 / len(plane.points), 5, 36))
     ax.set(xlabel=plane.names[0], ylabel=plane.names[1])
-    return ax.scatter(*plane.points[rows].T, s=size, edgecolors="white", linewidths=size / 60, **style)
+    across, up = plane.points[rows].T
+    return ax.scatter(across, up, s=size, edgecolors="white", linewidths=size / 60, **style)
 
 
 def _scatter_classes(ax: Axes, plane: _Plane, y: np.ndarray, classes: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from ketlearn.backends.function import Function
 from ketlearn.circuit.expressions import ON_WEIGHTS
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.losses import LOSSES, Objective, loss_and_cotangent
+from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.training.problem import Problem, Rows, runs
 
@@ -73,10 +74,11 @@ class CircuitProblem(Problem):
         X, _, shares = self._batch(rows)
         weights = self._split(parameters)[0].reshape(self.function.circuit.weight_shape)
         length = max(MOST_METRIC_ENTRIES // max(self.n_weights, 1) ** 2, 1)
-        return sum(
-            np.einsum("r,rij->ij", shares[part], self.function.metric_tensor(X[part], weights))
-            for part in runs(np.arange(len(X)), length)
-        )
+        require(32 * self.n_weights**2, f"Natural gradient on {self.n_weights:,} weights")
+        total = np.zeros((self.n_weights, self.n_weights))
+        for part in runs(np.arange(len(X)), length):
+            total += np.einsum("r,rij->ij", shares[part], self.function.metric_tensor(X[part], weights))
+        return total
 
     def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> float:
         objective = Objective(
