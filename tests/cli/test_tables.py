@@ -10,7 +10,7 @@ from ketlearn import KetlearnError
 from ketlearn.cli.tables import sources
 from ketlearn.cli.tables.cells import number
 from ketlearn.cli.tables.dataset import Choices, read_dataset
-from ketlearn.cli.tables.sources import Options
+from ketlearn.cli.tables.options import Options
 from ketlearn.study.preparation import preparation
 
 rng = np.random.default_rng(0)
@@ -43,7 +43,7 @@ def read(tmp_path, content, target="kind", options=None, **choices):
 def assert_is_clean(data):
     filled = CLEAN.length.fillna(CLEAN.length.median())
     sites = [CLEAN.site == site for site in ("north", "south", "Île")]
-    found = preparation(data.X).fit_transform(data.X)
+    found = preparation().fit_transform(data.X)
     assert np.array_equal(found, np.column_stack([CLEAN.mass, filled, *sites]))
     assert data.y.tolist() == CLEAN.kind.tolist()
 

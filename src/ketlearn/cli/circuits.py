@@ -5,7 +5,7 @@ import zipfile
 from types import SimpleNamespace
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.cli.paths import check_outputs
+from ketlearn.cli.paths import check_outputs, picture_format
 from ketlearn.cli.terminal import say
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.drawing import to_figure, to_text
@@ -22,20 +22,18 @@ def given_circuit(arguments: SimpleNamespace) -> Circuit:
     from ketlearn.store.files import load
     from ketlearn.study.inspection import trained_circuit
 
-    circuit = trained_circuit(load(arguments.circuit))
+    circuit = trained_circuit(model := load(arguments.circuit))
     if circuit is None:
         raise KetlearnError(f"{arguments.circuit} holds no circuit.")
+    if circuit is not model and circuit.n_inputs:
+        say("The circuit's inputs are the features after the model's own encoding and scaling.", aside=True)
     return circuit
 
 
 def draw(arguments: SimpleNamespace) -> None:
     output, most = arguments.output, arguments.max_gates or None
     check_outputs([output], [arguments.circuit])
-    kind = output and output.suffix.lower()[1:]
-    if kind not in (None, "png", "svg", "pdf", "txt"):
-        raise KetlearnError(
-            f"Cannot tell the format of {output}: its name must end in .png, .svg, .pdf or .txt."
-        )
+    kind = output and picture_format(output, "txt")
     circuit = given_circuit(arguments)
     if output is None:
         say(*to_text(circuit, shutil.get_terminal_size((100, 24)).columns, most).split("\n"))

@@ -40,8 +40,14 @@ def fit(
     data: o.Data,
     target: o.Target = None,
     model: Annotated[
-        str, Option("--model", "-m", metavar="NAME", help="variational or kernel.")
-    ] = "variational",
+        str | None,
+        Option(
+            "--model",
+            "-m",
+            metavar="NAME",
+            help="variational (the default), kernel, entangled-kernel, or a zoo model such as iqp-kernel.",
+        ),
+    ] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Save the model.")] = None,
     report: o.Report = None,
     json: o.Json = False,
@@ -67,10 +73,15 @@ def fit(
     int_args: o.IntArgs = None,
     double_args: o.DoubleArgs = None,
     scale: o.Scale = True,
+    shots: o.Shots = None,
+    noise: o.Noise = None,
     seed: o.Seed = 0,
     resume: o.Resume = False,
     checkpoint: o.CheckpointFile = None,
     checkpoint_every: o.Interval = 5,
+    robustness: Annotated[
+        bool, Option("--robustness", help="Also score the held-out rows against shots and noise.")
+    ] = False,
     drop: o.Drop = None,
     keep: o.Keep = None,
     text: o.Text = None,
@@ -106,6 +117,9 @@ def predict(
     copy: Annotated[
         list[str] | None, Option(metavar="COL", help="Copy this column to the output. May be repeated.")
     ] = None,
+    shots: o.Shots = None,
+    noise: o.Noise = None,
+    seed: o.Seed = 0,
     separator: o.Separator = None,
     decimal: o.Decimal = None,
     header: o.Header = None,
@@ -133,7 +147,7 @@ def compare(
             "--model",
             "-m",
             metavar="NAME",
-            help="A quantum model; by default variational and kernel. May be repeated.",
+            help="A quantum model; by default variational, kernel and entangled-kernel. May be repeated.",
         ),
     ] = None,
     folds: Annotated[
@@ -153,15 +167,17 @@ def compare(
     jobs: Annotated[
         int, Option("--jobs", "-j", metavar="N", help="Worker processes; -1 is one for each core.")
     ] = -1,
+    cluster: o.Cluster = None,
     circuit: o.CircuitFile = None,
     inputs: o.Inputs = None,
     int_args: o.IntArgs = None,
     double_args: o.DoubleArgs = None,
     scale: o.Scale = True,
+    shots: o.Shots = None,
+    noise: o.Noise = None,
     seed: o.Seed = 0,
     resume: o.Resume = False,
     checkpoint: o.CheckpointFile = None,
-    checkpoint_every: o.Interval = 5,
     drop: o.Drop = None,
     keep: o.Keep = None,
     text: o.Text = None,
@@ -176,6 +192,38 @@ def compare(
     """Did a quantum model help? Test quantum models against tuned classical ones."""
     arguments = SimpleNamespace(**locals())
     from ketlearn.cli.compare import run
+
+    run(arguments)
+
+
+@app.command()
+def robustness(
+    model: o.ModelFile,
+    data: o.Data,
+    target: Annotated[
+        str | None, Option("--target", "-t", metavar="COL", help="By default the column that fit was given.")
+    ] = None,
+    shots: Annotated[
+        list[int] | None, Option(min=1, metavar="N", help="A number of shots to try. May be repeated.")
+    ] = None,
+    noise: Annotated[
+        list[float] | None,
+        Option(min=0, max=1, metavar="P", help="A depolarising probability to try. May be repeated."),
+    ] = None,
+    repeats: Annotated[int, Option(min=1, metavar="N", help="The runs at each number of shots.")] = 10,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw both curves: .png, .svg or .pdf.")] = None,
+    json: o.Json = False,
+    seed: o.Seed = 0,
+    separator: o.Separator = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+    missing: o.Missing = None,
+) -> None:
+    """How many shots does a model need? Show its score against shots and against noise."""
+    arguments = SimpleNamespace(**locals())
+    from ketlearn.cli.robustness import run
 
     run(arguments)
 

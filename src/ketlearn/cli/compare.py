@@ -5,24 +5,27 @@ from types import SimpleNamespace
 import numpy as np
 
 from ketlearn.cli import learning
+from ketlearn.cli.backends import set_backend
 from ketlearn.cli.terminal import progress, say_json
 from ketlearn.study import catalogue
-from ketlearn.study.comparison import compare
+from ketlearn.study.cluster import workers
+from ketlearn.study.comparison import compare, problem_of
 
 
 def run(arguments: SimpleNamespace) -> None:
     names = [name.strip() for given in arguments.models or () for name in given.split(",")]
     names = [catalogue.quantum_name(name) for name in names]
     data, circuit = learning.read_inputs(arguments)
-    if circuit is not None:
-        names = names or ["variational" if circuit.n_weights else "kernel"]
+    problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
     models = {
-        name: catalogue.named(name, data.task, arguments.seed, circuit, arguments.scale)
-        for name in names or catalogue.DEFAULT_MODELS
+        name: catalogue.named(name, problem, circuit, arguments.scale)
+        for name in names or catalogue.usual_names(circuit)
     }
+    for candidate in models.values():
+        set_backend(candidate.estimator, arguments)
     cv = arguments.folds if data.test is None else [(np.flatnonzero(~data.test), np.flatnonzero(data.test))]
     with learning.checkpoint_for(arguments, data, circuit) as checkpoint:
-        with progress("fits", arguments.quiet) as show_progress:
+        with workers(arguments.cluster, arguments.jobs), progress("fits", arguments.quiet) as show_progress:
             comparison = compare(
                 data.X,
                 data.y,
@@ -35,7 +38,7 @@ def run(arguments: SimpleNamespace) -> None:
                 ablate=arguments.ablate,
                 max_rows=arguments.max_rows or None,
                 random_state=arguments.seed,
-                n_jobs=arguments.jobs,
+                n_jobs=-1 if arguments.cluster else arguments.jobs,
                 progress=show_progress,
                 checkpoint=checkpoint,
             )

@@ -7,37 +7,44 @@ from typing import Any
 
 import numpy as np
 
+import ketlearn as kl
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.cli import learning
+from ketlearn.cli.backends import set_backend
 from ketlearn.cli.tables.dataset import Dataset
 from ketlearn.cli.terminal import progress, say, say_json
 from ketlearn.errors import KetlearnError
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.files import save
 from ketlearn.study import catalogue
-from ketlearn.study.comparison import Comparison, leaks, problem_of, run_trials
+from ketlearn.study.baselines import baseline
+from ketlearn.study.comparison import Comparison, leaks, problem_of
 from ketlearn.study.preparation import preparation
+from ketlearn.study.running import run_trials
 from ketlearn.study.splits import Split, check_splits, held_out
 from ketlearn.study.text import counted, listing
-from ketlearn.study.trials import Problem, Trial, pipeline, scored
+from ketlearn.study.trials import Candidate, Problem, Trial, pipeline, scored
 from ketlearn.study.verdict import CLASSICAL, QUANTUM
 
 MOST_SVM_ROWS = 5000  # past this, boosting is the baseline: an SVM's time grows with the square of the rows
 
 
 def run(arguments: SimpleNamespace) -> None:
-    name = catalogue.quantum_name(arguments.model)
-    if arguments.report and not (arguments.holdout or arguments.test):
-        raise KetlearnError("A report needs held-out rows: raise --holdout above 0, or give --test.")
+    name = arguments.model and catalogue.quantum_name(arguments.model)
+    if (arguments.report or arguments.robustness) and not (arguments.holdout or arguments.test):
+        raise KetlearnError(
+            "--report and --robustness need held-out rows: raise --holdout above 0, or give --test."
+        )
     data, circuit = learning.read_inputs(arguments)
+    name = name or catalogue.usual_names(circuit)[0]
     problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
     train, test = split = _split(arguments, data, problem)
-    estimator = _estimator(name, arguments, data, circuit)
+    estimator = _estimator(name, arguments, problem, circuit)
     result: dict[str, Any] = {"score": None, "metric": problem.metric, "model": name}
     with learning.checkpoint_for(arguments, data, circuit) as checkpoint:
         say(f"Training the {name} model on {counted(len(train), 'row')}.", aside=arguments.json)
         began = time.perf_counter()
-        steps = preparation(problem.X, data.layout, data.target)
+        steps = preparation(data.layout, data.target)
         rows = steps.fit_transform(problem.X.iloc[train])
         model = pipeline(steps, _trained(estimator, rows, problem.y[train], checkpoint, arguments.quiet))
         seconds = time.perf_counter() - began
@@ -45,23 +52,38 @@ def run(arguments: SimpleNamespace) -> None:
             save(model, arguments.output)
             say(f"Saved the model to {arguments.output}.", aside=arguments.json)
         if len(test):
-            comparison = _beside_baselines(
-                name, scored(model, problem, test, seconds), problem, split, arguments
+            trial = scored(model, problem, test, seconds)
+            result |= _results(
+                name, _beside_baselines(name, trial, problem, split, arguments), data, arguments
             )
-            table, baseline = comparison.table, comparison.best(CLASSICAL)
-            result |= {
-                "score": table.score[name],
-                "interval": [table.low[name], table.high[name]],
-                "baseline": {"model": baseline, "score": table.score[baseline]},
-                **learning.findings(comparison),
-            }
-            if not arguments.json:
-                learning.show(comparison)
-            if arguments.report:
-                learning.write_report(arguments, data, comparison)
     if arguments.json:
         sizes = {"train_rows": len(train), "test_rows": len(test), "seconds": seconds, "seed": arguments.seed}
         say_json(result | sizes | learning.summary(data))
+
+
+def _results(name: str, comparison: Comparison, data: Dataset, arguments: SimpleNamespace) -> dict[str, Any]:
+    """Show and report the held-out scores, and return them for --json."""
+    table, rival, robustness = comparison.table, comparison.best(CLASSICAL), None
+    result = {
+        "score": table.score[name],
+        "interval": [table.low[name], table.high[name]],
+        "baseline": {"model": rival, "score": table.score[rival]},
+        **learning.findings(comparison),
+    }
+    if not arguments.json:
+        learning.show(comparison)
+    if arguments.robustness:
+        model, problem, test = comparison.fitted(name), comparison.problem, comparison.splits[0][1]
+        rows = model[:-1].transform(problem.X.iloc[test])
+        robustness = kl.robustness(
+            model[-1], rows, problem.y[test], scoring=problem.metric, random_state=problem.seed
+        )
+        result["robustness"] = robustness.to_dict()
+        if not arguments.json:
+            say("", *str(robustness).split("\n"))
+    if arguments.report:
+        learning.write_report(arguments, data, comparison, robustness=robustness)
+    return result
 
 
 def _split(arguments: SimpleNamespace, data: Dataset, problem: Problem) -> Split:
@@ -74,8 +96,9 @@ def _split(arguments: SimpleNamespace, data: Dataset, problem: Problem) -> Split
     return split
 
 
-def _estimator(name: str, arguments: SimpleNamespace, data: Dataset, circuit: Circuit | None) -> Any:
-    estimator = catalogue.named(name, data.task, arguments.seed, circuit, arguments.scale).estimator
+def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit: Circuit | None) -> Any:
+    estimator = catalogue.named(name, problem, circuit, arguments.scale).estimator
+    set_backend(estimator, arguments)
     known, settings = estimator.get_params(), {}
     if arguments.epochs is not None:
         if not hasattr(estimator, "resume"):
@@ -112,7 +135,7 @@ def _beside_baselines(
     name: str, trial: Trial, problem: Problem, split: Split, arguments: SimpleNamespace
 ) -> Comparison:
     names = ["linear", "svm" if len(split[0]) <= MOST_SVM_ROWS else "boosting"]
-    baselines = catalogue.candidates_for([], names, problem, budget=3, ablate=False)
+    baselines = {other: baseline(other, problem).cut(3) for other in [*names, "dummy"]}
     with progress("classical baselines", arguments.quiet) as show_progress:
         trials = {name: [trial]} | run_trials(baselines, problem, [split], progress=show_progress)
     notes = [
@@ -120,5 +143,4 @@ def _beside_baselines(
         "ketlearn compare is the thorough test.",
         *leaks(problem, [split]),
     ]
-    kinds = {name: QUANTUM} | {other: candidate.kind for other, candidate in baselines.items()}
-    return Comparison(problem, [split], kinds, trials, notes)
+    return Comparison(problem, [split], {name: Candidate(QUANTUM, None)} | baselines, trials, notes)

@@ -1,6 +1,5 @@
 """What `fit` and `compare` share: their data, their checkpoint and how they give results."""
 
-import codecs
 import shlex
 import textwrap
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.cli.circuits import given_circuit
 from ketlearn.cli.paths import check_outputs
 from ketlearn.cli.tables.dataset import Choices, Dataset, read_dataset
-from ketlearn.cli.tables.sources import Options
+from ketlearn.cli.tables.options import reading_options
 from ketlearn.cli.terminal import say, say_table
 from ketlearn.errors import KetlearnError
 from ketlearn.store.checkpoints import Checkpoint
@@ -30,30 +29,9 @@ from ketlearn.study.text import counted
 
 # These change where results go or how fast they come, not what they are; the data count by their content.
 NOT_PART_OF_A_JOB = {
-    *("context", "data", "test", "circuit", "output", "report", "json", "quiet", "jobs"),
-    *("resume", "checkpoint", "checkpoint_every"),
+    *("context", "data", "test", "circuit", "output", "report", "json", "quiet", "jobs", "cluster"),
+    *("resume", "checkpoint", "checkpoint_every", "robustness"),
 }
-
-
-def reading_options(arguments: SimpleNamespace, keep_empty_rows: bool = False) -> Options:
-    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(arguments.separator, arguments.separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise KetlearnError(f"--sep takes one character, or 'tab' or 'space', not {separator!r}.")
-    if arguments.decimal not in (None, ".", ","):
-        raise KetlearnError(f"--decimal takes a point or a comma, not {arguments.decimal!r}.")
-    try:
-        encoding = codecs.lookup(arguments.encoding or "utf-8").name
-    except LookupError as error:
-        raise KetlearnError(f"There is no encoding named {arguments.encoding!r}.") from error
-    return Options(
-        separator,
-        arguments.decimal,
-        arguments.header,
-        "utf-8-sig" if encoding == "utf-8" else encoding,
-        arguments.sheet,
-        frozenset(arguments.missing or ()),
-        keep_empty_rows,
-    )
 
 
 def checkpoint_path(arguments: SimpleNamespace) -> Path | None:
@@ -85,7 +63,7 @@ def read_inputs(arguments: SimpleNamespace) -> tuple[Dataset, Circuit | None]:
 
 
 def _how_the_circuit_is_fed(data: Dataset, circuit: Circuit, scale: bool) -> str:
-    width = preparation(data.X).fit_transform(data.X).shape[1]
+    width = preparation().fit_transform(data.X).shape[1]
     if width < circuit.n_inputs or (width > circuit.n_inputs and not scale):
         raise KetlearnError(
             f"The table gives {counted(width, 'feature')} (one for each number and each category), "
@@ -109,7 +87,7 @@ def checkpoint_for(
     matrices: list[np.ndarray] = []
     rows = pd.util.hash_pandas_object(data.X).to_numpy(), repr(data.y.tolist()), data.groups, data.test
     job = joblib.hash([version("ketlearn"), repr(settings), repr(encode(circuit, matrices)), matrices, rows])
-    checkpoint = Checkpoint(path, job, arguments.checkpoint_every, arguments.resume)
+    checkpoint = Checkpoint(path, job, getattr(arguments, "checkpoint_every", 0), arguments.resume)
     if arguments.resume:
         say(
             f"Resuming from {path}." if path.exists() else f"There is no {path}; starting afresh.", aside=True
@@ -160,19 +138,19 @@ def show(comparison: Comparison) -> None:
         )
         for row in comparison.table.itertuples()
     ]
-    say(*comparison.notes, "")
+    say(*(line for note in comparison.notes for line in textwrap.wrap(note, 100)), "")
     say_table(
         [("model", "kind", f"held-out {METRIC_TITLES[comparison.metric]}", "95% interval", "one fit"), *rows]
     )
     say("", comparison.finding.headline, *textwrap.wrap(" ".join(comparison.finding.sentences), 100))
 
 
-def write_report(arguments: SimpleNamespace, data: Dataset, comparison: Comparison) -> None:
+def write_report(arguments: SimpleNamespace, data: Dataset, comparison: Comparison, **more: Any) -> None:
     words = [word for word in arguments.context.obj if word != "--resume"]
     if not any(word.startswith("--seed") for word in words):
         words += ["--seed", str(arguments.seed)]
     title = f"Predicting {data.target} in {arguments.data.name}"
     comparison.report(
-        arguments.report, title=title, command=shlex.join(["ketlearn", *words]), reading=data.notes
+        arguments.report, title=title, command=shlex.join(["ketlearn", *words]), reading=data.notes, **more
     )
     say(f"Wrote the report to {arguments.report}.", aside=arguments.json)

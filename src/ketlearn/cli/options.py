@@ -66,6 +66,11 @@ DoubleArgs = Annotated[
 ]
 Scale = Annotated[bool, Option(help="Whether features are scaled to angles, and reduced, for --circuit.")]
 
+Shots = Annotated[int | None, Option(min=1, metavar="N", help="Sample each circuit this many times.")]
+Noise = Annotated[
+    float | None, Option(min=0, max=1, metavar="P", help="Depolarise with this probability after each gate.")
+]
+
 Report = Annotated[Path | None, Option(metavar="PAGE", help="Write a self-contained HTML report.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
@@ -78,3 +83,6 @@ CheckpointFile = Annotated[
 ]
 Interval = Annotated[float, Option(min=0, metavar="SECONDS", help="The time between checkpoints.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint of the same command.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is at this address.")
+]

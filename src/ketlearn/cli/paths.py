@@ -1,4 +1,4 @@
-"""Keeping outputs off inputs."""
+"""Checks of output paths, made before any work."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,3 +17,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
                 raise KetlearnError(f"Will not write {output}: it is also {role} of this command.")
         check_writable(output)
         taken.append((output, "another output"))
+
+
+def picture_format(path: Path, *others: str) -> str:
+    """The format that a picture's extension names."""
+    known = ("png", "svg", "pdf", *others)
+    if (kind := path.suffix.lower()[1:]) not in known:
+        raise KetlearnError(f"Cannot tell the format of {path}: its name must end in .{', .'.join(known)}.")
+    return kind

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
@@ -61,6 +63,8 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
             return "number type", np.dtype(value).str
         case PurePath():
             return "path", str(value)
+        case Pipeline() if type(value) is Pipeline:
+            return "pipeline", [list(step) for step in value.steps]
         case Circuit():
             return "circuit", circuit_to_data(value)
         case np.random.Generator():
@@ -73,12 +77,12 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
         return type(value).__name__, list(value)
     raise KetlearnError(
         f"{where} is a {type(value).__name__}, which a model file cannot hold: it holds no code, "
-        "only ketlearn's own objects and scikit-learn's common preprocessing."
+        "only ketlearn's own objects and scikit-learn's common preprocessing. Pickle can hold it."
     )
 
 
 def _state_of(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and type(value).__getstate__ is object.__getstate__:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
     if isinstance(value, tuple):
         return value._asdict()  # type: ignore[attr-defined]
@@ -87,7 +91,7 @@ def _state_of(value: Any) -> dict[str, Any]:
 
 def _rebuild(name: str, state: dict[str, Any]) -> Any:
     kind: Any = class_named(name)
-    if dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
+    if (dataclasses.is_dataclass(kind) or issubclass(kind, tuple)) and not issubclass(kind, BaseEstimator):
         return kind(**state)  # type: ignore[operator]
     built = kind.__new__(kind)
     getattr(built, "__setstate__", vars(built).update)(dict(state))
@@ -120,6 +124,7 @@ BUILDERS: dict[str, Callable[[Any], Any]] = {
     "dtype": np.dtype,
     "number type": lambda name: np.dtype(name).type,
     "path": Path,
+    "pipeline": lambda steps: Pipeline([tuple(step) for step in steps]),
     "circuit": circuit_from_data,
     "generator": lambda state: np.random.Generator(_bit_generator(state)),
     "random state": _random_state,

@@ -2,25 +2,28 @@
 
 import numbers
 import os
+import statistics
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.errors import KetlearnError
+from ketlearn.models.unentangled import entangles
 from ketlearn.store.checkpoints import Checkpoint
-from ketlearn.study.catalogue import candidates_for
+from ketlearn.study.catalogue import Models, candidates_for
+from ketlearn.study.inspection import circuit_of
+from ketlearn.study.running import run_trials
 from ketlearn.study.splits import Split, check_splits, folds, held_out, own_splits, units_of
 from ketlearn.study.statistics import Design, checked_metric, row_scores
 from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
-from ketlearn.study.text import counted
-from ketlearn.study.trials import INNER_FOLDS, Candidate, Problem, Trial, run_trial
-from ketlearn.study.verdict import QUANTUM, judge
-
-Models = str | Sequence[Any] | Mapping[str, Any] | None
+from ketlearn.study.text import counted, listing
+from ketlearn.study.trials import INNER_FOLDS, Candidate, Problem, Trial, fitted
+from ketlearn.study.verdict import CLASSICAL, NO_ENTANGLEMENT, QUANTUM, judge
 
 
 class Comparison:
@@ -34,11 +37,12 @@ class Comparison:
         self,
         problem: Problem,
         splits: list[Split],
-        kinds: Mapping[str, str],
+        candidates: Mapping[str, Candidate],
         trials: Mapping[str, list[Trial]],
         notes: Sequence[str] = (),
     ) -> None:
-        self.problem, self.splits, self.kinds, self.trials = problem, splits, kinds, trials
+        self.problem, self.splits, self.candidates, self.trials = problem, splits, candidates, trials
+        kinds = {name: candidate.kind for name, candidate in candidates.items()}
         self.task, self.metric = problem.task, problem.metric
         design = Design(splits, problem.units)
         self.truth = problem.y[design.rows]
@@ -56,7 +60,7 @@ class Comparison:
                 np.mean([trial.fit_seconds for trial in runs]),
                 np.mean([trial.predict_seconds for trial in runs]),
                 sum(trial.total_seconds for trial in runs),
-                pd.Series([trial.setting for trial in runs]).mode()[0],
+                candidates[name].described(statistics.mode(trial.choice for trial in runs)),
             )
             for name, runs in trials.items()
         ]
@@ -70,12 +74,24 @@ class Comparison:
         """A model's held-out predictions, in the order of `truth`."""
         return np.concatenate([trial.predicted for trial in self.trials[model]])
 
+    def fitted(self, model: str) -> Pipeline:
+        """A model as it was fitted on the first split, with its preparation of the columns."""
+        trial = self.trials[model][0]
+        if trial.model is None:  # a checkpoint keeps results only
+            with warnings.catch_warnings(action="ignore"):
+                refitted = fitted(self.candidates[model], trial.choice, self.problem, self.splits[0][0])
+            self.trials[model][0] = trial._replace(model=refitted)
+        return self.trials[model][0].model
+
     def best(self, kind: str) -> str:
         """The name of the "quantum" or "classical" model with the highest score."""
         return str(self.table.index[self.table["kind"] == kind][0])
 
     def report(self, path: str | os.PathLike[str], **details: Any) -> None:
-        """Write one self-contained HTML page. It shows a `title`, a `command` and `reading` notes if given."""
+        """Write one self-contained HTML page.
+
+        It shows a `title`, a `command`, `reading` notes and a `robustness` result, if they are given.
+        """
         from ketlearn.study.report import write_report
 
         write_report(self, path, **details)
@@ -129,13 +145,36 @@ def compare(
         splits = own_splits(cv, problem.X, problem.y, groups)
         notes = [f"Scores come from {counted(len(splits), 'split')} that you gave.", *leaks(problem, splits)]
     check_splits(splits, problem.classes)
-    if budget > 1:
-        notes.append(
-            f"Each model chose among at most {budget} settings, by {INNER_FOLDS}-fold cross-validation "
-            "inside its training rows."
-        )
+    notes += _tuning_notes(candidates, budget)
     trials = run_trials(candidates, problem, splits, n_jobs, progress, checkpoint)
-    return Comparison(problem, splits, {name: c.kind for name, c in candidates.items()}, trials, notes)
+    comparison = Comparison(problem, splits, candidates, trials, notes)
+    if ablate:
+        comparison.notes += _without_twins(comparison)
+    return comparison
+
+
+def _without_twins(comparison: Comparison) -> Iterator[str]:
+    """Why a quantum model has no twin without entangling gates."""
+    for name, candidate in comparison.candidates.items():
+        if candidate.kind == QUANTUM and NO_ENTANGLEMENT.format(name) not in comparison.candidates:
+            circuit = circuit_of(comparison.fitted(name))
+            if circuit is None or any(map(entangles, circuit.operations)):
+                yield f"{name} could not be run without entangling gates."
+            else:
+                yield f"{name} has no entangling gates to remove."
+
+
+def _tuning_notes(candidates: Mapping[str, Candidate], budget: int) -> Iterator[str]:
+    if budget == 1:
+        yield "No model was tuned."
+        return
+    yield (
+        f"Each model chose among at most {budget} settings, by {INNER_FOLDS}-fold cross-validation "
+        "inside its training rows."
+    )
+    untuned = [n for n, c in candidates.items() if len(c.settings) == 1 and c.kind in (QUANTUM, CLASSICAL)]
+    if untuned:
+        yield f"Given no grid, and so not tuned: {listing(untuned)}."
 
 
 def problem_of(X: Any, y: Any, groups: Any, task: str | None, metric: str | None, seed: int) -> Problem:
@@ -173,32 +212,3 @@ def _sampled(problem: Problem, max_rows: int | None) -> tuple[Problem, list[str]
     return sample, [
         f"A random {len(rows):,} of the {total:,} rows were used; raise the row limit to use more."
     ]
-
-
-def run_trials(
-    candidates: Mapping[str, Candidate],
-    problem: Problem,
-    splits: list[Split],
-    n_jobs: int | None = None,
-    progress: Callable[[int, int], None] | None = None,
-    checkpoint: Checkpoint | None = None,
-) -> dict[str, list[Trial]]:
-    """Each model on each split. They go split by split, so that the time left can be judged early."""
-    jobs = [(name, k) for k in range(len(splits)) for name in candidates]
-    done: dict[tuple[str, int], Trial] = (checkpoint and checkpoint.read()) or {}
-    waiting = [job for job in jobs if job not in done]
-    if progress:
-        progress(len(done), len(jobs))
-    results = joblib.Parallel(n_jobs, return_as="generator")(
-        joblib.delayed(run_trial)(
-            name, candidates[name], problem, splits[k], k == 0 and candidates[name].kind == QUANTUM
-        )
-        for name, k in waiting
-    )
-    for job, trial in zip(waiting, results, strict=True):
-        done[job] = trial
-        if checkpoint:
-            checkpoint.offer(done)
-        if progress:
-            progress(len(done), len(jobs))
-    return {name: [done[name, k] for k in range(len(splits))] for name in candidates}

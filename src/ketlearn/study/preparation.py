@@ -6,15 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OneHotEncoder
 
 from ketlearn.errors import KetlearnError
 from ketlearn.study.text import category_key, listing, name_key
 
-MOST_CATEGORIES = 12  # columns for one text column; its rarer values share the last
+MOST_CATEGORIES = 12  # columns for one text column; its rarer values share one more
 
 
 def find_columns(wanted: Sequence[Any], present: Sequence[Any]) -> list[int]:
@@ -94,13 +91,36 @@ def _numbers(column: pd.Series) -> np.ndarray:
     return values
 
 
-def preparation(X: pd.DataFrame, layout: list[str] | None = None, target: str | None = None) -> Pipeline:
-    """Unfitted steps that fill gaps in numbers with the median and give each category a 0/1 column."""
-    numeric = [is_numeric(X[name]) for name in X.columns]
-    encoder = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
-    parts = [
-        ("numbers", SimpleImputer(strategy="median", keep_empty_features=True), np.flatnonzero(numeric)),
-        ("text", encoder, np.flatnonzero(np.logical_not(numeric))),
-    ]
-    used = [(name, step, places.tolist()) for name, step, places in parts if len(places)]
-    return Pipeline([("columns", Columns(layout, target)), ("encode", ColumnTransformer(used))])
+class Encoder(TransformerMixin, BaseEstimator):
+    """Fills gaps in numbers with the median, and gives each category a 0/1 column; a new one sets none.
+
+    scikit-learn's imputer and encoder do this too, but their private state changes between its releases,
+    and a model file has to outlive those.
+    """
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.medians_: dict[str, float] = {}
+        self.places_: dict[str, dict[str, int]] = {}
+        for name, column in X.items():
+            if is_numeric(column):
+                known = column.dropna()
+                self.medians_[name] = float(known.median()) if len(known) else 0.0
+            else:
+                values, counts = np.unique(column.to_numpy(object), return_counts=True)
+                ranked = values[np.argsort(-counts, kind="stable")]
+                order = [*sorted(ranked[:MOST_CATEGORIES]), *ranked[MOST_CATEGORIES:]]
+                self.places_[name] = {value: min(k, MOST_CATEGORIES) for k, value in enumerate(order)}
+        return self
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        numbers = X[list(self.medians_)].to_numpy(float)
+        parts = [np.where(np.isnan(numbers), list(self.medians_.values()), numbers)]
+        for name, places in self.places_.items():
+            place = X[name].map(places).to_numpy(float)
+            parts.append(place[:, None] == np.arange(max(places.values()) + 1))
+        return np.ascontiguousarray(np.hstack(parts))
+
+
+def preparation(layout: list[str] | None = None, target: str | None = None) -> Pipeline:
+    """Unfitted steps from a table's columns to numbers with no gaps."""
+    return Pipeline([("columns", Columns(layout, target)), ("encode", Encoder())])

@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 import jinja2
 
@@ -31,6 +32,7 @@ def write_report(
     title: str = "Did the quantum model help?",
     command: str = "",
     reading: Sequence[str] = (),
+    robustness: Any = None,
 ) -> None:
     table, problem = comparison.table, comparison.problem
     low = math.floor(20 * max(table["low"].min(), LOWEST_SHOWN)) / 20
@@ -54,7 +56,7 @@ def write_report(
         place=lambda score: round(100 * (min(max(score, low), high) - low) / (high - low)),
         kinds=[(kind, meaning) for kind, meaning in KINDS.items() if kind in set(table["kind"])],
         notes=comparison.notes,
-        sections=sections(comparison),
+        sections=sections(comparison, robustness),
         reading=reading or [size],
         command=command,
         seed=problem.seed,

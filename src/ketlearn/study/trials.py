@@ -21,11 +21,27 @@ INNER_FOLDS = 3
 
 
 class Candidate(NamedTuple):
-    """An unfitted estimator, with the settings to choose among. The first wins a tie."""
+    """An unfitted estimator, with the settings to choose among. The first wins a tie.
+
+    `ready` holds an estimator for each setting, where `set_params` alone cannot make them.
+    """
 
     kind: str
     estimator: Any
     settings: Sequence[Mapping[str, Any]] = ({},)
+    ready: Sequence[Any] = ()
+
+    def described(self, choice: int) -> str:
+        return ", ".join(f"{key.rpartition('__')[2]}={value}" for key, value in self.settings[choice].items())
+
+    def cut(self, budget: int) -> "Candidate":
+        return self._replace(settings=self.settings[:budget])
+
+    def configured(self, choice: int) -> Any:
+        """A new estimator with one of the settings."""
+        if self.ready:
+            return clone(self.ready[choice])
+        return clone(self.estimator).set_params(**clone(dict(self.settings[choice]), safe=False))
 
 
 class Problem(NamedTuple):
@@ -42,11 +58,11 @@ class Problem(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """`confidence` has a column for each class of the whole table. `model` is kept only where it is shown."""
+    """`confidence` has a column for each class of the whole table. `model` is kept for one split only."""
 
     predicted: np.ndarray
     confidence: np.ndarray | None
-    setting: str
+    choice: int  # of the candidate's settings
     fit_seconds: float
     predict_seconds: float
     total_seconds: float
@@ -60,27 +76,33 @@ def run_trial(name: str, candidate: Candidate, problem: Problem, split: Split, k
     began = time.perf_counter()
     try:
         with warnings.catch_warnings(action="ignore"):
-            setting = _tuned(candidate, problem, train)
+            choice = _tuned(candidate, problem, train)
         with warnings.catch_warnings(record=True, action="always") as caught:
             warnings.simplefilter("ignore", ConvergenceWarning)
             tuned = time.perf_counter()
-            model = pipeline(preparation(problem.X), _configured(candidate, setting))
-            model.fit(problem.X.iloc[train], problem.y[train])
+            model = fitted(candidate, choice, problem, train)
     except ValueError as error:
         raise KetlearnError(f"The model {name!r} could not be fitted: {error}") from error
     trial = scored(model, problem, test, time.perf_counter() - tuned)
     return trial._replace(
-        setting=", ".join(f"{key.rpartition('__')[2]}={value}" for key, value in setting.items()),
+        choice=choice,
         total_seconds=time.perf_counter() - began,
         warnings=[str(found.message) for found in caught if issubclass(found.category, UserWarning)],
         model=model if keep_model else None,
     )
 
 
+def fitted(candidate: Candidate, choice: int, problem: Problem, rows: np.ndarray) -> Pipeline:
+    """The preparation and the estimator, fitted on these rows alone."""
+    model = pipeline(preparation(), candidate.configured(choice))
+    return model.fit(problem.X.iloc[rows], problem.y[rows])
+
+
 def pipeline(steps: Pipeline, estimator: Any) -> Pipeline:
     """One flat pipeline that ends in the estimator."""
-    rest = estimator.steps if isinstance(estimator, Pipeline) else [("model", estimator)]
-    return Pipeline([*steps.steps, *rest])
+    if not isinstance(estimator, Pipeline):
+        return Pipeline([*steps.steps, ("model", estimator)])
+    return Pipeline([*steps.steps, *((f"own {name}", step) for name, step in estimator.steps)])
 
 
 def scored(model: Pipeline, problem: Problem, test: np.ndarray, fit_seconds: float) -> Trial:
@@ -95,7 +117,7 @@ def scored(model: Pipeline, problem: Problem, test: np.ndarray, fit_seconds: flo
         confidence = np.full((len(test), len(classes)), found.min())
         confidence[:, np.searchsorted(classes, final.classes_)] = found
     curve = [float(loss) for loss in getattr(final, "loss_curve_", [])]
-    return Trial(predicted, confidence, "", fit_seconds, seconds, fit_seconds + seconds, curve, [], model)
+    return Trial(predicted, confidence, 0, fit_seconds, seconds, fit_seconds + seconds, curve, [], model)
 
 
 def _confidence(classifier: Any, rows: np.ndarray) -> np.ndarray | None:
@@ -107,14 +129,10 @@ def _confidence(classifier: Any, rows: np.ndarray) -> np.ndarray | None:
     return scores if scores.ndim == 2 else np.column_stack([-scores, scores])
 
 
-def _configured(candidate: Candidate, setting: Mapping[str, Any]) -> Any:
-    return clone(candidate.estimator).set_params(**clone(dict(setting), safe=False))
-
-
-def _tuned(candidate: Candidate, problem: Problem, rows: np.ndarray) -> Mapping[str, Any]:
+def _tuned(candidate: Candidate, problem: Problem, rows: np.ndarray) -> int:
     """The best setting by inner cross-validation. Each inner split is prepared once for all settings."""
     if len(candidate.settings) == 1:
-        return candidate.settings[0]
+        return 0
     X, y = problem.X.iloc[rows], problem.y[rows]
     classes = y if problem.task == CLASSIFICATION else None
     truth: list[np.ndarray] = []
@@ -122,14 +140,14 @@ def _tuned(candidate: Candidate, problem: Problem, rows: np.ndarray) -> Mapping[
     for train, test in folds(problem.units[rows], classes, INNER_FOLDS, problem.seed):
         if len(set(y[train])) < 2:
             continue
-        steps = preparation(X)
+        steps = preparation()
         inside, outside = steps.fit_transform(X.iloc[train]), steps.transform(X.iloc[test])
         truth.append(y[test])
-        for setting, predicted in zip(candidate.settings, predictions, strict=True):
-            predicted.append(_configured(candidate, setting).fit(inside, y[train]).predict(outside))
+        for choice, predicted in enumerate(predictions):
+            predicted.append(candidate.configured(choice).fit(inside, y[train]).predict(outside))
     if not truth:
-        return candidate.settings[0]
+        return 0
     scores = [
         row_scores(problem.metric, np.concatenate(truth), np.concatenate(p)).mean() for p in predictions
     ]
-    return candidate.settings[int(np.argmax(scores))]
+    return int(np.argmax(scores))

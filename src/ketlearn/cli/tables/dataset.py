@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ketlearn.cli.tables.options import Options
 from ketlearn.cli.tables.reading import Table
-from ketlearn.cli.tables.sources import Options
 from ketlearn.errors import KetlearnError
 from ketlearn.study.preparation import Columns, find_columns, is_numeric
 from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
@@ -88,7 +88,9 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
 
     in_test = np.zeros(len(X), bool)
     if test is not None:
-        more_X, more_y = _test_rows(test, options, Columns(table.names, target).fit(X), is_numeric(y), notes)
+        more_X, more_y = labelled_rows(
+            test, options, Columns(table.names, target).fit(X), is_numeric(y), notes
+        )
         X, y = pd.concat([X, more_X]), pd.concat([y, more_y])
         in_test = np.arange(len(X)) >= len(in_test)
     X = X.reset_index(drop=True)
@@ -156,9 +158,10 @@ def _content_order(column: pd.Series) -> tuple[int, list[str]]:
     return -(column.nunique() if is_numeric(column) else keys.nunique()), list(map(str, keys))
 
 
-def _test_rows(
+def labelled_rows(
     path: Path, options: Options, columns: Columns, numeric_target: bool, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.Series]:
+    """Another file's features and target, read as the training file's were."""
     table = Table(path, options, columns.names_)
     cells = table.whole()
     text = [*columns.categories_, *([] if numeric_target else [str(columns.target)])]

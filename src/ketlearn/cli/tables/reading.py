@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ketlearn.cli.tables import cells
-from ketlearn.cli.tables.sources import SAMPLE_ROWS, Options, open_source
+from ketlearn.cli.tables.options import Options
+from ketlearn.cli.tables.sources import SAMPLE_ROWS, open_source
 from ketlearn.errors import KetlearnError
 from ketlearn.study.preparation import Columns, find_columns, is_numeric
 from ketlearn.study.text import counted, listing

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ketlearn.cli.tables import layout
 from ketlearn.cli.tables.layout import Row
+from ketlearn.cli.tables.options import Options
 from ketlearn.errors import KetlearnError
 from ketlearn.study.text import counted, listing
 
@@ -22,19 +23,6 @@ EXAMPLES = ("iris", "wine", "breast-cancer", "digits")
 TARGET_ARRAYS = ("y", "labels", "label", "target", "targets")
 
 Numbered = Iterator[tuple[int, Row]]
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user says about a file. Whatever is None is worked out from the file."""
-
-    separator: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
-    encoding: str = "utf-8-sig"
-    sheet: str | None = None
-    missing: Collection[str] = ()
-    keep_empty_rows: bool = False  # rows of empty cells above the last row, so that outputs line up
 
 
 @dataclass

@@ -1,0 +1,36 @@
+"""Circuits with their entangling gates removed: the control that shows whether entanglement matters."""
+
+from dataclasses import dataclass
+
+from ketlearn.backends.protocol import Backend, Runner
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.operations import AMPLITUDES, Operation
+from ketlearn.circuit.readouts import Resolved
+
+
+def entangles(operation: Operation) -> bool:
+    """Whether this is a gate on several qubits, other than a swap. Amplitude encoding is not a gate."""
+    width = len(operation.controls) + len(operation.qubits) - operation.word.count("I")
+    return width > 1 and (operation.name not in (AMPLITUDES, "swap") or bool(operation.controls))
+
+
+def without_entanglement(circuit: Circuit) -> Circuit:
+    """The same circuit, with the same inputs and weights, less its entangling gates."""
+    return circuit.copy(operation for operation in circuit.operations if not entangles(operation))
+
+
+@dataclass(frozen=True)
+class Unentangled:
+    """A back end that skips entangling gates, for models that build their circuit in `fit`.
+
+    It reaches compiled functions only: an exact fidelity kernel reads its feature map for itself.
+    """
+
+    backend: Backend
+
+    @property
+    def exact(self) -> bool:
+        return self.backend.exact
+
+    def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
+        return self.backend.runner(without_entanglement(circuit), readout)

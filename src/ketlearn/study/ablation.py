@@ -1,0 +1,50 @@
+"""A quantum model's twin without entangling gates."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+import ketlearn
+from ketlearn.backends.simulator import Simulator
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.models.unentangled import Unentangled, entangles, without_entanglement
+from ketlearn.models.variational_base import VariationalModel
+from ketlearn.study.inspection import final_step
+from ketlearn.study.trials import Candidate
+from ketlearn.study.verdict import CONTROL
+from ketlearn.zoo.registry import SEPARABLE
+
+
+def unentangled(candidate: Candidate) -> Candidate | None:
+    """The twin, with the same settings to try; None if there are no entangling gates within reach."""
+    models = [candidate.configured(choice) for choice in range(len(candidate.settings))]
+    twins = [_twin(model) for model in models]
+    if all(twin is None for twin in twins):
+        return None
+    chosen = [model if twin is None else twin for model, twin in zip(models, twins, strict=True)]
+    return Candidate(CONTROL, None, candidate.settings, chosen)
+
+
+def _twin(model: Any) -> Any:
+    settings = model.get_params()
+    changes: dict[str, Any] = {
+        key: without_entanglement(value)
+        for key, value in settings.items()
+        if isinstance(value, Circuit) and any(map(entangles, value.operations))
+    }
+    if changes:
+        return clone(model).set_params(**changes)
+    final, twin = final_step(model), clone(model)
+    own = final.get_params(deep=False)
+    name = type(final).__name__
+    if "Separable" in name:
+        return None
+    if "entangle" in own:
+        final_step(twin).set_params(entangle=False)
+    elif isinstance(final, VariationalModel) and final.circuit is None:
+        final_step(twin).set_params(backend=Unentangled(final.backend or Simulator()))
+    elif name in SEPARABLE and final is model:
+        return getattr(ketlearn.zoo, SEPARABLE[name])(**own)
+    else:
+        return None
+    return twin

@@ -1,0 +1,237 @@
+"""The report's figures, as SVG images."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from ketlearn import plot
+from ketlearn.formats.drawing import to_figure
+from ketlearn.kernels.bandwidth import sample_rows
+from ketlearn.kernels.diagnostics import diagnose
+from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_spectrum
+from ketlearn.study.comparison import Comparison
+from ketlearn.study.inspection import circuit_of, kernel_of
+from ketlearn.study.targets import CLASSIFICATION
+from ketlearn.study.text import counted, printable
+from ketlearn.study.verdict import CLASSICAL, QUANTUM
+
+STYLE: Any = {
+    "figure.figsize": (4.8, 3.7),
+    "figure.constrained_layout.use": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.hashsalt": "ketlearn",
+}
+MOST_GATES, MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 60, 400, 200, 10
+LONGEST_LABEL = 20
+
+
+class Picture(NamedTuple):
+    image: str  # SVG in base 64
+    caption: str
+    wide: bool = False
+
+
+class Section(NamedTuple):
+    id: str
+    title: str
+    figures: list[Picture]
+
+
+def sections(comparison: Comparison, robustness: Any = None) -> list[Section]:
+    """The illustrated sections. Those with nothing to show have no figures."""
+    parts: list[tuple[str, str, Callable[[Comparison], Iterator[Picture]]]] = [
+        ("circuit", "Circuits", _circuits),
+        ("training", "Training", _training),
+        ("errors", "Right and wrong", _errors),
+        ("roc", "ROC curves", _roc),
+        ("regions", "Decision regions", _regions),
+        ("kernel", "Kernel diagnostics", _kernels),
+        ("robustness", "Shots and noise", lambda _: _robustness(robustness)),
+    ]
+    with mpl.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return [Section(key, title, list(draw(comparison))) for key, title, draw in parts]
+
+
+def _picture(drawn: Any, caption: str, wide: bool = False) -> Picture:
+    figure: Figure = drawn.figure
+    figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    plt.close(figure)
+    return Picture(base64.b64encode(image.getvalue()).decode(), caption, wide)
+
+
+def _axes() -> Axes:
+    return Figure().add_subplot()
+
+
+def _quantum(comparison: Comparison) -> list[str]:
+    return list(comparison.table.index[comparison.table["kind"] == QUANTUM])
+
+
+def _leaders(comparison: Comparison) -> list[tuple[str, str]]:
+    """The best model of each side, with the words that introduce it."""
+    names = {kind: comparison.best(kind) for kind in (QUANTUM, CLASSICAL)}
+    return [(name, f"The best {kind} model, {name}") for kind, name in names.items()]
+
+
+def _circuits(comparison: Comparison) -> Iterator[Picture]:
+    for name in _quantum(comparison):
+        if (circuit := circuit_of(comparison.fitted(name))) is not None:
+            counts = circuit.n_qubits, len(circuit.operations), circuit.n_inputs, circuit.n_weights
+            size = ", ".join(map(counted, counts, ("qubit", "gate", "input", "weight")))
+            with mpl.rc_context({"figure.constrained_layout.use": False}):
+                yield _picture(to_figure(circuit, 11, MOST_GATES), f"{name}: {size}.", wide=True)
+
+
+def _training(comparison: Comparison) -> Iterator[Picture]:
+    for name in _quantum(comparison):
+        if curves := [trial.loss_curve for trial in comparison.trials[name] if trial.loss_curve]:
+            ax = _axes()
+            for curve in curves:
+                ax.plot(range(1, len(curve) + 1), curve, linewidth=1.2)
+            unit = "step" if hasattr(comparison.fitted(name)[-1], "max_steps") else "epoch"
+            ax.set(xlabel=unit, ylabel="training loss")
+            yield _picture(ax, f"{name}{': one curve for each fold' * (len(curves) > 1)}.")
+
+
+def _shown(comparison: Comparison, labels: np.ndarray) -> np.ndarray:
+    """Class labels that fit a figure, and are still distinct."""
+    classes = np.unique(comparison.problem.y)
+    names = [printable(label) for label in classes]
+    if classes.dtype.kind in "biu":
+        return labels
+    names = [name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…" for name in names]
+    if len(set(names)) < len(names):
+        names = [f"{k}: {name}" for k, name in enumerate(names, 1)]
+    return np.array(names)[np.searchsorted(classes, labels)]
+
+
+class _Recorded(ClassifierMixin, BaseEstimator):
+    """Held-out answers, in the shape of a classifier."""
+
+    def __init__(self, comparison: Comparison, name: str) -> None:
+        self.comparison, self.name = comparison, name
+        self.classes_ = _shown(comparison, np.unique(comparison.problem.y))
+
+    def predict(self, _: Any) -> np.ndarray:
+        return _shown(self.comparison, self.comparison.predicted(self.name))
+
+    def predict_proba(self, _: Any) -> np.ndarray:
+        return np.concatenate([trial.confidence for trial in self.comparison.trials[self.name]])  # type: ignore[misc]
+
+
+def _errors(comparison: Comparison) -> Iterator[Picture]:
+    truth = comparison.truth
+    for name, title in _leaders(comparison):
+        ax = _axes()
+        if comparison.task == CLASSIFICATION:
+            plot.confusion_matrix(_Recorded(comparison, name), None, _shown(comparison, truth), ax=ax)
+            yield _picture(ax, f"{title}: the confusion matrix of held-out rows.")
+        else:
+            ax.scatter(
+                truth, comparison.predicted(name), s=10, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000
+            )
+            ax.axline((truth[0], truth[0]), slope=1, color="0.4", linestyle=":")
+            ax.set(xlabel="true", ylabel="predicted")
+            yield _picture(ax, f"{title}: predictions for held-out rows.")
+
+
+def _roc(comparison: Comparison) -> Iterator[Picture]:
+    if comparison.task != CLASSIFICATION or not 1 < len(set(comparison.truth)) <= MOST_ROC_CLASSES:
+        return
+    for name, title in _leaders(comparison):
+        if all(trial.confidence is not None for trial in comparison.trials[name]):
+            ax = plot.roc_curve(
+                _Recorded(comparison, name), None, _shown(comparison, comparison.truth), ax=_axes()
+            )
+            yield _picture(ax, f"{title}, on held-out rows.")
+
+
+def _first_fit(comparison: Comparison, name: str, steps: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    """A model from the first split, and a sample of its training rows as they are after so many steps."""
+    model = comparison.fitted(name)
+    train = comparison.splits[0][0]
+    rows = train[sample_rows(len(train), MOST_POINTS)]
+    return model, model[:steps].transform(comparison.problem.X.iloc[rows]), comparison.problem.y[rows]
+
+
+class _Relabelled(ClassifierMixin, BaseEstimator):
+    """A fitted classifier that answers in labels that fit a figure."""
+
+    def __init__(self, comparison: Comparison, model: Any) -> None:
+        self.comparison, self.model = comparison, model
+        self.classes_ = _shown(comparison, model.classes_)
+
+    def predict(self, X: pd.DataFrame | np.ndarray) -> np.ndarray:
+        return _shown(self.comparison, self.model.predict(np.asarray(X)))
+
+
+def _regions(comparison: Comparison) -> Iterator[Picture]:
+    for name, title in _leaders(comparison):
+        model, rows, y = _first_fit(comparison, name, 2)
+        if not getattr(getattr(model[-1], "backend", None), "exact", True):
+            continue  # thousands of points are too many to send to a device for a picture
+        rest = model[2:]
+        if comparison.task == CLASSIFICATION:
+            rest, y = _Relabelled(comparison, rest), _shown(comparison, y)
+        names = model[0].names_
+        plain = len(names) <= 2 and not model[0].categories_
+        X = pd.DataFrame(rows, columns=list(map(printable, names))) if plain else rows
+        with warnings.catch_warnings(action="ignore"):
+            ax = plot.decision_regions(rest, X, y, resolution=80, ax=_axes())
+        caveat = " This is one slice through the features, so a row's region need not be its prediction."
+        yield _picture(ax, f"{title}, with rows that it was trained on.{caveat * (rows.shape[1] > 2)}")
+
+
+def _kernels(comparison: Comparison) -> Iterator[Picture]:
+    for name in _quantum(comparison):
+        kernel = kernel_of(comparison.fitted(name))
+        if kernel is None or not getattr(kernel.backend, "exact", True):
+            continue
+        model, rows, y = _first_fit(comparison, name, -1)
+        if not hasattr(model[-1], "kernel_rows") and kernel is not getattr(model[-1], "kernel", None):
+            continue
+        found = diagnose(
+            model[-1] if hasattr(model[-1], "kernel_rows") else kernel, rows, y, MOST_KERNEL_ROWS
+        )
+        aligned = f"alignment with the target {found.alignment:.2f} (1 is perfect)"
+        yield _picture(
+            kernel_matrix(found.gram, _axes()), f"{name}: training rows sorted by the target; {aligned}."
+        )
+        yield _picture(
+            kernel_concentration(found.gram, _axes()),
+            f"{name}: {found.warning or 'a spike at 0 or 1 would mean a kernel that cannot learn.'}",
+        )
+        yield _picture(
+            kernel_spectrum(found.gram, _axes()),
+            f"{name}: effective rank {found.effective_rank:.1f}; geometric difference from an RBF kernel "
+            f"{found.geometric_difference:.1f} (near 1, the RBF kernel learns whatever this one does).",
+        )
+
+
+def _robustness(found: Any) -> Iterator[Picture]:
+    if found is None:
+        return
+    tried = set(found.table["against"])
+    if "shots" in tried:
+        needed = (
+            f"{found.shots_needed:,} shots are enough"
+            if found.shots_needed
+            else "none of those tried is enough"
+        )
+        yield _picture(plot.shots_curve(found, ax=_axes()), f"The score against shots: {needed}.")
+    if "noise" in tried:
+        yield _picture(
+            plot.noise_curve(found, ax=_axes()), "The score against depolarising noise on each gate."
+        )
