@@ -20,7 +20,7 @@ from ketlearn.torch import QuantumLayer
 class Classifier(torch.nn.Module):
     """Scores the three species by the probabilities of reading 000, 011 and 111."""
 
-    classes_ = np.arange(3)
+    classes_ = load_iris().target_names
 
     def __init__(self, circuit):
         super().__init__()
@@ -78,7 +78,7 @@ def main(folder):
         "circuit": circuit.draw(),
         "loss": kl.plot.loss_curve(model).figure,
         "accuracy": accuracy.figure,
-        "roc": kl.plot.roc_curve(model, x_valid, y_valid.numpy()).figure,
+        "roc": kl.plot.roc_curve(model, x_valid, model.classes_[y_valid.numpy()]).figure,
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():

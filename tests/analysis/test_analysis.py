@@ -144,6 +144,7 @@ def test_entropy_in_a_wide_circuit_and_through_torch():
         (lambda: analysis.fourier_spectrum(kl.feature_maps.angle(16), kl.Z(0), None, range(16)), r"[GTP]i?B"),
         (lambda: analysis.effective_dimension(product(2), [kl.Z(0), kl.Z(1)]), "probabilities"),
         (lambda: analysis.effective_dimension(product(2), data_sizes=5), "data size"),
+        (lambda: analysis.effective_dimension(product(2), data_sizes=[]), "data size"),
     ],
 )
 def test_bad_and_oversized_requests_are_named(request_, message):

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from functools import partial
 
 import naive
 import numpy as np
@@ -106,6 +107,29 @@ def test_the_metric_tensor_of_a_wide_product_and_of_complex_rows():
     )
     f = kl.compile(kl.feature_maps.amplitude(1) + f.circuit, kl.Z(0))
     assert_allclose(f.metric_tensor([[1, 1j], [1, 1]], [0.3]).ravel(), [0, 0.25], atol=1e-14)
+
+
+@pytest.mark.parametrize("readout", [[kl.Z(0), kl.X(1)], kl.State()])
+@pytest.mark.parametrize(
+    ("bad", "message"), [([1, 1, 1.01], r"row 2.*gate 2"), ([0, 0, 0.5], "row 2, all amplitudes")]
+)
+def test_a_bad_row_is_named_by_the_users_numbering(readout, bad, message, monkeypatch):
+    monkeypatch.setattr(partials, "BLOCK_BYTES", 500)
+    circuit = kl.Circuit(2)
+    x, w = circuit.inputs(3), circuit.weights(2)
+    circuit.amplitudes(x[:2], 0).crx(w[0], 0, 1).ry(np.arccos(x[2]), 0).rx(w[1], 1)
+    f, X = kl.compile(circuit, readout), [[1, 1, 0.5]] * 2 + [bad]
+    for request in (f.jacobian, f.metric_tensor, partial(kl.analysis.entanglement_entropy, circuit, [0])):
+        with pytest.raises(kl.KetlearnError, match=message):
+            request(X, np.ones(2))
+
+
+def test_complex_rows_beside_trained_amplitudes_are_refused():
+    circuit = kl.Circuit(1)
+    f = kl.compile(circuit.amplitudes([circuit.inputs(), circuit.weights()]), kl.Z(0))
+    assert_allclose(f.metric_tensor([[1 + 0j]], 0.5), [[[1 / 1.25**2]]])
+    with pytest.raises(kl.KetlearnError, match="complex inputs and weights"):
+        f.metric_tensor([[1 + 1j]], 0.5)
 
 
 def test_results_too_large_for_memory_are_refused_with_their_size():

@@ -89,6 +89,15 @@ def test_complex_rows_have_second_derivatives_by_weights_and_refuse_them_by_inpu
         slope.abs().sum().backward()
 
 
+def test_shots_give_a_first_derivative_and_refuse_a_second():
+    function = kl.compile(kl.feature_maps.angle(1), kl.Z(0), kl.Simulator(shots=40_000, seed=0))
+    x = torch.ones(2, 1, requires_grad=True)
+    (slope,) = torch.autograd.grad(run(function, x).sum(), x, create_graph=True)
+    assert_close(slope, -x.sin(), atol=0.01, rtol=0)
+    with pytest.raises(kl.KetlearnError, match="exact simulator"):
+        slope.sum().backward()
+
+
 def test_a_derivative_with_too_many_terms_is_refused(monkeypatch):
     monkeypatch.setattr(tangents, "MOST_PARTIALS", 5)
     function = kl.compile(kl.ansatze.strongly_entangling(2), kl.Z(0))

@@ -173,12 +173,18 @@ def test_bad_inputs_are_named(wrap):
         layer(torch.full((2, 4), torch.nan))
 
 
+@pytest.mark.parametrize("start", [torch.nn.init.ones_, torch.ones_like, lambda w: w.__setitem__(..., 1)])
+def test_initial_weights_from_a_function(start):
+    assert QuantumLayer(kl.ansatze.tree(2), kl.Z(0), initial_weights=start).weights.tolist() == [1, 1, 1]
+
+
 def test_bad_weights_are_named():
     layer = make_layer()
     with pytest.raises(kl.KetlearnError, match="4 inputs"):
         layer()
-    with pytest.raises(kl.KetlearnError, match="initial_weights"):
-        QuantumLayer(layer.circuit, kl.Z(0), initial_weights=np.zeros((4, 2, 3)))
+    for weights in (np.zeros((4, 2, 3)), np.full(24, np.nan), lambda _: torch.ones(3)):
+        with pytest.raises(kl.KetlearnError, match="initial_weights"):
+            QuantumLayer(layer.circuit, kl.Z(0), initial_weights=weights)
     for per_row in (False, True):
         with pytest.raises(kl.KetlearnError, match="weights"):
             run(layer.function, rows(2, 4), rows(3, 24), per_row)

@@ -59,14 +59,15 @@ def effective_dimension(
     100 standard normal ones), at each of `samples` sets from `draw(rng, shape)`; or at `weights`, for the
     local dimension.
     """
-    if isinstance(readout, State) or not circuit.n_weights:
+    if not isinstance(circuit, Circuit) or not circuit.n_weights or isinstance(readout, State):
         raise KetlearnError(
             "effective_dimension needs a circuit with weights, and a readout of probabilities."
         )
     sizes = np.atleast_1d(np.asarray(data_sizes, float))
     with np.errstate(all="ignore"):
         resolutions = gamma * sizes / (2 * math.pi * np.log(sizes))
-    if sizes.ndim != 1 or not np.all((sizes > math.e) & (resolutions > 1) & np.isfinite(resolutions)):
+    usable = (sizes > math.e) & (resolutions > 1) & np.isfinite(resolutions)
+    if sizes.ndim != 1 or not sizes.size or not usable.all():
         raise KetlearnError(
             f"Each data size n needs gamma n > 2 pi log n (19 or more at gamma=1), not {sizes}."
         )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
+from ketlearn.backends.derivatives import naming_rows
 from ketlearn.backends.function import compile
 from ketlearn.backends.partials import blocks
 from ketlearn.circuit.checks import qubit_tuple
@@ -101,7 +102,8 @@ def _run(
         _require_matrices(len(inputs), len(kept))
     yield np.zeros((0, 2 ** len(kept), 2 ** len(kept)), complex)
     for rows in blocks(len(inputs), 48 * function.output_shape[0] + 16 * 4 ** len(kept)):
-        outputs = function.runner.forward(inputs[rows], weights[rows] if per_row else weights)
+        with naming_rows(function, inputs, weights):
+            outputs = function.runner.forward(inputs[rows], weights[rows] if per_row else weights)
         yield _from_paulis(outputs, len(kept)) if by_paulis else _traced(outputs, kept, circuit.n_qubits)
 
 

@@ -85,7 +85,9 @@ def fourier_spectrum(
     values = _on_grid(function, chosen, row, sets, period, 2 * max(shown, bound) + 1)
     axes = tuple(range(1, len(chosen) + 1))
     harmonics = np.arange(-shown, shown + 1)
-    coefficients = np.fft.fftn(values, axes=axes, norm="forward")[:, *np.ix_(*[harmonics] * len(chosen))]
+    coefficients = np.fft.fftn(values, axes=axes, norm="forward")
+    for axis in axes:
+        coefficients = coefficients.take(harmonics, axis)
     magnitudes = np.sqrt((np.abs(coefficients) ** 2).mean((0, -1)))
     coefficients = coefficients.reshape(*coefficients.shape[:-1], *function.output_shape)
     return FourierSpectrum(chosen, step * harmonics, coefficients if drawn else coefficients[0], magnitudes)

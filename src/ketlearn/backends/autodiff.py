@@ -87,6 +87,7 @@ class Derivative:
         by_inputs, by_weights = np.zeros(inputs.shape, rows.dtype), np.zeros(weights.shape)
         if not len(rows):
             return by_inputs, by_weights
+        parts: Any
         if self.directions:
             parts = self._tangent().gradients(rows, sets, cotangent.reshape(len(rows), self.columns), wrt)
         else:

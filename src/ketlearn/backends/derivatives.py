@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
+from ketlearn.backends.formulas import Formulas
 from ketlearn.backends.partials import Partials, blocks
 from ketlearn.backends.protocol import Backend
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit import expressions
+from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import AMPLITUDES, angles_of
 from ketlearn.circuit.readouts import Resolved, State
 from ketlearn.engine.memory import require
 from ketlearn.engine.structure import components
-from ketlearn.errors import KetlearnError
+from ketlearn.errors import KetlearnError, LimitError
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
@@ -51,28 +54,51 @@ class ShiftedJacobian:
             for leaf, slope in expressions.gradient(coordinates[k])
             if leaf.depends & wrt
         ]
+        links.sort(key=lambda link: link[1])
         self._stencil = self._partials.stencil([(), *((k,) for k in moving)])
-        self._sources = np.array([j for j, _, _ in links], int)
-        self.symbols, self._targets = np.unique(np.array([k for _, k, _ in links], int), return_inverse=True)
-        self._expressions = coordinates + [slope for _, _, slope in links]
-        arrays = sum(self._stencil.factors.shape) + 2 * len(self.symbols)
-        self.row_bytes = 16 * (arrays * self._partials.columns + 2 * len(self._expressions))
+        self._formulas = Formulas(coordinates + [slope for _, _, slope in links])
+        # A symbol's derivative sums its links' slopes times these shares of the runs.
+        self._shares = self._stencil.factors[np.array([j for j, _, _ in links], int)]
+        self._link_of_share = np.repeat(np.arange(len(links)), np.diff(self._shares.indptr))
+        self.symbols, firsts = np.unique(np.array([k for _, k, _ in links], int), return_index=True)
+        self._first_shares = self._shares.indptr[firsts]
+        n_runs, columns = self._stencil.shifts.shape[0], self._partials.columns
+        tables = self._formulas.size + self._shares.nnz
+        self.row_bytes = 16 * ((2 * n_runs + len(self.symbols)) * columns + 2 * tables)
+        self.block_bytes = self.row_bytes + 16 * n_runs * len(coordinates)
 
     def __call__(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs `(rows, columns)`, and their derivatives `(rows, symbols, columns)`."""
-        partials, n_rows, n_symbols = self._partials, len(inputs), len(self.symbols)
-        values = expressions.evaluate(self._expressions, inputs, weights)
-        points, slopes = np.hsplit(values, [len(partials.coordinates)])
-        runs = np.empty((self._stencil.shifts.shape[0], n_rows, partials.columns), partials.dtype)
-        for shifts, rows, moved in partials.batches(points, self._stencil):
-            runs[shifts, rows] = partials.values(moved)
-        # The matrices are real, so complex columns go through them as pairs of real ones.
-        by_angle = self._stencil.factors @ runs.view(float).reshape(len(runs), -1)
+        partials, shares, n_rows = self._partials, self._shares, len(inputs)
+        values = self._formulas(inputs, weights)
+        points, slopes = values[:, : len(partials.coordinates)], values[:, len(partials.coordinates) :].real
+        # Callers size their blocks of rows by `block_bytes`, so only the shifts are ever split.
+        pieces = [partials.values(moved) for _, _, moved in partials.batches(points, self._stencil)]
+        runs = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         row = np.arange(n_rows)[:, None]
-        places = (row * n_symbols + self._targets).ravel(), (self._sources * n_rows + row).ravel()
-        chain = sparse.csr_array((slopes.real.ravel(), places), (n_rows * n_symbols, len(by_angle) * n_rows))
-        by_symbol = chain @ by_angle.reshape(len(by_angle) * n_rows, -1)
-        return runs[0], by_symbol.view(partials.dtype).reshape(n_rows, n_symbols, partials.columns)
+        chain = sparse.csr_array(
+            (
+                (slopes[:, self._link_of_share] * shares.data).ravel(),
+                (shares.indices * n_rows + row).ravel(),
+                np.append(self._first_shares + shares.nnz * row, shares.nnz * n_rows),
+            ),
+            (n_rows * len(self.symbols), len(runs) * n_rows),
+        )
+        # The matrix is real, so complex columns go through it as pairs of real ones.
+        by_symbol = chain @ np.ascontiguousarray(runs, partials.dtype).view(float).reshape(chain.shape[1], -1)
+        return runs[0], by_symbol.view(partials.dtype).reshape(n_rows, len(self.symbols), partials.columns)
+
+
+@contextmanager
+def naming_rows(function: Function, inputs: np.ndarray, weights: np.ndarray) -> Iterator[None]:
+    """Report a bad angle by the user's own row and gate, not by those of a batch derived from them."""
+    try:
+        yield
+    except LimitError:
+        raise
+    except KetlearnError:
+        check_angles(function.circuit, inputs, weights)
+        raise
 
 
 def jacobian(
@@ -95,10 +121,9 @@ def jacobian(
     )
     result = np.zeros((len(inputs), columns, count), dtype)
     if result.size:
-        if derived(function, ("few turns", flag), lambda: _shifts_are_cheaper(function, flag)):
-            _fill_by_shifts(result, function, inputs, weights, flag)
-        else:
-            _fill_by_columns(result, function, inputs, weights, flag)
+        by_shifts = derived(function, ("few turns", flag), lambda: _shifts_are_cheaper(function, flag))
+        with naming_rows(function, inputs, weights):
+            (_fill_by_shifts if by_shifts else _fill_by_columns)(result, function, inputs, weights, flag)
     return result.reshape(len(inputs), *function.output_shape, *shape)
 
 
@@ -121,7 +146,7 @@ def _fill_by_shifts(
         lambda: ShiftedJacobian(function.circuit, function.readout, function.backend, wrt),
     )
     require(shifted.row_bytes, "The shifted runs for one row of a Jacobian")
-    for rows in blocks(len(inputs), shifted.row_bytes):
+    for rows in blocks(len(inputs), shifted.block_bytes):
         slopes = shifted(inputs[rows], weights[rows] if weights.ndim == 2 else weights)[1]
         result[rows, :, shifted.symbols] = slopes.swapaxes(1, 2)
 
@@ -155,15 +180,18 @@ def metric_tensor(function: Function, X: Any = None, W: Any = None) -> np.ndarra
     require(8 * len(inputs) * count**2, f"A metric tensor of {len(inputs):,} x {count:,} x {count:,}")
     parts = derived(function, "metric", lambda: _state_jacobians(function))
     result = np.zeros((len(inputs), count, count))
-    for part in parts:
-        for rows in blocks(len(inputs), part.row_bytes + 16 * len(part.symbols) ** 2):
-            states, slopes = part(inputs[rows], weights)
-            # The real product of interleaved parts is the real part of the complex one, in half the work.
-            parallel = (slopes @ states.conj()[:, :, None]).view(float)
-            flat = slopes.view(float)
-            gram = flat @ flat.swapaxes(1, 2) - parallel @ parallel.swapaxes(1, 2)
-            result[rows, part.symbols[:, None], part.symbols] += gram
+    with naming_rows(function, inputs, weights):
+        for part in parts:
+            place: tuple[Any, ...] = () if len(part.symbols) == count else np.ix_(part.symbols, part.symbols)
+            for rows in blocks(len(inputs), part.block_bytes + 16 * len(part.symbols) ** 2):
+                result[rows, *place] += _metric(*part(inputs[rows], weights))
     return result
+
+
+def _metric(states: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    # The real product of interleaved parts is the real part of the complex one, in half the work.
+    parallel, flat = (slopes @ states.conj()[:, :, None]).view(float), slopes.view(float)
+    return flat @ flat.mT - parallel @ parallel.mT.copy()
 
 
 def _state_jacobians(function: Function) -> list[ShiftedJacobian]:

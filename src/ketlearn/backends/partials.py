@@ -1,5 +1,6 @@
 """Exact partial derivatives of any order, as sums of runs at shifted angles."""
 
+import math
 from collections.abc import Iterator, Sequence
 from math import pi
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, Angle, apply, dependence
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Resolved, State, resolve
+from ketlearn.errors import KetlearnError
 
 BLOCK_BYTES = 2**25  # the most that one batch of runs holds, unless a single run needs more
 AMPLITUDE_STEP = 2.0  # no multiple of it can cancel a unit vector
@@ -44,7 +46,7 @@ class Partials:
         split = split_angles(circuit, global_phase=self._degree == 1)
         self._runner = backend.runner(split.circuit, readout)
         self._n_turns = len(split.angles)
-        self.columns = int(np.prod(resolve(readout, circuit)[1]))
+        self.columns = math.prod(resolve(readout, circuit)[1])
         self.dtype = np.dtype(complex if self._degree == 1 else float)
         self.coordinates: list[Angle] = list(split.angles)
         self.spheres: list[slice] = []
@@ -85,9 +87,12 @@ class Partials:
 
     def batches(self, points: np.ndarray, stencil: Stencil) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """The shifted points, `(shifts, rows, coordinates)`, in pieces with the ranges that they cover."""
-        run_bytes = 16 * (len(self.coordinates) + self.columns)
-        for shifts in blocks(stencil.shifts.shape[0], run_bytes):
-            steps = stencil.shifts[shifts].toarray()[:, None]
+        self._check(points)
+        run_bytes, count = 16 * (len(self.coordinates) + self.columns), stencil.shifts.shape[0]
+        for shifts in blocks(count, run_bytes):
+            steps = (stencil.shifts if shifts == slice(0, count) else stencil.shifts[shifts]).toarray()[
+                :, None
+            ]
             for rows in blocks(len(points), run_bytes * len(steps)):
                 yield shifts, rows, points[rows] + steps
 
@@ -114,6 +119,15 @@ class Partials:
             outputs, gradients = outputs * growth, (gradients + level * log_slopes) * growth
         return outputs.reshape(cotangent.shape), gradients.reshape(points.shape)
 
+    def _check(self, points: np.ndarray) -> None:
+        is_complex = np.iscomplexobj(points)
+        if not np.isfinite(points).all() or (is_complex and points[:, : self._n_turns].imag.any()):
+            raise KetlearnError("An angle is not a finite real number, or a row of amplitudes is all zeros.")
+        if is_complex and any(points[:, sphere].imag.any() for sphere in self.spheres):
+            raise KetlearnError(
+                "This derivative is not supported where amplitudes() holds both complex inputs and weights."
+            )
+
     def _arguments(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         turns, amplitudes = points[:, : self._n_turns].real, points[:, self._n_turns :]
         return np.ascontiguousarray(amplitudes), np.ascontiguousarray(turns)
@@ -130,7 +144,7 @@ class Partials:
 
 
 def _as_rows(array: np.ndarray) -> np.ndarray:
-    return array.reshape(int(np.prod(array.shape[:-1])), array.shape[-1])
+    return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
 def _sparse(entries: Sequence[tuple[int, int, float]], shape: tuple[int, int]) -> sparse.csr_array:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ketlearn.backends.formulas import Formulas
 from ketlearn.backends.partials import Partials
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit import expressions
@@ -51,6 +52,8 @@ class Tangent:
             series = self._differentiated(series, wrt)
         self._coefficients = list(series.values())
         self._stencil = self._partials.stencil(list(series))
+        self._spread = self._stencil.factors.T.tocsr()
+        self._formulas = Formulas(self._coordinates + self._coefficients)
 
     def _differentiated(self, series: Series, wrt: int) -> Series:
         direction = {}
@@ -80,16 +83,15 @@ class Tangent:
             raise KetlearnError(
                 "Second and forward-mode derivatives by complex inputs are not supported; detach the inputs."
             )
-        per_row = 2 * (len(self._coordinates) + sum(self._stencil.factors.shape) + self._partials.columns)
+        per_row = 2 * (self._formulas.size + sum(self._stencil.factors.shape) + self._partials.columns)
         require(8 * per_row * len(inputs), f"A higher derivative of {len(inputs):,} rows")
-        values = expressions.evaluate(self._coordinates + self._coefficients, inputs, weights)
-        points, coefficients = np.hsplit(values, [len(self._coordinates)])
-        return points, self._stencil.factors.T @ coefficients.real.T
+        points, coefficients = np.hsplit(self._formulas(inputs, weights), [len(self._coordinates)])
+        return points, self._spread @ coefficients.real.T
 
     def values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The derivative, `(rows, columns)`, for flat weights or one set a row."""
         points, shares = self._prepared(inputs, weights)
-        total = np.zeros((len(inputs), self._partials.columns), self._partials.dtype)
+        total: np.ndarray = np.zeros((len(inputs), self._partials.columns), self._partials.dtype)
         for shifts, rows, moved in self._partials.batches(points, self._stencil):
             total[rows] += np.einsum("sr,src->rc", shares[shifts, rows], self._partials.values(moved))
         return total
@@ -106,18 +108,15 @@ class Tangent:
             by_points[rows] += gradients.sum(0)
             by_shares[shifts, rows] = np.einsum("rc,src->sr", cotangent[rows].conj(), outputs).real
         extended = np.hstack([inputs, by_points, (self._stencil.factors @ by_shares).T])
-        links = [(leaf, slope) for leaf, slope in self._chain_rule if leaf.depends & wrt]
-        slopes = expressions.evaluate([slope for _, slope in links], extended, weights)
         by_inputs, by_weights = np.zeros_like(inputs), np.zeros((len(inputs), self._n_weights))
-        for (leaf, _), slope in zip(links, slopes.T, strict=True):
-            if leaf.op == INPUT:
-                by_inputs[:, leaf.index] += slope
-            else:
-                by_weights[:, leaf.index] += slope.real
+        if wrt & ON_INPUTS:
+            by_inputs = self._chain_rule[INPUT](extended, weights)
+        if wrt & ON_WEIGHTS:
+            by_weights = self._chain_rule[WEIGHT](extended, weights).real
         return by_inputs, by_weights if weights.ndim == 2 else by_weights.sum(0)
 
     @cached_property
-    def _chain_rule(self) -> list[tuple[Expression, Angle]]:
+    def _chain_rule(self) -> dict[str, Formulas]:
         """Each symbol's gradient, in terms of the coordinates' and coefficients', which follow the inputs.
 
         One reverse pass over their weighted sum visits a shared subexpression once, where a pass for each
@@ -126,8 +125,9 @@ class Tangent:
         parts = self._coordinates + self._coefficients
         cotangents = _symbols(INPUT, self._n_inputs, len(parts))
         total = sum(cotangent * part for cotangent, part in zip(cotangents, parts, strict=True))
-        links = expressions.gradient(total)
-        return [(leaf, slope) for leaf, slope in links if leaf.op == WEIGHT or leaf.index < self._n_inputs]
+        slopes = {(leaf.op, leaf.index): slope for leaf, slope in expressions.gradient(total)}
+        counts = {INPUT: self._n_inputs, WEIGHT: self._n_weights}
+        return {kind: Formulas([slopes.get((kind, k), 0.0) for k in range(n)]) for kind, n in counts.items()}
 
 
 def _symbols(kind: str, start: int, count: int) -> list[Expression]:

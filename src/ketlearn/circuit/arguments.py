@@ -20,7 +20,11 @@ def numeric(values: Any, what: str, allow_complex: bool = False, finite: bool = 
         if array.dtype.kind in "USMm":
             raise TypeError(f"they are of type {array.dtype}")
         dtype = complex if array.dtype.kind == "c" else float
-        array = np.asarray(array, dtype, order="C") if array.flags.writeable else np.array(array, dtype, order="C")
+        array = (
+            np.asarray(array, dtype, order="C")
+            if array.flags.writeable
+            else np.array(array, dtype, order="C")
+        )
     except (TypeError, ValueError) as error:
         raise KetlearnError(f"The {what} must be an array of numbers: {error}") from None
     if dtype is complex and not allow_complex:
@@ -73,18 +77,22 @@ def checked_weights(circuit: Circuit, values: Any, per_row: bool = False) -> np.
     weights = numeric(values, "weights", finite=True)
     leading = weights.shape[: bool(per_row)]
     if weights.shape[len(leading) :] not in (circuit.weight_shape, (count,)) or len(leading) != bool(per_row):
-        expected = ("rows",) * bool(per_row) + circuit.weight_shape
+        expected = str(("rows",) * bool(per_row) + circuit.weight_shape).replace("'", "")
         stacked = not per_row and weights.ndim > 1 and math.prod(weights.shape[1:]) == count
         raise KetlearnError(
-            f"The circuit takes {count} weights, of shape {str(expected).replace(chr(39), '')}, not {weights.shape}."
+            f"The circuit takes {count} weights, of shape {expected}, not {weights.shape}."
             + " For one set of weights a row, pass per_row=True." * stacked
         )
     return weights.reshape(*leading, count)
 
 
 def check_angles(circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> None:
-    """Name the first row and gate whose angle is not finite, such as arccos(1.01), or whose amplitudes are 0."""
-    operations = [(k, op) for k, op in enumerate(circuit.operations) if any(map(dependence, op.angles)) or op.name == AMPLITUDES]
+    """Name a row and gate whose angle is not finite, such as arccos(1.01), or whose amplitudes are 0."""
+    operations = [
+        (k, op)
+        for k, op in enumerate(circuit.operations)
+        if any(map(dependence, op.angles)) or op.name == AMPLITUDES
+    ]
     angles = [angle for _, op in operations for angle in op.angles]
     step = max(_ANGLES_PER_BLOCK // max(len(angles), 1), 1)
     for first in range(0, len(inputs), step):
@@ -94,7 +102,10 @@ def check_angles(circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> N
             own = values[:, start : (start := start + len(op.angles))]
             for row, k in np.argwhere(~np.isfinite(own))[:1]:
                 raise KetlearnError(
-                    f"In row {first + row}, the angle {op.angles[k]} of gate {position} ({op}) is {own[row, k]}."
+                    f"In row {first + row}, the angle {op.angles[k]} of gate {position} ({op}) "
+                    f"is {own[row, k]}."
                 )
             for row in np.flatnonzero(~own.any(axis=1))[: op.name == AMPLITUDES]:
-                raise KetlearnError(f"In row {first + row}, all amplitudes are zero, so there is no state to prepare.")
+                raise KetlearnError(
+                    f"In row {first + row}, all amplitudes are zero, so there is no state to prepare."
+                )

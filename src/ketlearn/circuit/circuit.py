@@ -321,7 +321,8 @@ def _check_arity(name: str, n_angles: int, n_qubits: int, word: str) -> None:
         raise KetlearnError(f"There is no gate named {name!r}.")
     if (n_angles, n_qubits) != expected:
         raise KetlearnError(
-            f"{name} takes {expected[0]} angle(s), then {expected[1]} qubit(s); got {n_angles} and {n_qubits}."
+            f"{name} takes {expected[0]} angle(s), then {expected[1]} qubit(s); "
+            f"got {n_angles} and {n_qubits}."
         )
 
 

@@ -187,7 +187,7 @@ def fold(
     combine: Callable[..., T],
     constant: Callable[[float], Any] = float,
 ) -> list[T]:
-    """Reduce each angle bottom-up: `leaf(symbol)`, `constant(number)`, `combine(operator name, *operands)`."""
+    """Reduce each angle bottom-up: `leaf(symbol)`, `constant(number)`, `combine(operator, *operands)`."""
     done: dict[int, T] = {}
 
     def result(angle: Angle) -> T:

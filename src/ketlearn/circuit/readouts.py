@@ -61,7 +61,7 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Observable:
-    """A real sum of terms. Build one from `X`, `Y`, `Z`, `Hermitian` and `Projector` with `@`, `+` and `*`."""
+    """A real sum of terms, built from `X`, `Y`, `Z`, `Hermitian` and `Projector` with `@`, `+` and `*`."""
 
     terms: tuple[Term, ...]
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to __rmul__
@@ -190,7 +190,7 @@ class State:
 
 
 Readout: TypeAlias = Observable | Sequence[Observable] | Probs | State
-# A readout checked against a circuit: one observable per column, or probabilities of listed qubits, or the state.
+# A readout checked against a circuit: an observable a column, probabilities of listed qubits, or the state.
 Resolved: TypeAlias = tuple[Observable, ...] | Probs | State
 
 

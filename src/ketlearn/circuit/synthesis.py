@@ -44,13 +44,14 @@ def unitary_steps(matrix: np.ndarray, qubits: Sequence[int]) -> list[Step]:
     half, top = len(matrix) // 2, 1 << qubits[0]
     after, angles, before = cossin(matrix, p=half, q=half, separate=True)
     middle = multiplexed(top, top, 2 * angles, qubits[1:])
-    return _block_diagonal_steps(*before, qubits) + middle + _block_diagonal_steps(*after, qubits)
+    return _block_diagonal_steps(before, qubits) + middle + _block_diagonal_steps(after, qubits)
 
 
-def _block_diagonal_steps(upper: np.ndarray, lower: np.ndarray, qubits: Sequence[int]) -> list[Step]:
-    """`upper` where the first qubit reads 0 and `lower` where it reads 1."""
+def _block_diagonal_steps(blocks: Sequence[np.ndarray], qubits: Sequence[int]) -> list[Step]:
+    """One block where the first qubit reads 0 and the other where it reads 1."""
     from scipy.linalg import schur
 
+    upper, lower = blocks
     # Schur's vectors stay orthonormal where eigenvalues repeat; eig's do not.
     triangle, after = schur(upper @ lower.conj().T, output="complex")
     phases = np.angle(np.diagonal(triangle))

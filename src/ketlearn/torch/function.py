@@ -29,7 +29,7 @@ def run(
     precision is the higher of the arguments'. With `per_row`, the weights have the inputs' leading axes too.
     Leave out an argument that the circuit has no symbols for.
     """
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(run)(function, inputs, weights, per_row)
     if not (isinstance(inputs, Tensor) and isinstance(weights, Tensor)):
         inputs, weights = _completed(function, inputs, weights, per_row)

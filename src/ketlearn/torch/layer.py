@@ -43,15 +43,21 @@ class QuantumLayer(nn.Module):
             if initial_weights is None:
                 self.reset_parameters()
             elif callable(initial_weights):
-                self.weights.copy_(initial_weights(self.weights))
+                self.weights.zero_()
+                filled = initial_weights(self.weights)
+                self._start_from(self.weights if filled is None else filled)
             else:
-                values = torch.as_tensor(initial_weights, dtype=self.weights.dtype)
-                if values.shape not in (circuit.weight_shape, (circuit.n_weights,)):
-                    raise KetlearnError(
-                        f"initial_weights has shape {tuple(values.shape)}, "
-                        f"but the circuit's weights have shape {circuit.weight_shape}."
-                    )
-                self.weights.copy_(values.reshape(circuit.weight_shape))
+                self._start_from(initial_weights)
+
+    def _start_from(self, initial_weights: Any) -> None:
+        values, shape = torch.as_tensor(initial_weights, dtype=self.weights.dtype), self.circuit.weight_shape
+        if values.shape not in (shape, (self.circuit.n_weights,)):
+            raise KetlearnError(
+                f"initial_weights has shape {tuple(values.shape)}, but the circuit's have {shape}."
+            )
+        if not values.is_meta and not values.isfinite().all():
+            raise KetlearnError("initial_weights holds NaN or infinite values.")
+        self.weights.copy_(values.reshape(shape))
 
     @property
     def circuit(self) -> Circuit:

@@ -1,0 +1,50 @@
+"""Many angles, prepared for repeated evaluation."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, fold
+
+NUMBER = "number"
+
+
+class Formulas:
+    """Gives what `expressions.evaluate` does, with one NumPy call for all like operators of equal depth."""
+
+    def __init__(self, angles: Sequence[Angle]) -> None:
+        slots: dict[tuple[Any, ...], tuple[int, int]] = {}  # equal subexpressions share a slot
+        groups: dict[tuple[int, str], list[tuple[Any, ...]]] = defaultdict(list)
+
+        def place(depth: int, op: str, *arguments: Any) -> tuple[int, int]:
+            key = (op, *arguments)
+            if key not in slots:
+                groups[depth, op].append((len(slots), *arguments))
+                slots[key] = len(slots), depth
+            return slots[key]
+
+        def combine(op: str, *operands: tuple[int, int]) -> tuple[int, int]:
+            positions, depths = zip(*operands, strict=True)
+            return place(1 + max(depths), op, *positions)
+
+        results = fold(angles, lambda s: place(0, s.op, s.index), combine, lambda v: place(0, NUMBER, v))
+        self.size = len(slots)
+        self._results = np.array([slot for slot, _ in results], int)
+        self._steps: list[tuple[Any, ...]] = [
+            (op, *map(np.array, zip(*groups[depth, op], strict=True))) for depth, op in sorted(groups)
+        ]
+
+    def __call__(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The `(rows, angles)` values, for flat weights or one set a row."""
+        table = np.empty((self.size, len(inputs)), inputs.dtype)
+        with np.errstate(all="ignore"):
+            for op, slots, *arguments in self._steps:
+                if op == NUMBER:
+                    table[slots] = arguments[0][:, None]
+                elif op in (INPUT, WEIGHT):
+                    table[slots] = np.atleast_2d(inputs if op == INPUT else weights).T[arguments[0]]
+                else:
+                    table[slots] = OPERATORS[op].ufunc(*(table[operands] for operands in arguments))
+        return table[self._results].T
