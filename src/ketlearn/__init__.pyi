@@ -37,3 +37,13 @@ from .store.files import load as load
 from .store.files import save as save
 from .study.comparison import Comparison as Comparison
 from .study.comparison import compare as compare
+from .backends.hardware.backend import QiskitBackend as QiskitBackend
+from .backends.noise.channels import Channel as Channel
+from .backends.noise.model import NoiseModel as NoiseModel
+from .backends.shots import counts as counts
+from .errors import DeviceError as DeviceError
+from . import datasets as datasets
+from . import zoo as zoo
+from .study.benchmark import Benchmark as Benchmark
+from .study.benchmark import benchmark as benchmark
+from .study.cluster import workers as workers

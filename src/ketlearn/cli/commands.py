@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option, Typer
 
 from ketlearn.cli import options as o
+from ketlearn.cli.benchmark import benchmark
 
 app = Typer(
     add_completion=False,
@@ -271,3 +272,6 @@ def convert(
     from ketlearn.cli.circuits import convert
 
     convert(arguments)
+
+
+app.command()(benchmark)

@@ -15,3 +15,4 @@ from .kernels import kernel_concentration as kernel_concentration
 from .kernels import kernel_diagnostics as kernel_diagnostics
 from .kernels import kernel_matrix as kernel_matrix
 from .kernels import kernel_spectrum as kernel_spectrum
+from .ranking import ranking as ranking

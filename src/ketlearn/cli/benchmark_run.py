@@ -1,0 +1,186 @@
+"""`ketlearn benchmark`: its data and models in, its table and plot out."""
+
+import pkgutil
+import runpy
+from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ketlearn.cli.paths import check_outputs
+from ketlearn.cli.tables.dataset import Choices, read_dataset
+from ketlearn.cli.tables.options import reading_options
+from ketlearn.cli.tables.reading import Table
+from ketlearn.cli.tables.writing import write_text
+from ketlearn.cli.terminal import progress, say, say_json, say_table
+from ketlearn.datasets import FAMILIES, Split, suite
+from ketlearn.errors import KetlearnError
+from ketlearn.plot.ranking import ranking, ranking_size
+from ketlearn.store.atomic import replacing
+from ketlearn.study.benchmark import Benchmark, benchmark
+from ketlearn.study.benchmark_fits import SCORED
+from ketlearn.study.benchmark_models import DEFAULT_MODELS, entrants
+from ketlearn.study.preparation import preparation
+from ketlearn.study.text import counted
+
+TRAIN, TEST = "_train.csv", "_test.csv"
+TABLE, PLOT = "results.csv", "ranking.png"
+MOST_REASONS = 10
+
+
+def run(arguments: SimpleNamespace) -> None:
+    models = _models(
+        [name.strip() for given in arguments.models or DEFAULT_MODELS for name in given.split(",")]
+    )
+    if arguments.output.is_dir():
+        check_outputs([arguments.output / TABLE, arguments.output / PLOT], [*map(Path, arguments.data)])
+    sets: dict[str, Split] = {}
+    for given in dict.fromkeys(arguments.data):
+        for name, data in _datasets(given, arguments):
+            if sets.setdefault(name, data) is not data:
+                raise KetlearnError(
+                    f"Two data sets are called {name}; give each once, and rename a file if need be."
+                )
+    with progress("fits", arguments.quiet) as show:
+        result = benchmark(
+            sets,
+            models,
+            folder=arguments.output,
+            folds=arguments.folds,
+            seeds=arguments.seeds,
+            retry=arguments.retry,
+            n_jobs=arguments.jobs,
+            cluster=arguments.cluster,
+            progress=show,
+        )
+    _write(result, arguments.output)
+    if arguments.json:
+        tables = {"results": result.table, "ranking": result.ranking().reset_index()}
+        say_json({name: table.to_dict("records") for name, table in tables.items()})
+    else:
+        _show(result, arguments.output)
+    _explain_missing_scores(result.fits)
+    if not result.table["n_seeds"].any():
+        raise KetlearnError("No model has a score.")
+
+
+def _models(names: list[str]) -> dict[str, Any]:
+    built_in = [name for name in names if ":" not in name]
+    models: dict[str, Any] = {
+        name: (estimator, [{key: [value] for key, value in setting.items()} for setting in settings])
+        for name, (estimator, settings) in (entrants(built_in) if built_in else {}).items()
+    }
+    for given in (name for name in names if ":" in name):
+        source, _, name = given.rpartition(":")
+        try:
+            model = runpy.run_path(source)[name] if source.endswith(".py") else pkgutil.resolve_name(given)
+        except Exception as error:
+            raise KetlearnError(
+                f"Cannot load {name!r} from {source}: {type(error).__name__}: {error}"
+            ) from error
+        models[given if name in models else name] = model
+    return models
+
+
+def _datasets(given: str, arguments: SimpleNamespace) -> Iterator[tuple[str, Split]]:
+    path = Path(given)
+    if given in FAMILIES or any(given in members for members in FAMILIES.values()):
+        yield from suite(given, mnist=_mnist(arguments.mnist) if given.startswith("mnist") else None).items()
+    elif path.is_dir():
+        if not (files := sorted(path.rglob("*" + TRAIN))):
+            raise KetlearnError(f"The folder {path} holds no file named NAME{TRAIN}.")
+        yield from (_pair(file, arguments) for file in files)
+    elif given.endswith(TRAIN):
+        yield _pair(path, arguments)
+    else:
+        try:
+            yield path.stem, _table(path, None, arguments)
+        except KetlearnError as error:
+            if path.exists():
+                raise
+            raise KetlearnError(f"{error} The paper's families are {', '.join(FAMILIES)}.") from error
+
+
+def _mnist(path: Path | None) -> tuple[np.ndarray, np.ndarray] | None:
+    if path is None:
+        return None
+    try:
+        with np.load(path) as arrays:
+            return arrays["images"], arrays["labels"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise KetlearnError(f"{path} must be an .npz file with arrays named images and labels.") from error
+
+
+def _pair(train: Path, arguments: SimpleNamespace) -> tuple[str, Split]:
+    """With --target, two tables; without it, the paper's layout: numbers used as they are, the label last."""
+    name = train.name.removesuffix(TRAIN)
+    test = train.with_name(name + TEST)
+    if arguments.target is not None:
+        return name, _table(train, test, arguments)
+    parts = []
+    for table in (Table(path, reading_options(arguments)) for path in (train, test)):
+        parts.append(table.whole().apply(table.numbers))
+        if parts[-1].isna().any(axis=None) or list(parts[-1]) != list(parts[0]):
+            raise KetlearnError(
+                f"{table.path} has gaps, or other columns than its twin; name the label with --target."
+            )
+    first, second = (part.to_numpy(float) for part in parts)
+    return name, Split(first[:, :-1], second[:, :-1], first[:, -1], second[:, -1])
+
+
+def _table(path: Path, test: Path | None, arguments: SimpleNamespace) -> Split:
+    """Gaps are filled, categories encoded and columns standardised, all as the training rows call for."""
+    lists = {name: getattr(arguments, name) or () for name in ("drop", "keep", "text")}
+    choices = Choices(arguments.target, "classification", in_file_order=True, **lists)
+    data = read_dataset(path, reading_options(arguments), choices, test)
+    say(*data.notes, "", aside=True)
+    if data.test is not None:
+        training, held = np.flatnonzero(~data.test), np.flatnonzero(data.test)
+    else:
+        training, held = train_test_split(
+            np.arange(len(data.y)), test_size=0.2, stratify=data.y, random_state=0
+        )
+    steps = make_pipeline(preparation(data.X), StandardScaler())
+    X = steps.fit_transform(data.X.iloc[training])
+    return Split(X, steps.transform(data.X.iloc[held]), data.y[training], data.y[held])
+
+
+def _write(result: Benchmark, folder: Path) -> None:
+    with replacing(folder / TABLE) as file:
+        write_text([result.table.astype(object).fillna("")], file)
+    figure = Figure(ranking_size(result), layout="constrained")
+    ranking(result, figure.add_subplot())
+    with replacing(folder / PLOT) as file:
+        figure.savefig(file, format="png", dpi=150)
+
+
+def _show(result: Benchmark, folder: Path) -> None:
+    rows = [["data set", "model", "test accuracy", "seeds", "fits without a score", "best setting"]]
+    for row in result.table.to_dict("records"):
+        accuracy = f"{row['test_acc_mean']:.3f} ± {row['test_acc_std']:.3f}" if row["n_seeds"] else "none"
+        lost = [f"{row[kind]} {kind.replace('_', ' ')}" for kind in ("failed", "not_converged") if row[kind]]
+        setting = "" if pd.isna(row["best_hyperparams"]) else row["best_hyperparams"][1:-1].replace('"', "")
+        rows.append([row["dataset"], row["model"], accuracy, str(row["n_seeds"]), ", ".join(lost), setting])
+    say_table(rows)
+    if result.table["dataset"].nunique() > 1:
+        places = [
+            [str(name), f"{rank:.2f}", f"{accuracy:.3f}" if sets else "none", str(sets)]
+            for name, rank, accuracy, sets in result.ranking().itertuples()
+        ]
+        say("")
+        say_table([["model", "mean rank", "mean test accuracy", "sets with a score"], *places])
+    say("", f"Wrote {folder / TABLE} and {folder / PLOT}.")
+
+
+def _explain_missing_scores(fits: pd.DataFrame) -> None:
+    lost = fits[fits["status"] != SCORED].groupby(["model", "status"])["message"]
+    for (model, status), messages in list(lost)[:MOST_REASONS]:
+        reason = " ".join(messages.iloc[0].split())[:300]
+        say(f"warning: {model}: {counted(len(messages), 'fit')} {status}. The first: {reason}", aside=True)

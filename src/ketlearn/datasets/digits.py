@@ -1,0 +1,66 @@
+"""The paper's MNIST tasks, 3 (-1) against 5 (1), from a copy of MNIST that the caller has."""
+
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import zoom
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.datasets.generators import stream
+from ketlearn.datasets.split import Split
+from ketlearn.engine.memory import require
+from ketlearn.errors import KetlearnError
+
+SIDE, TRAINING_ROWS, ALL_ROWS = 28, 60_000, 70_000
+
+
+def mnist_pca(
+    images: Any, labels: Any, n_features: int = 10, n_samples: int | None = None, random_state: Any = None
+) -> Split:
+    """The leading principal components of the standardised pixels, both fitted on the training images.
+
+    `images` and `labels` hold MNIST's 60,000 training rows, then its 10,000 test rows. With `n_samples`, each
+    part is that many rows drawn with replacement.
+    """
+    if whole_number(n_features, "n_features", 1) > SIDE**2:
+        raise KetlearnError(f"n_features may be {SIDE**2} at most, not {n_features}.")
+    data = _transformed(_threes_and_fives(images, labels), StandardScaler())
+    data = _transformed(data, PCA(n_features, svd_solver="covariance_eigh"))
+    return data if n_samples is None else sampled(data, n_samples, random_state)
+
+
+def mnist_coarse(images: Any, labels: Any, side: int = 8) -> Split:
+    """The images resized to `side` x `side` by bilinear interpolation, flattened and standardised."""
+    data = _threes_and_fives(images, labels)
+    require(32 * len(data.y_train) * whole_number(side, "side", 1) ** 2, f"Images of side {side}")
+    resize = zoom(np.eye(SIDE), (side / SIDE, 1), order=1, mode="nearest", grid_mode=True)
+    train, test = (
+        (resize @ part.reshape(-1, SIDE, SIDE) @ resize.T).reshape(len(part), -1) for part in data[:2]
+    )
+    return _transformed(data._replace(X_train=train, X_test=test), StandardScaler())
+
+
+def sampled(data: Split, n_samples: int, random_state: Any) -> Split:
+    rng = stream(random_state, n_samples, n_features=data.X_train.shape[1])
+    train, test = (rng.randint(len(labels), size=n_samples) for labels in data[2:])
+    return Split(data.X_train[train], data.X_test[test], data.y_train[train], data.y_test[test])
+
+
+def _threes_and_fives(images: Any, labels: Any) -> Split:
+    images, labels = np.asarray(images), np.asarray(labels)
+    if images.shape not in ((ALL_ROWS, SIDE**2), (ALL_ROWS, SIDE, SIDE)) or labels.shape != (ALL_ROWS,):
+        raise KetlearnError(
+            f"MNIST has {ALL_ROWS:,} images of {SIDE} x {SIDE} pixels and as many labels, "
+            f"but these have shapes {images.shape} and {labels.shape}."
+        )
+    digits = labels.astype(int)
+    rows = np.flatnonzero((digits == 3) | (digits == 5))
+    X, y = images[rows].reshape(len(rows), SIDE**2).astype(float), np.where(digits[rows] == 3, -1, 1)
+    training = rows < TRAINING_ROWS
+    return Split(X[training], X[~training], y[training], y[~training])
+
+
+def _transformed(data: Split, step: Any) -> Split:
+    return data._replace(X_train=step.fit_transform(data.X_train), X_test=step.transform(data.X_test))

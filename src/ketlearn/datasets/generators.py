@@ -1,0 +1,147 @@
+"""The paper's generators. Each returns rows, and labels of -1 and 1.
+
+They draw in the paper's order from NumPy's legacy generator, so that its seeds give its data.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_random_state
+
+from ketlearn.circuit.checks import real_number, whole_number
+from ketlearn.engine.memory import require
+from ketlearn.errors import KetlearnError
+
+Labelled: TypeAlias = tuple[np.ndarray, np.ndarray]
+
+MOST_ROUNDS = 100
+
+
+def linearly_separable(
+    n_samples: int = 300, n_features: int = 2, margin: float | None = None, random_state: Any = None
+) -> Labelled:
+    """Points of the cube [-1, 1]^d whose sum is further than `margin` (0.02 d by default) from 0; -1 if it is above."""
+    rng = stream(random_state, n_samples, n_features=n_features)
+    margin = 0.02 * n_features if margin is None else not_negative(margin, "margin")
+
+    def draw() -> Labelled:
+        X = 2 * rng.rand(2 * n_samples, n_features) - 1
+        return X, (np.abs(X.sum(axis=1)) > margin).astype(int)
+
+    X = first_of_each(draw, {1: n_samples}, "lower margin")
+    return X, np.where(X.sum(axis=1) > 0, -1, 1)
+
+
+def hidden_manifold(
+    n_samples: int = 300, n_features: int = 10, manifold_dimension: int = 6, random_state: Any = None
+) -> Labelled:
+    """Gaussian points of a small space, bent into a larger one and labelled by a random network on the first."""
+    m = manifold_dimension
+    rng = stream(random_state, n_samples, n_features=n_features, manifold_dimension=m)
+    embedding, latent = rng.normal(size=(m, n_features)), rng.normal(size=(n_samples, m))
+    X = np.tanh(latent @ embedding / math.sqrt(m) - rng.uniform(-1, 1, n_features))
+    scores = np.tanh(latent @ rng.normal(size=(m, m)).T) @ rng.normal(size=m)
+    return X, np.where(scores < np.median(scores), -1, 1)
+
+
+def two_curves(
+    n_samples: int = 300,
+    n_features: int = 10,
+    degree: int = 5,
+    offset: float = 0.1,
+    noise: float = 0.01,
+    random_state: Any = None,
+) -> Labelled:
+    """Noisy points of a random Fourier curve (-1), then of its copy moved by `offset` (1); standardised."""
+    rng = stream(random_state, n_samples, n_features=n_features, degree=degree)
+    offset, noise = real_number(offset, "offset"), not_negative(noise, "noise")
+    coefficients = rng.uniform(size=(n_features, degree + 1, 2))
+    cosines, sines = (coefficients / np.linalg.norm(coefficients)).T
+    # The paper's stream alternates between a point's position and its noise.
+    positions, errors = zip(
+        *((rng.rand(), rng.normal(0, noise, n_features)) for _ in range(n_samples)), strict=True
+    )
+    phases, y = np.pi * np.outer(positions, np.arange(degree + 1)), halves(n_samples)
+    X = (
+        np.cos(phases) @ cosines
+        + np.sin(phases) @ sines
+        + sines[0]
+        + np.array(errors)
+        + offset * (y[:, None] > 0)
+    )
+    return StandardScaler().fit_transform(X), y
+
+
+def hyperplanes_parity(
+    n_samples: int = 300,
+    n_features: int = 10,
+    n_hyperplanes: int = 3,
+    latent_dimension: int = 3,
+    random_state: Any = None,
+) -> Labelled:
+    """Points above an even (-1), then an odd (1), number of random hyperplanes; embedded linearly and standardised."""
+    sizes = {"n_features": n_features, "n_hyperplanes": n_hyperplanes, "latent_dimension": latent_dimension}
+    rng = stream(random_state, n_samples, **sizes)
+    normals, biases = rng.uniform(size=(n_hyperplanes, latent_dimension)), rng.uniform(size=n_hyperplanes)
+
+    def draw() -> Labelled:
+        latent = rng.normal(size=(4 * n_samples, latent_dimension))
+        return latent, np.sum(latent @ normals.T + biases > 0, axis=1) % 2
+
+    latent = first_of_each(
+        draw, {0: n_samples // 2, 1: n_samples - n_samples // 2}, "try another random_state"
+    )
+    X = latent @ rng.uniform(size=(latent_dimension, n_features))
+    return StandardScaler().fit_transform(X), halves(n_samples)
+
+
+def bars_and_stripes(
+    n_samples: int = 1000, side: int = 4, noise: float = 0.5, random_state: Any = None
+) -> Labelled:
+    """Noisy square images, flattened by rows, whose lit lines are horizontal (-1) or vertical (1)."""
+    rng = stream(random_state, n_samples, pixels=whole_number(side, "side", 1) ** 2)
+    noise = not_negative(noise, "noise")
+    draws = ((rng.rand(), rng.rand(side), rng.normal(0, noise, (side, side))) for _ in range(n_samples))
+    coins, lit, errors = map(np.array, zip(*draws, strict=True))
+    lines = np.where(lit > 0.5, 1.0, -1.0)
+    images = np.where(coins[:, None, None] > 0.5, lines[:, :, None], lines[:, None, :]) + errors
+    return images.reshape(n_samples, -1), np.where(coins > 0.5, -1, 1)
+
+
+def stream(random_state: Any, n_samples: int, **widths: int) -> np.random.RandomState:
+    """The random stream for data of these sizes, which are checked."""
+    width = sum(whole_number(value, name, 1) for name, value in widths.items())
+    require(32 * whole_number(n_samples, "n_samples", 2) * width, f"{n_samples:,} samples")
+    if isinstance(random_state, np.random.Generator):
+        return np.random.RandomState(random_state.bit_generator)
+    try:
+        return np.random.RandomState() if random_state is None else check_random_state(random_state)
+    except ValueError as error:
+        raise KetlearnError(f"random_state: {error}") from error
+
+
+def not_negative(value: float, name: str) -> float:
+    if real_number(value, name) < 0:
+        raise KetlearnError(f"{name} must be at least 0, not {value!r}.")
+    return float(value)
+
+
+def halves(n_samples: int) -> np.ndarray:
+    return np.where(np.arange(n_samples) < n_samples // 2, -1, 1)
+
+
+def first_of_each(draw: Callable[[], Labelled], wanted: dict[int, int], advice: str) -> np.ndarray:
+    """Draw until there are as many rows of each kind as wanted, and return the first ones, kind by kind."""
+    found: dict[int, list[np.ndarray]] = {kind: [] for kind in wanted}
+    missing = dict(wanted)
+    for _ in range(MOST_ROUNDS):
+        rows, kinds = draw()
+        for kind, parts in found.items():
+            parts.append(rows[kinds == kind][: missing[kind]])
+            missing[kind] -= len(parts[-1])
+        if not any(missing.values()):
+            return np.concatenate([part for parts in found.values() for part in parts])
+    raise KetlearnError(f"Too few of the points drawn belong to each class; {advice}.")

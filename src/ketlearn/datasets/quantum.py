@@ -1,0 +1,48 @@
+"""Data whose labels come from a quantum feature map."""
+
+from typing import Any
+
+import numpy as np
+
+from ketlearn.backends.function import compile
+from ketlearn.circuit import ansatze, feature_maps
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Z
+from ketlearn.datasets.generators import Labelled, first_of_each, halves, not_negative, stream
+from ketlearn.errors import KetlearnError
+
+LAYERS, LEAST_DRAWN = 2, 256
+
+
+def quantum_labelled(
+    n_samples: int = 300, feature_map: Circuit | int = 2, gap: float = 0.3, random_state: Any = None
+) -> Labelled:
+    """Points of [-pi/2, pi/2]^d, labelled by a random observable of the feature map's state; half in each class.
+
+    The observable is Z on the first qubit after two random strongly entangling layers, so the classes are
+    linearly separable under `FidelityKernel(feature_map)`. They part at its median, and points within `gap`
+    standard deviations of that are left out. A number stands for the IQP map on that many qubits.
+    """
+    circuit = feature_map if isinstance(feature_map, Circuit) else feature_maps.iqp(feature_map)
+    if circuit.n_weights or not circuit.n_inputs:
+        raise KetlearnError("feature_map must have inputs and no weights; fix any with bind(weights=...).")
+    rng, gap = stream(random_state, n_samples, n_features=circuit.n_inputs), not_negative(gap, "gap")
+    function = compile(circuit + ansatze.strongly_entangling(circuit.n_qubits, LAYERS), Z(0))
+    weights = rng.uniform(0, 2 * np.pi, function.circuit.weight_shape)
+
+    def scored() -> tuple[np.ndarray, np.ndarray]:
+        X = rng.uniform(-np.pi / 2, np.pi / 2, (max(n_samples, LEAST_DRAWN), circuit.n_inputs))
+        return X, function(X, weights)
+
+    pilot = scored()[1]
+    if pilot.std() < 1e-12:
+        raise KetlearnError("The feature map's state does not depend on its inputs, so it cannot label them.")
+
+    def draw() -> Labelled:
+        X, scores = scored()
+        distances = (scores - np.median(pilot)) / pilot.std()
+        return X, np.sign(distances) * (np.abs(distances) > gap)
+
+    X = first_of_each(draw, {-1: n_samples // 2, 1: n_samples - n_samples // 2}, "lower gap")
+    order = rng.permutation(n_samples)
+    return X[order], halves(n_samples)[order]

@@ -1,0 +1,229 @@
+"""The search protocol of Bowles, Ahmed and Schuld (2024), for any classifiers and data sets."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedKFold
+from sklearn.utils import check_consistent_length
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.datasets import Split, suite
+from ketlearn.errors import KetlearnError
+from ketlearn.study.benchmark_fits import FAILED, NOT_CONVERGED, SCORED, Fit, run_fits
+from ketlearn.study.benchmark_ledger import Ledger, fingerprint
+from ketlearn.study.benchmark_models import DEFAULT_MODELS, Entrant, entrants
+from ketlearn.study.cluster import workers
+
+SEARCH_SEED = 42
+FIT_COLUMNS = [
+    "dataset",
+    "model",
+    "setting",
+    "fold",
+    "seed",
+    "status",
+    "train_acc",
+    "test_acc",
+    "seconds",
+    "message",
+]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """`table` has a row for each data set and model, and `fits` one for each fit. A missing score is NaN."""
+
+    table: pd.DataFrame
+    fits: pd.DataFrame
+
+    def ranks(self) -> pd.DataFrame:
+        """Each model's place on each data set, by test accuracy. Equals share the better place; NaN has none."""
+        scores = self.table.pivot(index="dataset", columns="model", values="test_acc_mean")
+        return scores.round(12).rank(axis=1, method="min", ascending=False)
+
+    def ranking(self) -> pd.DataFrame:
+        """The models, best first. For the mean rank, a model comes last wherever it has no score."""
+        ranks, scores = self.ranks(), self.table.groupby("model")["test_acc_mean"]
+        columns = {
+            "mean_rank": ranks.fillna(ranks.shape[1]).mean(),
+            "test_acc": scores.mean(),
+            "sets": scores.count(),
+        }
+        return pd.DataFrame(columns).sort_values(["mean_rank", "test_acc"], ascending=[True, False])
+
+
+class _Place(NamedTuple):
+    """Which fit: one of the search if it has a fold, and otherwise one of the winner's."""
+
+    dataset: str
+    model: str
+    setting: int
+    fold: int | None
+    seed: int
+
+
+def benchmark(
+    datasets: str | Iterable[str] | Mapping[str, Any],
+    models: Any = DEFAULT_MODELS,
+    *,
+    folder: str | os.PathLike[str] | None = None,
+    folds: int = 5,
+    seeds: int = 5,
+    retry: bool = False,
+    n_jobs: int | None = -1,
+    cluster: Any = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Benchmark:
+    """Search each model's grid by cross-validation on each training set, then test the winner with several seeds.
+
+    A fit that fails or does not converge is recorded so. It has no score, and its setting cannot win.
+
+    Parameters
+    ----------
+    datasets : names for `datasets.suite`, or a dict from names to `(X_train, X_test, y_train, y_test)`.
+    models : names, groups, classifiers or `(classifier, grid)` pairs, in a list or in a dict that names them.
+        A classifier alone is searched over its `grid` attribute, if it has one.
+    folder : where each fit is recorded as it ends. A later run skips those that it finds there.
+    folds, seeds : how many stratified, unshuffled folds the search has, and how often the winner is refitted.
+    retry : whether to run again the recorded fits that have no score.
+    n_jobs, cluster : local processes, or a Dask cluster, as `workers` takes them.
+    progress : called with the number of fits done and the number planned.
+    """
+    folds, seeds = whole_number(folds, "folds", 2), whole_number(seeds, "seeds", 1)
+    if not isinstance(datasets, Mapping):
+        datasets = suite(*([datasets] if isinstance(datasets, str) else datasets))
+    if not datasets:
+        raise KetlearnError("A benchmark needs at least one data set.")
+    sets = {str(name): _checked(name, data) for name, data in datasets.items()}
+    run = _Run(sets, entrants(models), folds, folder, retry)
+    pairs = list(product(run.sets, run.models))
+    search = [
+        _Place(dataset, model, setting, fold, SEARCH_SEED)
+        for dataset, model in pairs
+        if (count := len(run.models[model].settings)) > 1
+        for setting, fold in product(range(count), range(folds))
+    ]
+    show = progress or (lambda done, total: None)
+    with workers(cluster, n_jobs):
+        run.finish(search, lambda done: show(done, len(search) + seeds * len(pairs)))
+        winners = {pair: run.winner(*pair) for pair in pairs}
+        refits = [
+            _Place(*pair, setting, None, seed)
+            for pair, (setting, _) in winners.items()
+            if setting is not None
+            for seed in range(seeds)
+        ]
+        run.finish(refits, lambda done: show(len(search) + done, len(search) + len(refits)))
+    fits = pd.DataFrame([run.record(place) for place in search + refits], columns=FIT_COLUMNS)
+    fits = fits.astype({"fold": "Int64", "train_acc": float, "test_acc": float})
+    groups = dict(iter(fits.groupby(["dataset", "model"])))
+    return Benchmark(pd.DataFrame([run.summary(*pair, *winners[pair], groups[pair]) for pair in pairs]), fits)
+
+
+def _checked(name: str, data: Any) -> Split:
+    try:
+        X_train, X_test, y_train, y_test = data
+        X_train, X_test = (X if isinstance(X, pd.DataFrame) else np.asarray(X) for X in (X_train, X_test))
+        if X_train.ndim != 2 or X_train.shape[1:] != X_test.shape[1:] or not len(X_test):
+            raise ValueError(f"the training and test rows have shapes {X_train.shape} and {X_test.shape}")
+        check_consistent_length(X_train, y_train)
+        check_consistent_length(X_test, y_test)
+    except (TypeError, ValueError) as error:
+        raise KetlearnError(
+            f"The data set {name!r} must be (X_train, X_test, y_train, y_test): {error}"
+        ) from error
+    return Split(X_train, X_test, np.asarray(y_train), np.asarray(y_test))
+
+
+def _folds(name: str, data: Split, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    try:
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # a rare class is then missing from some held-out parts
+            return list(StratifiedKFold(count).split(data.X_train, data.y_train))
+    except ValueError as error:
+        raise KetlearnError(f"The data set {name!r} cannot be split into {count} folds: {error}") from error
+
+
+class _Run:
+    def __init__(
+        self, sets: dict[str, Split], models: dict[str, Entrant], n_folds: int, folder: Any, retry: bool
+    ) -> None:
+        self.sets, self.models, self.n_folds, self.retry = sets, models, n_folds, retry
+        self.folds = {name: _folds(name, data, n_folds) for name, data in sets.items()}
+        self.data_keys = {name: fingerprint(data) for name, data in sets.items()}
+        self.model_keys = {
+            name: [fingerprint((estimator, setting)) for setting in settings]
+            for name, (estimator, settings) in models.items()
+        }
+        self.ledger = Ledger(folder)
+
+    def key(self, place: _Place) -> str:
+        part = "test" if place.fold is None else f"{place.fold}/{self.n_folds}"
+        return f"{self.data_keys[place.dataset]} {self.model_keys[place.model][place.setting]} {part} {place.seed}"
+
+    def setting_text(self, model: str, setting: int) -> str:
+        def plain(value: Any) -> Any:
+            return value.tolist() if isinstance(value, (np.generic, np.ndarray)) else repr(value)
+
+        return json.dumps(self.models[model].settings[setting], default=plain, sort_keys=True)
+
+    def labels(self, place: _Place) -> dict[str, Any]:
+        return place._asdict() | {"setting": self.setting_text(place.model, place.setting)}
+
+    def record(self, place: _Place) -> dict[str, Any]:
+        return self.ledger[self.key(place)] | self.labels(place)
+
+    def finish(self, places: list[_Place], show: Callable[[int], None]) -> None:
+        """Run those of these fits that the ledger lacks."""
+        wanted = {
+            key: place
+            for place in places
+            if (key := self.key(place)) not in self.ledger
+            or (self.retry and self.ledger[key]["status"] != SCORED)
+        }
+        show(done := len(places) - len(wanted))
+        for key, outcome in run_fits({key: self.fit(place) for key, place in wanted.items()}):
+            self.ledger.add(self.labels(wanted[key]) | outcome | {"key": key})
+            show(done := done + 1)
+
+    def fit(self, place: _Place) -> Fit:
+        estimator, settings = self.models[place.model]
+        rows = None if place.fold is None else self.folds[place.dataset][place.fold]
+        return Fit(estimator, settings[place.setting], place.seed, self.sets[place.dataset], rows)
+
+    def winner(self, dataset: str, model: str) -> tuple[int | None, float]:
+        """The first setting with the best mean accuracy, among those with a score on every fold, and that mean."""
+        count = len(self.models[model].settings)
+        if count == 1:
+            return 0, np.nan
+        places = (_Place(dataset, model, *each, SEARCH_SEED) for each in np.ndindex(count, self.n_folds))
+        scores = np.array([self.ledger[self.key(place)].get("test_acc") for place in places], float)
+        means = scores.reshape(count, -1).mean(axis=1).round(12)
+        return (None, np.nan) if np.isnan(means).all() else (int(np.nanargmax(means)), np.nanmax(means))
+
+    def summary(
+        self, dataset: str, model: str, setting: int | None, score: float, fits: pd.DataFrame
+    ) -> dict[str, Any]:
+        refits = fits[fits["fold"].isna() & (fits["status"] == SCORED)]
+        return {
+            "dataset": dataset,
+            "n_features": self.sets[dataset].X_train.shape[1],
+            "model": model,
+            "n_seeds": len(refits),
+            "train_acc_mean": refits["train_acc"].mean(),
+            "train_acc_std": refits["train_acc"].std(ddof=0),
+            "test_acc_mean": refits["test_acc"].mean(),
+            "test_acc_std": refits["test_acc"].std(ddof=0),
+            "cv_acc": score,
+            "best_hyperparams": None if setting is None else self.setting_text(model, setting),
+            "failed": int((fits["status"] == FAILED).sum()),
+            "not_converged": int((fits["status"] == NOT_CONVERGED).sum()),
+        }

@@ -1,0 +1,144 @@
+"""Where joblib's tasks run: in local processes, or on a Dask cluster."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+from joblib import ParallelBackendBase, parallel_config
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+from threadpoolctl import threadpool_limits
+
+from ketlearn.errors import KetlearnError
+
+CONNECT_SECONDS = 10
+
+
+class WorkerCrash(KetlearnError):
+    """A task ended every worker process that tried it."""
+
+
+CRASHES = WorkerCrash, TerminatedWorkerError
+
+
+@contextmanager
+def workers(cluster: Any = None, n_jobs: int | None = -1) -> Iterator[None]:
+    """Within this block, joblib's tasks run on a Dask cluster, or else in `n_jobs` local processes.
+
+    `cluster` is a scheduler's address, or a `dask.distributed` client or cluster. There each task keeps to one
+    thread, and the tasks of a worker that dies run again on another.
+    """
+    if cluster is None:
+        if n_jobs == 0:
+            raise KetlearnError("The number of jobs cannot be 0; -1 is one for each core.")
+        with parallel_config(n_jobs=n_jobs):
+            yield
+        return
+    with _client(cluster) as client, parallel_config(backend=_DaskBackend(client), n_jobs=-1):
+        yield
+
+
+@contextmanager
+def _client(cluster: Any) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise KetlearnError("A cluster needs Dask: pip install 'ketlearn[dask]'.") from error
+    if isinstance(cluster, Client):
+        yield cluster
+        return
+    try:
+        client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise KetlearnError(f"No Dask scheduler answers at {cluster!r}: {error}") from error
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+class _DaskBackend(ParallelBackendBase):
+    """Hands each task to Dask whole, so that the scheduler can always run it again.
+
+    joblib's own Dask backend scatters large arguments, which are lost with the worker that holds them.
+    """
+
+    supports_retrieve_callback, default_n_jobs = True, -1
+
+    def __init__(self, client: Any) -> None:
+        super().__init__(nesting_level=0)
+        self.client = client
+        self.pending: set[Any] = set()
+
+    def effective_n_jobs(self, n_jobs: int | None) -> int:
+        return max(sum(self.client.nthreads().values()), 2)  # given 1, joblib would do the work itself
+
+    def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
+        future = self.client.submit(_OnOneThread(func), pure=False)
+        self.pending.add(future)
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, out: Any) -> Any:
+        from distributed import KilledWorker
+
+        self.pending.discard(out)
+        try:
+            return out.result()
+        except KilledWorker as error:
+            raise WorkerCrash("A task ended every worker that tried it; it may need more memory.") from error
+        except CancelledError as error:
+            raise KetlearnError("The cluster's scheduler has gone, or has cancelled the work.") from error
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        while self.pending:
+            self.pending.pop().release()
+
+    def get_nested_backend(self) -> tuple[Any, None]:
+        with parallel_config(backend="sequential") as config:
+            return config["backend"], None
+
+
+class ProcessWide:
+    """A setting of the whole process, in force from when the first thread enters until the last one leaves."""
+
+    def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
+        self.setting, self.lock, self.users, self.stack = setting, threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.stack.enter_context(self.setting())
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.stack.close()
+
+
+@ProcessWide
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    before = os.environ.get("NUMBA_NUM_THREADS")
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        if before is None:
+            del os.environ["NUMBA_NUM_THREADS"]
+        else:
+            os.environ["NUMBA_NUM_THREADS"] = before
+
+
+class _OnOneThread:
+    def __init__(self, task: Callable[[], Any]) -> None:
+        self.task = task
+
+    def __call__(self) -> Any:
+        with _one_thread:
+            return self.task()

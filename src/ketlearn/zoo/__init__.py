@@ -1,0 +1,5 @@
+"""The classifiers of "Better than classical?" (Bowles, Ahmed and Schuld, 2024), as scikit-learn estimators."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,75 @@
+"""Variational classifiers that hold a row in the amplitudes of a state."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ketlearn.circuit import ansatze
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.zoo.base import RATES, estimator, unchanged
+from ketlearn.zoo.circuits import check_amplitudes
+from ketlearn.zoo.trained import FusedModel
+
+
+def _qubits_for(count: int) -> int:
+    return max((count - 1).bit_length(), 1)
+
+
+def _padded(x: np.ndarray, n_qubits: int) -> list[Any]:
+    return [*x, *[2.0**-n_qubits] * (2**n_qubits - len(x))]
+
+
+@estimator
+class AmplitudeModel(FusedModel):
+    """The score is Z on the first qubit plus a bias, under the square loss. Features are not scaled."""
+
+    _loss, _trains_bias = "square", True
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return unchanged(X)
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        if len(self.circuit_.operations[0].angles) == self.n_features_in_:  # no padding
+            check_amplitudes(rows)
+        return rows
+
+    def _readout(self, n_qubits: int) -> Readout:
+        return Z(0)
+
+
+@estimator
+class CircuitCentricClassifier(AmplitudeModel):
+    """`n_input_copies` copies of the padded row as amplitudes, then `n_layers` strongly entangling layers."""
+
+    n_input_copies: int = 2
+    n_layers: int = 4
+
+    grid: ClassVar = {"learning_rate": RATES, "n_input_copies": [1, 2, 3], "n_layers": [1, 5, 10]}
+    _structure, _loss_factor = ("n_input_copies", "n_layers"), 0.5
+
+    def _circuit(self, n_features: int) -> Circuit:
+        width = _qubits_for(n_features)
+        circuit = Circuit(width * self.n_input_copies)
+        amplitudes = _padded(circuit.inputs(n_features), width)
+        for first in range(0, circuit.n_qubits, width):
+            circuit.amplitudes(amplitudes, range(first, first + width))
+        return circuit.append(ansatze.strongly_entangling(circuit.n_qubits, self.n_layers))
+
+    def _head(self, rng: np.random.Generator) -> list[float]:
+        return [1.0, 0.01]
+
+
+@estimator
+class TreeTensorClassifier(AmplitudeModel):
+    """The padded row as the amplitudes of a power of two of qubits, gathered by a tree of RY and CNOT."""
+
+    grid: ClassVar = {"learning_rate": RATES}
+
+    def _circuit(self, n_features: int) -> Circuit:
+        n = 1 << (_qubits_for(n_features) - 1).bit_length()
+        circuit = Circuit(n)
+        return circuit.amplitudes(_padded(circuit.inputs(n_features), n)).append(ansatze.tree(n))
+
+    def _head(self, rng: np.random.Generator) -> list[float]:
+        return [1.0, rng.normal(0, 0.1)]

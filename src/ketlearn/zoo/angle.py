@@ -1,0 +1,68 @@
+"""Variational classifiers that give each feature a qubit."""
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from ketlearn.circuit import ansatze, feature_maps
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.errors import KetlearnError
+from ketlearn.zoo.base import RATES, estimator
+from ketlearn.zoo.trained import FusedModel
+
+LOGIT_SCALE = 6.0
+
+
+@estimator
+class IQPVariationalClassifier(FusedModel):
+    """An IQP embedding `repeats` times, then `n_layers` entangling layers; the score is Z Z on two qubits."""
+
+    repeats: int = 1
+    n_layers: int = 10
+
+    grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 5, 10, 15], "repeats": [1, 5, 10]}
+    _structure = ("repeats", "n_layers")
+    _loss, _loss_factor = "hinge", 0.5  # linear, since no score passes 1
+
+    def _circuit(self, n_features: int) -> Circuit:
+        if n_features < 2:
+            raise KetlearnError("IQPVariationalClassifier reads two qubits, but X has 1 feature(s).")
+        return feature_maps.iqp(n_features, self.repeats) + ansatze.strongly_entangling(
+            n_features, self.n_layers, "cz"
+        )
+
+    def _readout(self, n_qubits: int) -> Readout:
+        return Z(0) @ Z(1)
+
+
+@estimator
+class SeparableVariationalClassifier(FusedModel):
+    """Each qubit meets its feature `encoding_layers` times between trained rotations, and none is entangled."""
+
+    encoding_layers: int = 3
+
+    grid: ClassVar = {"encoding_layers": [1, 3, 5, 10], "learning_rate": RATES}
+    _structure, _loss = ("encoding_layers",), "cross_entropy"
+
+    def _circuit(self, n_features: int) -> Circuit:
+        circuit = Circuit(n_features)
+        x = circuit.inputs(n_features)
+        for q, turns in enumerate(circuit.weights(n_features, self.encoding_layers + 1, 3)):
+            for angles in turns[:-1]:
+                circuit.rot(*angles, q).ry(x[q], q)
+            circuit.rot(*turns[-1], q)
+        return circuit
+
+    def _readout(self, n_qubits: int) -> Readout:
+        return sum(map(Z, range(1, n_qubits)), Z(0)) / n_qubits
+
+    def _head(self, rng: np.random.Generator) -> list[float]:
+        return [LOGIT_SCALE, 0.0]
+
+    def _targets(self, codes: np.ndarray) -> np.ndarray:
+        return codes[:, None].astype(float)
+
+    def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        return expit(np.outer(self._outputs(rows, parameters), [-LOGIT_SCALE, LOGIT_SCALE]))

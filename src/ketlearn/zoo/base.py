@@ -1,0 +1,136 @@
+"""What all the zoo's models share: parameters, checks, scaling and labels."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.errors import KetlearnError
+from ketlearn.kernels.base import positive
+from ketlearn.models.validation import bad_input, checked_data
+from ketlearn.models.variational_settings import seed_of
+
+T = TypeVar("T")
+
+RATES, SMALL_RATES, PENALTIES = [0.001, 0.01, 0.1], [0.0001, 0.001, 0.01], [0.1, 1.0, 10.0, 100.0]
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True)
+def estimator(cls: type[T]) -> type[T]:
+    """Make the class's annotated fields, and those that it inherits, its scikit-learn parameters."""
+    return dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True)
+
+
+def mapped_to(limit: float, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factors and offsets that take each feature's range to [-limit, limit]."""
+    scaler = MinMaxScaler((-limit, limit)).fit(X)
+    return scaler.scale_, scaler.min_
+
+
+def standardised(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scaler = StandardScaler().fit(X)
+    return 1 / scaler.scale_, -scaler.mean_ / scaler.scale_
+
+
+def unchanged(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.ones(X.shape[1]), np.zeros(X.shape[1])
+
+
+def image_side(n_features: int, least: int) -> int:
+    side = math.isqrt(n_features)
+    if side * side != n_features or side < least:
+        raise KetlearnError(
+            f"This model takes square images of at least {least} x {least} pixels, each flattened to one row, "
+            f"but X has {n_features} feature(s)."
+        )
+    return side
+
+
+def two_sided(scores: np.ndarray) -> np.ndarray:
+    """Two classes' probabilities, from scores between -1 and 1."""
+    return np.clip(np.column_stack([1 - scores, 1 + scores]) / 2, 0, 1)
+
+
+@estimator
+class ZooModel(ClassifierMixin, BaseEstimator, ABC):
+    """A classifier that scales its own features. `grid` is the paper's search grid."""
+
+    scaling: float = 1.0
+    max_vmap: int | None = None  # without effect: the published settings name it
+    random_state: Any = 42
+
+    grid: ClassVar[dict[str, list[Any]]]
+    takes_images: ClassVar[bool] = False
+    _choices: ClassVar[dict[str, tuple[str, ...]]] = {}
+
+    @abstractmethod
+    def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        """Fit to scaled rows, and to their positions in `classes_`."""
+
+    @abstractmethod
+    def _odds(self, rows: np.ndarray) -> np.ndarray:
+        """`(rows, classes)` numbers in proportion to the probabilities."""
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return mapped_to(np.pi / 2, X)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit afresh. If that fails, the model stays as it was."""
+        before = dict(vars(self))
+        try:
+            self._check_settings()
+            X, y = checked_data(self, X, y, reset=True)
+            with bad_input():
+                check_classification_targets(y)
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            if len(self.classes_) < 2:
+                raise KetlearnError(
+                    f"A classifier needs two classes, but the data has one class: {y.tolist()[0]!r}."
+                )
+            self.scale_, self.offset_ = (self.scaling * part for part in self._scales(X))
+            self._learn(self._scaled(X), codes, np.random.default_rng(seed_of(self.random_state)))
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """`(rows, classes)` probabilities, in the order of `classes_`."""
+        odds = self._odds(self._rows(X)) + np.finfo(float).tiny
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's label."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def _rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._scaled(checked_data(self, X, reset=False))
+
+    def _scaled(self, X: np.ndarray) -> np.ndarray:
+        return X * self.scale_ + self.offset_
+
+    def _check_settings(self) -> None:
+        """A field's type says what it may hold: a count, a positive number, a flag or one of some words."""
+        for field in dataclasses.fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if field.type is int or (field.type == int | None and value is not None):
+                whole_number(value, name, 1)
+            elif field.type is float:
+                positive(value, name)
+            elif field.type in (str, bool) and value not in (
+                allowed := self._choices.get(name, (True, False))
+            ):
+                raise KetlearnError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_compiled"}

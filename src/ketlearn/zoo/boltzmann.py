@@ -1,0 +1,83 @@
+"""The quantum Boltzmann machine."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ketlearn.errors import LimitError
+from ketlearn.training.problem import Problem
+from ketlearn.zoo.base import RATES, estimator, standardised, two_sided
+from ketlearn.zoo.circuits import leading
+from ketlearn.zoo.thermal import SeparableThermalState, ThermalState
+from ketlearn.zoo.trained import BatchLoss, TrainedModel
+
+LEAST_PROBABILITY = 1e-12  # below this, 1 less a score is mostly rounding
+MOST_FEATURES = 12  # a step then takes 32 eigendecompositions of side 4096
+
+
+@estimator
+class QuantumBoltzmannMachine(TrainedModel):
+    """The thermal state, at `temperature`, of an Ising model whose fields and couplings are linear in the row.
+
+    The score is the mean Z of the `visible_qubits`: "single", "half", or "full" (also "all"). Each feature takes
+    a qubit, and each qubit multiplies the work by about eight.
+    """
+
+    visible_qubits: str = "single"
+    temperature: float = 10.0
+
+    grid: ClassVar = {
+        "learning_rate": RATES,
+        "temperature": [1.0, 10.0, 100.0],
+        "visible_qubits": ["single", "half", "all"],
+    }
+    _choices: ClassVar = {"visible_qubits": ("single", "half", "full", "all")}
+    _state: ClassVar[Any] = ThermalState
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return standardised(X)
+
+    def _n_fields(self, n: int) -> int:
+        if n > MOST_FEATURES:
+            raise LimitError(
+                f"QuantumBoltzmannMachine takes {MOST_FEATURES} features at most, not {n}. "
+                "Reduce them first, or use QuantumBoltzmannMachineSeparable."
+            )
+        return 2 * n + n * (n - 1) // 2
+
+    def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        self.n_fields_, self.temperature_ = self._n_fields(self.n_features_in_), self.temperature
+        self.n_visible_ = len(leading(self.visible_qubits, self.n_features_in_))
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        return rows / self.temperature_
+
+    def _initial(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(size=self.n_fields_ * self.n_features_in_)
+
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+        state = self._state(self.n_features_in_, self.n_visible_)
+
+        def loss_and_gradient(
+            theta: np.ndarray, x: np.ndarray, signs: np.ndarray
+        ) -> tuple[float, np.ndarray]:
+            scores, slopes = state.values_and_slopes(x @ theta.reshape(self.n_fields_, -1).T)
+            right = np.maximum((1 + signs * scores) / 2, LEAST_PROBABILITY)
+            by_scores = signs / (right * (-2 * len(x)))
+            return -float(np.log(right).sum()) / len(x), (slopes.T * by_scores @ x).ravel()
+
+        return BatchLoss(loss_and_gradient, rows, 2.0 * codes - 1)
+
+    def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        state = self._state(self.n_features_in_, self.n_visible_)
+        return two_sided(state.values(rows @ parameters.reshape(self.n_fields_, -1).T))
+
+
+@estimator
+class QuantumBoltzmannMachineSeparable(QuantumBoltzmannMachine):
+    """`QuantumBoltzmannMachine` without couplings, at any number of features."""
+
+    _state = SeparableThermalState
+
+    def _n_fields(self, n: int) -> int:
+        return 2 * n

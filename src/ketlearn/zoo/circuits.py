@@ -1,0 +1,88 @@
+"""Models that have a circuit. Fits that differ only in seed, rows or learning rate share it and its plan."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ketlearn.backends.function import Function, compile
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout, State
+from ketlearn.errors import KetlearnError
+from ketlearn.models.unentangled import without_entanglement
+from ketlearn.zoo.base import ZooModel, estimator
+
+T = TypeVar("T")
+
+MOST_SHARED_DESIGNS = 16
+
+
+class Design:
+    """A circuit, its readout, and what has been planned for them in exact simulation."""
+
+    def __init__(self, circuit: Circuit, readout: Readout) -> None:
+        self.circuit, self.readout = circuit, readout
+        self._plans: dict[Any, Any] = {}
+
+    def planned(self, plan: Callable[[Circuit, Any], T]) -> T:
+        if plan not in self._plans:
+            self._plans[plan] = plan(self.circuit, self.readout)
+        return self._plans[plan]
+
+
+@lru_cache(maxsize=MOST_SHARED_DESIGNS)
+def _design(kind: type["CircuitModel"], n_features: int, entangle: bool, **structure: Any) -> Design:
+    model = kind(**structure)
+    circuit = model._circuit(n_features)
+    return Design(circuit if entangle else without_entanglement(circuit), model._readout(circuit.n_qubits))
+
+
+@estimator
+class CircuitModel(ZooModel):
+    """`entangle=False` removes the gates on several qubits. `backend` says where the circuit runs."""
+
+    entangle: bool = True
+    backend: Any = None
+
+    _structure: ClassVar[tuple[str, ...]] = ()  # the parameters that shape the circuit and its readout
+
+    @abstractmethod
+    def _circuit(self, n_features: int) -> Circuit: ...
+
+    def _readout(self, n_qubits: int) -> Readout:
+        return State()
+
+    def _adopt_design(self) -> Design:
+        structure = {name: getattr(self, name) for name in self._structure}
+        design = _design(type(self), self.n_features_in_, self.entangle, **structure)  # type: ignore[arg-type]
+        self.circuit_, self.readout_ = design.circuit.copy(), design.readout
+        vars(self).pop("_compiled", None)
+        return design
+
+    def _compile(self) -> Function:
+        design = self._adopt_design()
+        if self.backend is None:
+            self._compiled = None, design.planned(compile)
+        return self._function()
+
+    def _function(self) -> Function:
+        if "_compiled" not in vars(self) or self._compiled[0] is not self.backend:
+            self._compiled = self.backend, compile(self.circuit_, self.readout_, self.backend)
+        return self._compiled[1]
+
+
+def ring(n: int) -> list[tuple[int, int]]:
+    """Each qubit with the next, and the last with the first; two qubits make one pair."""
+    return [(q, (q + 1) % n) for q in range(n if n > 2 else n - 1)]
+
+
+def leading(choice: str, n_qubits: int) -> range:
+    """The qubits that "single", "half", or "full" and "all" stand for."""
+    return range({"single": 1, "half": max(n_qubits // 2, 1)}.get(choice, n_qubits))
+
+
+def check_amplitudes(rows: np.ndarray) -> None:
+    if not (nonzero := rows.any(axis=1)).all():
+        raise KetlearnError(f"Row {nonzero.argmin()} is all zeros, so it cannot be encoded as amplitudes.")

@@ -1,0 +1,109 @@
+"""The quanvolutional network, and the classical network that it is compared with."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import expit
+
+from ketlearn.circuit import feature_maps
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Probs, Readout
+from ketlearn.errors import LimitError
+from ketlearn.training.problem import Problem
+from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, standardised
+from ketlearn.zoo.circuits import CircuitModel
+from ketlearn.zoo.network import Network
+from ketlearn.zoo.trained import BatchLoss, TrainedModel, logistic_loss
+
+IMAGES_PER_BLOCK = 32
+LAYOUT_SEED, ROTATIONS, SHARE_OF_CNOTS = 42, 200, 0.3
+WIDEST_WINDOW = 3  # the next has 65,536 patterns, each a run of 16 qubits
+
+
+@estimator
+class ConvolutionalNeuralNetwork(TrainedModel):
+    """The classical baseline for images: two convolutions of side `kernel_shape`, then a dense layer."""
+
+    kernel_shape: int = 3
+    learning_rate: float = 0.001
+
+    grid: ClassVar[dict[str, list[Any]]] = {"kernel_shape": [2, 3, 5], "learning_rate": SMALL_RATES}
+    takes_images = True
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return standardised(X)
+
+    def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        self.network_ = image_side(rows.shape[1], 4), 1, self.kernel_shape, False
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        return rows.reshape(len(rows), self.network_[0], -1, 1)
+
+    def _initial(self, rng: np.random.Generator) -> np.ndarray:
+        return Network(*self.network_).initial(rng)
+
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+        network = Network(*self.network_)
+
+        def loss_and_gradient(
+            parameters: np.ndarray, images: np.ndarray, y: np.ndarray
+        ) -> tuple[float, np.ndarray]:
+            logits, pull = network.vjp(images.astype(float, copy=False), parameters)
+            loss, by_logits = logistic_loss(logits, y)
+            return loss, pull(by_logits)
+
+        return BatchLoss(loss_and_gradient, rows, codes.astype(float))
+
+    def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        network, blocks = Network(*self.network_), np.array_split(rows, -(-len(rows) // IMAGES_PER_BLOCK))
+        logits = np.concatenate([network.vjp(block.astype(float), parameters)[0] for block in blocks])
+        return expit(np.outer(logits, [-1, 1]))
+
+
+@estimator
+class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
+    """`ConvolutionalNeuralNetwork` behind `n_qchannels` fixed random circuits, slid over the thresholded image.
+
+    A window of side `qkernel_shape` gives the number of ones in its circuit's likeliest outcome. `fit` runs each
+    circuit once on each pattern of pixels and keeps the answers in `tables_`, so `predict` runs none.
+    """
+
+    n_qchannels: int = 5
+    qkernel_shape: int = 2
+
+    grid: ClassVar = {**ConvolutionalNeuralNetwork.grid, "n_qchannels": [1, 5, 10], "qkernel_shape": [2, 3]}
+    _structure = ("qkernel_shape",)
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return CircuitModel._scales(self, X)
+
+    def _circuit(self, n_features: int) -> Circuit:
+        if self.qkernel_shape > WIDEST_WINDOW:
+            raise LimitError(f"qkernel_shape may be {WIDEST_WINDOW} at most, not {self.qkernel_shape}.")
+        n, rng = self.qkernel_shape**2, np.random.default_rng(LAYOUT_SEED)
+        circuit = feature_maps.angle(n, "Y")
+        for angle in circuit.weights(ROTATIONS):
+            while n > 1 and rng.random() < SHARE_OF_CNOTS:
+                circuit.cnot(*rng.choice(n, 2, replace=False))
+            circuit.add(("rx", "ry", "rz")[rng.integers(3)], [angle], rng.integers(n))
+        return circuit
+
+    def _readout(self, n_qubits: int) -> Readout:
+        return Probs()
+
+    def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        side = image_side(rows.shape[1], self.qkernel_shape) - self.qkernel_shape + 1
+        self.network_ = side, self.n_qchannels, self.kernel_shape, True
+        function, n = self._compile(), self.circuit_.n_qubits
+        patterns = np.pi * np.array(list(np.ndindex((2,) * n)))
+        self.angles_ = rng.uniform(0, 2 * np.pi, (self.n_qchannels, ROTATIONS))
+        self.tables_ = np.column_stack(
+            [np.bitwise_count(function(patterns, w).argmax(axis=1)) for w in self.angles_]
+        )
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        n, side = self.circuit_.n_qubits, image_side(rows.shape[1], 1)
+        window = (side - self.network_[0] + 1,) * 2
+        windows = sliding_window_view((rows > 0).reshape(-1, side, side), window, (1, 2))
+        return self.tables_[np.einsum("rijab,ab->rij", windows, (1 << np.arange(n)[::-1]).reshape(window))]

@@ -1,0 +1,90 @@
+"""The dressed quantum circuit."""
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
+from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.training.problem import Problem
+from ketlearn.zoo.base import RATES, estimator, standardised
+from ketlearn.zoo.circuits import CircuitModel, ring
+from ketlearn.zoo.trained import BatchLoss, TrainedModel
+
+
+@estimator
+class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
+    """`n_layers` layers of RY and a ring of CNOTs, between a classical input layer and a softmax layer.
+
+    Its parameters are the circuit's weights, the `(features, features)` input matrix and the
+    `(classes, features)` output matrix.
+    """
+
+    n_layers: int = 3
+    max_steps: int = 100_000
+
+    grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 5, 10, 15]}
+    _structure, _takes_many_classes = ("n_layers",), True
+    _separable: ClassVar[bool] = False
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return standardised(X)
+
+    def _circuit(self, n_features: int) -> Circuit:
+        circuit = Circuit(n_features)
+        for q, angle in enumerate(circuit.inputs(n_features)):
+            circuit.h(q).ry(angle, q)
+        for layer in circuit.weights(self.n_layers, n_features):
+            for q, angle in enumerate(layer):
+                circuit.ry(angle, q)
+            for pair in () if self._separable else ring(n_features):
+                circuit.cnot(*pair)
+        return circuit
+
+    def _readout(self, n_qubits: int) -> Readout:
+        return [Z(q) for q in range(n_qubits)]
+
+    def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        self._compile()
+
+    def _initial(self, rng: np.random.Generator) -> np.ndarray:
+        d = self.n_features_in_
+        weights = rng.uniform(0, 2 * np.pi, self.circuit_.n_weights)
+        return np.concatenate([weights, rng.normal(0, 1 / d, (d + len(self.classes_)) * d)])
+
+    def _parts(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count, d = self.circuit_.n_weights, self.n_features_in_
+        matrices = parameters[count:].reshape(-1, d)
+        return parameters[:count], matrices[:d], matrices[d:]
+
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+        runner = self._function().runner
+
+        def loss_and_gradient(
+            parameters: np.ndarray, x: np.ndarray, y: np.ndarray
+        ) -> tuple[float, np.ndarray]:
+            weights, inward, outward = self._parts(parameters)
+            squashed = np.tanh(x @ inward.T)
+            z, pull = runner.vjp(np.pi / 2 * squashed, weights, ON_INPUTS | ON_WEIGHTS)
+            logs = z @ outward.T
+            logs -= np.logaddexp.reduce(logs, axis=1, keepdims=True)
+            by_logits = (np.exp(logs) - y) / len(y)
+            by_angles, by_weights = pull(by_logits @ outward)
+            by_inward = (by_angles * (1 - squashed * squashed)).T @ x * (np.pi / 2)
+            gradient = np.concatenate([by_weights, by_inward, by_logits.T @ z], axis=None)
+            return -float(np.vdot(logs, y)) / len(y), gradient
+
+        return BatchLoss(loss_and_gradient, rows, np.eye(len(self.classes_))[codes])
+
+    def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        weights, inward, outward = self._parts(parameters)
+        return softmax(self._function()(np.pi / 2 * np.tanh(rows @ inward.T), weights) @ outward.T, axis=1)
+
+
+@estimator
+class DressedQuantumCircuitClassifierSeparable(DressedQuantumCircuitClassifier):
+    """`DressedQuantumCircuitClassifier` without CNOT gates."""
+
+    _separable = True

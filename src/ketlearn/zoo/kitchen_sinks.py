@@ -1,0 +1,77 @@
+"""Quantum kitchen sinks."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from ketlearn.circuit import feature_maps
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.engine.memory import require
+from ketlearn.models.unentangled import without_entanglement
+from ketlearn.zoo.base import ZooModel, estimator, mapped_to
+
+BITS_PER_BLOCK = 2**17
+MOST_ITERATIONS = 1000
+
+
+@estimator
+class QuantumKitchenSinks(ZooModel):
+    """Logistic regression on one shot from each of `n_episodes` circuits, whose angles are random maps of the row.
+
+    `n_qfeatures` is "full" for a qubit a feature, or "half". Only CNOTs follow the rotations, so a shot is
+    independent bits and their parities, at any width. A row's shots follow from its values and the seed: it gets
+    the same answer each time, and among any other rows.
+    """
+
+    n_episodes: int = 100
+    n_qfeatures: str = "full"
+    entangle: bool = True
+
+    grid: ClassVar = {"n_episodes": [10, 100, 500, 2000], "n_qfeatures": ["full", "half"]}
+    _choices: ClassVar = {"n_qfeatures": ("full", "half")}
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return mapped_to(1.0, X)
+
+    def _circuit(self, n: int) -> Circuit:
+        circuit = feature_maps.angle(n, "X")
+        for q in range(0, n - 1, 2):
+            circuit.cnot(q, q + 1)
+        for q in range(n - 2):
+            circuit.cnot(q, q + 2)
+        return circuit if self.entangle else without_entanglement(circuit)
+
+    def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        d = self.n_features_in_
+        n = d if self.n_qfeatures == "full" else -(-d // 2)
+        require(8 * n * self.n_episodes * (2 * len(rows) + d), "The shots of all episodes")
+        self.circuit_, self.directions_ = self._circuit(n), rng.normal(size=(n * self.n_episodes, d))
+        self.phases_ = rng.uniform(0, 2 * np.pi, len(self.directions_))
+        self.salts_ = rng.integers(2**64, size=len(self.directions_), dtype=np.uint64)
+        linear = LogisticRegression(C=np.inf, tol=0.001, max_iter=MOST_ITERATIONS)
+        linear.fit(np.concatenate(list(self._shots(rows)), dtype=float), codes)
+        self.coef_, self.intercept_, self.n_iter_ = linear.coef_, linear.intercept_, int(linear.n_iter_[0])
+        self.converged_ = self.n_iter_ < MOST_ITERATIONS
+
+    def _shots(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """For some rows at a time, the bits of qubit 0 in all episodes, then those of qubit 1, and so on."""
+        keys = pd.util.hash_pandas_object(
+            pd.DataFrame(rows + 0.0), index=False
+        ).to_numpy()  # -0.0 becomes 0.0
+        step = max(BITS_PER_BLOCK // len(self.salts_), 1)
+        for first in range(0, len(rows), step):
+            angles = rows[first : first + step] @ self.directions_.T + self.phases_
+            draws = pd.util.hash_array((keys[first : first + step, None] ^ self.salts_).ravel()) / 2.0**64
+            ones = draws.reshape(angles.shape) < np.sin(angles / 2) ** 2
+            bits = ones.reshape(len(ones), self.circuit_.n_qubits, -1)
+            for control, target in (op.qubits for op in self.circuit_.operations if op.name == "cnot"):
+                bits[:, target] ^= bits[:, control]
+            yield bits.reshape(len(ones), -1)
+
+    def _odds(self, rows: np.ndarray) -> np.ndarray:
+        logits = np.concatenate([bits @ self.coef_.T for bits in self._shots(rows)]) + self.intercept_
+        return softmax(logits if logits.shape[1] > 1 else logits * [0, 1], axis=1)

@@ -1,0 +1,91 @@
+"""The quantum metric learner."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.kernels.factors import plan_fidelity
+from ketlearn.kernels.fidelity import FidelityKernel
+from ketlearn.kernels.tiles import Overlaps
+from ketlearn.training.plan import EpochOrder
+from ketlearn.training.problem import Problem
+from ketlearn.zoo.base import RATES, estimator
+from ketlearn.zoo.circuits import CircuitModel, ring
+from ketlearn.zoo.trained import STEPS_PER_EPOCH, BatchLoss, TrainedModel
+
+
+def _overlaps(circuit: Circuit, readout: Any) -> Overlaps:
+    return plan_fidelity(circuit, None, "auto", None)
+
+
+@estimator
+class QuantumMetricLearner(TrainedModel, CircuitModel):
+    """An embedding of `n_layers` layers, trained to draw each class together and to push the classes apart.
+
+    A batch holds `batch_size` rows of each class. A row goes to the class with whose `n_examples_predict`
+    examples, drawn once in `fit`, it has the greatest mean fidelity. Training is always simulated exactly.
+    """
+
+    n_layers: int = 3
+    n_examples_predict: int = 32
+    batch_size: int = 16
+    max_steps: int = 50_000
+
+    grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 3, 4]}
+    _structure, _takes_many_classes = ("n_layers",), True
+
+    def _circuit(self, n_features: int) -> Circuit:
+        circuit, pairs = Circuit(n_features + 1), ring(n_features + 1)
+        x = circuit.inputs(n_features)
+
+        def encode() -> Circuit:
+            for q, feature in enumerate(x):
+                circuit.rx(feature, q)
+            return circuit.h(n_features)
+
+        for layer in circuit.weights(self.n_layers, len(pairs) + circuit.n_qubits):
+            encode()
+            for angle, pair in zip(layer, pairs, strict=False):
+                circuit.rzz(angle, *pair)
+            for q, angle in enumerate(layer[len(pairs) :]):
+                circuit.ry(angle, q)
+        return encode()
+
+    def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        count = min(self.n_examples_predict, np.bincount(codes).min())
+        self.examples_ = np.array(
+            [rng.choice(rows[codes == k], count, replace=False) for k in np.unique(codes)]
+        )
+
+    def _initial(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(0, 0.1, self.circuit_.n_weights)
+
+    def _batches(self, codes: np.ndarray) -> tuple[int, EpochOrder]:
+        members = [np.flatnonzero(codes == k) for k in np.unique(codes)]
+        shape = STEPS_PER_EPOCH, self.batch_size
+        return len(members) * self.batch_size, lambda rng, _: np.hstack(
+            [rng.choice(m, shape) for m in members]
+        ).ravel()
+
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+        overlaps = self._adopt_design().planned(_overlaps)
+        classes = np.repeat(np.unique(codes), self.batch_size)
+        same = classes[:, None] == classes
+        within = same & ~np.eye(len(same), dtype=bool) if self.batch_size > 1 else same
+        shares = ~same / np.sum(~same) - within / within.sum()
+
+        def loss_and_gradient(
+            weights: np.ndarray, batch: np.ndarray, _: np.ndarray
+        ) -> tuple[float, np.ndarray]:
+            fidelities, back = overlaps.vjp(batch, weights)
+            return 1 + float(np.vdot(shares, fidelities)), back(shares)
+
+        return BatchLoss(loss_and_gradient, rows, codes)
+
+    def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        kernel = FidelityKernel(self.circuit_, weights=parameters, backend=self.backend)
+        blocks = kernel.blocks(rows, np.concatenate(self.examples_))
+        return np.concatenate(
+            [block.reshape(-1, *self.examples_.shape[:2]).mean(axis=2) for _, block in blocks]
+        )

@@ -1,0 +1,81 @@
+"""WeiNet, a quantum convolution over an image held in amplitudes."""
+
+from itertools import combinations, product
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from ketlearn.circuit import feature_maps
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.training.problem import Problem
+from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, unchanged
+from ketlearn.zoo.circuits import CircuitModel, check_amplitudes
+from ketlearn.zoo.trained import BatchLoss, TrainedModel, logistic_loss
+
+SHIFTS = list(product((-1, 0, 1), repeat=2))
+FILTERS = {
+    "edge_detect": (-1, -1, -1, -1, 8, -1, -1, -1, -1),
+    "smooth": (1, 1, 1, 1, 5, 1, 1, 1, 1),
+    "sharpen": (-2, -2, -2, -2, 32, -2, -2, -2, -2),
+}
+
+
+@estimator
+class WeiNet(TrainedModel, CircuitModel):
+    """A trained mixture of an image's nine one-pixel shifts, pooled, and read by a linear layer over Z and Z Z.
+
+    The mixture starts, up to noise, in proportion to the sizes of the entries of the 3 x 3 filter that
+    `filter_name` names: "edge_detect", "smooth" or "sharpen". Its parameters are the mixture's nine logits, then
+    the layer's weights, the last of which is the bias.
+    """
+
+    filter_name: str = "edge_detect"
+
+    grid: ClassVar = {"filter_name": list(FILTERS), "learning_rate": SMALL_RATES}
+    takes_images = True
+    _choices: ClassVar = {"filter_name": tuple(FILTERS)}
+
+    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return unchanged(X)
+
+    def _circuit(self, n_features: int) -> Circuit:
+        return feature_maps.amplitude(2 * (image_side(n_features, 3) - 1).bit_length())
+
+    def _readout(self, n_qubits: int) -> Readout:
+        kept = [Z(q) for q in range(n_qubits) if q not in (n_qubits // 2 - 1, n_qubits - 1)]
+        return [*kept, *(a @ b for a, b in combinations(kept, 2))]
+
+    def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        self._compile()
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        """`(rows, shifts, readouts + 1)`. A shift only reorders amplitudes, so it is made on the image."""
+        check_amplitudes(rows)
+        side = image_side(rows.shape[1], 3)
+        margin = 0, 2 ** (self.circuit_.n_qubits // 2) - side
+        images = np.pad(rows.reshape(-1, side, side), [(0, 0), margin, margin])
+        read = [self._function()(np.roll(images, (-a, -b), (1, 2)).reshape(len(rows), -1)) for a, b in SHIFTS]
+        return np.pad(np.stack(read, axis=1), [(0, 0), (0, 0), (0, 1)], constant_values=1)
+
+    def _initial(self, rng: np.random.Generator) -> np.ndarray:
+        count = self._function().output_shape[0] + 1
+        return np.concatenate(
+            [rng.normal(np.log(np.abs(FILTERS[self.filter_name]))), rng.normal(0, 1 / count, count)]
+        )
+
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+        def loss_and_gradient(
+            parameters: np.ndarray, read: np.ndarray, y: np.ndarray
+        ) -> tuple[float, np.ndarray]:
+            mixture, weights = softmax(parameters[: len(SHIFTS)]), parameters[len(SHIFTS) :]
+            loss, by_logits = logistic_loss(read @ weights @ mixture, y)
+            by_pairs = (by_logits @ read.reshape(len(y), -1)).reshape(len(SHIFTS), -1)
+            by_mixture = by_pairs @ weights
+            return loss, np.concatenate([mixture * (by_mixture - mixture @ by_mixture), mixture @ by_pairs])
+
+        return BatchLoss(loss_and_gradient, rows, codes.astype(float))
+
+    def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        return expit(np.outer(rows @ parameters[len(SHIFTS) :] @ softmax(parameters[: len(SHIFTS)]), [-1, 1]))

@@ -1,0 +1,131 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+import ketlearn as kl
+from ketlearn import zoo
+from ketlearn.zoo import circuits
+from ketlearn.zoo.registry import MODELS, model_named
+
+KINDS = [getattr(zoo, name) for name in MODELS.values()]
+IRIS, SPECIES = load_iris(return_X_y=True)
+NAMES = np.array(["setosa", "versicolor", "virginica"])[SPECIES]
+CORNERS = np.eye(16)[[0, 3, 15]][SPECIES] * 3 + np.random.default_rng(0).normal(0, 0.1, (150, 16))
+
+
+def brief(kind, steps=60, **settings):
+    wanted = {
+        "max_steps": steps,
+        "convergence_interval": None,
+        "learning_rate": 0.1,
+        "n_layers": 2,
+    } | settings
+    if issubclass(kind, zoo.ConvolutionalNeuralNetwork):
+        wanted["learning_rate"] = 0.001
+    return kind(**{name: value for name, value in wanted.items() if name in kind().get_params()})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_three_classes_are_learned_saved_and_refitted(kind, tmp_path):
+    X = CORNERS if kind.takes_images else IRIS - IRIS.mean(axis=0) + [0, 0, 0, 2]
+    model = brief(kind).fit(X, NAMES)
+    probabilities = model.predict_proba(X)
+    assert model.score(X, NAMES) > 0.7
+    assert probabilities.min() >= 0
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_allclose(model.predict_proba(X[7:8]), probabilities[7:8], atol=1e-9)
+    kl.save(model, tmp_path / "model")
+    assert np.array_equal(kl.load(tmp_path / "model").predict_proba(X), probabilities)
+    model = brief(kind, 2)
+    assert np.array_equal(model.fit(X, NAMES).predict_proba(X), model.fit(X, NAMES).predict_proba(X))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.takes_images])
+def test_scikit_learn_conventions(kind):
+    # The first two need a good fit, which the test above sees to; the last has ten features, slow in a thermal state.
+    left_out = {"check_classifiers_train", "check_classifiers_classes"}
+    left_out |= {"check_dtype_object"} if kind is zoo.QuantumBoltzmannMachine else set()
+    for model, check in estimator_checks_generator(brief(kind, 2, n_layers=1, n_episodes=10)):
+        if check.func.__name__ not in left_out | {"check_array_api_input"}:
+            check(model)
+
+
+def test_grids_and_names_are_the_published_ones(shared):
+    published = pd.read_csv(shared / "data/published_accuracy.csv")
+    for kind in KINDS:
+        settings = published[published["model"] == kind.__name__]["best_hyperparams"]
+        assert len(settings)
+        for setting in map(json.loads, set(settings)):
+            kind(**setting)._check_settings()
+            assert set(kind.grid) <= set(setting)
+    sizes = [27, 36, 12, 36, 9, 27, 3, 12, 108, 8, 54, 9, 12, 16, 36, 12, 27, 9]
+    assert [len(ParameterGrid(kind.grid)) for kind in KINDS] == sizes
+
+
+def test_models_are_found_by_any_spelling():
+    assert sorted(MODELS.values()) == sorted(zoo.__all__)
+    assert {model_named(name) for name in ("iqp-kernel", "IQPKernel", "iqp_kernel_classifier")} == {
+        zoo.IQPKernelClassifier
+    }
+    assert model_named("kernel") is None
+
+
+def test_fits_share_a_plan_but_not_a_circuit():
+    first, second = (
+        brief(zoo.IQPVariationalClassifier, 1, random_state=k).fit(IRIS, SPECIES) for k in (0, 1)
+    )
+    assert first._function() is second._function()
+    first.circuit_.x(0)
+    assert len(second.circuit_.operations) == len(second._function().circuit.operations)
+    assert circuits._design.cache_info().currsize <= circuits.MOST_SHARED_DESIGNS
+
+
+@pytest.mark.parametrize(
+    "kind", [zoo.DataReuploadingClassifier, zoo.QuantumMetricLearner, zoo.IQPKernelClassifier]
+)
+def test_a_fitted_model_moves_to_another_back_end(kind):
+    model = brief(kind, 3).fit(IRIS, SPECIES > 0)
+    exact = model.predict_proba(IRIS[::30])
+    sampled = model.set_params(backend=kl.Simulator(shots=20_000, seed=0)).predict_proba(IRIS[::30])
+    assert 0 < np.abs(sampled - exact).max() < 0.05
+    np.testing.assert_allclose(model.set_params(backend=None).predict_proba(IRIS[::30]), exact)
+
+
+@pytest.mark.parametrize("kind", [zoo.IQPKernelClassifier, zoo.QuantumKitchenSinks, zoo.QuantumMetricLearner])
+def test_entangling_gates_can_be_removed(kind):
+    model = brief(kind, 1, entangle=False).fit(IRIS, SPECIES)
+    assert {len(operation.qubits) for operation in model.circuit_.operations} == {1}
+
+
+def test_reaching_the_cap_is_reported():
+    with pytest.warns(ConvergenceWarning, match="after 120 steps"):
+        model = zoo.TreeTensorClassifier(max_steps=120).fit(IRIS, SPECIES > 0)
+    assert (model.converged_, model.n_iter_) == (False, 120)
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "message"),
+    [
+        (zoo.DataReuploadingClassifier(n_layers=0), IRIS, "n_layers"),
+        (zoo.DataReuploadingClassifier(observable_type="some"), IRIS, "'single', 'half', 'full'"),
+        (zoo.QuantumBoltzmannMachine(temperature=-1), IRIS, "temperature"),
+        (zoo.QuantumBoltzmannMachine(), CORNERS, "12 features at most"),
+        (zoo.IQPVariationalClassifier(), np.tile(IRIS, 12), "memory"),
+        (zoo.IQPVariationalClassifier(), IRIS[:, :1], "two qubits"),
+        (zoo.CircuitCentricClassifier(), IRIS * (np.arange(150) != 70)[:, None], "Row 70 is all zeros"),
+        (zoo.WeiNet(), CORNERS[:, :15], "square images"),
+        (zoo.QuanvolutionalNeuralNetwork(qkernel_shape=4), CORNERS, "3 at most"),
+        (zoo.QuantumKitchenSinks(n_episodes=10**11), IRIS, "memory"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_no_trace(model, X, message):
+    with pytest.raises(kl.KetlearnError, match=message):
+        model.fit(X, SPECIES)
+    assert set(vars(model)) == set(model.get_params())
