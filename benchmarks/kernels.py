@@ -65,7 +65,9 @@ def gram(options):
     lines = []
     for n, count in [(4, 50)] if options.smoke else [(8, 2000), (12, 1000), (16, 200)]:
         for entanglement in ("linear", "full"):
-            pairs = [(i, j) for i in range(n) for j in range(i + 1, n) if entanglement == "full" or j == i + 1]
+            pairs = [
+                (i, j) for i in range(n) for j in range(i + 1, n) if entanglement == "full" or j == i + 1
+            ]
 
             @qml.qnode(qml.device("default.qubit", wires=n), interface="jax")
             def state(x, n=n, pairs=pairs):
@@ -87,8 +89,18 @@ def gram(options):
             kernel(X)
             (ours, got), (theirs, expected) = best(partial(kernel, X)), best(by_hand)
             assert_allclose(got, expected, atol=1e-10)
-            lines.append([f"{n} x {count:,}", entanglement, f"{1e3 * ours:.1f}", f"{1e3 * theirs:,.0f}", f"{theirs / ours:.1f}x"])
-    table(["ZZ map, qubits x rows", "Entanglement", "ketlearn, ms", "PennyLane + JAX, ms", "Speed-up"], *lines)
+            lines.append(
+                [
+                    f"{n} x {count:,}",
+                    entanglement,
+                    f"{1e3 * ours:.1f}",
+                    f"{1e3 * theirs:,.0f}",
+                    f"{theirs / ours:.1f}x",
+                ]
+            )
+    table(
+        ["ZZ map, qubits x rows", "Entanglement", "ketlearn, ms", "PennyLane + JAX, ms", "Speed-up"], *lines
+    )
 
 
 def tutorial(options):
@@ -116,8 +128,12 @@ def tutorial(options):
         results.append(best(lambda model=model: model.fit(X_train, y_train).predict(X_test), 6, 3))
         assert_array_equal(results[-1][1], results[0][1])
         seconds, right = results[-1][0], np.sum(results[-1][1] == y_test)
-        lines.append([name, f"{seconds:.2f}", f"{seconds / results[0][0]:.1f}x", f"{right} of {len(y_test)}", peak()])
-    table(["MNIST 3 against 6, fit and predict", "Seconds", "Relative", "Right", "Peak memory so far"], *lines)
+        lines.append(
+            [name, f"{seconds:.2f}", f"{seconds / results[0][0]:.1f}x", f"{right} of {len(y_test)}", peak()]
+        )
+    table(
+        ["MNIST 3 against 6, fit and predict", "Seconds", "Relative", "Right", "Peak memory so far"], *lines
+    )
 
 
 def beside_quimb(options, name, kernel, X):
@@ -127,14 +143,30 @@ def beside_quimb(options, name, kernel, X):
     sample = X[: 3 if options.smoke else 8]
     command = [options.peer_python, Path(__file__).with_name("kernels_quimb.py"), name]
     rows = json.dumps((sample * getattr(kernel, "bandwidth_", 1)).tolist())
-    peer = json.loads(subprocess.run(command, input=rows, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    peer = json.loads(
+        subprocess.run(command, input=rows, stdout=subprocess.PIPE, text=True, check=True).stdout
+    )
     error = np.max(np.abs(matrix[np.triu_indices(len(sample), 1)] / peer["entries"] - 1))
     assert error < 1e-9, error
     theirs = len(X) * peer["state"] + len(X) * (len(X) - 1) / 2 * peer["overlap"]
     median = kl.kernels.concentration(matrix).median
     table(
-        ["Qubits x rows", "Median entry", "ketlearn, s", "quimb, s (extrapolated)", "Speed-up", "Relative difference"],
-        [f"{X.shape[1]} x {len(X):,}", f"{median:.2g}", f"{seconds:.2f}", f"{theirs:,.0f}", f"{theirs / seconds:,.0f}x", f"{error:.0e}"],
+        [
+            "Qubits x rows",
+            "Median entry",
+            "ketlearn, s",
+            "quimb, s (extrapolated)",
+            "Speed-up",
+            "Relative difference",
+        ],
+        [
+            f"{X.shape[1]} x {len(X):,}",
+            f"{median:.2g}",
+            f"{seconds:.2f}",
+            f"{theirs:,.0f}",
+            f"{theirs / seconds:,.0f}x",
+            f"{error:.0e}",
+        ],
     )
 
 
@@ -168,7 +200,9 @@ def digits(options):
     X = PCA(16, svd_solver="covariance_eigh").fit(images[:count].astype(float)).transform(images)
     ours, lines = kl.KernelClassifier(kl.FidelityKernel(kl.feature_maps.angle(16), bandwidth="auto")), []
     for name, model in (("Angle map, 16 qubits", ours), ("RBF `SVC`", SVC())):
-        seconds, score = best(lambda m=model: m.fit(X[:count], y[:count]).score(X[60_000:], y[60_000:]), most=1)
+        seconds, score = best(
+            lambda m=model: m.fit(X[:count], y[:count]).score(X[60_000:], y[60_000:]), most=1
+        )
         lines.append([name, f"{seconds:.1f}", f"{score:.4f}", peak()])
     table([f"Ten digits, {count:,} rows", "Seconds", "Accuracy", "Peak memory so far"], *lines)
 
@@ -199,13 +233,24 @@ def alignment(options):
                 circuit.cz(q, (q + 1) % 8)
             for q in range(8):
                 circuit.add("rx" if layer % 2 else "ry", [w[q] * x[q]], q)
-        kernel = kl.FidelityKernel(circuit, weights=np.full((layers, 8), 2 / layers), max_iter=3 if options.smoke else 100)
+        kernel = kl.FidelityKernel(
+            circuit, weights=np.full((layers, 8), 2 / layers), max_iter=3 if options.smoke else 100
+        )
         gradient = partial(kernel.alignment_and_gradient, X[:200], y[:200])
         gradient()
         forward, backward = best(partial(kernel, X[:200]))[0], best(gradient)[0]
         before = SVC(kernel=kernel).fit(X[:200], y[:200]).score(X[200:], y[200:])
         after = SVC(kernel=kernel.fit(X[:200], y[:200])).fit(X[:200], y[:200]).score(X[200:], y[200:])
-        lines.append([name, f"{1e3 * forward:.2f}", f"{1e3 * backward:.2f}", f"{backward / forward:.1f}", f"{before:.3f}", f"{after:.3f}"])
+        lines.append(
+            [
+                name,
+                f"{1e3 * forward:.2f}",
+                f"{1e3 * backward:.2f}",
+                f"{backward / forward:.1f}",
+                f"{before:.3f}",
+                f"{after:.3f}",
+            ]
+        )
     table(["Map", "Gram matrix, ms", "Gradient, ms", "Ratio", "Held-out accuracy before", "After"], *lines)
 
 
@@ -213,8 +258,12 @@ SECTIONS = {each.__name__: each for each in (gram, tutorial, pixels, zz, digits,
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all"
+    )
     parser.add_argument("--mnist", default="")
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--smoke", action="store_true")
@@ -225,7 +274,13 @@ def main():
         SECTIONS[options.sections[0]](options)
         return
     for name in options.sections or SECTIONS:
-        passed = ["--mnist", options.mnist, "--peer-python", options.peer_python, *["--smoke"] * options.smoke]
+        passed = [
+            "--mnist",
+            options.mnist,
+            "--peer-python",
+            options.peer_python,
+            *["--smoke"] * options.smoke,
+        ]
         subprocess.run([sys.executable, __file__, name, *passed], check=True)
 
 

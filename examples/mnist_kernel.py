@@ -49,7 +49,9 @@ figure, panels = plt.subplots(2, 3, figsize=(13, 8), layout="constrained")
 data, gram, regions, learning, validation, roc = panels.flat
 kl.plot.data(X_test[:600], y_test[:600], features=(0, 1), ax=data).set_title("The first two components")
 kl.plot.kernel_matrix(kernel(X_train[first]), ax=gram).set_title("Gram matrix: 100 3s, then 100 6s")
-kl.plot.decision_regions(model, X_test[:600], y_test[:600], features=(0, 1), ax=regions).set_title("Decision regions")
+kl.plot.decision_regions(model, X_test[:600], y_test[:600], features=(0, 1), ax=regions).set_title(
+    "Decision regions"
+)
 learning.plot(sizes, np.array(right) / len(y_test), "o-")
 learning.set(title="Learning curve", xlabel="training rows a class", ylabel="test accuracy")
 kl.plot.validation_curve(

@@ -24,7 +24,9 @@ def test_geometric_difference_follows_its_definition():
     assert_allclose(kl.kernels.geometric_difference(q, q, 0), 1)
 
 
-@pytest.mark.parametrize(("bandwidth", "advice"), [(30, "Lower the bandwidth"), (1e-4, "Raise the bandwidth")])
+@pytest.mark.parametrize(
+    ("bandwidth", "advice"), [(30, "Lower the bandwidth"), (1e-4, "Raise the bandwidth")]
+)
 def test_a_collapsed_kernel_is_told_what_to_change(bandwidth, advice):
     X = np.random.default_rng(0).normal(size=(40, 20))
     assert advice in kl.kernels.diagnose(kl.FidelityKernel(kl.feature_maps.angle(20), bandwidth), X).warning

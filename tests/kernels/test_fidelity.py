@@ -51,7 +51,9 @@ def test_a_product_state_has_the_closed_form(axis):
     assert_allclose(k(A), np.prod(np.cos(0.75 * (A[:, None] - A)) ** 2, axis=2), rtol=1e-11)
 
 
-@pytest.mark.parametrize("circuit", [chain_map(12), kl.feature_maps.zz(12, 2, "linear"), kl.feature_maps.iqp(12, 1, "circular")])
+@pytest.mark.parametrize(
+    "circuit", [chain_map(12), kl.feature_maps.zz(12, 2, "linear"), kl.feature_maps.iqp(12, 1, "circular")]
+)
 def test_matrix_products_equal_state_vectors_across_tiles(circuit):
     A = rows(270, 12, 0.3)
     chained, dense = (kl.FidelityKernel(circuit, method=m) for m in ("mps", "statevector"))
@@ -74,7 +76,9 @@ def test_tiny_entries_keep_their_relative_accuracy():
     for field, coupling in zip(fields[1:], couplings, strict=True):
         sums = sums @ np.exp(0.5j * spins * (coupling * spins[:, None] + field)) / 2
     assert abs(sums.sum()) ** 2 < 1e-100
-    assert_allclose(kl.FidelityKernel(kl.feature_maps.iqp(500, 1, "linear"))(A)[0, 1], abs(sums.sum()) ** 2, rtol=1e-9)
+    assert_allclose(
+        kl.FidelityKernel(kl.feature_maps.iqp(500, 1, "linear"))(A)[0, 1], abs(sums.sum()) ** 2, rtol=1e-9
+    )
 
 
 def test_a_wide_zz_map_equals_the_window_in_which_two_rows_differ():
@@ -91,9 +95,22 @@ def test_shuffled_qubits_are_put_back_in_line():
     assert_allclose(kl.FidelityKernel(shuffled)(A), kl.FidelityKernel(chain_map(40))(A), rtol=1e-10)
 
 
-def test_too_much_entanglement_is_refused_with_its_size():
+@pytest.mark.parametrize("max_bond", [None, 2**30])
+def test_too_much_entanglement_is_refused_with_its_size(max_bond):
     with pytest.raises(kl.LimitError, match=r"bond dimension .* of memory a row"):
-        kl.FidelityKernel(kl.feature_maps.zz(60))(rows(2, 60))
+        kl.FidelityKernel(kl.feature_maps.zz(60), max_bond=max_bond)(rows(2, 60))
+
+
+def test_bonds_that_the_gate_count_overstates_are_found():
+    """Many turns on each pair of qubits need a bond of 4 at most, however many they are."""
+    c, A = kl.Circuit(14), rows(4, 14)
+    x = c.inputs(14)
+    for q in [*range(0, 13, 2), *range(1, 13, 2)]:
+        for _ in range(4):
+            c.rxx(x[q], q, q + 1).ry(x[q], q).rzz(x[q + 1], q, q + 1).ry(0.4, q + 1)
+    k = kl.FidelityKernel(c, method="mps")
+    assert_allclose(k(A), naive_gram(c, A), atol=1e-12)
+    assert k.truncation_error(A).max() < 1e-12
 
 
 def test_truncation_is_on_request_and_within_its_bound():
@@ -146,7 +163,12 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
     A, grams = rows(300, 6), []
     for threads in "12":
         monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
-        grams.append([kl.FidelityKernel(kl.feature_maps.zz(6, 2, "linear"), method=m)(A) for m in ("mps", "statevector")])
+        grams.append(
+            [
+                kl.FidelityKernel(kl.feature_maps.zz(6, 2, "linear"), method=m)(A)
+                for m in ("mps", "statevector")
+            ]
+        )
     assert_array_equal(*grams)
 
 
@@ -168,7 +190,9 @@ def test_a_snapshot_survives_edits_pickles_and_clones():
         clone(k)(A)
 
 
-@pytest.mark.parametrize("circuit", [kl.feature_maps.angle(300), chain_map(100), kl.feature_maps.zz(30, 2, "linear")])
+@pytest.mark.parametrize(
+    "circuit", [kl.feature_maps.angle(300), chain_map(100), kl.feature_maps.zz(30, 2, "linear")]
+)
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
 def test_a_chosen_bandwidth_keeps_wide_kernels_from_collapsing(circuit, scale):
     A = rows(60, circuit.n_inputs, scale)

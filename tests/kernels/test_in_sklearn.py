@@ -81,7 +81,10 @@ def test_a_learning_curve_computes_each_state_once(kernel, work):
 
 
 def test_a_search_never_mixes_up_two_kernels(kernel):
-    grid = {"kernel__bandwidth": [0.1, 3.0], "kernel__feature_map": [kl.feature_maps.zz(3), kl.feature_maps.angle(3)]}
+    grid = {
+        "kernel__bandwidth": [0.1, 3.0],
+        "kernel__feature_map": [kl.feature_maps.zz(3), kl.feature_maps.angle(3)],
+    }
     results = GridSearchCV(SVC(kernel=kernel), grid, cv=3).fit(X, y).cv_results_
     for settings, score in zip(results["params"], results["mean_test_score"], strict=True):
         gram = kl.FidelityKernel(settings["kernel__feature_map"], settings["kernel__bandwidth"])(X)
@@ -99,8 +102,16 @@ def test_blocks_on_joblib_equal_the_local_matrix(kind):
 def test_blocks_on_a_dask_cluster_equal_the_local_matrix():
     distributed = pytest.importorskip("distributed")
     local, spread = (kl.FidelityKernel(kl.feature_maps.zz(3), n_jobs=n) for n in (None, -1))
-    options = {"processes": False, "n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with distributed.Client(host="127.0.0.1", protocol="tcp://", **options) as client, joblib.parallel_config("dask"):
+    options = {
+        "processes": False,
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        distributed.Client(host="127.0.0.1", protocol="tcp://", **options) as client,
+        joblib.parallel_config("dask"),
+    ):
         with distributed.get_task_stream(client) as stream:
             gram = spread(X)
         assert stream.data

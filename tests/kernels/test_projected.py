@@ -54,5 +54,7 @@ def test_chain_expectations_and_gradients_equal_the_naive_simulator(seed):
     assert runner.flops_per_row > 0
     dX, dw = rng.normal(size=X.shape), rng.normal(size=5)
     by_inputs, by_weights = pull(cotangent)
-    expected = naive.slope(lambda t: np.sum(cotangent * naive.run(circuit, readout, X + t * dX, w + t * dw)), 0, 1, 5e-4)
+    expected = naive.slope(
+        lambda t: np.sum(cotangent * naive.run(circuit, readout, X + t * dX, w + t * dw)), 0, 1, 5e-4
+    )
     assert_allclose(np.sum(by_inputs * dX) + by_weights @ dw, expected, atol=1e-8)

@@ -18,7 +18,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ketlearn as kl
 
-X, y = datasets.make_classification(160, 4, n_informative=4, n_redundant=0, n_classes=4, class_sep=1.5, random_state=0)
+X, y = datasets.make_classification(
+    160, 4, n_informative=4, n_redundant=0, n_classes=4, class_sep=1.5, random_state=0
+)
 
 
 def kernel():
@@ -33,7 +35,10 @@ def test_scikit_learn_conventions(estimator, check):
 @pytest.mark.parametrize("labels", [y, y % 2])
 @pytest.mark.parametrize("class_weight", [None, {0: 3.0}])
 def test_it_is_the_machine_of_svc(labels, class_weight):
-    ours, theirs = (m(kernel=kernel(), C=2, class_weight=class_weight).fit(X[:120], labels[:120]) for m in (kl.KernelClassifier, SVC))
+    ours, theirs = (
+        m(kernel=kernel(), C=2, class_weight=class_weight).fit(X[:120], labels[:120])
+        for m in (kl.KernelClassifier, SVC)
+    )
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-9)
     assert_array_equal(ours.predict(X), theirs.predict(X))
     assert_array_equal(ours.support_, theirs.support_)
@@ -41,7 +46,9 @@ def test_it_is_the_machine_of_svc(labels, class_weight):
 
 
 def test_past_the_budget_classes_are_solved_in_pairs_and_then_landmarks_are_named():
-    whole, paired = (kl.KernelClassifier(kernel(), tol=1e-8, memory_budget=size).fit(X, y) for size in (None, 8 * 90**2))
+    whole, paired = (
+        kl.KernelClassifier(kernel(), tol=1e-8, memory_budget=size).fit(X, y) for size in (None, 8 * 90**2)
+    )
     assert_allclose(paired.decision_function(X), whole.decision_function(X), atol=1e-5)
     for model in (kl.KernelClassifier, kl.KernelRegressor):
         with pytest.raises(kl.LimitError, match="landmarks="):
@@ -62,7 +69,13 @@ def test_landmarks_stream_rows_that_pass_the_budget(model):
     rows = np.random.default_rng(0).normal(size=(20_000, 4))
     labels, k = (rows[:, 0] * rows[:, 1] > 0).astype(int), kl.FidelityKernel(kl.feature_maps.angle(4), 0.7)
     kept = model(k, landmarks=200, random_state=0).fit(rows, labels)
-    streamed = model(k, landmarks=200, random_state=0, memory_budget=2e6, **{"alpha": kept.alpha_} if model is kl.KernelRegressor else {})
+    streamed = model(
+        k,
+        landmarks=200,
+        random_state=0,
+        memory_budget=2e6,
+        **{"alpha": kept.alpha_} if model is kl.KernelRegressor else {},
+    )
     tracemalloc.start()
     streamed.fit(rows, labels)
     peak = tracemalloc.get_traced_memory()[1]
@@ -76,7 +89,9 @@ def test_regression_equals_kernel_ridge_and_svr():
     targets, weights = np.column_stack([np.sin(X[:, 0]), X[:, 1] + 5]), 1.0 + y
     mean = np.average(targets, axis=0, weights=weights)
     ridge = KernelRidge(kernel=kernel(), alpha=0.1).fit(X, targets - mean, weights)
-    assert_allclose(kl.KernelRegressor(kernel(), 0.1).fit(X, targets, weights).predict(X), ridge.predict(X) + mean)
+    assert_allclose(
+        kl.KernelRegressor(kernel(), 0.1).fit(X, targets, weights).predict(X), ridge.predict(X) + mean
+    )
     ours, theirs = (m(kernel=kernel(), epsilon=0.2).fit(X, targets[:, 0]) for m in (kl.KernelRegressor, SVR))
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-10)
 
@@ -95,7 +110,9 @@ def table(name, request):
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "banknotes", "penguins", "digits"])
 def test_defaults_keep_up_with_classical_models(name, request):
     data, folds = table(name, request), StratifiedKFold(5, shuffle=True, random_state=0)
-    baselines = (make_pipeline(StandardScaler(), model) for model in (LogisticRegression(max_iter=1000), SVC()))
+    baselines = (
+        make_pipeline(StandardScaler(), model) for model in (LogisticRegression(max_iter=1000), SVC())
+    )
     best = max(cross_val_score(model, *data, cv=folds).mean() for model in baselines)
     ours = cross_val_score(kl.KernelClassifier(), *data, cv=folds).mean()
     assert ours >= best - (0.05 if name == "digits" else 0.03)
@@ -103,14 +120,26 @@ def test_defaults_keep_up_with_classical_models(name, request):
 
 def test_the_default_regressor_learns_raw_tables():
     folds = KFold(3, shuffle=True, random_state=0)
-    assert cross_val_score(kl.KernelRegressor(), *datasets.load_diabetes(return_X_y=True, scaled=False), cv=folds).mean() > 0.45
-    assert cross_val_score(kl.KernelRegressor(), *datasets.make_friedman1(400, 5, random_state=0), cv=folds).mean() > 0.95
+    assert (
+        cross_val_score(
+            kl.KernelRegressor(), *datasets.load_diabetes(return_X_y=True, scaled=False), cv=folds
+        ).mean()
+        > 0.45
+    )
+    assert (
+        cross_val_score(
+            kl.KernelRegressor(), *datasets.make_friedman1(400, 5, random_state=0), cv=folds
+        ).mean()
+        > 0.95
+    )
 
 
 def test_probabilities_are_calibrated():
     rows, labels = datasets.make_classification(1200, 4, flip_y=0.1, random_state=0)
     ours, plain = (m.fit(rows[:400], labels[:400]) for m in (kl.KernelClassifier(), LogisticRegression()))
-    assert log_loss(labels[400:], ours.predict_proba(rows[400:])) < 0.03 + log_loss(labels[400:], plain.predict_proba(rows[400:]))
+    assert log_loss(labels[400:], ours.predict_proba(rows[400:])) < 0.03 + log_loss(
+        labels[400:], plain.predict_proba(rows[400:])
+    )
 
 
 @pytest.mark.parametrize("names", [["b", "a"], [True, False], [1, -1], [6, 3]])
@@ -145,12 +174,21 @@ def test_a_far_value_does_not_wrap_round():
     assert not model.predict(-far).any()
 
 
-@pytest.mark.parametrize("options", [{}, {"landmarks": 40, "random_state": 0}, {"kernel": kl.FidelityKernel(kl.feature_maps.angle(3), "auto")}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"landmarks": 40, "random_state": 0},
+        {"kernel": kl.FidelityKernel(kl.feature_maps.angle(3), "auto")},
+    ],
+)
 def test_constant_features_and_duplicate_rows(options):
     rows = np.tile(np.column_stack([X[:30, :2], np.full(30, 7.0)]), (3, 1))
     assert kl.KernelClassifier(**options).fit(rows, rows[:, 0] > 0).score(rows, rows[:, 0] > 0) > 0.9
     assert kl.KernelRegressor(**options).fit(rows, rows[:, 0]).score(rows, rows[:, 0]) > 0.9
-    assert_allclose(kl.KernelRegressor(**options).fit(np.ones((6, 3)), np.arange(6)).predict(rows), 2.5, atol=1e-5)
+    assert_allclose(
+        kl.KernelRegressor(**options).fit(np.ones((6, 3)), np.arange(6)).predict(rows), 2.5, atol=1e-5
+    )
 
 
 def test_a_feature_that_cannot_matter_is_named():
@@ -163,7 +201,9 @@ def test_a_feature_that_cannot_matter_is_named():
 
 @pytest.mark.filterwarnings("error")
 def test_vanishing_entries_are_avoided_by_default_and_warned_of_otherwise():
-    rows, labels = datasets.make_classification(200, 200, n_informative=2, n_redundant=60, class_sep=2, random_state=0)
+    rows, labels = datasets.make_classification(
+        200, 200, n_informative=2, n_redundant=60, class_sep=2, random_state=0
+    )
     assert kl.KernelClassifier().fit(rows[:140], labels[:140]).score(rows[140:], labels[140:]) > 0.9
     with pytest.warns(kl.TrainingWarning, match="Lower the bandwidth"):
         kl.KernelClassifier(kl.FidelityKernel(kl.feature_maps.angle(200))).fit(rows, labels)
@@ -171,9 +211,14 @@ def test_vanishing_entries_are_avoided_by_default_and_warned_of_otherwise():
 
 def test_complex_states_as_rows():
     phases = np.random.default_rng(0).uniform(-np.pi, np.pi, 80)
-    states, k = np.column_stack([np.ones(80), np.exp(1j * phases)]), kl.FidelityKernel(kl.feature_maps.amplitude(1))
+    states, k = (
+        np.column_stack([np.ones(80), np.exp(1j * phases)]),
+        kl.FidelityKernel(kl.feature_maps.amplitude(1)),
+    )
     assert kl.KernelClassifier(k, C=100).fit(states, phases > 0).score(states, phases > 0) > 0.95
-    assert_allclose(kl.KernelRegressor(k).fit(states, np.sin(phases)).predict(states), np.sin(phases), atol=1e-5)
+    assert_allclose(
+        kl.KernelRegressor(k).fit(states, np.sin(phases)).predict(states), np.sin(phases), atol=1e-5
+    )
 
 
 def test_open_weights_are_trained_and_given_ones_kept():
@@ -182,7 +227,9 @@ def test_open_weights_are_trained_and_given_ones_kept():
         c.ry(weight * feature, q)
     trained = kl.KernelClassifier(kl.FidelityKernel(c, max_iter=30), random_state=0).fit(X, X[:, 2] > 0)
     assert abs(trained.kernel_.weights_).argmax() == 2
-    assert_array_equal(kl.KernelClassifier(kl.FidelityKernel(c, weights=np.ones(4))).fit(X, y).kernel_.weights_, 1)
+    assert_array_equal(
+        kl.KernelClassifier(kl.FidelityKernel(c, weights=np.ones(4))).fit(X, y).kernel_.weights_, 1
+    )
 
 
 def test_in_a_pipeline_and_a_search():

@@ -10,4 +10,12 @@ from ketlearn.kernels.diagnostics import (
     spectrum,
 )
 
-__all__ = ["Concentration", "Diagnosis", "alignment", "concentration", "diagnose", "geometric_difference", "spectrum"]
+__all__ = [
+    "Concentration",
+    "Diagnosis",
+    "alignment",
+    "concentration",
+    "diagnose",
+    "geometric_difference",
+    "spectrum",
+]

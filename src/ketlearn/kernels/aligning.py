@@ -20,7 +20,9 @@ def target_columns(y: Any, n_rows: int) -> np.ndarray:
     """One column for each class; or, for continuous or 2-D targets, their own columns."""
     y = np.asarray(y)
     if y.ndim not in (1, 2) or len(y) != n_rows:
-        raise KetlearnError(f"Alignment needs a target for each of the {n_rows} rows, but y has shape {y.shape}.")
+        raise KetlearnError(
+            f"Alignment needs a target for each of the {n_rows} rows, but y has shape {y.shape}."
+        )
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise KetlearnError("y holds NaN or infinite values.")
     if (y == y[0]).all():
@@ -50,7 +52,10 @@ class Alignment(Problem):
     """The loss is 1 less the alignment."""
 
     def __init__(
-        self, vjp: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Back]], X: np.ndarray, targets: np.ndarray
+        self,
+        vjp: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Back]],
+        X: np.ndarray,
+        targets: np.ndarray,
     ) -> None:
         self.vjp, self.X, self.targets, self.n_rows = vjp, X, targets, len(X)
 

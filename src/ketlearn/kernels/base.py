@@ -120,7 +120,10 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         step = min(step, overlaps.rows_within(self._budget))
         for start in range(0, len(a), step):
             states = overlaps.embed(a, weights, start, step)
-            yield slice(start, start + step), overlaps.fill(states, held[1], empty_matrix(len(states[0]), len(Y)))
+            yield (
+                slice(start, start + step),
+                overlaps.fill(states, held[1], empty_matrix(len(states[0]), len(Y))),
+            )
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what the parameters leave open, and train the map's weights by alignment with y.
@@ -132,7 +135,9 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         steps = whole_number(self.max_iter, "max_iter") if circuit.n_weights else 0
         targets = target_columns(y, len(rows)) if steps else None
         open_weights = self.weights is None and circuit.n_weights
-        weights = rng.uniform(0, 1, circuit.n_weights) if open_weights else self._checked_weights(self.weights)
+        weights = (
+            rng.uniform(0, 1, circuit.n_weights) if open_weights else self._checked_weights(self.weights)
+        )
         learned = self._choose_scales(rows, weights)
         curve = np.empty(0)
         if targets is not None:
@@ -173,7 +178,9 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         for source in self._compressed():
             step = max(int(self._budget // (32 * source.size)), 1)
             for start in range(0, len(rows), step):
-                errors[start : start + step] += source.tensors_and_errors(rows[start : start + step], weights)[1]
+                errors[start : start + step] += source.tensors_and_errors(
+                    rows[start : start + step], weights
+                )[1]
         return errors
 
     def explain(self) -> str:
@@ -266,7 +273,10 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             return gathered(self.frozen().set_params(n_jobs=None)._matrix, a, b, self.n_jobs)
         overlaps, weights = self._overlaps(self.backend if self._has_states else None), self._flat_weights()
         if self._memo is not None and self._exact:
-            operations, gamma = list(self.feature_map.operations), getattr(self, "gamma_", vars(self).get("gamma"))
+            operations, gamma = (
+                list(self.feature_map.operations),
+                getattr(self, "gamma_", vars(self).get("gamma")),
+            )
             settings = type(self), repr(self.backend), self.method, self.max_bond, gamma, weights.tobytes()
             key = (*settings, self.feature_map.n_qubits, *map(id, operations))
             known = self._memo.matrix(key, operations, overlaps, a, b, weights, self._budget)
@@ -277,16 +287,22 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     def _choose_scales(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         return {"bandwidth": self._choose_bandwidth(rows, weights, None, 0.5**self.feature_map.n_qubits)}
 
-    def _choose_bandwidth(self, rows: np.ndarray, weights: np.ndarray, gamma: float | None, floor: float) -> float:
+    def _choose_bandwidth(
+        self, rows: np.ndarray, weights: np.ndarray, gamma: float | None, floor: float
+    ) -> float:
         if self.bandwidth != "auto":
             return positive(self.bandwidth, "bandwidth", " or 'auto'")
         overlaps = self._overlaps(self._simulator, gamma)
-        return choose_bandwidth(lambda sample: overlaps.matrix(sample, None, weights, self._budget), rows, floor)
+        return choose_bandwidth(
+            lambda sample: overlaps.matrix(sample, None, weights, self._budget), rows, floor
+        )
 
     def _constant(self, name: str, open_value: str) -> float:
         value = getattr(self, name + "_", getattr(self, name))
         if isinstance(value, str) and value == open_value:
-            raise KetlearnError(f"{name}={value!r} is learned from data: call fit(X) first, or give a number.")
+            raise KetlearnError(
+                f"{name}={value!r} is learned from data: call fit(X) first, or give a number."
+            )
         return positive(value, name, f" or {open_value!r}")
 
     def _scaled(self, X: Any) -> np.ndarray:
@@ -299,7 +315,9 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     def _checked_weights(self, weights: Any) -> np.ndarray:
         count, shape = self.feature_map.n_weights, self.feature_map.weight_shape
         if weights is None and count:
-            raise KetlearnError(f"The feature map has {count} weights: give weights=, or call fit(X, y) first.")
+            raise KetlearnError(
+                f"The feature map has {count} weights: give weights=, or call fit(X, y) first."
+            )
         array = np.asarray(() if weights is None else weights)
         if array.shape not in (shape, (count,)):
             raise KetlearnError(f"The feature map takes weights of shape {shape}, not {array.shape}.")

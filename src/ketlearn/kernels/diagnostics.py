@@ -88,7 +88,11 @@ def diagnose(kernel: Any, X: Any, y: Any = None, max_rows: int = 500) -> Diagnos
         y = np.asarray(y)
         chosen = chosen[np.argsort(y[chosen], kind="stable")] if y.ndim == 1 else chosen
     gram = getattr(kernel, "kernel_", kernel)(rows[chosen])
-    plain = np.hstack([rows[chosen].real, rows[chosen].imag]) if np.iscomplexobj(rows) else rows[chosen].astype(float)
+    plain = (
+        np.hstack([rows[chosen].real, rows[chosen].imag])
+        if np.iscomplexobj(rows)
+        else rows[chosen].astype(float)
+    )
     classical = rbf_kernel(plain, gamma=1 / (plain.shape[1] * plain.var() or 1.0))
     shares = spectrum(gram)
     return Diagnosis(
@@ -128,5 +132,7 @@ def collapse_warning(gram: np.ndarray) -> str | None:
 def _square(gram: Any) -> np.ndarray:
     gram = np.asarray(gram, dtype=float)
     if gram.ndim != 2 or gram.shape[0] != gram.shape[1] or len(gram) < 2 or not np.isfinite(gram).all():
-        raise KetlearnError(f"A Gram matrix is square and finite, with two rows or more; this has shape {gram.shape}.")
+        raise KetlearnError(
+            f"A Gram matrix is square and finite, with two rows or more; this has shape {gram.shape}."
+        )
     return gram

@@ -14,7 +14,7 @@ from ketlearn.engine.mps import choice, pairs
 from ketlearn.engine.mps.chain import Chain, States
 from ketlearn.engine.mps.compressed import Compressed
 from ketlearn.engine.mps.layout import Layout, X, Y, lay_out
-from ketlearn.engine.mps.products import product_moduli
+from ketlearn.engine.mps.products import product_cotangent, product_moduli
 from ketlearn.engine.structure import components
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.blas import inner_products, single_threaded
@@ -85,7 +85,7 @@ class MatrixProducts(Factor):
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         tensors = self.source.tensors(rows, weights)
-        gram = Overlaps([MatrixProducts(self.source)]).fill([tensors], None, np.empty((len(rows),) * 2))
+        gram = self.gram(tensors)
 
         def back(cotangent: np.ndarray) -> np.ndarray:
             by_tensors = pairs.gram_cotangent(tensors, self.source.sweep, cotangent)
@@ -104,16 +104,31 @@ class SingleQubits(MatrixProducts):
         self.description = f"a product of {len(layouts)} one-qubit overlaps"
 
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        qubits = self.source.tensors(rows, weights).reshape(len(rows), -1, 2)
+        return self._parts(self.source.tensors(rows, weights).reshape(len(rows), -1, 2))
+
+    def _parts(self, qubits: np.ndarray) -> np.ndarray:
         if self.planar:
             return qubits.real + qubits.imag
         # A global phase makes the first amplitude real.
         first = np.abs(qubits[..., 0])
-        second = qubits[..., 1] * np.divide(qubits[..., 0], first, out=np.ones(first.shape, complex), where=first > 0).conj()
+        second = (
+            qubits[..., 1]
+            * np.divide(qubits[..., 0], first, out=np.ones(first.shape, complex), where=first > 0).conj()
+        )
         return np.stack([first, second.real, second.imag], axis=-1)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
         return product_moduli(a, b, upper)
+
+    def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
+        qubits = self.source.tensors(rows, weights).reshape(len(rows), -1, 2)
+        gram = self.gram(self._parts(qubits))
+
+        def back(cotangent: np.ndarray) -> np.ndarray:
+            by_tensors = product_cotangent(qubits, cotangent * gram).reshape(len(rows), -1)
+            return self.source.pull(rows, weights, by_tensors, ON_WEIGHTS)[1]
+
+        return gram, back
 
 
 def without_shared_tail(circuit: Circuit) -> Circuit:

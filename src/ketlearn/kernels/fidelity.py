@@ -52,7 +52,12 @@ class FidelityKernel(QuantumKernel):
         batch_size: int = 256,
         random_state: Any = None,
     ) -> None:
-        self.feature_map, self.bandwidth, self.weights, self.backend = feature_map, bandwidth, weights, backend
+        self.feature_map, self.bandwidth, self.weights, self.backend = (
+            feature_map,
+            bandwidth,
+            weights,
+            backend,
+        )
         self.method, self.max_bond, self.memory_budget = method, max_bond, memory_budget
         self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
         self.batch_size, self.random_state, self.n_jobs = batch_size, random_state, n_jobs
@@ -69,14 +74,18 @@ class FidelityKernel(QuantumKernel):
         return super().explain() + ("" if self._exact else " Shots are drawn from the exact entries.")
 
     def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
-        return self._once("plan", lambda: plan_fidelity(self.feature_map, self._simulator, self.method, self.max_bond))
+        return self._once(
+            "plan", lambda: plan_fidelity(self.feature_map, self._simulator, self.method, self.max_bond)
+        )
 
     def _pairs(self) -> PairCircuit:
         return self._once("pairs", lambda: PairCircuit(self.feature_map, self.backend))
 
     def _compressed(self) -> list[Compressed]:
         factors = [] if self._runs_pairs else self._overlaps(None).factors
-        return [f.source for f in factors if isinstance(f, MatrixProducts) and isinstance(f.source, Compressed)]
+        return [
+            f.source for f in factors if isinstance(f, MatrixProducts) and isinstance(f.source, Compressed)
+        ]
 
     @property
     def _has_states(self) -> bool:
@@ -85,7 +94,9 @@ class FidelityKernel(QuantumKernel):
     @property
     def _runs_pairs(self) -> bool:
         """Without noise, a pair's count of all zeros is a binomial draw from the exact entry."""
-        return not self._exact and not (hasattr(self.backend, "sample_probabilities") and self.backend.noise is None)
+        return not self._exact and not (
+            hasattr(self.backend, "sample_probabilities") and self.backend.noise is None
+        )
 
     def _matrix(self, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
         if self._runs_pairs:
@@ -94,7 +105,9 @@ class FidelityKernel(QuantumKernel):
         if self._exact:
             return matrix
         stream = vars(self).setdefault("_stream", np.random.default_rng(self.backend.seed))
-        return fill_pairs(matrix, b is None, lambda i, j: self.backend.sample_probabilities(matrix[i, j], stream))
+        return fill_pairs(
+            matrix, b is None, lambda i, j: self.backend.sample_probabilities(matrix[i, j], stream)
+        )
 
     def _repaired(self, gram: np.ndarray) -> np.ndarray:
         return gram if self._exact else nearest_semidefinite(gram)

@@ -21,7 +21,9 @@ class PairCircuit:
         n, circuit = feature_map.n_qubits, Circuit(feature_map.n_qubits)
         x = circuit.inputs(2, feature_map.n_inputs)
         w = circuit.weights(feature_map.n_weights) if feature_map.n_weights else []
-        circuit.append(feature_map, inputs=x[0], weights=w).append(feature_map.inverse(), inputs=x[1], weights=w)
+        circuit.append(feature_map, inputs=x[0], weights=w).append(
+            feature_map.inverse(), inputs=x[1], weights=w
+        )
         self.function = compile(circuit, Projector([0] * n, range(n)), backend)
 
     def paired(self, a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:

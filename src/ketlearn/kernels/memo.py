@@ -63,9 +63,15 @@ class Memo:
         try:
             down, across = ([row.tobytes() for row in rows] for rows in (a, columns))
             table = self._table_that_knows(key, across) or _Table(key, owner)
-            new = {name: row for name, row in zip(down + across, [*a, *columns], strict=True) if name not in table.index}
+            new = {
+                name: row
+                for name, row in zip(down + across, [*a, *columns], strict=True)
+                if name not in table.index
+            }
             total = len(table.index) + len(new)
-            if total * (8 * total + overlaps.row_bytes) > room or (b is not None and len(new) > 2 * len(table.index)):
+            if total * (8 * total + overlaps.row_bytes) > room or (
+                b is not None and len(new) > 2 * len(table.index)
+            ):
                 return None
             if new:
                 try:

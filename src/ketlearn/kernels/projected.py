@@ -60,7 +60,7 @@ class _Gaussian(Factor):
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         values, pull = self.function.vjp(rows, self._weights(weights), wrt="weights")
-        gram = Overlaps([self]).fill([np.asarray(values, float)], None, np.empty((len(rows),) * 2))
+        gram = self.gram(np.asarray(values, float))
 
         def back(cotangent: np.ndarray) -> np.ndarray:
             pulls = 4 * self.gamma * cotangent * gram
@@ -97,7 +97,12 @@ class ProjectedKernel(QuantumKernel):
         batch_size: int = 256,
         random_state: Any = None,
     ) -> None:
-        self.feature_map, self.bandwidth, self.weights, self.backend = feature_map, bandwidth, weights, backend
+        self.feature_map, self.bandwidth, self.weights, self.backend = (
+            feature_map,
+            bandwidth,
+            weights,
+            backend,
+        )
         self.gamma, self.method, self.max_bond, self.memory_budget = gamma, method, max_bond, memory_budget
         self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
         self.batch_size, self.random_state, self.n_jobs = batch_size, random_state, n_jobs
@@ -122,7 +127,11 @@ class ProjectedKernel(QuantumKernel):
         if (backend is not None and not backend.exact) or self.method == "statevector" or prepared:
             return compile(circuit, readout, backend)
         wide = circuit.n_qubits > MOST_NARROW_QUBITS
-        if self.method == "mps" or self.max_bond or (wide and 0 < lay_out(circuit).bits.max() <= MOST_THIN_BITS):
+        if (
+            self.method == "mps"
+            or self.max_bond
+            or (wide and 0 < lay_out(circuit).bits.max() <= MOST_THIN_BITS)
+        ):
             return compile(circuit, readout, chains)
         try:
             return compile(circuit, readout, backend)
@@ -131,7 +140,11 @@ class ProjectedKernel(QuantumKernel):
 
     def _compressed(self) -> list[Compressed]:
         runner = self._function(self.backend).runner
-        return [runner.states] if isinstance(runner, ChainRunner) and isinstance(runner.states, Compressed) else []
+        return (
+            [runner.states]
+            if isinstance(runner, ChainRunner) and isinstance(runner.states, Compressed)
+            else []
+        )
 
     def _choose_scales(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         gamma = 1.0 if self.gamma == "scale" else positive(self.gamma, "gamma", " or 'scale'")

@@ -14,16 +14,23 @@ TASKS_PER_WORKER, LARGEST_SIDE = 3, 4096
 
 
 def gathered(
-    block: Callable[[np.ndarray, np.ndarray | None], np.ndarray], a: np.ndarray, b: np.ndarray | None, n_jobs: int
+    block: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
+    a: np.ndarray,
+    b: np.ndarray | None,
+    n_jobs: int,
 ) -> np.ndarray:
     """`block(a, b)`, put together from its values on parts of the rows. Only rows are sent, never states."""
     columns = a if b is None else b
     out = empty_matrix(len(a), len(columns))
     tasks = TASKS_PER_WORKER * effective_n_jobs(n_jobs)
     side = min(math.isqrt(out.size // tasks) + 1, LARGEST_SIDE)
-    corners = [(i, j) for i in range(0, len(a), side) for j in range(i if b is None else 0, len(columns), side)]
+    corners = [
+        (i, j) for i in range(0, len(a), side) for j in range(i if b is None else 0, len(columns), side)
+    ]
     jobs = (
-        delayed(_block_at)(block, a[i : i + side], None if b is None and i == j else columns[j : j + side], i, j)
+        delayed(_block_at)(
+            block, a[i : i + side], None if b is None and i == j else columns[j : j + side], i, j
+        )
         for i, j in corners
     )
     for i, j, values in Parallel(n_jobs, return_as="generator_unordered")(jobs):

@@ -42,6 +42,9 @@ class Factor(ABC):
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         """This factor's Gram matrix, and the map from its symmetric cotangent to the gradient by weights."""
 
+    def gram(self, states: np.ndarray) -> np.ndarray:
+        return Overlaps([self]).fill([states], None, np.empty((len(states),) * 2))
+
 
 class Overlaps:
     """The product of some factors."""
@@ -51,7 +54,9 @@ class Overlaps:
         self.row_bytes = sum(factor.row_bytes for factor in factors)
         self.pair_cost = sum(factor.pair_cost for factor in factors)
 
-    def embed(self, rows: np.ndarray, weights: np.ndarray, start: int = 0, count: int | None = None) -> Embedded:
+    def embed(
+        self, rows: np.ndarray, weights: np.ndarray, start: int = 0, count: int | None = None
+    ) -> Embedded:
         """The states of `count` rows from `start` on."""
         block = rows[start : None if count is None else start + count]
         try:
@@ -84,7 +89,13 @@ class Overlaps:
         return out
 
     def fill(
-        self, a: Embedded, b: Embedded | None, out: np.ndarray, top: int = 0, left: int = 0, mirror: bool = False
+        self,
+        a: Embedded,
+        b: Embedded | None,
+        out: np.ndarray,
+        top: int = 0,
+        left: int = 0,
+        mirror: bool = False,
     ) -> np.ndarray:
         """Write the block at (`top`, `left`), and with `mirror` its transpose. Without `b`, it is on the diagonal."""
         symmetric, columns = b is None, a if b is None else b
@@ -97,10 +108,14 @@ class Overlaps:
             i, j = corner
             upper = symmetric and i == j
             parts = zip(self.factors, a, columns, strict=True)
-            values = reduce(np.multiply, (f.overlaps(p[i : i + down], q[j : j + across], upper) for f, p, q in parts))
+            values = reduce(
+                np.multiply, (f.overlaps(p[i : i + down], q[j : j + across], upper) for f, p, q in parts)
+            )
             place(np.ascontiguousarray(values), out, top + i, left + j, upper, symmetric or mirror)
 
-        corners = [(i, j) for i in range(0, height, down) for j in range(i if symmetric else 0, width, across)]
+        corners = [
+            (i, j) for i in range(0, height, down) for j in range(i if symmetric else 0, width, across)
+        ]
         corners.sort(key=lambda corner: symmetric and corner[0] == corner[1])  # half tiles last, to even out
         with single_threaded() if any(factor.uses_blas for factor in self.factors) else nullcontext():
             if shared:
@@ -117,7 +132,9 @@ class Overlaps:
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         """The Gram matrix, and the map from its symmetric cotangent to the gradient by weights."""
-        require(len(rows) * (3 * self.row_bytes + 48 * len(rows) * len(self.factors)), "An alignment gradient")
+        require(
+            len(rows) * (3 * self.row_bytes + 48 * len(rows) * len(self.factors)), "An alignment gradient"
+        )
         grams, backs = zip(*(factor.vjp(rows, weights) for factor in self.factors), strict=True)
         if len(grams) == 1:
             return grams[0], backs[0]
@@ -132,7 +149,9 @@ class Overlaps:
 
 
 def empty_matrix(height: int, width: int) -> np.ndarray:
-    require(8 * height * width, f"A {height:,} x {width:,} kernel matrix (estimators avoid it with landmarks=)")
+    require(
+        8 * height * width, f"A {height:,} x {width:,} kernel matrix (estimators avoid it with landmarks=)"
+    )
     return np.empty((height, width))
 
 

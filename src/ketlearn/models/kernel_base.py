@@ -40,7 +40,9 @@ class Training(NamedTuple):
     def merged(self) -> "Training":
         """Equal rows as one heavier row, in a fixed order: then neither order nor repeats can change a fit."""
         table = np.ascontiguousarray(np.column_stack([self.rows, self.y]))
-        _, first, group = np.unique(table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+        _, first, group = np.unique(
+            table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True
+        )
         return self.take(first)._replace(weights=np.bincount(group, self.weights))
 
 
@@ -109,7 +111,9 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
     def kernel_rows(self, X: Any) -> np.ndarray:
         """The rows as `kernel_` takes them: checked, and scaled if this model scales them."""
         check_is_fitted(self)
-        X = checked_data(self, X, reset=False, states=self.scaler_ is None and takes_states(self.kernel_.feature_map))
+        X = checked_data(
+            self, X, reset=False, states=self.scaler_ is None and takes_states(self.kernel_.feature_map)
+        )
         return X if self.scaler_ is None else self.scaler_.angles(X)
 
     def set_params(self, **params: Any) -> Self:
@@ -141,7 +145,9 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
             positive(self.memory_budget, "memory_budget")
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, **y_rules: Any) -> Training:
-        states = self.kernel is not None and not self._scales_features() and takes_states(self.kernel.feature_map)
+        states = (
+            self.kernel is not None and not self._scales_features() and takes_states(self.kernel.feature_map)
+        )
         X, y = checked_data(self, X, y, reset=True, states=states, **y_rules)
         with bad_input():
             weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
@@ -165,7 +171,9 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
     def _warn_of_unused_features(self, kernel: QuantumKernel) -> None:
         names = kernel.feature_map.input_names
         if hasattr(self, "feature_names_in_") and len(names) == self.n_features_in_:
-            names = [f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)]
+            names = [
+                f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)
+            ]
         if unused := [names[k] for k in kernel.unused_features()]:
             warnings.warn(
                 f"{len(unused)} feature(s) cannot affect the kernel: {', '.join(unused[:10])}"
@@ -203,7 +211,9 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
             self.kernel_.backend = self._backend()
         if not len(self.support_vectors_):
             return reduce(np.empty((len(rows), 0)))
-        return np.concatenate([reduce(block) for _, block in self.kernel_.blocks(rows, self.support_vectors_)])
+        return np.concatenate(
+            [reduce(block) for _, block in self.kernel_.blocks(rows, self.support_vectors_)]
+        )
 
 
 def weighed(data: Training) -> Training:

@@ -54,7 +54,13 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         backend: Any = None,
         random_state: Any = None,
     ) -> None:
-        self.kernel, self.C, self.landmarks, self.class_weight, self.tol = kernel, C, landmarks, class_weight, tol
+        self.kernel, self.C, self.landmarks, self.class_weight, self.tol = (
+            kernel,
+            C,
+            landmarks,
+            class_weight,
+            tol,
+        )
         self.memory_budget, self.align, self.scale_features = memory_budget, align, scale_features
         self.backend, self.random_state = backend, random_state
 
@@ -106,9 +112,13 @@ class KernelClassifier(ClassifierMixin, KernelModel):
             check_classification_targets(data.y)
             if self.class_weight is not None:
                 classes, codes = np.unique(data.y, return_inverse=True)
-                shares = compute_class_weight(self.class_weight, classes=classes, y=data.y, sample_weight=data.weights)
+                shares = compute_class_weight(
+                    self.class_weight, classes=classes, y=data.y, sample_weight=data.weights
+                )
                 if not (np.isfinite(shares).all() and (shares >= 0).all()):
-                    raise KetlearnError(f"class_weight must be finite and at least 0, not {self.class_weight!r}.")
+                    raise KetlearnError(
+                        f"class_weight must be finite and at least 0, not {self.class_weight!r}."
+                    )
                 data = weighed(data._replace(weights=data.weights * shares[codes]))
         self.classes_, codes = np.unique(data.y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -140,7 +150,9 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         model, scores = landmarks.squared_hinge(signs, data.weights, self.C)
         (self.dual_coef_, self.intercept_), self.n_support_ = landmarks.coefficients(model), None
         sample = sample_rows(len(data.y), LANDMARK_CALIBRATION_ROWS)
-        self.sharpness_ = svm.sharpness(_one_for_each_class(scores.T[sample]), data.y[sample], data.weights[sample])
+        self.sharpness_ = svm.sharpness(
+            _one_for_each_class(scores.T[sample]), data.y[sample], data.weights[sample]
+        )
         return landmarks.chosen
 
 

@@ -55,7 +55,9 @@ class Landmarks:
         for part in np.array_split(which, 1 + len(which) * self.count // 2**22):
             yield part, self.entries[part]
 
-    def _add_rows(self, systems: np.ndarray, weights: np.ndarray, targets: list[np.ndarray], sides: np.ndarray) -> None:
+    def _add_rows(
+        self, systems: np.ndarray, weights: np.ndarray, targets: list[np.ndarray], sides: np.ndarray
+    ) -> None:
         """Add each row to the normal equations of each problem, with its weight there, which may be negative."""
         for rows, block in self._blocks(np.flatnonzero(weights.any(axis=0))):
             features = np.ones((len(rows), len(self.penalty)))
@@ -95,7 +97,9 @@ class Landmarks:
         """The model of least weighted squared error, plus `alpha` times its squared norm, in one pass."""
         return self._solution(*self._normal_equations(targets, weights), alpha)
 
-    def squared_hinge(self, signs: np.ndarray, weights: np.ndarray, C: float) -> tuple[np.ndarray, np.ndarray]:
+    def squared_hinge(
+        self, signs: np.ndarray, weights: np.ndarray, C: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A support vector machine for each row of `signs`, and its scores, by Newton's method.
 
         Each step is a ridge regression on the rows inside the margin; only those that cross it are visited.
@@ -107,11 +111,15 @@ class Landmarks:
         inside, losses = np.ones(signs.shape, bool), np.full(len(signs), weights.sum())
         live = list(range(len(signs)))
         for _ in range(MOST_NEWTON_STEPS):
-            steps = np.column_stack([self._solution(systems[c], sides[c], alpha) for c in live]) - model[:, live]
+            steps = (
+                np.column_stack([self._solution(systems[c], sides[c], alpha) for c in live]) - model[:, live]
+            )
             changes = np.zeros(signs.shape)
             for c, step, shift in zip(list(live), steps.T, self.scores(steps), strict=True):
                 penalty = alpha * self.penalty
-                length = _best_length(1 - signs[c] * scores[c], signs[c] * shift, weights, penalty * step, model[:, c], step)
+                length = _best_length(
+                    1 - signs[c] * scores[c], signs[c] * shift, weights, penalty * step, model[:, c], step
+                )
                 model[:, c] += length * step
                 scores[c] += length * shift
                 slack = np.maximum(1 - signs[c] * scores[c], 0)
@@ -130,7 +138,12 @@ class Landmarks:
 
 
 def _best_length(
-    slack: np.ndarray, gain: np.ndarray, weights: np.ndarray, pull: np.ndarray, model: np.ndarray, step: np.ndarray
+    slack: np.ndarray,
+    gain: np.ndarray,
+    weights: np.ndarray,
+    pull: np.ndarray,
+    model: np.ndarray,
+    step: np.ndarray,
 ) -> float:
     """How much of a Newton step lowers the loss most."""
 

@@ -75,7 +75,9 @@ class KernelRegressor(RegressorMixin, KernelModel):
         rows, y, weights, _ = data
         if self.epsilon is not None:
             with bad_input():
-                machine = SVR(kernel="precomputed", C=self.C, epsilon=self.epsilon).fit(self._gram(rows), y, weights)
+                machine = SVR(kernel="precomputed", C=self.C, epsilon=self.epsilon).fit(
+                    self._gram(rows), y, weights
+                )
             self.alpha_, self.dual_coef_, self.intercept_ = None, machine.dual_coef_[0], machine.intercept_[0]
             return machine.support_
         mean = np.average(y, axis=0, weights=weights)
@@ -88,9 +90,16 @@ class KernelRegressor(RegressorMixin, KernelModel):
         else:
             alpha = positive(self.alpha, "alpha", " or 'auto'")
         if landmarks is not None:
-            support, (dual, shift) = landmarks.chosen, landmarks.coefficients(landmarks.ridge(targets, weights, alpha))
+            support, (dual, shift) = (
+                landmarks.chosen,
+                landmarks.coefficients(landmarks.ridge(targets, weights, alpha)),
+            )
         elif gram is not None:
-            support, dual, shift = np.arange(len(rows)), _ridge(gram, targets, weights, alpha).T, np.zeros(mean.size)
+            support, dual, shift = (
+                np.arange(len(rows)),
+                _ridge(gram, targets, weights, alpha).T,
+                np.zeros(mean.size),
+            )
         self.alpha_, self.dual_coef_ = alpha, dual.reshape(*mean.shape, -1)
         self.intercept_ = mean + shift.reshape(mean.shape)
         return support
@@ -102,7 +111,9 @@ def _ridge(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray, alpha: fl
     try:
         factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError as error:
-        raise KetlearnError(f"The Gram matrix is singular to rounding with alpha={alpha:g}; raise alpha.") from error
+        raise KetlearnError(
+            f"The Gram matrix is singular to rounding with alpha={alpha:g}; raise alpha."
+        ) from error
     return scipy.linalg.cho_solve(factor, targets, check_finite=False)
 
 

@@ -31,7 +31,9 @@ class Machine(NamedTuple):
         if len(self.counts) == 2:
             return entries @ self.dual.T + self.intercepts
         ends = np.cumsum(self.counts)
-        sums = np.stack([entries[:, a:b] @ self.dual[:, a:b].T for a, b in zip(ends - self.counts, ends, strict=True)], 1)
+        sums = np.stack(
+            [entries[:, a:b] @ self.dual[:, a:b].T for a, b in zip(ends - self.counts, ends, strict=True)], 1
+        )
         i, j = np.triu_indices(len(self.counts), 1)
         return sums[:, i, j - 1] + sums[:, j, i] + self.intercepts
 
@@ -56,7 +58,9 @@ def solve_by_pairs(
         intercepts.append(-pair.intercepts[0])
     support = np.flatnonzero(dual.any(axis=0))
     support = support[np.argsort(codes[support], kind="stable")]
-    return Machine(support, np.bincount(codes[support], minlength=n_classes), dual[:, support], np.array(intercepts))
+    return Machine(
+        support, np.bincount(codes[support], minlength=n_classes), dual[:, support], np.array(intercepts)
+    )
 
 
 def tally(margins: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -78,7 +82,9 @@ def calibration_rows(codes: np.ndarray) -> np.ndarray:
     return np.concatenate([first, np.setdiff1d(sample_rows(len(codes), CALIBRATION_ROWS), first)])
 
 
-def held_out_sharpness(gram: np.ndarray, codes: np.ndarray, weights: np.ndarray, C: float, tol: float) -> float:
+def held_out_sharpness(
+    gram: np.ndarray, codes: np.ndarray, weights: np.ndarray, C: float, tol: float
+) -> float:
     """`sharpness` from cross-validated margins of `calibration_rows`. Each class's first row is never held out."""
     n_classes = codes.max() + 1
     rest = n_classes + np.argsort(codes[n_classes:], kind="stable")

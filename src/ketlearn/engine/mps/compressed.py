@@ -49,7 +49,8 @@ class Compressed(States):
         self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
     ) -> tuple[np.ndarray, np.ndarray]:
         raise KetlearnError(
-            "Compressed matrix product states have no gradient. Use fewer entangling layers and no max_bond."
+            "Compressed matrix product states have no gradient. Use fewer entangling layers and no max_bond, "
+            "or, for a kernel on up to 28 qubits, method='statevector'."
         )
 
 
@@ -110,7 +111,9 @@ class _Batch:
             q, r = np.linalg.qr(self.sites[s].reshape(rows, 2 * left, -1))
             self.sites[s] = q.reshape(rows, left, 2, -1)
             after = self.sites[s + 1]
-            self.sites[s + 1] = (r @ after.reshape(rows, after.shape[1], -1)).reshape(rows, -1, 2, after.shape[3])
+            self.sites[s + 1] = (r @ after.reshape(rows, after.shape[1], -1)).reshape(
+                rows, -1, 2, after.shape[3]
+            )
         for s in range(self.centre, target, -1):
             q, r = np.linalg.qr(self._unfolded(s).mT)
             self._hand_left(s, r.mT, q.mT)
@@ -122,7 +125,9 @@ class _Batch:
     def _hand_left(self, s: int, factor: np.ndarray, isometry: np.ndarray) -> None:
         rows, left = self.sites[s - 1].shape[:2]
         self.sites[s] = isometry.reshape(rows, isometry.shape[1], 2, -1)
-        self.sites[s - 1] = (self.sites[s - 1].reshape(rows, 2 * left, -1) @ factor).reshape(rows, left, 2, -1)
+        self.sites[s - 1] = (self.sites[s - 1].reshape(rows, 2 * left, -1) @ factor).reshape(
+            rows, left, 2, -1
+        )
 
     def cut(self, first: int, last: int, caps: np.ndarray) -> None:
         """Cut the bonds between two sites to their ranks, or to `caps`, and keep the norm at 1."""

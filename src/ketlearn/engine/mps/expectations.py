@@ -28,7 +28,9 @@ class _Product(NamedTuple):
 class ChainRunner:
     """A circuit and its observables on matrix product states, with the methods of a back end's runner."""
 
-    def __init__(self, circuit: Circuit, observables: Sequence[Observable], max_bond: int | None = None) -> None:
+    def __init__(
+        self, circuit: Circuit, observables: Sequence[Observable], max_bond: int | None = None
+    ) -> None:
         layout = lay_out(circuit)
         self.states, self.columns = states_for(layout, max_bond), len(observables)
         site_of = {qubit: site for site, qubit in enumerate(layout.order)}
@@ -60,7 +62,9 @@ class ChainRunner:
             lefts, rights = _environments(sites)
             for column, coefficient, first, matrices in self.products:
                 *_, left = _carried(lefts[first], sites[first : first + len(matrices)], matrices)
-                out[rows, column] += coefficient * np.einsum("nab,nab->n", left, rights[first + len(matrices)]).real
+                out[rows, column] += (
+                    coefficient * np.einsum("nab,nab->n", left, rights[first + len(matrices)]).real
+                )
 
         self._in_chunks(measure, len(inputs), weights)
         return out
@@ -93,14 +97,18 @@ class ChainRunner:
             before = list(_carried(share * lefts[first], span, matrices))
             after = list(_carried(rights[stop], _mirrored(span), matrices[::-1]))[::-1]
             for k, matrix in enumerate(matrices):
-                slopes[first + k] += _sandwich(before[k], span[k] if matrix is None else matrix @ span[k], after[k + 1])
+                slopes[first + k] += _sandwich(
+                    before[k], span[k] if matrix is None else matrix @ span[k], after[k + 1]
+                )
             ended[stop] += before[-1]
             started[first] += share * after[0]
         for s, site in enumerate(sites):
             ended[s + 1] += _transfer(ended[s], site, None)
         for s in reversed(range(len(sites))):
             started[s] += _transfer(started[s + 1], sites[s].swapaxes(1, 3), None)
-            slopes[s] += _sandwich(ended[s], sites[s], rights[s + 1]) + _sandwich(lefts[s], sites[s], started[s + 1])
+            slopes[s] += _sandwich(ended[s], sites[s], rights[s + 1]) + _sandwich(
+                lefts[s], sites[s], started[s + 1]
+            )
         return 2 * result
 
 

@@ -75,14 +75,17 @@ def lay_out(circuit: Circuit) -> Layout:
     edges = np.array([edge for link in links for edge in pairwise(link.sites)], np.int32)
     graph = coo_array((np.ones(len(edges)), (edges[:, 0], edges[:, 1])), shape=(n, n)).tocsr()
     banded = reverse_cuthill_mckee(graph).tolist()
-    others = [_route(links, order) for order in (best.order[::-1], banded, banded[::-1])]
+    orders = [best.order[::-1], *([] if best.order in (banded, banded[::-1]) else [banded, banded[::-1]])]
+    others = [_route(links, order) for order in orders]
     return min([best, *others], key=lambda layout: np.logaddexp2.reduce(3.0 * layout.bits))
 
 
 def _link(step: Step, origin: Operation) -> Link:
     if isinstance(step, Turn):
         qubits = tuple(members(step.x | step.z))
-        return Link(qubits, tuple((step.x >> q & 1) + 2 * (step.z >> q & 1) for q in qubits), step.angle, origin)
+        return Link(
+            qubits, tuple((step.x >> q & 1) + 2 * (step.z >> q & 1) for q in qubits), step.angle, origin
+        )
     if step.controls:
         return Link((*members(step.controls), step.target), (Z, X), None, origin)
     return Link((step.target,), (X,), np.pi, origin)

@@ -139,7 +139,11 @@ def _pull(
     for k in range(len(stages)):
         starts[k + 2] = starts[k + 1] + stages[k, 1] - stages[k, 0]
     trail, slopes = np.zeros((starts[-1], 2 * WIDTH)), np.zeros((starts[-1], 2 * WIDTH))
-    bras, by_bras, by_ket = np.zeros((size, 2 * WIDTH)), np.zeros((size, 2 * WIDTH)), np.zeros((size, 2 * WIDTH))
+    bras, by_bras, by_ket = (
+        np.zeros((size, 2 * WIDTH)),
+        np.zeros((size, 2 * WIDTH)),
+        np.zeros((size, 2 * WIDTH)),
+    )
     _conjugate_strips(tensors, first, 0, size, bras)
     for j in range(WIDTH):
         trail[0, j] = 1.0

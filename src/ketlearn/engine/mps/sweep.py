@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ketlearn.engine.memory import require
+
 
 class Sweep(NamedTuple):
     """Two stages for each site: one takes in the bra's tensor, the next the ket's.
@@ -30,7 +32,7 @@ def plan_sweep(patterns: Sequence[np.ndarray]) -> Sweep:
     """`patterns` holds, for each site, which of its `(left, 2, right)` entries may be nonzero."""
     planned: dict[tuple[bytes, bytes, int], tuple[list[tuple[int, int]], np.ndarray]] = {}
     stages: list[tuple[int, int]] = []
-    counts, terms, n_sums = [], [], 0
+    counts, terms, n_sums, n_bytes = [], [], 0, 0
     live = np.ones((1, 1), np.int64)
     for pattern in patterns:
         key = live.tobytes(), pattern.tobytes(), len(live)
@@ -41,6 +43,8 @@ def plan_sweep(patterns: Sequence[np.ndarray]) -> Sweep:
                 spans.append((n_sums, n_sums := n_sums + len(count)))
                 counts.append(count)
                 terms.append(stage_terms)
+                n_bytes += 2 * stage_terms.nbytes
+            require(n_bytes, "The plan for overlaps of these matrix product states")
             planned[key] = spans, after
         stages += planned[key][0]
         live = planned[key][1]
