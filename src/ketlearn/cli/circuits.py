@@ -11,6 +11,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats.drawing import to_figure, to_text
 from ketlearn.formats.files import SUFFIXES, read_circuit, write_circuit
 from ketlearn.store.atomic import draft_of, replacing
+from ketlearn.study.text import counted
 
 
 def given_circuit(arguments: SimpleNamespace) -> Circuit:
@@ -46,6 +47,13 @@ def draw(arguments: SimpleNamespace) -> None:
     say(f"Wrote {output}.")
 
 
+def _numbers(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(number) for number in text.split(",")]
+    except ValueError as error:
+        raise KetlearnError(f"Expected numbers between commas, not {text!r}.") from error
+
+
 def convert(arguments: SimpleNamespace) -> None:
     check_outputs([arguments.output], [arguments.circuit])
     if arguments.output.suffix.lower() not in SUFFIXES:
@@ -53,6 +61,13 @@ def convert(arguments: SimpleNamespace) -> None:
     if arguments.native and arguments.output.suffix.lower() != ".qcis":
         raise KetlearnError("--native is for .qcis files.")
     circuit = given_circuit(arguments)
+    if arguments.features or arguments.weights:
+        circuit = circuit.bind(_numbers(arguments.features), _numbers(arguments.weights))
+    if arguments.native and (circuit.n_inputs or circuit.n_weights):
+        raise KetlearnError(
+            f"Native QCIS has no parameters. Give numbers for the circuit's {counted(circuit.n_inputs, 'input')} "
+            f"with --features, and for its {counted(circuit.n_weights, 'weight')} with --weights."
+        )
     with draft_of(arguments.output) as draft:
         write_circuit(circuit, draft, arguments.qasm_version, arguments.native)
     say(f"Wrote {arguments.output}.")

@@ -263,6 +263,8 @@ def convert(
         int, Option(min=2, max=3, metavar="2|3", help="The version of OpenQASM to write.")
     ] = 3,
     native: Annotated[bool, Option("--native", help="Write QCIS in the gates that hardware runs.")] = False,
+    features: Annotated[str | None, Option(metavar="A,B,...", help="Numbers in place of the inputs.")] = None,
+    weights: Annotated[str | None, Option(metavar="A,B,...", help="Numbers in place of the weights.")] = None,
     inputs: o.Inputs = None,
     int_args: o.IntArgs = None,
     double_args: o.DoubleArgs = None,

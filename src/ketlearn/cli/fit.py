@@ -124,7 +124,7 @@ def _trained(estimator: Any, X: np.ndarray, y: np.ndarray, checkpoint: Checkpoin
     """Fit, or go on from the checkpoint. A model that can resume offers itself to it after each epoch."""
     if not hasattr(estimator, "resume"):
         return estimator.fit(X, y)
-    kept = checkpoint and checkpoint.read()
+    kept = checkpoint and checkpoint.state
     estimator = estimator if kept is None else kept
     estimator.set_params(callback=checkpoint and checkpoint.offer, verbose=not quiet)
     (estimator.fit if kept is None else estimator.resume)(X, y)

@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -87,13 +87,19 @@ def checkpoint_for(
     matrices: list[np.ndarray] = []
     rows = pd.util.hash_pandas_object(data.X).to_numpy(), repr(data.y.tolist()), data.groups, data.test
     job = joblib.hash([version("ketlearn"), repr(settings), repr(encode(circuit, matrices)), matrices, rows])
-    checkpoint = Checkpoint(path, job, getattr(arguments, "checkpoint_every", 0), arguments.resume)
-    if arguments.resume:
-        say(
-            f"Resuming from {path}." if path.exists() else f"There is no {path}; starting afresh.", aside=True
+    checkpoint = Checkpoint(path, job, getattr(arguments, "checkpoint_every", 0))
+    if checkpoint.foreign and arguments.resume:
+        raise KetlearnError(
+            f"The checkpoint {path} was made with other data or settings. "
+            "Repeat the first command, or leave out --resume to start again."
         )
-    elif path.exists():
-        say(f"Starting afresh, and replacing {path} shortly; --resume would go on from it.", aside=True)
+    # The same job goes on even without --resume: it ends the same, and a forgotten flag loses nothing.
+    if checkpoint.state is not None:
+        say(f"Resuming from {path}.", aside=True)
+    elif checkpoint.foreign:
+        say(f"Starting afresh: {path} was made with other data or settings.", aside=True)
+    elif arguments.resume:
+        say(f"There is no {path}; starting afresh.", aside=True)
     try:
         yield checkpoint
     except KeyboardInterrupt:
@@ -138,11 +144,15 @@ def show(comparison: Comparison) -> None:
         )
         for row in comparison.table.itertuples()
     ]
-    say(*(line for note in comparison.notes for line in textwrap.wrap(note, 100)), "")
+    say(*_wrapped(comparison.notes), "")
     say_table(
         [("model", "kind", f"held-out {METRIC_TITLES[comparison.metric]}", "95% interval", "one fit"), *rows]
     )
-    say("", comparison.finding.headline, *textwrap.wrap(" ".join(comparison.finding.sentences), 100))
+    say("", comparison.finding.headline, *_wrapped(comparison.finding.sentences))
+
+
+def _wrapped(sentences: Iterable[str]) -> list[str]:
+    return [line for sentence in sentences for line in textwrap.wrap(sentence, 110, subsequent_indent="  ")]
 
 
 def write_report(arguments: SimpleNamespace, data: Dataset, comparison: Comparison, **more: Any) -> None:

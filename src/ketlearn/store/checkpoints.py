@@ -10,26 +10,23 @@ from ketlearn.store.files import load, save
 
 
 class Checkpoint:
-    """The state of one job. `job` is a digest of its data and settings, which a resumed run must match."""
+    """The state of one job. `job` is a digest of its data and settings.
 
-    def __init__(self, path: str | os.PathLike[str], job: str, interval: float, resume: bool = True) -> None:
-        self.resume = resume
+    `state` is what the file holds for this job, or None; `foreign` is whether it holds another job's. A file
+    that is no checkpoint is refused, since it would be written over.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], job: str, interval: float) -> None:
         self.path, self.job, self.interval = Path(path), job, interval
         self._written = time.monotonic()
-
-    def read(self) -> Any:
-        """The state last kept, or None if there is none or the job starts afresh."""
-        if not (self.resume and self.path.exists()):
-            return None
-        kept = load(self.path)
+        try:
+            kept = load(path) if self.path.exists() else {"job": job, "state": None}
+        except KetlearnError:
+            kept = None
         if not isinstance(kept, dict) or set(kept) != {"job", "state"}:
-            raise KetlearnError(f"{self.path} is not a checkpoint.")
-        if kept["job"] != self.job:
-            raise KetlearnError(
-                f"The checkpoint {self.path} was made with other data or settings. "
-                "Repeat the first command, or leave out --resume to start again."
-            )
-        return kept["state"]
+            raise KetlearnError(f"{path} is not a checkpoint. Remove it, or name another with --checkpoint.")
+        self.foreign = kept["job"] != job
+        self.state: Any = None if self.foreign else kept["state"]
 
     def offer(self, state: Any) -> None:
         """Keep this state if the interval has passed."""

@@ -22,7 +22,7 @@ def unentangled(candidate: Candidate) -> Candidate | None:
     if all(twin is None for twin in twins):
         return None
     chosen = [model if twin is None else twin for model, twin in zip(models, twins, strict=True)]
-    return Candidate(CONTROL, None, candidate.settings, chosen)
+    return Candidate(CONTROL, None, candidate.settings, ready=chosen)
 
 
 def _twin(model: Any) -> Any:

@@ -19,14 +19,22 @@ from ketlearn.study.text import listing
 from ketlearn.study.trials import Candidate, Problem
 from ketlearn.study.verdict import CHANCE, CLASSICAL
 
-BASELINES = ("linear", "svm", "boosting", "network", "fourier")
+BASELINES = {
+    "linear": "logistic or ridge regression",
+    "svm": "RBF support vector machine",
+    "boosting": "gradient-boosted trees",
+    "network": "neural network, 32 hidden units",
+    "fourier": "Fourier surrogate of a circuit",
+}
 
 
 def baseline(name: str, problem: Problem) -> Candidate:
     """A classical model by name."""
     classify, seed = problem.task == CLASSIFICATION, problem.seed
     if name == "dummy":
-        return Candidate(CHANCE, DummyClassifier() if classify else DummyRegressor())
+        return Candidate(
+            CHANCE, DummyClassifier() if classify else DummyRegressor(), about="ignores the features"
+        )
     linear = LogisticRegression(max_iter=300) if classify else Ridge()
 
     def loosened(C: float) -> dict[str, float]:
@@ -62,4 +70,4 @@ def baseline(name: str, problem: Problem) -> Candidate:
     if not classify and name in ("svm", "network"):  # their penalties presume a target of unit scale
         model = TransformedTargetRegressor(model, transformer=StandardScaler())
         settings = [{k.replace("__", "__regressor__"): v for k, v in each.items()} for each in settings]
-    return Candidate(CLASSICAL, Pipeline([*steps, ("model", model)]), settings)
+    return Candidate(CLASSICAL, Pipeline([*steps, ("model", model)]), settings, BASELINES[name])

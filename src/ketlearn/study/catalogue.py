@@ -67,7 +67,7 @@ def named(name: str, problem: Problem, circuit: Circuit | None = None, scale: bo
         estimator = (VariationalClassifier if classify else VariationalRegressor)(circuit, **common)
         settings: list[dict[str, Any]] = [{}, {"learning_rate": 0.01}, {"learning_rate": 0.1}]
         settings += [{"early_stopping": True}, {"learning_rate": 0.003}, {"learning_rate": 0.03}]
-        return Candidate(QUANTUM, estimator, settings)
+        return Candidate(QUANTUM, estimator, settings, "trained circuit")
     kernel = None
     if circuit is not None:
         kernel = FidelityKernel(circuit, bandwidth="auto" if scale else 1.0)
@@ -76,8 +76,15 @@ def named(name: str, problem: Problem, circuit: Circuit | None = None, scale: bo
         width = min(problem.X.shape[1], MOST_ENTANGLED_QUBITS)
         kernel, common["scale_features"] = FidelityKernel(feature_maps.iqp(width, 2), bandwidth="auto"), True
     if classify:
-        return Candidate(QUANTUM, KernelClassifier(kernel, **common), [{"C": C} for C in PENALTIES])
-    return Candidate(QUANTUM, KernelRegressor(kernel, **common), [{"alpha": a} for a in RIDGES])
+        return Candidate(
+            QUANTUM,
+            KernelClassifier(kernel, **common),
+            [{"C": C} for C in PENALTIES],
+            "quantum kernel machine",
+        )
+    return Candidate(
+        QUANTUM, KernelRegressor(kernel, **common), [{"alpha": a} for a in RIDGES], "quantum kernel ridge"
+    )
 
 
 def candidates_for(
@@ -92,7 +99,7 @@ def candidates_for(
         found[name] = candidate
 
     for kind, given in (QUANTUM, models), (CLASSICAL, baselines):
-        usual = DEFAULT_MODELS if kind == QUANTUM else BASELINES
+        usual = DEFAULT_MODELS if kind == QUANTUM else list(BASELINES)
         if not (listed := _by_name(usual if given is None else given)):
             raise KetlearnError(f"A comparison needs at least one {kind} model.")
         for name, model in listed:

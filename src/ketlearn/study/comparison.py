@@ -159,9 +159,9 @@ def _without_twins(comparison: Comparison) -> Iterator[str]:
         if candidate.kind == QUANTUM and NO_ENTANGLEMENT.format(name) not in comparison.candidates:
             circuit = circuit_of(comparison.fitted(name))
             if circuit is None or any(map(entangles, circuit.operations)):
-                yield f"{name} could not be run without entangling gates."
+                yield f"The model {name!r} could not be run without entangling gates."
             else:
-                yield f"{name} has no entangling gates to remove."
+                yield f"The model {name!r} has no entangling gates to remove."
 
 
 def _tuning_notes(candidates: Mapping[str, Candidate], budget: int) -> Iterator[str]:

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -13,6 +14,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.preprocessing import scale
 
 from ketlearn import plot
 from ketlearn.formats.drawing import to_figure
@@ -20,20 +24,19 @@ from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.diagnostics import diagnose
 from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_spectrum
 from ketlearn.study.comparison import Comparison
-from ketlearn.study.inspection import circuit_of, kernel_of
+from ketlearn.study.inspection import circuit_of, kernel_of, trained_circuit
 from ketlearn.study.targets import CLASSIFICATION
 from ketlearn.study.text import counted, printable
 from ketlearn.study.verdict import CLASSICAL, QUANTUM
 
 STYLE: Any = {
-    "figure.figsize": (4.8, 3.7),
     "figure.constrained_layout.use": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "svg.hashsalt": "ketlearn",
 }
-MOST_GATES, MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 60, 400, 200, 10
-LONGEST_LABEL = 20
+MOST_GATES, MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 80, 400, 200, 10
+LONGEST_LABEL, SMALL = 20, (3.5, 3.0)
 
 
 class Picture(NamedTuple):
@@ -59,8 +62,7 @@ def sections(comparison: Comparison, robustness: Any = None) -> list[Section]:
         ("kernel", "Kernel diagnostics", _kernels),
         ("robustness", "Shots and noise", lambda _: _robustness(robustness)),
     ]
-    with mpl.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with mpl.style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"):  # of missing glyphs
         return [Section(key, title, list(draw(comparison))) for key, title, draw in parts]
 
 
@@ -71,8 +73,8 @@ def _picture(drawn: Any, caption: str, wide: bool = False) -> Picture:
     return Picture(base64.b64encode(image.getvalue()).decode(), caption, wide)
 
 
-def _axes() -> Axes:
-    return Figure().add_subplot()
+def _axes(size: tuple[float, float] = (4.8, 3.7)) -> Axes:
+    return Figure(size).add_subplot()
 
 
 def _quantum(comparison: Comparison) -> list[str]:
@@ -90,8 +92,9 @@ def _circuits(comparison: Comparison) -> Iterator[Picture]:
         if (circuit := circuit_of(comparison.fitted(name))) is not None:
             counts = circuit.n_qubits, len(circuit.operations), circuit.n_inputs, circuit.n_weights
             size = ", ".join(map(counted, counts, ("qubit", "gate", "input", "weight")))
+            drawn = trained_circuit(comparison.fitted(name)) if circuit.n_weights else None
             with mpl.rc_context({"figure.constrained_layout.use": False}):
-                yield _picture(to_figure(circuit, 11, MOST_GATES), f"{name}: {size}.", wide=True)
+                yield _picture(to_figure(drawn or circuit, 11, MOST_GATES), f"{name}: {size}.", wide=True)
 
 
 def _training(comparison: Comparison) -> Iterator[Picture]:
@@ -166,32 +169,53 @@ def _first_fit(comparison: Comparison, name: str, steps: int) -> tuple[Any, np.n
     return model, model[:steps].transform(comparison.problem.X.iloc[rows]), comparison.problem.y[rows]
 
 
-class _Relabelled(ClassifierMixin, BaseEstimator):
-    """A fitted classifier that answers in labels that fit a figure."""
+class _OnPlane:
+    """A fitted model that takes points of a plane, and answers in labels that fit a figure."""
 
-    def __init__(self, comparison: Comparison, model: Any) -> None:
-        self.comparison, self.model = comparison, model
-        self.classes_ = _shown(comparison, model.classes_)
+    def __init__(
+        self, model: Any, lift: Callable[[np.ndarray], np.ndarray], show: Callable[[Any], Any]
+    ) -> None:
+        self.model, self.lift, self.show = model, lift, show
+        self.classes_ = show(getattr(model, "classes_", None))
 
-    def predict(self, X: pd.DataFrame | np.ndarray) -> np.ndarray:
-        return _shown(self.comparison, self.model.predict(np.asarray(X)))
+    def __sklearn_tags__(self) -> Any:
+        return self.model.__sklearn_tags__()
+
+    def predict(self, points: pd.DataFrame) -> np.ndarray:
+        return self.show(self.model.predict(self.lift(points.to_numpy())))
+
+
+def _telling_plane(
+    rows: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """The rows along the two directions that say most about the target, and the way back to whole rows.
+
+    Principal components alone often hide a class. They only fill a direction that the target leaves open.
+    """
+    standard = scale(rows)
+    explained = Ridge(len(rows) / 100).fit(standard, scale(targets)).predict(standard)
+    points = scale(PCA(2, random_state=0).fit_transform(np.column_stack([100 * explained, standard])))
+    return points, LinearRegression().fit(points, rows).predict
 
 
 def _regions(comparison: Comparison) -> Iterator[Picture]:
+    classify = comparison.task == CLASSIFICATION
+    show = partial(_shown, comparison) if classify else lambda values: values
     for name, title in _leaders(comparison):
         model, rows, y = _first_fit(comparison, name, 2)
         if not getattr(getattr(model[-1], "backend", None), "exact", True):
             continue  # thousands of points are too many to send to a device for a picture
-        rest = model[2:]
-        if comparison.task == CLASSIFICATION:
-            rest, y = _Relabelled(comparison, rest), _shown(comparison, y)
-        names = model[0].names_
-        plain = len(names) <= 2 and not model[0].categories_
-        X = pd.DataFrame(rows, columns=list(map(printable, names))) if plain else rows
-        with warnings.catch_warnings(action="ignore"):
-            ax = plot.decision_regions(rest, X, y, resolution=80, ax=_axes())
-        caveat = " This is one slice through the features, so a row's region need not be its prediction."
-        yield _picture(ax, f"{title}, with rows that it was trained on.{caveat * (rows.shape[1] > 2)}")
+        caption = f"{title}, with rows that it was trained on."
+        points, lift, names = rows, np.asarray, list(map(printable, model[0].names_))
+        if rows.shape[1] > 2 or model[0].categories_:
+            points, lift = _telling_plane(rows, y[:, None] == np.unique(y) if classify else y)  # type: ignore[assignment]
+            names = ["first direction", "second direction"]
+            caption += " The plane is the one that says most about the target; rows lie near it, not on it."
+        frame = pd.DataFrame(points, columns=names)
+        ax = plot.decision_regions(
+            _OnPlane(model[2:], lift, show), frame, show(y), resolution=100, ax=_axes()
+        )
+        yield _picture(ax, caption)
 
 
 def _kernels(comparison: Comparison) -> Iterator[Picture]:
@@ -207,14 +231,14 @@ def _kernels(comparison: Comparison) -> Iterator[Picture]:
         )
         aligned = f"alignment with the target {found.alignment:.2f} (1 is perfect)"
         yield _picture(
-            kernel_matrix(found.gram, _axes()), f"{name}: training rows sorted by the target; {aligned}."
+            kernel_matrix(found.gram, _axes(SMALL)), f"{name}: training rows sorted by the target; {aligned}."
         )
         yield _picture(
-            kernel_concentration(found.gram, _axes()),
+            kernel_concentration(found.gram, _axes(SMALL)),
             f"{name}: {found.warning or 'a spike at 0 or 1 would mean a kernel that cannot learn.'}",
         )
         yield _picture(
-            kernel_spectrum(found.gram, _axes()),
+            kernel_spectrum(found.gram, _axes(SMALL)),
             f"{name}: effective rank {found.effective_rank:.1f}; geometric difference from an RBF kernel "
             f"{found.geometric_difference:.1f} (near 1, the RBF kernel learns whatever this one does).",
         )

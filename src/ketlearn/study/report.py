@@ -52,6 +52,7 @@ def write_report(
         finding=comparison.finding,
         metric=METRIC_TITLES[comparison.metric],
         rows=table.reset_index().to_dict("records"),
+        about={name: candidate.about for name, candidate in comparison.candidates.items()},
         axis=(low, high),
         place=lambda score: round(100 * (min(max(score, low), high) - low) / (high - low)),
         kinds=[(kind, meaning) for kind, meaning in KINDS.items() if kind in set(table["kind"])],

@@ -20,7 +20,7 @@ def run_trials(
 ) -> dict[str, list[Trial]]:
     """Each model on each split. They go split by split, so that the time left can be judged early."""
     jobs = [(name, k) for k in range(len(splits)) for name in candidates]
-    done: dict[tuple[str, int], Trial] = (checkpoint and checkpoint.read()) or {}
+    done: dict[tuple[str, int], Trial] = dict((checkpoint and checkpoint.state) or {})
     waiting = [job for job in jobs if job not in done]
     if progress:
         progress(len(done), len(jobs))

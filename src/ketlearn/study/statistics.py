@@ -37,7 +37,7 @@ def row_scores(metric: str, truth: np.ndarray, predicted: np.ndarray) -> np.ndar
 class Estimate(NamedTuple):
     mean: float
     error: float
-    freedom: int
+    freedom: float
 
     def interval(self) -> tuple[float, float]:
         reach = stats.t.isf(LEVEL / 2, self.freedom) * self.error if self.freedom else np.inf
@@ -63,13 +63,15 @@ class Design:
         """The mean score with its standard error.
 
         A few folds can agree by luck, so a fold's variance is never taken as less than its rows imply.
+        What the folds show beyond that rests on few numbers, and costs degrees of freedom in proportion.
         """
         mean, totals = float(scores.mean()), np.bincount(self._cluster, scores - scores.mean())
         variance = (totals**2).sum() * len(totals) / max(len(totals) - 1, 1) / len(scores) ** 2 * self.count
-        if self.count == 1:
-            return Estimate(mean, float(np.sqrt(variance)), len(totals) - 1)
-        variance = max(variance, self.by_fold(scores).var(ddof=1))
-        return Estimate(mean, float(np.sqrt(variance * self.factor)), self.count - 1)
+        freedom = len(totals) - 1.0
+        if self.count > 1 and (excess := self.by_fold(scores).var(ddof=1) - variance) > 0:
+            share, variance = excess / (variance + excess), variance + excess
+            freedom = 1 / ((1 - share) / freedom + share / (self.count - 1))
+        return Estimate(mean, float(np.sqrt(variance * self.factor)), freedom)
 
     def interval(self, scores: np.ndarray, metric: str) -> tuple[float, float]:
         """The 95% interval of a metric. Accuracies get Wilson's, which stays honest at a perfect score."""

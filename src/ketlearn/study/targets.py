@@ -24,6 +24,7 @@ def checked_task(y: np.ndarray, task: str | None = None) -> str:
         )
     if task is None:
         few = len(counts) <= min(MOST_INFERRED_CLASSES, len(y) / 2)
+        few = few and not (len(counts) > MOST_INFERRED_CLASSES / 2 and (counts == 1).sum() > 1)
         labels = not numeric or len(counts) == 2 or (few and (y % 1 == 0).all())
         task = CLASSIFICATION if labels else REGRESSION
     if task == REGRESSION and not numeric:

@@ -29,6 +29,7 @@ class Candidate(NamedTuple):
     kind: str
     estimator: Any
     settings: Sequence[Mapping[str, Any]] = ({},)
+    about: str = ""
     ready: Sequence[Any] = ()
 
     def described(self, choice: int) -> str:
