@@ -12,12 +12,14 @@ from ketlearn.circuit.operations import AMPLITUDES, Operation, rebound
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.parameters import InputNames, Parameters
 from ketlearn.formats.source import Source
+from ketlearn.formats.values import OUTCOME, as_bool, mismatch
 
 T = TypeVar("T")
 
 MOST_STEPS = 2_500_000
 STEPS_PER_CHARACTER = 4  # so that a program without loops or calls never runs out
 STEPS_PER_GATE = 5
+EARNING_GATES, STEPS_EARNED = 100_000, 25  # a loop that yields gates may run longer than one that does not
 MOST_CALL_DEPTH = 1000
 _CALLS_PER_STACK, _STEPS_PER_STACK = 20, 200
 
@@ -61,7 +63,7 @@ class Builder:
         self._measured: dict[int, None] = {}
         self._used: set[int] = set()
         self._steps_left = MOST_STEPS
-        self._call_depth = self._captures = 0
+        self._call_depth = self._captures = self._effects = 0
 
     def allow_for(self, source: Source) -> None:
         self._steps_left += STEPS_PER_CHARACTER * len(source.text)
@@ -80,6 +82,7 @@ class Builder:
         if self._call_depth >= MOST_CALL_DEPTH:
             raise LimitError(f"Calls may nest {MOST_CALL_DEPTH:,} deep at most. Is the recursion endless?")
         self._call_depth += 1
+        self._effects += 1
         try:
             if self._call_depth % _CALLS_PER_STACK:
                 return body()
@@ -116,6 +119,8 @@ class Builder:
                 )
             if len(self._operations) >= checks.MOST_OPERATIONS:
                 raise LimitError(f"A circuit may have {checks.MOST_OPERATIONS:,} gates at most.")
+            if not self._captures and len(self._operations) < EARNING_GATES:
+                self._steps_left += STEPS_EARNED
             self._used.update(qubits)
             self._operations.append(op)
 
@@ -133,7 +138,21 @@ class Builder:
     def measure(self, qubits: Sequence[int]) -> None:
         self._require_plain("A measurement")
         self.spend(len(qubits))
+        self._effects += 1
         self._measured.update(dict.fromkeys(qubits))
+
+    def logical(self, is_or: bool, left: Any, right: Callable[[], Any]) -> Any:
+        """`&&` or `||`, which looks at its right side only where it must."""
+        if left is OUTCOME:
+            before = self._effects, len(self._operations)
+            right()
+            if (self._effects, len(self._operations)) != before:  # whether this runs rests on the outcome
+                raise mismatch("a condition", left)
+            return left
+        if as_bool(left) == is_or:
+            return is_or
+        value = right()
+        return value if value is OUTCOME else as_bool(value)
 
     def reset(self, qubits: Sequence[int]) -> None:
         """Only an untouched qubit can be reset, which changes nothing."""

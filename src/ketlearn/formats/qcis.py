@@ -50,12 +50,12 @@ _INSTRUCTIONS = {
     "I": Definition(1, 1, lambda duration, q: []),
 }
 
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _SIGNED_NUMBER = re.compile(f"[-+]?{_NUMBER}")
 _LINE = re.compile(r"\s*(\S+)((?:\s+[Qq][0-9]+(?!\S))*)\s*(.*)")
 _COMMENT = re.compile("#|//")
 # Spaces part two angles unless an operator bridges them: "a -b" is two angles, "a - b" is one.
-_ANGLE = re.compile(r"(?:[-+*/^(\[]\s*|\s++(?=[*/^)\]]|[-+]\s)|\S)+")
+_ANGLE = re.compile(r"(?:[-+*/^(\[]\s*|(?<!\s)\s++(?=[*/^)\]]|[-+]\s)|\S)+")
 _ANGLE_GRAMMAR = rf"""
 !?start: start ("+" | "-") product -> binary | product
 !?product: product ("*" | "/") signed -> binary | signed

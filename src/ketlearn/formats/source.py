@@ -57,7 +57,8 @@ class Source:
         shown = self.text[first : offset + SHOWN_COLUMNS].partition("\n")[0]
         file, line = str(self.path or "<text>"), self.text.count("\n", 0, start) + 1
         column = offset - start + 1
-        rows = [f"{file}:{line}:{column}: {cause}", f"    {shown}", " " * (4 + offset - first) + "^"]
+        hint = " Is the file saved as UTF-8?" if self.text.startswith("\ufffd", offset) else ""
+        rows = [f"{file}:{line}:{column}: {cause}{hint}", f"    {shown}", " " * (4 + offset - first) + "^"]
         kind = SourceLimitError if isinstance(cause, LimitError) else SourceError
         error = kind("\n".join("".join(c if c.isprintable() else " " for c in row) for row in rows))
         error.file, error.line, error.column = file, line, column

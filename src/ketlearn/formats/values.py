@@ -209,16 +209,6 @@ def unary(sign: str, a: Any) -> Any:
     return bounded(-a if sign == "-" else +a)
 
 
-def logical(is_or: bool, left: Any, right: Callable[[], Any]) -> Any:
-    """`&&` or `||`, which looks at its right side only where it must."""
-    if left is OUTCOME:
-        return left
-    if as_bool(left) == is_or:
-        return is_or
-    value = right()
-    return value if value is OUTCOME else as_bool(value)
-
-
 # The functions that an angle may use, under our names and other languages' names.
 FUNCTIONS = {name: name for name, entry in OPERATORS.items() if not entry.sign} | {
     "abs": "absolute",

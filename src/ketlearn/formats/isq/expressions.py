@@ -72,10 +72,16 @@ class Evaluator:
         return len(self.run(node, as_array))
 
     def on_index(self, node: Node, index: Node) -> Any:
-        array = self.run(node)
+        return self._element(self.run(node), self.run(index, as_int))
+
+    def on_element(self, token: Node) -> Any:
+        name, _, digits = token.value[:-1].partition("[")
+        return self._element(self.variable(name).value, values.whole_literal(digits))
+
+    def _element(self, array: Any, index: int) -> Any:
         if isinstance(array, Parameter):
-            return self.builder.parameters.symbol(array, self.run(index, as_int))
-        return as_array(array).store[array.position(self.run(index, as_int))]
+            return self.builder.parameters.symbol(array, index)
+        return as_array(array).store[array.position(index)]
 
     def on_view(self, node: Node, bounds: Node) -> Array:
         array = self.run(node)
@@ -106,7 +112,7 @@ class Evaluator:
         return values.binary("|" if sign.value == "|||" else sign.value, a, b)
 
     def on_logical(self, left: Node, sign: Node, right: Node) -> Any:
-        return values.logical(sign.value in ("||", "or"), self.run(left), lambda: self.run(right))
+        return self.builder.logical(sign.value in ("||", "or"), self.run(left), lambda: self.run(right))
 
     def on_call(self, name: Node, *nodes: Node) -> Any:
         return self.call(name.value, nodes)

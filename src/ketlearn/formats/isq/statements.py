@@ -167,6 +167,9 @@ class Interpreter(Evaluator):
                 return jump if jump.kind == "return" else None
         return None
 
+    def on_for_without_step(self, name: Node, first: Node, stop: Node, body: Node) -> Jump | None:
+        return self.on_for_(name, first, stop, None, body)
+
     def on_jump(self, word: Node, *rest: Node) -> Jump:
         return Jump(word.value, self.run(rest[0]) if word == "return" and rest[0] is not None else None)
 

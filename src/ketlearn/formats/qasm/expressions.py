@@ -129,7 +129,7 @@ class Evaluator:
     def on_BinaryExpression(self, node: Node) -> Any:
         sign = node.op.name
         if sign in ("&&", "||"):
-            return values.logical(
+            return self.builder.logical(
                 sign == "||", number(self.run(node.lhs)), lambda: number(self.run(node.rhs))
             )
         return self.binary(sign, self.run(node.lhs), self.run(node.rhs))

@@ -78,9 +78,9 @@ def statements(source: Source, version: int) -> Iterator[tuple[Piece, Any]]:
     text = _without_comments(source)
     header = _HEADER.match(text)
     parsed: dict[str, list[Any]] = {}
-    for start, stop in _split(text, header.end() if header else 0):
+    for start, stop in _split(text, header.end() if header else 0, version):
         written = text[start:stop].lstrip()
-        if not written or (version == 2 and _OPAQUE.fullmatch(written)):
+        if written in ("", ";") or (version == 2 and _OPAQUE.fullmatch(written)):
             continue
         piece = _piece(source, stop - len(written), written.rstrip(), version)
         if piece.shape not in parsed:
@@ -101,11 +101,11 @@ def _without_comments(source: Source) -> str:
     return _IGNORED.sub(blank, source.text)
 
 
-def _split(text: str, start: int) -> Iterator[tuple[int, int]]:
-    depth = 0
+def _split(text: str, start: int, version: int) -> Iterator[tuple[int, int]]:
+    depth, ends = 0, (";", "}") if version == 2 else (";",)  # in 3, an else or a semicolon may follow a brace
     for mark in _BOUNDARY.finditer(text, start):
         depth += (mark[0] == "{") - (mark[0] == "}")
-        if mark[0] == ";" and depth <= 0:
+        if mark[0] in ends and depth <= 0:
             yield start, mark.end()
             start = mark.end()
     yield start, len(text)
