@@ -49,7 +49,8 @@ def test_the_search_is_scikit_learns():
 
 def test_the_protocol_reproduces_published_rows(shared):
     published = pd.read_csv(shared / "data/published_accuracy.csv").set_index(["dataset", "model"])
-    for row in kl.benchmark(NAME, ["iqp-kernel", "svc"], seeds=1, n_jobs=1).table.itertuples():
+    models = [kl.zoo.IQPKernelClassifier(reentangle=False), "svc"]
+    for row in kl.benchmark(NAME, models, seeds=1, n_jobs=1).table.itertuples():
         theirs = published.loc[NAME, row.model]
         assert json.loads(row.best_hyperparams).items() <= json.loads(theirs["best_hyperparams"]).items()
         assert row.test_acc_mean == pytest.approx(theirs["test_acc_mean"], abs=1e-6)

@@ -49,7 +49,7 @@ def test_three_classes_are_learned_saved_and_refitted(kind, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.takes_images])
 def test_scikit_learn_conventions(kind):
-    # The first two need a good fit, which the test above sees to; the last has ten features, slow in a thermal state.
+    # Two need a good fit, which the test above sees to; the last has ten features, a large thermal state.
     left_out = {"check_classifiers_train", "check_classifiers_classes"}
     left_out |= {"check_dtype_object"} if kind is zoo.QuantumBoltzmannMachine else set()
     for model, check in estimator_checks_generator(brief(kind, 2, n_layers=1, n_episodes=10)):

@@ -13,8 +13,8 @@ def benchmark(
     data: Annotated[
         list[str],
         Argument(
-            help="A family or set of the paper, such as two_curves or linearly_separable_6d; a NAME_train.csv "
-            "beside its NAME_test.csv, or a folder of such pairs; or a table, with --target."
+            help="A family or set of the paper, such as two_curves or linearly_separable_6d; a "
+            "NAME_train.csv beside its NAME_test.csv, or a folder of such pairs; or a table, with --target."
         ),
     ],
     models: Annotated[
@@ -23,8 +23,8 @@ def benchmark(
             "--model",
             "-m",
             metavar="NAME",
-            help="A model, such as iqp-kernel; a group: tabular, separable, image or classical; or your own, as "
-            "FILE.py:NAME or MODULE:NAME. By default tabular and classical. May be repeated.",
+            help="A model, such as iqp-kernel; a group: tabular, separable, image or classical; or "
+            "your own, as FILE.py:NAME or MODULE:NAME. By default tabular and classical. May be repeated.",
         ),
     ] = None,
     output: Annotated[

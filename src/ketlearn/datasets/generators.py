@@ -23,7 +23,7 @@ MOST_ROUNDS = 100
 def linearly_separable(
     n_samples: int = 300, n_features: int = 2, margin: float | None = None, random_state: Any = None
 ) -> Labelled:
-    """Points of the cube [-1, 1]^d whose sum is further than `margin` (0.02 d by default) from 0; -1 if it is above."""
+    """Points of the cube [-1, 1]^d whose sum is above `margin` (-1) or below minus it (1); by default 0.02 d."""
     rng = stream(random_state, n_samples, n_features=n_features)
     margin = 0.02 * n_features if margin is None else not_negative(margin, "margin")
 
@@ -38,7 +38,7 @@ def linearly_separable(
 def hidden_manifold(
     n_samples: int = 300, n_features: int = 10, manifold_dimension: int = 6, random_state: Any = None
 ) -> Labelled:
-    """Gaussian points of a small space, bent into a larger one and labelled by a random network on the first."""
+    """Gaussian points of a small space, bent into a larger one and labelled by a random network."""
     m = manifold_dimension
     rng = stream(random_state, n_samples, n_features=n_features, manifold_dimension=m)
     embedding, latent = rng.normal(size=(m, n_features)), rng.normal(size=(n_samples, m))
@@ -82,7 +82,7 @@ def hyperplanes_parity(
     latent_dimension: int = 3,
     random_state: Any = None,
 ) -> Labelled:
-    """Points above an even (-1), then an odd (1), number of random hyperplanes; embedded linearly and standardised."""
+    """Points above an even (-1), then an odd (1), number of random hyperplanes, embedded linearly."""
     sizes = {"n_features": n_features, "n_hyperplanes": n_hyperplanes, "latent_dimension": latent_dimension}
     rng = stream(random_state, n_samples, **sizes)
     normals, biases = rng.uniform(size=(n_hyperplanes, latent_dimension)), rng.uniform(size=n_hyperplanes)

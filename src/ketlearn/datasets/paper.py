@@ -44,9 +44,11 @@ STREAMS: dict[tuple[int, Callable[..., Any]], dict[str, list[tuple[float, ...]]]
 def suite(*names: str, mnist: tuple[Any, Any] | None = None) -> dict[str, Split]:
     """The paper's data sets with these names, or in the families with these names, as listed in `FAMILIES`.
 
-    The synthetic ones equal the paper's. Those from MNIST need `mnist=(images, labels)`, as `mnist_pca` takes them.
+    The synthetic ones equal the paper's. Those from MNIST need `mnist=(images, labels)`, as `mnist_pca` takes
+    them.
     """
-    made, found = cache(lambda family: _family(family, mnist)), {}
+    made = cache(lambda family: _family(family, mnist))
+    found: dict[str, Split] = {}
     for name in names:
         family = next((each for each, members in FAMILIES.items() if name == each or name in members), None)
         if family is None:

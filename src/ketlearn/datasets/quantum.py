@@ -17,7 +17,7 @@ LAYERS, LEAST_DRAWN = 2, 256
 def quantum_labelled(
     n_samples: int = 300, feature_map: Circuit | int = 2, gap: float = 0.3, random_state: Any = None
 ) -> Labelled:
-    """Points of [-pi/2, pi/2]^d, labelled by a random observable of the feature map's state; half in each class.
+    """Points of [-pi/2, pi/2]^d, labelled by a random observable of the feature map; half in each class.
 
     The observable is Z on the first qubit after two random strongly entangling layers, so the classes are
     linearly separable under `FidelityKernel(feature_map)`. They part at its median, and points within `gap`

@@ -44,7 +44,7 @@ class Benchmark:
     fits: pd.DataFrame
 
     def ranks(self) -> pd.DataFrame:
-        """Each model's place on each data set, by test accuracy. Equals share the better place; NaN has none."""
+        """Each model's place on each data set, by test accuracy. Equals share the better place."""
         scores = self.table.pivot(index="dataset", columns="model", values="test_acc_mean")
         return scores.round(12).rank(axis=1, method="min", ascending=False)
 
@@ -81,7 +81,7 @@ def benchmark(
     cluster: Any = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Benchmark:
-    """Search each model's grid by cross-validation on each training set, then test the winner with several seeds.
+    """Search each model's grid by cross-validation, then test the winner with several seeds.
 
     A fit that fails or does not converge is recorded so. It has no score, and its setting cannot win.
 
@@ -167,7 +167,8 @@ class _Run:
 
     def key(self, place: _Place) -> str:
         part = "test" if place.fold is None else f"{place.fold}/{self.n_folds}"
-        return f"{self.data_keys[place.dataset]} {self.model_keys[place.model][place.setting]} {part} {place.seed}"
+        model = self.model_keys[place.model][place.setting]
+        return f"{self.data_keys[place.dataset]} {model} {part} {place.seed}"
 
     def setting_text(self, model: str, setting: int) -> str:
         def plain(value: Any) -> Any:
@@ -200,11 +201,11 @@ class _Run:
         return Fit(estimator, settings[place.setting], place.seed, self.sets[place.dataset], rows)
 
     def winner(self, dataset: str, model: str) -> tuple[int | None, float]:
-        """The first setting with the best mean accuracy, among those with a score on every fold, and that mean."""
+        """The first setting with the best mean accuracy, of those scored on every fold, and that mean."""
         count = len(self.models[model].settings)
         if count == 1:
             return 0, np.nan
-        places = (_Place(dataset, model, *each, SEARCH_SEED) for each in np.ndindex(count, self.n_folds))
+        places = (_Place(dataset, model, k, fold, SEARCH_SEED) for k, fold in np.ndindex(count, self.n_folds))
         scores = np.array([self.ledger[self.key(place)].get("test_acc") for place in places], float)
         means = scores.reshape(count, -1).mean(axis=1).round(12)
         return (None, np.nan) if np.isnan(means).all() else (int(np.nanargmax(means)), np.nanmax(means))

@@ -27,8 +27,8 @@ CRASHES = WorkerCrash, TerminatedWorkerError
 def workers(cluster: Any = None, n_jobs: int | None = -1) -> Iterator[None]:
     """Within this block, joblib's tasks run on a Dask cluster, or else in `n_jobs` local processes.
 
-    `cluster` is a scheduler's address, or a `dask.distributed` client or cluster. There each task keeps to one
-    thread, and the tasks of a worker that dies run again on another.
+    `cluster` is a scheduler's address, or a `dask.distributed` client or cluster. There each task keeps to
+    one thread, and the tasks of a worker that dies run again on another.
     """
     if cluster is None:
         if n_jobs == 0:
@@ -102,7 +102,7 @@ class _DaskBackend(ParallelBackendBase):
 
 
 class ProcessWide:
-    """A setting of the whole process, in force from when the first thread enters until the last one leaves."""
+    """A setting of the whole process, in force while any thread is within its block."""
 
     def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
         self.setting, self.lock, self.users, self.stack = setting, threading.Lock(), 0, ExitStack()

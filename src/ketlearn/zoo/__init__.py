@@ -1,4 +1,4 @@
-"""The classifiers of "Better than classical?" (Bowles, Ahmed and Schuld, 2024), as scikit-learn estimators."""
+"""The classifiers of "Better than classical?" (Bowles, Ahmed and Schuld, 2024)."""
 
 import lazy_loader
 

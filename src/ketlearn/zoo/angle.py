@@ -5,11 +5,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit
 
-from ketlearn.circuit import ansatze, feature_maps
+from ketlearn.circuit import ansatze
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
 from ketlearn.errors import KetlearnError
 from ketlearn.zoo.base import RATES, estimator
+from ketlearn.zoo.circuits import iqp
 from ketlearn.zoo.trained import FusedModel
 
 LOGIT_SCALE = 6.0
@@ -17,21 +18,24 @@ LOGIT_SCALE = 6.0
 
 @estimator
 class IQPVariationalClassifier(FusedModel):
-    """An IQP embedding `repeats` times, then `n_layers` entangling layers; the score is Z Z on two qubits."""
+    """An IQP embedding `repeats` times, then `n_layers` entangling layers; the score is Z Z on two qubits.
+
+    `reentangle=False` leaves the Z Z gates out of all repeats but the first, as the published runs did.
+    """
 
     repeats: int = 1
+    reentangle: bool = True
     n_layers: int = 10
 
     grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 5, 10, 15], "repeats": [1, 5, 10]}
-    _structure = ("repeats", "n_layers")
+    _structure = ("repeats", "reentangle", "n_layers")
     _loss, _loss_factor = "hinge", 0.5  # linear, since no score passes 1
 
     def _circuit(self, n_features: int) -> Circuit:
         if n_features < 2:
             raise KetlearnError("IQPVariationalClassifier reads two qubits, but X has 1 feature(s).")
-        return feature_maps.iqp(n_features, self.repeats) + ansatze.strongly_entangling(
-            n_features, self.n_layers, "cz"
-        )
+        embedding = iqp(n_features, self.repeats, self.reentangle)
+        return embedding + ansatze.strongly_entangling(n_features, self.n_layers, "cz")
 
     def _readout(self, n_qubits: int) -> Readout:
         return Z(0) @ Z(1)
@@ -39,7 +43,7 @@ class IQPVariationalClassifier(FusedModel):
 
 @estimator
 class SeparableVariationalClassifier(FusedModel):
-    """Each qubit meets its feature `encoding_layers` times between trained rotations, and none is entangled."""
+    """Each qubit meets its feature `encoding_layers` times between trained rotations, unentangled."""
 
     encoding_layers: int = 3
 

@@ -47,7 +47,7 @@ def image_side(n_features: int, least: int) -> int:
     side = math.isqrt(n_features)
     if side * side != n_features or side < least:
         raise KetlearnError(
-            f"This model takes square images of at least {least} x {least} pixels, each flattened to one row, "
+            f"This model takes square images of at least {least} x {least} pixels, one to a row, "
             f"but X has {n_features} feature(s)."
         )
     return side
@@ -97,8 +97,7 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
             self.scale_, self.offset_ = (self.scaling * part for part in self._scales(X))
             self._learn(self._scaled(X), codes, np.random.default_rng(seed_of(self.random_state)))
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 

@@ -17,10 +17,10 @@ MOST_FEATURES = 12  # a step then takes 32 eigendecompositions of side 4096
 
 @estimator
 class QuantumBoltzmannMachine(TrainedModel):
-    """The thermal state, at `temperature`, of an Ising model whose fields and couplings are linear in the row.
+    """The thermal state, at `temperature`, of an Ising model whose coefficients are linear in the row.
 
-    The score is the mean Z of the `visible_qubits`: "single", "half", or "full" (also "all"). Each feature takes
-    a qubit, and each qubit multiplies the work by about eight.
+    The score is the mean Z of the `visible_qubits`: "single", "half", or "full" (also "all"). Each feature
+    takes a qubit, and each qubit multiplies the work by about eight.
     """
 
     visible_qubits: str = "single"

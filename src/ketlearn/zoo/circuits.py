@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from ketlearn.backends.function import Function, compile
+from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
 from ketlearn.errors import KetlearnError
@@ -56,9 +57,9 @@ class CircuitModel(ZooModel):
 
     def _adopt_design(self) -> Design:
         structure = {name: getattr(self, name) for name in self._structure}
-        design = _design(type(self), self.n_features_in_, self.entangle, **structure)  # type: ignore[arg-type]
+        design = _design(type(self), self.n_features_in_, self.entangle, **structure)
         self.circuit_, self.readout_ = design.circuit.copy(), design.readout
-        vars(self).pop("_compiled", None)
+        self.__dict__.pop("_compiled", None)
         return design
 
     def _compile(self) -> Function:
@@ -71,6 +72,13 @@ class CircuitModel(ZooModel):
         if "_compiled" not in vars(self) or self._compiled[0] is not self.backend:
             self._compiled = self.backend, compile(self.circuit_, self.readout_, self.backend)
         return self._compiled[1]
+
+
+def iqp(n: int, repeats: int, reentangle: bool) -> Circuit:
+    """The IQP embedding; without `reentangle`, only its first round has the Z Z gates."""
+    if reentangle or repeats == 1:
+        return feature_maps.iqp(n, repeats)
+    return feature_maps.iqp(n) + without_entanglement(feature_maps.iqp(n, repeats - 1))
 
 
 def ring(n: int) -> list[tuple[int, int]]:

@@ -63,10 +63,10 @@ class ConvolutionalNeuralNetwork(TrainedModel):
 
 @estimator
 class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
-    """`ConvolutionalNeuralNetwork` behind `n_qchannels` fixed random circuits, slid over the thresholded image.
+    """`ConvolutionalNeuralNetwork` behind `n_qchannels` fixed random circuits, slid over binary pixels.
 
-    A window of side `qkernel_shape` gives the number of ones in its circuit's likeliest outcome. `fit` runs each
-    circuit once on each pattern of pixels and keeps the answers in `tables_`, so `predict` runs none.
+    A window of side `qkernel_shape` gives the number of ones in its circuit's likeliest outcome. `fit` runs
+    each circuit once on each pattern of pixels and keeps the answers in `tables_`, so `predict` runs none.
     """
 
     n_qchannels: int = 5

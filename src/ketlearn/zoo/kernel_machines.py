@@ -11,7 +11,7 @@ from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.projected import ProjectedKernel
 from ketlearn.models.kernel_classifier import KernelClassifier
 from ketlearn.zoo.base import PENALTIES, estimator
-from ketlearn.zoo.circuits import CircuitModel
+from ketlearn.zoo.circuits import CircuitModel, iqp
 
 
 @estimator
@@ -44,15 +44,19 @@ class KernelMachine(CircuitModel):
 
 @estimator
 class IQPKernelClassifier(KernelMachine):
-    """The fidelity between IQP embeddings, repeated `repeats` times."""
+    """The fidelity between IQP embeddings, repeated `repeats` times.
+
+    `reentangle=False` leaves the Z Z gates out of all repeats but the first, as the published runs did.
+    """
 
     repeats: int = 1
+    reentangle: bool = True
 
     grid: ClassVar = {"C": PENALTIES, "repeats": [1, 5, 10]}
-    _structure = ("repeats",)
+    _structure = ("repeats", "reentangle")
 
     def _circuit(self, n_features: int) -> Circuit:
-        return feature_maps.iqp(n_features, self.repeats)
+        return iqp(n_features, self.repeats, self.reentangle)
 
 
 @estimator
@@ -74,11 +78,11 @@ class SeparableKernelClassifier(KernelMachine):
 
 @estimator
 class ProjectedQuantumKernel(KernelMachine):
-    """A Gaussian kernel between the single-qubit expectations of a Heisenberg chain whose couplings are the row.
+    """A Gaussian kernel between one-qubit expectations of a Heisenberg chain whose couplings are the row.
 
     The chain starts in a random product state, and evolves for a time `t` in `trotter_steps` steps;
-    `embedding="IQP"` uses an IQP embedding instead. The width is `gamma_factor` over the number of features and
-    the variance of the training rows' expectations.
+    `embedding="IQP"` uses an IQP embedding instead. The width is `gamma_factor` over the number of features
+    and the variance of the training rows' expectations.
     """
 
     gamma_factor: float = 1.0

@@ -20,11 +20,11 @@ MOST_ITERATIONS = 1000
 
 @estimator
 class QuantumKitchenSinks(ZooModel):
-    """Logistic regression on one shot from each of `n_episodes` circuits, whose angles are random maps of the row.
+    """Logistic regression on one shot from each of `n_episodes` circuits, fed random maps of the row.
 
     `n_qfeatures` is "full" for a qubit a feature, or "half". Only CNOTs follow the rotations, so a shot is
-    independent bits and their parities, at any width. A row's shots follow from its values and the seed: it gets
-    the same answer each time, and among any other rows.
+    independent bits and their parities, at any width. A row's shots follow from its values and the seed: it
+    gets the same answer each time, and among any other rows.
     """
 
     n_episodes: int = 100

@@ -15,7 +15,8 @@ MATRICES_HELD = 8
 class ThermalState:
     """The mean of Z over the first `n_visible` qubits in the state exp(-H), normalised.
 
-    A row of fields holds H's coefficients: those of Z and of X for each qubit in turn, then of Z Z for each pair.
+    A row of fields holds H's coefficients: those of Z and of X for each qubit in turn, then of Z Z for each
+    pair.
     """
 
     def __init__(self, n_qubits: int, n_visible: int) -> None:
@@ -55,7 +56,7 @@ class ThermalState:
     def _response(
         self, energies: np.ndarray, shares: np.ndarray, vectors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """In H's eigenbasis, the derivative by H is the centred observable times divided differences of exp(-E)."""
+        """In its eigenbasis, the slope by H is the centred observable times exp(-E)'s divided differences."""
         matrix = vectors.mT @ (self.observable[:, None] * vectors)
         values = np.sum(shares * matrix[:, self.index, self.index], axis=1)
         matrix[:, self.index, self.index] -= values[:, None]

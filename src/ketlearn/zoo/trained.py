@@ -20,7 +20,7 @@ STEPS_PER_EPOCH = 100
 
 
 class BatchLoss(Problem):
-    """A function of the parameters, a batch of rows and their targets, that gives the loss and its gradient."""
+    """A function from the parameters, a batch of rows and their targets to the loss and its gradient."""
 
     def __init__(
         self, function: Callable[..., tuple[float, np.ndarray]], X: np.ndarray, y: np.ndarray
@@ -93,7 +93,9 @@ class TrainedModel(ZooModel):
         self.loss_curve_ = (self._loss_factor * np.concatenate(losses)).tolist()
         self.n_iter_ = len(self.loss_curve_)
         if not self.converged_ and self.convergence_interval is not None:
-            message = f"The loss had not levelled off after {self.max_steps} steps; raise max_steps or learning_rate."
+            message = (
+                f"The loss was not level after {self.max_steps} steps; raise max_steps or learning_rate."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _train(

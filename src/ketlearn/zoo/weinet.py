@@ -24,11 +24,11 @@ FILTERS = {
 
 @estimator
 class WeiNet(TrainedModel, CircuitModel):
-    """A trained mixture of an image's nine one-pixel shifts, pooled, and read by a linear layer over Z and Z Z.
+    """A trained mixture of an image's nine one-pixel shifts, pooled and read by a linear layer.
 
     The mixture starts, up to noise, in proportion to the sizes of the entries of the 3 x 3 filter that
-    `filter_name` names: "edge_detect", "smooth" or "sharpen". Its parameters are the mixture's nine logits, then
-    the layer's weights, the last of which is the bias.
+    `filter_name` names: "edge_detect", "smooth" or "sharpen". Its parameters are the mixture's nine logits,
+    then the layer's weights, the last of which is the bias.
     """
 
     filter_name: str = "edge_detect"

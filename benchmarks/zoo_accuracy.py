@@ -1,0 +1,147 @@
+"""The zoo's test accuracy with the paper's best hyperparameters, beside the paper's own.
+
+python benchmarks/zoo_accuracy.py DATA FOLDER [--minutes N] [--model NAME] [--jobs N] [--smoke]
+
+DATA holds published_accuracy.csv and suite/FAMILY/NAME_{train,test}.csv. Fits run cheapest first and are kept
+in FOLDER, so a later run goes on from there; --minutes 0 only prints the table.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import ketlearn as kl
+from ketlearn.study.benchmark_fits import Fit, run_fits
+from ketlearn.study.benchmark_ledger import Ledger
+from ketlearn.zoo.circuits import CircuitModel
+from ketlearn.zoo.kernel_machines import KernelMachine
+from ketlearn.zoo.registry import MODELS, model_named
+
+FLAWED = ["QuantumMetricLearner", "QuantumBoltzmannMachine", "ProjectedQuantumKernel", "WeiNet"]
+UNSEEDED = ["IQPKernelClassifier", "SeparableKernelClassifier"]
+AS_PUBLISHED, SEEDS = "(reentangle=False)", 5
+LATER_SEED_FACTOR = 8  # a first seed on a costlier set says more than another seed on a cheap one
+
+
+def published(folder):
+    table = pd.read_csv(folder / "published_accuracy.csv").query("not test_is_really_train")
+    table["stem"] = f"{folder}/suite/" + table["family"] + "/" + table["dataset"]
+    present = [Path(stem + "_train.csv").exists() for stem in table["stem"]]
+    table = table[table["model"].isin(MODELS.values()) & np.array(present)]
+    table["setting"], table["label"], table["run"] = (
+        table["best_hyperparams"].map(json.loads),
+        table["model"],
+        table["model"],
+    )
+    # The published runs left the Z Z gates out of an IQP embedding's later repeats: show both forms.
+    twins = table[table["model"].str.startswith("IQP")].copy()
+    twins["label"] += AS_PUBLISHED
+    twins["run"] = twins["label"].where(
+        [setting["repeats"] > 1 for setting in twins["setting"]], twins["model"]
+    )
+    twins["setting"] = [setting | {"reentangle": False} for setting in twins["setting"]]
+    return pd.concat([table, twins], ignore_index=True)
+
+
+def load(stem):
+    train, test = (np.loadtxt(f"{stem}_{part}.csv", delimiter=",") for part in ("train", "test"))
+    return kl.datasets.Split(train[:, :-1], test[:, :-1], train[:, -1], test[:, -1])
+
+
+def cost(model, n_features):
+    """Roughly, the arithmetic for one row of one step."""
+    if type(model) is kl.zoo.QuantumBoltzmannMachine:
+        return 2 * 8**n_features
+    if isinstance(model, KernelMachine) or not isinstance(model, CircuitModel) or model.takes_images:
+        return 1000
+    circuit = model._circuit(n_features)
+    entangled = any(len(operation.qubits) > 1 for operation in circuit.operations)
+    return len(circuit.operations) * 2 ** (circuit.n_qubits if entangled else 1)
+
+
+def run(table, ledger, minutes):
+    queue, sets = [], {stem: load(stem) for stem in set(table["stem"])}
+    for row in table.drop_duplicates(["run", "dataset"]).itertuples():
+        model = model_named(row.model)(**row.setting)
+        work = cost(model, row.n_features)
+        for seed in range(1 if row.model in UNSEEDED else SEEDS):
+            if (key := f"{row.run} {row.dataset} {seed}") not in ledger:
+                queue.append(
+                    (
+                        work * (LATER_SEED_FACTOR if seed else 1),
+                        key,
+                        Fit(model, {}, seed, sets[row.stem], None),
+                    )
+                )
+    end = time.monotonic() + 60 * minutes
+    for key, outcome in run_fits({key: fit for _, key, fit in sorted(queue)}):
+        ledger.add(dict(zip(("model", "dataset", "seed"), key.split(), strict=True)) | outcome | {"key": key})
+        if time.monotonic() > end:
+            break
+
+
+def report(table, ledger):
+    fits = pd.DataFrame(ledger.values(), columns=["model", "dataset", "status", "test_acc"])
+    ours = fits.groupby(["model", "dataset"]).agg(
+        ours=("test_acc", "mean"), fits=("status", "size"), scored=("test_acc", "count")
+    )
+    table = table.join(ours, on=["run", "dataset"])
+    print("| Model | Sets | Fits | Without a score | Ours | Paper | Difference | Mean gap | Equal |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+    skipped = []
+    for name in (model + form for model in MODELS.values() for form in ("", AS_PUBLISHED)):
+        rows = table[table["label"] == name]
+        done = rows.dropna(subset="ours")
+        if len(done):
+            gaps = done["ours"] - done["test_acc_mean"]
+            lost = (rows["fits"] - rows["scored"]).sum()
+            print(
+                f"| `{name}`{' †' * (name in FLAWED)} | {len(done)} of {len(rows)} "
+                f"| {rows['fits'].sum():.0f} | {lost:.0f} "
+                f"| {done['ours'].mean():.3f} | {done['test_acc_mean'].mean():.3f} | {gaps.mean():+.3f} "
+                f"| {gaps.abs().mean():.3f} | {(gaps.abs() < 1e-5).sum()} |"
+            )
+        for what, chosen in (
+            ("not run", rows["fits"].isna()),
+            ("no score", rows["fits"].notna() & rows["ours"].isna()),
+        ):
+            if chosen.any():
+                skipped.append(f"- `{name}`, {what}: {listing(rows[chosen])}.")
+    print("", *skipped, sep="\n")
+
+
+def listing(rows):
+    """Each family, with the values of its swept setting."""
+    parts = []
+    for family, names in rows.groupby("family")["dataset"]:
+        values = sorted(kl.datasets.FAMILIES[family].index(name) + 2 for name in names)
+        parts.append(f"{family} {', '.join(map(str, values))}" if family != "bars_and_stripes" else family)
+    return "; ".join(parts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--minutes", type=float, default=np.inf, help="start no fit after this long")
+    parser.add_argument("--model", action="append", help="only these models")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--smoke", action="store_true", help="only one small data set")
+    arguments = parser.parse_args()
+    table, ledger = published(arguments.data), Ledger(arguments.folder)
+    if arguments.model:
+        table = table[table["model"].isin([model_named(name).__name__ for name in arguments.model])]
+    if arguments.smoke:
+        table = table[table["dataset"] == "linearly_separable_2d"]
+    if arguments.minutes:
+        with kl.workers(n_jobs=arguments.jobs):
+            run(table, ledger, arguments.minutes)
+    report(table, ledger)
+
+
+if __name__ == "__main__":
+    main()
