@@ -124,8 +124,8 @@ class Function:
 
     def descend(
         self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
-    ) -> float:
-        """For checked arrays: one step for each batch of the rows in `order`. Returns the mean batch loss."""
+    ) -> np.ndarray:
+        """For checked arrays: one step for each batch of the rows in `order`. Returns their losses."""
         return objectives.descend(self.runner, inputs, objective, order, batch_size, descent)
 
     def jacobian(

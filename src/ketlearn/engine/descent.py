@@ -29,11 +29,15 @@ class Descent(NamedTuple):
         return cls(parameters, moments, float(learning_rate), bool(adam), bool(train_head))
 
     def step(self, gradient: np.ndarray) -> None:
-        take_step(self.parameters, self.moments, self.learning_rate, self.adam, np.require(gradient, float, "CW"))
+        take_step(
+            self.parameters, self.moments, self.learning_rate, self.adam, np.require(gradient, float, "CW")
+        )
 
 
 @entry(_nrt=False)
-def take_step(parameters: np.ndarray, moments: np.ndarray, rate: float, adam: bool, gradient: np.ndarray) -> None:
+def take_step(
+    parameters: np.ndarray, moments: np.ndarray, rate: float, adam: bool, gradient: np.ndarray
+) -> None:
     """Move the leading parameters, as many as the gradient has entries."""
     if not adam:
         for k in range(len(gradient)):

@@ -36,11 +36,12 @@ def entry(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 @cache
 def _fingerprint(folder: Path) -> str:
-    """A digest of the compiled code that a folder may call: its own, and the engine's shared part."""
+    """A digest of the compiled code that a folder may call: its own, and the engine's."""
+    engine = Path(__file__).parent
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for path in sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+    for path in sorted({*folder.glob("*.py"), *engine.glob("*.py"), *engine.glob("kernels/*.py")}):
         source = path.read_bytes()
-        if b"engine.jit import" in source or b"numba" in source:
+        if path.parent != engine or b"engine.jit import" in source or b"numba" in source:
             digest.update(source)
     return digest.hexdigest()[:12]
 

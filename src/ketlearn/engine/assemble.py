@@ -1,0 +1,224 @@
+"""Write a schedule as the tables that the kernels read."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ketlearn.circuit.expressions import ON_INPUTS, dependence
+from ketlearn.engine.gf2 import Span, parities, walk_steps
+from ketlearn.engine.kernels.program import (
+    AMPLITUDES,
+    DIAGONAL,
+    EXPECTATIONS,
+    JOIN,
+    MEASURE,
+    PASS,
+    PROBABILITIES,
+    SHAPES,
+    Branch,
+    Entry,
+    Export,
+    Member,
+    Operation,
+    Program,
+    Stage,
+    table,
+)
+from ketlearn.engine.lanes import lane_count
+from ketlearn.engine.readers import Amplitudes, Expectations, Parities, Reader
+from ketlearn.engine.rotations import Axis, Rotations
+from ketlearn.engine.schedule import Layout, Task, Tiling, schedule
+from ketlearn.engine.structure import union
+from ketlearn.engine.tape import record
+
+MOST_CACHED_PHASES = 2**21
+
+
+class Assembled(NamedTuple):
+    """A program, with the sizes that its working memory needs."""
+
+    program: Program
+    n_sums: int
+    n_cached_phases: int
+
+
+def assemble(rotations: Rotations, reader: Reader, layout: Layout, dtype: Any) -> Assembled:
+    axes, entries = _measured(rotations, reader) if isinstance(reader, Expectations) else ([], [])
+    stages = schedule(rotations, axes, layout)
+    placed = [r for stage in stages for task in stage.tasks if task.kind != MEASURE for r in task.members]
+    placed.sort(key=lambda rotation: dependence(rotation.angle) & ON_INPUTS)
+    tape = record([(rotation.angle, rotation.axis.sign / 2) for rotation in placed])
+    tables = _Tables(layout, {id(rotation): slot for slot, rotation in enumerate(placed)})
+    for stage in stages:
+        tables.add_stage(stage)
+    lanes = lane_count(dtype)
+    exports = [
+        tables.export(*_columns(rotations, reader), lanes),
+        tables.export([1 << j for j in range(rotations.start_bits)], 0, lanes),
+    ]
+    program = Program(
+        table(Operation, tables.operations),
+        table(Member, tables.members),
+        table(Branch, tables.branches),
+        table(Stage, tables.stages),
+        np.array(tables.walks, np.int64),
+        *tape,
+        table(Entry, [e._replace(slot=e.slot + len(placed)) if e.slot >= 0 else e for e in entries]),
+        table(Export, exports),
+        _signs(dtype),
+        {Expectations: EXPECTATIONS, Parities: PROBABILITIES, Amplitudes: AMPLITUDES}[type(reader)],
+        layout.lane_bits > 0,
+    )
+    return Assembled(program, len(placed) + len(axes), tables.n_cached_phases)
+
+
+def _measured(rotations: Rotations, reader: Expectations) -> tuple[list[Axis], list[Entry]]:
+    """Each distinct Pauli string once, and how the columns are made from them."""
+    numbers: dict[Axis, int] = {}
+    entries = []
+    for column, observable in enumerate(reader.observables):
+        for term in (pauli for term in observable.terms for pauli in term.paulis()):
+            if term.coefficient and (axis := rotations.measured(term.x, term.z)):
+                slot = (
+                    numbers.setdefault(axis._replace(sign=1), len(numbers)) if axis.flip | axis.select else -1
+                )
+                entries.append(Entry(column, slot, term.coefficient * axis.sign))
+    return list(numbers), entries
+
+
+def _columns(rotations: Rotations, reader: Reader) -> tuple[list[int], int]:
+    """The change of output column that each bit of the index makes, and the column of index 0."""
+    if isinstance(reader, Expectations):
+        return [0] * rotations.bits, 0
+    strings, offset = ([1 << q for q in reader.qubits], 0) if isinstance(reader, Amplitudes) else reader[::2]
+    axes = [axis for z in reversed(strings) if (axis := rotations.measured(0, z))]
+    selects = [axis.select for axis in axes]
+    first = sum((axis.sign < 0) << k for k, axis in enumerate(axes))
+    return [parities(2 << j, selects) for j in range(rotations.bits)], first ^ offset
+
+
+@cache
+def _signs(dtype: Any) -> np.ndarray:
+    lanes = np.arange(lane_count(dtype))
+    odd = np.bitwise_count(lanes[:, None, None] & lanes) + np.arange(2)[:, None]
+    return (1 - 2 * (odd % 2)).astype(dtype).ravel()
+
+
+class _Tables:
+    def __init__(self, layout: Layout, slots: dict[int, int]) -> None:
+        self.layout, self.slots, self.n_cached_phases = layout, slots, 0
+        self.operations: list[Operation] = []
+        self.members: list[Member] = []
+        self.branches: list[Branch] = []
+        self.stages: list[Stage] = []
+        self.walks: list[int] = []
+
+    def add_stage(self, stage: Tiling) -> None:
+        for j in range(stage.old_bits):  # a larger tile costs nothing, and gathers in longer runs
+            if len(stage.span) + stage.joined < self.layout.tile_bits:
+                stage.span.add(1 << j)
+        old, first = stage.span.reduced_basis(), len(self.operations)
+        basis = [1] + [mask << 1 for mask in old] + [2 << stage.old_bits + j for j in range(stage.joined)]
+        pivots = [1 << mask.bit_length() - 1 for mask in basis]
+        tiles = ((1 << stage.old_bits) - 1 ^ stage.span.pivots()) << 1
+
+        def member(slot: int, axis: Axis) -> Member:
+            flip, select = self.layout.outer(axis.flip), self.layout.outer(axis.select)
+            local = (parities(flip, pivots), parities(select, basis)) if tiles else (flip, select)
+            return Member(slot, *local, select, self.layout.inner(axis.flip), self.layout.inner(axis.select))
+
+        for task in stage.tasks:
+            if task.kind == MEASURE:
+                members, depends = (
+                    [member(len(self.slots) + number, axis) for number, axis in task.members],
+                    0,
+                )
+            else:
+                members = [member(self.slots[id(rotation)], rotation.axis) for rotation in task.members]
+                depends = union(dependence(rotation.angle) for rotation in task.members)
+            bits = task.bits - tiles.bit_count()
+            start = len(self.members)
+            op = Operation(task.kind, bits, start, start + len(members), depends)
+            self.operations.append(self._detailed(op, task, members, 1 << tiles.bit_count()))
+        addresses = self._walk(basis[1:])
+        self.stages.append(
+            Stage(
+                first,
+                len(self.operations),
+                len(old),
+                len(basis) - 1,
+                tiles,
+                1 << tiles.bit_count(),
+                addresses,
+            )
+        )
+
+    def _detailed(self, op: Operation, task: Task, members: list[Member], n_tiles: int) -> Operation:
+        if op.kind == DIAGONAL:
+            return self._diagonal(op, members, n_tiles)
+        if op.kind == PASS:
+            axes = [rotation.axis for rotation in task.members]
+            crossed = [
+                pair for pair in combinations(range(len(axes)), 2) if _crosses(*(axes[k] for k in pair))
+            ]
+            # With the most crossed first, the crossings are the first few of PAIRS.
+            members = [
+                members[k] for k in sorted(range(len(axes)), key=lambda k: -sum(k in p for p in crossed))
+            ]
+            shape = SHAPES.index((len(members), len(crossed), any(member.lane_flip for member in members)))
+            op = op._replace(shape=shape, pivots=Span(member.flip for member in members).pivots())
+        elif op.kind == JOIN:
+            members = [Member(m.slot, *(mask >> op.bits & 2 | mask & 1 for mask in m[1:3])) for m in members]
+        self.members += members
+        return op
+
+    def _diagonal(self, op: Operation, members: list[Member], n_tiles: int) -> Operation:
+        span, first_branch = Span(), len(self.branches)
+        self._branch([(span.add(m.select >> 1 & (1 << op.bits) - 1), m) for m in members], 0)
+        keys = self._walk([parities(1 << j, span.basis) for j in range(op.bits)])
+        op = op._replace(rank=len(span), keys=keys, first_branch=first_branch, stop_branch=len(self.branches))
+        size = 2 * n_tiles << op.rank
+        if (
+            self.layout.lane_bits
+            or op.depends & ON_INPUTS
+            or self.n_cached_phases + size > MOST_CACHED_PHASES
+        ):
+            return op
+        self.n_cached_phases += size
+        return op._replace(cached=self.n_cached_phases - size)
+
+    def _branch(self, terms: list[tuple[int, Member]], at: int) -> int:
+        """Add the steps that build the table for these keyed members, and return its length."""
+        half = 1 << max((key for key, _ in terms), default=0).bit_length() >> 1
+        if not half:
+            self.branches.append(Branch(at, 0, len(self.members), len(self.members) + len(terms)))
+            self.members += [member for _, member in terms]
+            return 1
+        select = min(key for key, _ in terms if key & half)
+        low = self._branch([term for term in terms if not term[0] & half], at)
+        high = self._branch([(key ^ select, member) for key, member in terms if key & half], at + 2 * half)
+        self.branches.append(Branch(at, half, low, high, select))
+        return 2 * half
+
+    def export(self, columns: Sequence[int], first: int, lanes: int) -> Export:
+        """Walk the state so that columns rise: the outer array is then written in order."""
+        inner, outer = columns[: self.layout.lane_bits], columns[self.layout.lane_bits :]
+        bits = len(outer)
+        both = Span(column << bits | 1 << j for j, column in enumerate(outer)).reduced_basis()
+        addresses = self._walk([(mask & (1 << bits) - 1) << 1 for mask in both])
+        steps, lane_columns = self._walk([mask >> bits for mask in both]), [first]
+        for column in inner:
+            lane_columns += [column ^ other for other in lane_columns]
+        self.walks += lane_columns * (lanes // len(lane_columns))
+        return Export(bits, sum(not mask >> bits for mask in both), addresses, steps, len(self.walks) - lanes)
+
+    def _walk(self, images: Sequence[int]) -> int:
+        self.walks += walk_steps(images)
+        return len(self.walks) - len(images) - 1
+
+
+def _crosses(a: Axis, b: Axis) -> bool:
+    return bool((a.select & b.flip).bit_count() & 1)

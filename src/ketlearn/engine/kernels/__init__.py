@@ -1,0 +1,1 @@
+"""The compiled interpreter of state-vector programs. `program` describes what it reads."""

@@ -1,0 +1,220 @@
+"""The entry points: take groups of rows, one row a lane, through a whole program and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ketlearn.engine.descent import take_step
+from ketlearn.engine.jit import entry, kernel
+from ketlearn.engine.kernels.angles import evaluate, pull_back
+from ketlearn.engine.kernels.program import (
+    AMPLITUDES,
+    CURRENT,
+    EXPECTATIONS,
+    ON_START,
+    PER_ROW,
+    READOUT,
+    SHARED,
+    STALE,
+    START,
+    UNCACHED,
+    Program,
+    Space,
+)
+from ketlearn.engine.kernels.readouts import (
+    move_amplitudes,
+    move_probabilities,
+    read_expectations,
+    weigh_expectations,
+)
+from ketlearn.engine.kernels.stages import rescale, run_stage
+from ketlearn.engine.lanes import splat, store, take_number, width
+from ketlearn.engine.losses import score_row
+
+NEXT_CHUNK, FAULTS = range(2)  # the counters that threads share
+NO_LOSS = -1
+
+
+class Job(NamedTuple):
+    """What to compute. An empty array stands for one that is not given, or not wanted.
+
+    Arrays of amplitudes hold real and imaginary parts in turn. Rows are cut into chunks of `chunk_rows`,
+    and each chunk has its own row of `totals`, so sums do not depend on which thread ran what.
+    """
+
+    inputs: np.ndarray
+    weights: np.ndarray  # one row for all, or with `per_row` one for each
+    order: np.ndarray  # the rows of the inputs and the objective to use
+    starts: np.ndarray
+    outputs: np.ndarray  # zeros to fill or, going back without a loss, the cotangent
+    kept: np.ndarray  # each group's last state: written going forwards, and used going back
+    by_inputs: np.ndarray
+    by_row_weights: np.ndarray
+    by_starts: np.ndarray
+    totals: np.ndarray  # the gradients by shared weights and by the head, then the loss
+    targets: np.ndarray
+    row_weights: np.ndarray
+    head: np.ndarray
+    counters: np.ndarray
+    per_row: bool
+    loss: int
+    wrt: int
+    earliest: int  # the first operation that the backward pass must reach
+    chunk_rows: int
+
+
+@kernel(_nrt=False, forceinline=True)
+def _begin(program: Program, space: Space, job: Job, first: int, count: int, fresh: bool) -> None:
+    lanes, rows = width(space.state), space.rows
+    if fresh:
+        for lane in range(lanes):
+            rows[lane] = (first + min(lane, count - 1)) * job.per_row
+        if not evaluate(program, space, SHARED, job.weights, rows):
+            job.counters[FAULTS] = 1
+    for lane in range(lanes):
+        row = first + min(lane, count - 1)  # idle lanes repeat the last row, with no cotangent
+        rows[lane] = job.order[row] if len(job.order) else row
+    if not evaluate(program, space, PER_ROW, job.inputs, rows):
+        job.counters[FAULTS] = 1
+    store(space.state, 0, splat(space.state, 0 if program.wide else 1))
+    store(space.state, 1, splat(space.state, 0))
+    space.state[0] = 1
+    if len(job.starts):
+        move_amplitudes(
+            program, START, space.state, job.starts[first:], _start_lanes(program, job, count, lanes), True
+        )
+
+
+@kernel(_nrt=False, forceinline=True)
+def _start_lanes(program: Program, job: Job, count: int, lanes: int) -> int:
+    return min(lanes, job.starts.shape[1] // 2) if program.wide else count
+
+
+@kernel(_nrt=False, forceinline=True)
+def _turn_round(program: Program, space: Space, job: Job, first: int, count: int, chunk: int) -> None:
+    """Read the outputs, find or take their cotangent, and start the costate from it."""
+    lanes, bits = width(space.state), program.exports[READOUT].bits
+    live, scored = lanes if program.wide else count, job.loss != NO_LOSS
+    outputs = space.outputs[:count] if scored else job.outputs[first : first + count]
+    if len(job.kept):
+        kept = job.kept[first if program.wide else first // lanes]
+        target, source = (space.state, kept) if job.wrt else (kept, space.state)
+        rescale(target, source, bits, splat(kept, 1))
+    if scored:
+        for row in range(count):
+            for column in range(outputs.shape[1]):
+                outputs[row, column] = 0
+    if program.readout == EXPECTATIONS:
+        read_expectations(program, space, outputs, live, scored or not job.wrt)
+    elif program.readout == AMPLITUDES:
+        move_amplitudes(
+            program, READOUT, space.costate if job.wrt else space.state, outputs, live, job.wrt != 0
+        )
+        return
+    elif scored or not job.wrt:
+        move_probabilities(program, space, outputs, live, False)
+    if scored:
+        totals, cotangent = job.totals[chunk], space.cotangent[:count]
+        for k in range(count):
+            row, by_head = space.rows[k], totals[job.weights.shape[1] :]
+            share = job.row_weights[row]
+            totals[-1] += score_row(
+                job.loss, outputs[k], job.targets[row], share, job.head, cotangent[k], by_head
+            )
+        outputs = cotangent
+    if job.wrt and program.readout == EXPECTATIONS:
+        weigh_expectations(program, space, outputs, live)
+    elif job.wrt:
+        move_probabilities(program, space, outputs, live, True)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _end(program: Program, space: Space, job: Job, first: int, count: int, chunk: int, closing: bool) -> None:
+    if job.wrt & ON_START:
+        live = _start_lanes(program, job, count, width(space.state))
+        move_amplitudes(program, START, space.costate, job.by_starts[first:], live, False)
+    pull_back(program, space, PER_ROW, job.wrt, job.by_inputs[first:], count, program.wide)
+    if job.per_row:
+        pull_back(program, space, SHARED, job.wrt, job.by_row_weights[first:], count, program.wide)
+    elif closing:
+        pull_back(program, space, SHARED, job.wrt, job.totals[chunk:], count, True)
+
+
+@entry(_nrt=False)
+def run_rows(
+    program: Program,
+    space: Space,
+    job: Job,
+    first_row: int,
+    stop_row: int,
+    only_step: int,
+    part: int,
+    parts: int,
+) -> None:
+    """Run chunks of these rows until none is left. Several threads may call this, each with its own space.
+
+    A group takes these steps: begin, each stage, turn round, each stage backwards, end. Threads that share
+    one state instead call this for one group, with `only_step` and their part of the stage's tiles.
+    """
+    group = 1 if program.wide else width(space.state)
+    middle, whole = len(program.stages) + 1, only_step < 0
+    restoring = job.wrt != 0 and len(job.kept) > 0
+    fresh, chunk = True, take_number(job.counters, NEXT_CHUNK) if whole else 0
+    first = first_row + chunk * job.chunk_rows
+    while first < stop_row:
+        stop_chunk = min(first_row + (chunk + 1) * job.chunk_rows, stop_row)
+        count = min(group, stop_chunk - first)
+        last_step = 2 * middle if job.wrt else middle
+        for step in range(0 if whole else only_step, (last_step if whole else only_step) + 1):
+            if step == 0:
+                _begin(program, space, job, first, count, fresh)
+            elif step == middle:
+                _turn_round(program, space, job, first, count, chunk)
+            elif step == 2 * middle:
+                _end(program, space, job, first, count, chunk, first + count == stop_chunk)
+            else:
+                back = step > middle
+                number = 2 * middle - 1 - step if back else step - 1
+                tiles = program.stages[number].n_tiles
+                if program.stages[number].stop > job.earliest if back else not restoring:
+                    low, high = tiles * part // parts, tiles * (part + 1) // parts
+                    cache = (
+                        UNCACHED if job.per_row else STALE if fresh and (restoring or not back) else CURRENT
+                    )
+                    run_stage(program, space, number, low, high, job.wrt * back, job.earliest, cache)
+        fresh, first = job.per_row, first + count
+        if first == stop_chunk and whole:
+            chunk = take_number(job.counters, NEXT_CHUNK)
+            first = first_row + chunk * job.chunk_rows
+
+
+@entry(_nrt=False)
+def run_batches(
+    program: Program,
+    space: Space,
+    job: Job,
+    batch_size: int,
+    parameters: np.ndarray,
+    moments: np.ndarray,
+    rate: float,
+    adam: bool,
+    trained: int,
+    losses: np.ndarray,
+) -> None:
+    """Step the first `trained` parameters after each batch of `job.order`, and write each batch's loss.
+
+    The job's weights and head are views of the parameters, and its chunks are no shorter than a batch.
+    """
+    totals = job.totals[0]
+    for batch in range(len(losses)):
+        first, stop = batch * batch_size, min((batch + 1) * batch_size, len(job.order))
+        job.counters[NEXT_CHUNK] = 0
+        run_rows(program, space, job, first, stop, np.int64(-1), np.int64(0), np.int64(1))
+        if job.counters[FAULTS]:
+            break
+        for k in range(len(totals)):
+            totals[k] *= len(job.inputs) / (stop - first)
+        losses[batch] = totals[-1]
+        take_step(parameters, moments, rate, adam, totals[:trained])
+        for k in range(len(totals)):
+            totals[k] = 0

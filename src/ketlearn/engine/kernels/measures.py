@@ -1,0 +1,47 @@
+"""Expectations of up to four Pauli strings with the same flip, in one pass over a tile."""
+
+from typing import Any
+
+from ketlearn.engine.jit import kernel
+from ketlearn.engine.kernels.passes import sign_of
+from ketlearn.engine.kernels.program import MOST_PER_MEASURE, TANGENT, Program, Space
+from ketlearn.engine.lanes import Vector, exchanged, load, parity, splat, store
+
+
+@kernel(_nrt=False, forceinline=True)
+def run_measure(
+    program: Program, space: Space, op: Any, state: Any, costate: Any, base: int, scale: Vector, back: bool
+) -> None:
+    """Add each string's expectation to its sum or, with `back`, its weighted image to the costate."""
+    members, signs, small, first, last = program.members, program.signs, space.small, op.first, op.stop - 1
+    flip, lane_flip = members[first].flip, members[first].lane_flip
+    s0, s1 = members[first].select, members[min(first + 1, last)].select
+    s2, s3 = members[min(first + 2, last)].select, members[last].select
+    twist = load(signs, flip & 1)  # all four selects have bit 0 exactly where the flip has
+    if back:
+        for k in range(MOST_PER_MEASURE):
+            member = members[min(first + k, last)]
+            weight = load(space.factors, 3 * member.slot + TANGENT) * sign_of(signs, member, base)
+            store(small, 2 * k, weight * (1 if first + k <= last else 0))
+            store(small, 2 * k + 1, load(small, 2 * k) * -1)
+    sum0 = sum1 = sum2 = sum3 = splat(state, 0)
+    for pair in range(1 << op.bits):
+        i = 2 * pair
+        re, im = load(state, i ^ flip), load(state, (i + 1) ^ flip) * twist
+        if lane_flip:
+            re, im = exchanged(re, lane_flip), exchanged(im, lane_flip)
+        p0, p1, p2, p3 = parity(i & s0), parity(i & s1), parity(i & s2), parity(i & s3)
+        if back:
+            weight = (load(small, p0) + load(small, 2 + p1)) + (load(small, 4 + p2) + load(small, 6 + p3))
+            store(costate, i, load(costate, i) + weight * re)
+            store(costate, i + 1, load(costate, i + 1) + weight * im)
+        else:
+            product = load(state, i) * re + load(state, i + 1) * im
+            sum0, sum1 = sum0 + product * load(signs, p0), sum1 + product * load(signs, p1)
+            sum2, sum3 = sum2 + product * load(signs, p2), sum3 + product * load(signs, p3)
+    if not back:
+        found = (sum0, sum1, sum2, sum3)
+        for k in range(op.stop - first):
+            member = members[first + k]
+            gain = found[k] * sign_of(signs, member, base) * scale * scale
+            store(space.sums, member.slot, load(space.sums, member.slot) + gain)

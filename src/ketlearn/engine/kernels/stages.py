@@ -1,0 +1,108 @@
+"""Run a stage: gather each tile into the cache, apply its operations, and put it back."""
+
+from typing import Any
+
+import numpy as np
+
+from ketlearn.engine.jit import kernel
+from ketlearn.engine.kernels.diagonals import run_diagonal
+from ketlearn.engine.kernels.joins import run_join
+from ketlearn.engine.kernels.measures import run_measure
+from ketlearn.engine.kernels.passes import run_pass
+from ketlearn.engine.kernels.program import DIAGONAL, EXPECTATIONS, JOIN, MEASURE, PASS, Program, Space
+from ketlearn.engine.lanes import Vector, any_below, load, lowest_bit, prefetch, splat, store
+
+# Stored values are the true ones over `scale`. Past these they are multiplied out, long before they overflow.
+_LEAST_DOUBLE_SCALE, _LEAST_SINGLE_SCALE = 2.0**-200, 2.0**-16
+_AHEAD = 16  # amplitudes
+
+
+@kernel(_nrt=False, forceinline=True)
+def rescale(target: np.ndarray, source: np.ndarray, bits: int, scale: Vector) -> None:
+    for i in range(2 << bits):
+        store(target, i, load(source, i) * scale)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _gather(tile: np.ndarray, state: np.ndarray, steps: np.ndarray, address: int, bits: int) -> None:
+    size, later = 1 << bits, address
+    for i in range(min(_AHEAD, size - 1)):
+        later ^= steps[lowest_bit(i + 1)]
+    for i in range(size):
+        prefetch(state, later)
+        prefetch(state, later + 1)
+        store(tile, 2 * i, load(state, address))
+        store(tile, 2 * i + 1, load(state, address + 1))
+        address ^= steps[lowest_bit(i + 1)]
+        later ^= steps[lowest_bit(min(i + 1 + _AHEAD, size))]
+
+
+@kernel(_nrt=False, forceinline=True)
+def _scatter(
+    state: np.ndarray, tile: np.ndarray, steps: np.ndarray, address: int, bits: int, scale: Vector
+) -> None:
+    for i in range(1 << bits):
+        store(state, address, load(tile, 2 * i) * scale)
+        store(state, address + 1, load(tile, 2 * i + 1) * scale)
+        address ^= steps[lowest_bit(i + 1)]
+
+
+@kernel(_nrt=False, forceinline=True)
+def _first_address(tile: int, mask: int) -> int:
+    address = 0
+    while tile:
+        address |= (mask & -mask) * (tile & 1)
+        mask, tile = mask & (mask - 1), tile >> 1
+    return address
+
+
+@kernel(_nrt=False)
+def run_stage(
+    program: Program,
+    space: Space,
+    number: int,
+    first_tile: int,
+    stop_tile: int,
+    wrt: int,
+    earliest: int,
+    cache: int,
+) -> None:
+    """Run forwards or, if `wrt` is not 0, backwards as far as operation `earliest`."""
+    stage, back, one = program.stages[number], wrt != 0, splat(space.state, 1)
+    steps, tiled = program.walks[stage.addresses :], stage.tiles != 0
+    state, costate = (space.tile, space.cotile) if tiled else (space.state, space.costate)
+    bits_in, bits_out = (stage.bits_out, stage.bits_in) if back else (stage.bits_in, stage.bits_out)
+    first = max(stage.first, earliest) if back else stage.first
+    least_scale = _LEAST_DOUBLE_SCALE if state.itemsize == 8 else _LEAST_SINGLE_SCALE
+    blank = back and program.readout == EXPECTATIONS and number == len(program.stages) - 1
+    changes = stage.first < stage.stop and program.operations[stage.first].kind != MEASURE
+    for tile in range(first_tile, stop_tile):
+        base, scale = _first_address(tile, stage.tiles), one
+        if tiled:
+            for k in range(1 + (back and not blank)):
+                _gather(costate if k else state, space.costate if k else space.state, steps, base, bits_in)
+        for i in range((2 << bits_in) * blank):
+            store(costate, i, splat(costate, 0))
+        for count in range(stage.stop - first):
+            op: Any = program.operations[stage.stop - 1 - count if back else first + count]
+            wanted = op.depends & wrt != 0
+            if op.kind == PASS:
+                scale = run_pass(program, space, op, state, costate, base, scale, back, wanted)
+                if any_below(scale, least_scale):
+                    for k in range(1 + back):
+                        rescale(costate if k else state, costate if k else state, op.bits, scale)
+                    scale = one
+            elif op.kind == DIAGONAL:
+                run_diagonal(program, space, op, state, costate, tile, base, scale, back, wanted, cache)
+            elif op.kind == JOIN:
+                run_join(program, space, op, state, costate, scale, back)
+            else:
+                run_measure(program, space, op, state, costate, base, scale, back)
+        if back and earliest >= stage.first:
+            continue
+        for k in range(0 if changes else 1, 1 + back):
+            source, target = (costate, space.costate) if k else (state, space.state)
+            if tiled:
+                _scatter(target, source, steps, base, bits_out, scale)
+            else:
+                rescale(target, source, bits_out, scale)

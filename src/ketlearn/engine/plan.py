@@ -1,0 +1,170 @@
+"""One assembled program: its cost, its working memory, and how its rows are shared among threads."""
+
+import numpy as np
+
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
+from ketlearn.engine.assemble import Assembled
+from ketlearn.engine.kernels.jobs import FAULTS, NEXT_CHUNK, Job, run_rows
+from ketlearn.engine.kernels.program import (
+    AMPLITUDES,
+    DIAGONAL,
+    JOIN,
+    MEASURE,
+    ON_START,
+    PASS,
+    READOUT,
+    SMALL_VECTORS,
+    Space,
+)
+from ketlearn.engine.lanes import lane_count
+from ketlearn.engine.memory import require
+from ketlearn.engine.threads import for_each, thread_count, together
+from ketlearn.errors import KetlearnError
+
+# Costs are rough counts of processor cycles.
+CYCLES_PER_AMPLITUDE = {PASS: 6, DIAGONAL: 12, JOIN: 10, MEASURE: 5}
+CYCLES_PER_MEMBER, CYCLES_PER_GATHER, GRADIENT_FACTOR = 40, 16, 4
+CHUNK_CYCLES = 40_000  # worth taking from a shared counter
+THREAD_CYCLES = 400_000  # worth waking a thread for
+CALL_CYCLES = 600_000_000  # Ctrl-C is seen only between calls
+MOST_CHUNK_GROUPS = 64  # bounds the rounding of sums in single precision
+MOST_TOTALS = 2**18
+MOST_PARTS = 64
+MOST_SPARE_BYTES = 40 * 2**20
+MOST_PRIVATE_STATE_BYTES = 4 * 2**20  # threads share a larger state, so that memory does not grow with them
+_PAGE, _STAGGER = 4096, 1088
+
+
+class NotFiniteError(KetlearnError):
+    """An angle came out as NaN or infinite."""
+
+
+class Plan:
+    def __init__(self, assembled: Assembled, columns: int) -> None:
+        self.assembled, self.program, self.columns = assembled, assembled.program, columns
+        self.dtype, operations, stages = (
+            self.program.signs.dtype,
+            self.program.operations,
+            self.program.stages,
+        )
+        self.lanes = lane_count(self.dtype)
+        self.group = 1 if self.program.wide else self.lanes
+        self.state_size = 2 * self.lanes << int(self.program.exports[READOUT]["bits"])
+        self.state_bytes = self.state_size * self.dtype.itemsize
+        tiles = np.repeat(stages["n_tiles"], stages["stop"] - stages["first"])
+        each = (
+            np.array([CYCLES_PER_AMPLITUDE[kind] for kind in operations["kind"].tolist()])
+            * 2.0 ** operations["bits"]
+        )
+        gathered = (stages["tiles"] != 0) * stages["n_tiles"] @ 2.0 ** stages["bits_out"]
+        work = tiles @ (each + CYCLES_PER_MEMBER * (operations["stop"] - operations["first"]))
+        self.cycles = int(work + CYCLES_PER_GATHER * gathered) + self.state_size // 2 + 200
+        self.earliest = [
+            -1 if wrt & ON_START else int(np.argmax(np.append(operations["depends"], wrt) & wrt != 0))
+            for wrt in range((ON_INPUTS | ON_WEIGHTS | ON_START) + 1)
+        ]
+        self._spare: dict[tuple[bool, bool], list[Space]] = {}
+
+    def run(self, job: Job, rows: int, n_totals: int) -> np.ndarray:
+        """Run the job's rows, and return their `n_totals` totals."""
+        cycles = self.cycles * (GRADIENT_FACTOR if job.wrt else 1)
+        sharing = self.program.wide and self._shares_state(rows, cycles)
+        chunk_groups = 1 if sharing else min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS)
+        chunk_rows, chunk_cycles = chunk_groups * self.group, chunk_groups * cycles
+        most_chunks = max(min(CALL_CYCLES // chunk_cycles, MOST_TOTALS // (n_totals + 1)), 1) * thread_count()
+        chunks = 1 if sharing else min(-(-rows // chunk_rows), most_chunks)
+        # Row 0 carries the sum so far, so chunks are added in one order however many a call takes.
+        totals = np.zeros((1 + chunks, n_totals))
+        counters = np.zeros(2, np.int64)
+        job = job._replace(
+            totals=totals[1:] if n_totals else totals[:0],
+            counters=counters,
+            earliest=self.earliest[job.wrt],
+            chunk_rows=chunk_rows,
+        )
+        if sharing:
+            self._run_sharing(job, rows)
+            return totals[1]
+        threads = min(chunks, -(-rows // self.group) * cycles // THREAD_CYCLES + 1)
+        for first in range(0, rows, chunks * chunk_rows):
+            if first:
+                totals[0], totals[1:], counters[NEXT_CHUNK] = totals.sum(axis=0), 0, 0
+            stop = min(first + chunks * chunk_rows, rows)
+            together(lambda: self._run_chunks(job, first, stop), threads)  # noqa: B023 (called at once)
+            _check(job)
+        return np.add.reduce(totals)
+
+    def _shares_state(self, rows: int, cycles: int) -> bool:
+        large = self.state_bytes > MOST_PRIVATE_STATE_BYTES or cycles > 2 * CALL_CYCLES
+        return large or (rows == 1 and cycles > 8 * THREAD_CYCLES * len(self.program.stages))
+
+    def _run_chunks(self, job: Job, first: int, stop: int) -> None:
+        space = self.take_space(job.wrt != 0)
+        run_rows(self.program, space, job, first, stop, -1, 0, 1)
+        self.give_back(space)
+
+    def _run_sharing(self, job: Job, rows: int) -> None:
+        """One row at a time, with the tiles of each stage cut into parts that keep their own sums."""
+        space, tiles = self.take_space(job.wrt != 0), self.program.stages["n_tiles"].tolist()
+        most = min(max(self.state_bytes >> 22, 8), MOST_PARTS)
+        sums = np.zeros((most, len(space.sums)), self.dtype)
+
+        def run_part(task: tuple[int, int, int, int]) -> None:
+            row, step, part, parts = task
+            own = self.take_space(job.wrt != 0, with_state=False)
+            view = own._replace(
+                state=space.state, costate=space.costate, factors=space.factors, sums=sums[part]
+            )
+            run_rows(self.program, view, job, row, row + 1, step, part, parts)
+            self.give_back(own)
+
+        for row in range(rows):
+            for step, count in enumerate([0, *tiles, 0] + ([*tiles[::-1], 0] if job.wrt else [])):
+                if parts := min(count, most):
+                    for_each(run_part, [(row, step, part, parts) for part in range(parts)])
+                    continue
+                space.sums[:], sums[:] = sums.sum(axis=0), 0
+                run_rows(self.program, space, job, row, row + 1, step, 0, 1)
+                _check(job)
+        self.give_back(space)
+
+    def take_space(self, backward: bool, with_state: bool = True) -> Space:
+        try:
+            return self._spare.setdefault((backward, with_state), []).pop()
+        except IndexError:
+            return self._new_space(backward, with_state)
+
+    def give_back(self, space: Space) -> None:
+        if space.state.base.nbytes <= MOST_SPARE_BYTES:  # type: ignore[union-attr]
+            self._spare[len(space.table_sums) > 0, len(space.state) > 0].append(space)
+
+    def _new_space(self, backward: bool, with_state: bool) -> Space:
+        program, lanes, n_sums = self.program, self.lanes, self.assembled.n_sums
+        state, stages = self.state_size * with_state, program.stages
+        tile = 2 * lanes << int(stages["bits_out"].max()) if stages["tiles"].any() else 0
+        entries = lanes * (2 << int(program.operations["rank"].max(initial=0)))
+        outputs = self.group * self.columns * (backward and with_state and program.readout != AMPLITUDES)
+        sizes = [state, state * backward, tile, tile * backward, 2 * entries, entries * backward]
+        sizes += [self.assembled.n_cached_phases, SMALL_VECTORS * lanes, 3 * n_sums * lanes, n_sums * lanes]
+        *flat, sums, scores, cotangent = _carve([*sizes, outputs, outputs], self.dtype)
+        values, adjoints = _carve([len(program.nodes) * lanes] * 2, np.dtype(float))
+        sums[:], adjoints[:] = 0, 0
+        shaped = (array.reshape(self.group, -1) for array in (scores, cotangent))
+        return Space(*flat, sums, *shaped, values, adjoints, np.zeros(lanes, np.int64))  # type: ignore[call-arg]
+
+
+def _check(job: Job) -> None:
+    if job.counters[FAULTS]:
+        raise NotFiniteError("An angle is NaN or infinite.")
+
+
+def _carve(sizes: list[int], dtype: np.dtype) -> list[np.ndarray]:
+    """Aligned arrays from one allocation, staggered so that equal indices fall in different cache sets."""
+    lengths = [-(-size * dtype.itemsize // _PAGE) * _PAGE + _STAGGER for size in sizes]
+    require(sum(lengths), "The working memory of this circuit")
+    memory = np.empty(sum(lengths) + _PAGE, np.uint8)
+    arrays, at = [], -memory.ctypes.data % _PAGE
+    for size, length in zip(sizes, lengths, strict=True):
+        arrays.append(memory[at : at + size * dtype.itemsize].view(dtype))
+        at += length
+    return arrays

@@ -1,0 +1,90 @@
+"""Every path of the engine against the naive simulator, with each of the planner's choices forced in turn."""
+
+import naive
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from random_circuits import random_circuit, random_readout, seeds
+
+import ketlearn as kl
+from ketlearn.engine import assemble, matrix, objectives, plan, planner, rotations, split, statevector
+
+NARROW = {(statevector, "WIDE_PENALTY"): 100}
+WIDE = {(statevector, "MOST_NARROW_BITS"): 0}
+TILED = {(statevector, "TILE_BITS"): 3}
+THREADED = {(plan, "CHUNK_CYCLES"): 1, (plan, "THREAD_CYCLES"): 1}
+CHOICES = {
+    "rows in lanes": NARROW,
+    "rows in lanes, tiled": NARROW | TILED,
+    "threads and short calls": NARROW | THREADED | {(plan, "CALL_CYCLES"): 1},
+    "nothing kept or cached": NARROW
+    | {(statevector, "MOST_KEPT_BYTES"): 0, (assemble, "MOST_CACHED_PHASES"): 0},
+    "short windows": {(rotations, "WINDOW"): 5},
+    "wide": WIDE,
+    "wide, tiled": WIDE | TILED,
+    "wide, one shared state": WIDE | {(statevector, "TILE_BITS"): 2, (plan, "MOST_PRIVATE_STATE_BYTES"): 0},
+    "split": {(split.Split, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
+    "projectors as probabilities": {(split, "MOST_EXPANDED_QUBITS"): 0, (split, "MOST_FREE_QUBITS"): 0},
+    "matrix": {(matrix.MatrixBlock, "cost"): lambda *_: 0, (matrix, "may_pay"): lambda _: True},
+    "blocks of rows": {(planner, "NUMBERS_PER_BLOCK"): 40, (objectives, "NUMBERS_PER_BLOCK"): 40},
+}
+
+
+def check(seed, choice, precision="double", tolerance=1e-11):
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(5, 9) if "wide" in choice or "tiled" in choice else rng.integers(1, 8))
+    gates = rng.integers(1, 14) if choice == "split" else rng.integers(1, 40)
+    circuit = random_circuit(rng, n, gates, amplitudes=rng.random() < 0.25)
+    if choice == "matrix":
+        circuit = circuit + random_circuit(rng, n, 8, n_inputs=0)
+    readout, per_row = random_readout(rng, n), choice != "matrix" and rng.random() < 0.3
+    rows = int(rng.choice([1, 2, 3, 19]))
+    X, W = rng.normal(size=(rows, 3)), rng.normal(size=(rows,) * per_row + (circuit.n_weights,))
+    checked = sorted({0, rows - 1})
+
+    def twin(X, W):
+        return np.array([naive.read(circuit, readout, X[r], W[r] if per_row else W) for r in checked])
+
+    with pytest.MonkeyPatch.context() as patch:
+        for (owner, name), value in CHOICES[choice].items():
+            patch.setattr(owner, name, value)
+        f = kl.compile(circuit, readout, kl.Simulator(precision=precision))
+        out, pull = f.vjp(X, W, per_row=per_row)
+        np.testing.assert_allclose(out[checked], twin(X, W), atol=tolerance)
+        np.testing.assert_array_equal(f(X, W, per_row=per_row), out)
+        cotangent = np.zeros_like(out)
+        cotangent[checked] = rng.normal(size=out[checked].shape) * (
+            np.exp(1j) if out.dtype.kind == "c" else 1
+        )
+        dX, dW = pull(cotangent)
+        for wrt, full, k in (("inputs", dX, 0), ("weights", dW, 1)):
+            alone = f.vjp(X, W, wrt=wrt, per_row=per_row)[1](cotangent)
+            assert alone[1 - k] is None
+            np.testing.assert_allclose(alone[k], full, atol=10 * tolerance)
+        if not per_row and out.dtype.kind != "c":
+            y = rng.normal(size=out.shape)
+            loss, gradient = f.loss_and_grad(X, W, y)
+            np.testing.assert_allclose(loss, np.mean((out - y) ** 2), atol=10 * tolerance)
+            np.testing.assert_allclose(gradient, pull(2 * (out - y) / out.size)[1], atol=100 * tolerance)
+        assert f.explain()
+    u, v = rng.normal(size=X.shape), rng.normal(size=W.shape)
+    expected = naive.slope(
+        lambda t: np.vdot(cotangent[checked], twin(X + t * u, W + t * v)).real, 0.0, 1.0, 3e-4
+    )
+    np.testing.assert_allclose(np.sum(dX * u) + np.sum(dW * v), expected, atol=max(1e-8, 100 * tolerance))
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+@settings(max_examples=25)
+@given(seed=seeds)
+def test_values_and_gradients_match_the_naive_simulator(choice, seed):
+    check(seed, choice)
+
+
+@pytest.mark.parametrize(
+    "choice", ["rows in lanes, tiled", "wide, tiled", "wide, one shared state", "split", "matrix"]
+)
+@settings(max_examples=12)
+@given(seed=seeds)
+def test_single_precision_matches_to_its_own_rounding(choice, seed):
+    check(seed, choice, "single", 1e-5)
