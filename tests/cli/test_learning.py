@@ -53,6 +53,13 @@ def test_regression_settings_and_zoo_models(command, trees):
     assert (type(model), model.C) == (kl.zoo.IQPKernelClassifier, 3)
 
 
+def test_an_image_model_gets_every_pixel_in_order(command):
+    images = np.random.default_rng(0).integers(9, size=(30, 4, 4)) * np.tri(4)
+    np.savez("images.npz", pixels=images, labels=np.arange(30) % 2)
+    assert command("fit images.npz -m weinet --set max_steps=2 --holdout 0 -o m.ketl").status == 0
+    assert np.array_equal(kl.load("m.ketl")[:-1].transform(images.reshape(30, 16)), images.reshape(30, 16))
+
+
 def test_compare_with_groups_and_a_report(command, trees):
     trees.assign(plot=np.arange(80) // 8).to_csv("trees.csv", index=False)
     found = command(f"{COMPARE} --group plot --report r.html --json").json
@@ -64,9 +71,12 @@ def test_compare_with_groups_and_a_report(command, trees):
 
 
 def test_shots_and_noise(command, trees):
-    found = command("fit trees.csv -t kind --epochs 10 -o m.ketl --json").json
+    found = command("fit trees.csv -t kind --epochs 10 -o m.ketl --robustness --report r.html --json").json
+    assert found["robustness"]["exact"] == found["score"]
+    assert "Shots and noise" in Path("r.html").read_text(encoding="utf-8")
     table = command("robustness m.ketl trees.csv --shots 1 --shots 5000 --noise 0.7 --plot p.png --json").json
-    print(found, table)
+    few, many, noisy = (row["mean"] for row in table["table"])
+    assert max(few, noisy) < 0.9 < many
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     assert command(f"{FIT} --shots 200 -o m.ketl").status == 0
     assert kl.load("m.ketl")[-1].backend == kl.Simulator(shots=200, seed=0)

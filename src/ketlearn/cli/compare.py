@@ -15,7 +15,7 @@ from ketlearn.study.comparison import compare, problem_of
 def run(arguments: SimpleNamespace) -> None:
     names = [name.strip() for given in arguments.models or () for name in given.split(",")]
     names = [catalogue.quantum_name(name) for name in names]
-    data, circuit = learning.read_inputs(arguments)
+    data, circuit = learning.read_inputs(arguments, names)
     problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
     models = {
         name: catalogue.named(name, problem, circuit, arguments.scale)

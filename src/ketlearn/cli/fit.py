@@ -35,7 +35,7 @@ def run(arguments: SimpleNamespace) -> None:
         raise KetlearnError(
             "--report and --robustness need held-out rows: raise --holdout above 0, or give --test."
         )
-    data, circuit = learning.read_inputs(arguments)
+    data, circuit = learning.read_inputs(arguments, [name] if name else [])
     name = name or catalogue.usual_names(circuit)[0]
     problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
     train, test = split = _split(arguments, data, problem)

@@ -22,6 +22,7 @@ from ketlearn.cli.terminal import say, say_table
 from ketlearn.errors import KetlearnError
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.codec import encode
+from ketlearn.study import catalogue
 from ketlearn.study.comparison import Comparison
 from ketlearn.study.preparation import preparation
 from ketlearn.study.statistics import METRIC_TITLES
@@ -39,7 +40,7 @@ def checkpoint_path(arguments: SimpleNamespace) -> Path | None:
     return arguments.checkpoint or (beside and Path(f"{beside}.checkpoint"))
 
 
-def read_inputs(arguments: SimpleNamespace) -> tuple[Dataset, Circuit | None]:
+def read_inputs(arguments: SimpleNamespace, models: Iterable[str]) -> tuple[Dataset, Circuit | None]:
     """Check the paths, read the table and the circuit, and say how the table was read."""
     outputs = [getattr(arguments, "output", None), arguments.report, checkpoint_path(arguments)]
     check_outputs(outputs, [arguments.data, arguments.test, arguments.circuit])
@@ -54,7 +55,8 @@ def read_inputs(arguments: SimpleNamespace) -> tuple[Dataset, Circuit | None]:
         )
     lists = (arguments.drop or (), arguments.keep or (), arguments.text or ())
     task = arguments.task and arguments.task.value
-    choices = Choices(arguments.target, task, arguments.group, *lists, in_file_order=circuit is not None)
+    by_position = circuit is not None or any(map(catalogue.takes_images, models))
+    choices = Choices(arguments.target, task, arguments.group, *lists, by_position=by_position)
     data = read_dataset(arguments.data, reading_options(arguments), choices, arguments.test)
     if circuit is not None:
         data.notes.append(_how_the_circuit_is_fed(data, circuit, arguments.scale))

@@ -45,6 +45,10 @@ def quantum_name(name: str) -> str:
     raise KetlearnError(f"There is no quantum model named {name!r}. There are {known}.")
 
 
+def takes_images(name: str) -> bool:
+    return name in ZOO and registry.model_named(name).takes_images
+
+
 def usual_names(circuit: Circuit | None) -> Sequence[str]:
     """The quantum models to run where none is named."""
     if circuit is None:

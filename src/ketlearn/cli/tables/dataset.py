@@ -32,7 +32,7 @@ class Choices:
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
     text: Sequence[str] = ()
-    in_file_order: bool = False  # a user's circuit takes its inputs by position
+    by_position: bool = False  # for a user's circuit or an image model: keep the order, and constant columns
 
 
 @dataclass
@@ -71,14 +71,15 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
     for name in table.names:
         if name != target and name not in dropped:
             columns[name] = (table.words if name in text else table.inferred)(cells[name])
-            if name not in keep and (reason := _reason_to_drop(columns[name], len(table.names))):
+            reason = None if name in keep else _reason_to_drop(columns[name], len(table.names))
+            if reason and not (reason == "constant" and choices.by_position and is_numeric(columns[name])):
                 dropped[name] = reason
                 del columns[name]
     if not columns:
         reasons = f" Dropped: {_reasons(dropped)}. --keep keeps a column." if dropped else ""
         raise KetlearnError(f"{path} has no column to learn from besides the target.{reasons}")
     X = pd.DataFrame(columns)
-    if not choices.in_file_order:
+    if not choices.by_position:
         X = X[sorted(columns, key=lambda name: _content_order(columns[name]))]
     groups = table.words(cells[group]) if group else None
     if groups is not None and groups.isna().any():

@@ -18,7 +18,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.study.text import counted, listing
 
 SAMPLE_ROWS = 300
-BLOCK_CELLS = 200_000
+BLOCK_CELLS, FEWEST_BLOCK_ROWS = 200_000, 2000
 EXAMPLES = ("iris", "wine", "breast-cancer", "digits")
 TARGET_ARRAYS = ("y", "labels", "label", "target", "targets")
 
@@ -188,20 +188,23 @@ def _without_total(rows: Numbered, notes: list[str]) -> Numbered:
 
 
 def _block_rows(width: int) -> int:
-    return max(SAMPLE_ROWS, BLOCK_CELLS // max(width, 1))
+    return max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(width, 1))
 
 
 def _typed(names: list[str], frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """Blocks of a format that has types: numbers stay, and all else is read as text would be."""
     line = 1
     for frame in frames:
+        index = pd.RangeIndex(line, line := line + len(frame))
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes):
+            yield frame.set_axis(index).set_axis(names, axis=1)
+            continue
         columns = [
             column.to_numpy()
             if column.dtype.kind in "iuf"
             else column.astype(object).map(str).where(column.notna(), "").to_numpy(object)
             for _, column in frame.items()
         ]
-        index = pd.RangeIndex(line, line := line + len(frame))
         yield pd.DataFrame({n: pd.Series(c, index, c.dtype) for n, c in zip(names, columns, strict=True)})
 
 

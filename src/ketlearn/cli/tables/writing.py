@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +20,7 @@ MOST_SHEET_ROWS = 1_048_576
 Writer = Callable[[Iterable[pd.DataFrame], IO[bytes]], None]
 
 
+@lru_cache(maxsize=1024)
 def _inert(text: str) -> str:
     """Spreadsheets show text that follows an apostrophe, and run text that follows one of =+-@."""
     text = printable(text)
