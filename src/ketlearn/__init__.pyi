@@ -47,3 +47,5 @@ from . import zoo as zoo
 from .study.benchmark import Benchmark as Benchmark
 from .study.benchmark import benchmark as benchmark
 from .study.cluster import workers as workers
+from .study.robustness import Robustness as Robustness
+from .study.robustness import robustness as robustness

@@ -7,3 +7,7 @@ class KetlearnError(ValueError):
 
 class LimitError(KetlearnError):
     """A request past a stated limit, refused before any of it is allocated."""
+
+
+class DeviceError(KetlearnError):
+    """A job failed on a device. The jobs that finished are kept, and are not sent again."""

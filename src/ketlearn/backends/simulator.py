@@ -1,21 +1,35 @@
 """The simulator's settings."""
 
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
+
+from ketlearn.backends.measurement import refuse_state
+from ketlearn.backends.noise.channels import Channel
+from ketlearn.backends.noise.model import NoiseModel
 from ketlearn.backends.protocol import Runner
+from ketlearn.backends.shots import frequencies, sampling_runner
+from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
+from ketlearn.engine.density.noisy import Measured, Noisy
 from ketlearn.engine.planner import Planner
-from ketlearn.errors import KetlearnError
+from ketlearn.errors import KetlearnError, LimitError
+
+MOST_SHOTS = 10**15  # counts stay exact in double precision
 
 
 @dataclass(frozen=True)
 class Simulator:
-    """Run circuits on this machine, in "double" or "single" precision."""
+    """Run circuits on this machine, in "double" or "single" precision.
+
+    With `shots`, outputs are sampled as a device's would be, and gradients come from parameter shifts. Each
+    compiled function has its own random stream, which `seed` starts. `noise` is a `NoiseModel`, or a
+    `Channel` to follow every gate; noisy circuits run as density matrices, always in double precision.
+    """
 
     shots: int | None = None
-    noise: Any = None
+    noise: NoiseModel | Channel | None = None
     precision: str = "double"
     device: str = "cpu"
     seed: int | None = None
@@ -23,12 +37,40 @@ class Simulator:
     def __post_init__(self) -> None:
         if self.precision not in ("double", "single"):
             raise KetlearnError(f"precision must be 'double' or 'single', not {self.precision!r}.")
+        if self.shots is not None and whole_number(self.shots, "shots", 1) > MOST_SHOTS:
+            raise LimitError(f"shots may be {MOST_SHOTS:.0e} at most; shots=None gives exact values.")
+        if self.seed is not None:
+            whole_number(self.seed, "seed")
+        if not isinstance(self.noise, NoiseModel | Channel | None):
+            raise KetlearnError(
+                f"noise must be a ketlearn NoiseModel or Channel, such as Channel.depolarizing(0.01), "
+                f"not {type(self.noise).__module__}.{type(self.noise).__name__}."
+            )
 
     @property
     def exact(self) -> bool:
         return self.shots is None and self.noise is None
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
-        if not self.exact or self.device != "cpu":
-            raise KetlearnError("Shots, noise and GPUs are not supported.")
-        return Planner(circuit, readout, self.precision)
+        if self.device != "cpu":
+            raise KetlearnError("GPUs are not supported.")
+        if self.exact:
+            return Planner(circuit, readout, self.precision)
+        noisy, measured = Noisy(circuit, {}, {}), refuse_state(readout)
+        if self.noise is not None:
+            model = NoiseModel().after(self.noise) if isinstance(self.noise, Channel) else self.noise
+            noisy, measured = model.attach(circuit, measured)
+        if self.shots is None:
+            return self._plan(noisy, measured)
+        return sampling_runner(noisy, measured, self._plan, self.shots, np.random.default_rng(self.seed))
+
+    def sample_probabilities(self, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The share of this simulator's shots in which each of some separate events happens."""
+        return chances if self.shots is None else frequencies(chances, self.shots, rng)
+
+    def _plan(self, noisy: Noisy, readout: Measured) -> Runner:
+        if self.noise is None:
+            return Planner(noisy.circuit, readout, self.precision)
+        from ketlearn.backends.noise.runner import density_runner
+
+        return density_runner(noisy, readout)

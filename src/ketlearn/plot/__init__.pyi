@@ -16,3 +16,6 @@ from .kernels import kernel_diagnostics as kernel_diagnostics
 from .kernels import kernel_matrix as kernel_matrix
 from .kernels import kernel_spectrum as kernel_spectrum
 from .ranking import ranking as ranking
+from .robustness import noise_curve as noise_curve
+from .robustness import robustness_curves as robustness_curves
+from .robustness import shots_curve as shots_curve

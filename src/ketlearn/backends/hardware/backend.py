@@ -1,0 +1,167 @@
+"""The settings of a Qiskit device."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+import uuid
+from dataclasses import KW_ONLY, dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ketlearn.backends.angles import split_angles
+from ketlearn.backends.function import WRT, compile
+from ketlearn.backends.hardware.journal import Journal
+from ketlearn.backends.measurement import refuse_state
+from ketlearn.backends.shifts import ShiftRunner, seen_angles
+from ketlearn.circuit.checks import qubit_tuple, whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout, Resolved
+from ketlearn.errors import KetlearnError, LimitError
+
+# Devices that are simulated on this machine, and so hold no credentials.
+_LOCAL = ("qiskit_aer.", "qiskit.providers.", "qiskit_ibm_runtime.fake_provider.")
+
+
+class Cost(NamedTuple):
+    """What a call sends to a device."""
+
+    circuits: int
+    shots: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QiskitBackend:
+    """Run circuits on a Qiskit `BackendV2`, through a V2 sampler. Gradients come from parameter shifts.
+
+    Parameters
+    ----------
+    backend : the device.
+    shots : for each circuit.
+    budget : the most shots that the whole run may send, or None for no limit. A call that would pass it
+        is refused before any of it is sent.
+    run : the name under which job ids and results are recorded in `folder`; by default a new one. With the
+        name of an earlier run, calls that it has already made are read back, and not sent again.
+    layout : the device's qubits that the circuit's start on; by default the transpiler chooses.
+    optimization_level : the transpiler's, 0 to 3.
+    job_size : the most circuits in a job, if fewer than the device allows.
+    sampler : a `BaseSamplerV2` on this device, set up with a session or options of your own.
+    seed : for the transpiler and, where the device is simulated, its samples.
+    verbose : whether each call says what it will cost, on standard error.
+    """
+
+    backend: Any
+    shots: int = 1024
+    _: KW_ONLY
+    budget: int | None = 1_000_000
+    run: str | None = None
+    folder: str | os.PathLike[str] = "ketlearn-runs"
+    layout: Any = None
+    optimization_level: int = 2
+    job_size: int | None = None
+    sampler: Any = None
+    seed: int | None = None
+    verbose: bool = True
+    journal: Journal = field(init=False)
+    exact = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.backend, str):
+            from qiskit.providers import BackendV2
+
+            if not isinstance(self.backend, BackendV2):
+                raise KetlearnError(f"backend must be a Qiskit BackendV2, not {type(self.backend).__name__}.")
+        if self.sampler is not None and not callable(getattr(self.sampler, "run", None)):
+            raise KetlearnError(f"sampler must be a Qiskit V2 sampler, not {type(self.sampler).__name__}.")
+        if whole_number(self.optimization_level, "optimization_level") > 3:
+            raise KetlearnError(f"optimization_level must be from 0 to 3, not {self.optimization_level}.")
+        run = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}" if self.run is None else self.run
+        if not isinstance(run, str) or not re.fullmatch(r"\w[\w.\- ]*", run):
+            raise KetlearnError(f"run must be a name of letters, digits, dots and dashes, not {run!r}.")
+        folder = Path(self.folder).expanduser().absolute()
+        settings: dict[str, Any] = {
+            "shots": whole_number(self.shots, "shots", 1),
+            "run": run,
+            "folder": str(folder),
+        }
+        for name, least in (("budget", 0), ("job_size", 1), ("seed", 0)):
+            if getattr(self, name) is not None:
+                settings[name] = whole_number(getattr(self, name), name, least)
+        if self.layout is not None:
+            settings["layout"] = qubit_tuple(self.layout, "layout")
+        vars(self).update(settings, journal=Journal(folder / run, resume=self.run is not None))
+
+    @property
+    def name(self) -> str:
+        return self.backend if isinstance(self.backend, str) else self.backend.name
+
+    @property
+    def device(self) -> Any:
+        if isinstance(self.backend, str):
+            raise KetlearnError(
+                f"Only the name of the device {self.backend!r} is here: a saved model leaves the device out, "
+                "as it holds credentials. Attach one with set_params(backend=QiskitBackend(device))."
+            )
+        return self.backend
+
+    @property
+    def spent(self) -> int:
+        """The shots that this run has sent, those of failed jobs included."""
+        return self.journal.spent
+
+    def cost(self, circuit: Circuit, readout: Readout, rows: int = 1, wrt: str | None = None) -> Cost:
+        """The cost of so many rows, with their gradient by "weights", "inputs" or "both"."""
+        if wrt not in (None, *WRT):
+            raise KetlearnError(f"wrt must be None or one of {', '.join(map(repr, WRT))}, not {wrt!r}.")
+        runner: Any = compile(circuit, readout, self).runner
+        runs = whole_number(rows, "rows") * runner.runs_per_row(WRT[wrt] if wrt else 0)
+        circuits = runs * runner.estimator.circuits_per_run
+        return Cost(circuits, circuits * self.shots)
+
+    def afford(self, circuits: int) -> None:
+        """Refuse this many more circuits if they would pass the budget."""
+        if circuits and self.budget is not None and self.spent + circuits * self.shots > self.budget:
+            raise LimitError(
+                f"This call needs {circuits:,} circuits, {circuits * self.shots:,} shots, but run "
+                f"{self.run!r} has {max(self.budget - self.spent, 0):,} of its budget of {self.budget:,} "
+                "left, so they are not sent. Use fewer rows or shots, or give this run's name again with "
+                "a larger budget=."
+            )
+
+    def runner(self, circuit: Circuit, readout: Resolved) -> ShiftRunner:
+        from ketlearn.backends.hardware.estimator import DeviceEstimator
+
+        measured, width = refuse_state(readout), self.device.num_qubits
+        if width is not None and circuit.n_qubits > width:
+            raise LimitError(f"The circuit has {circuit.n_qubits} qubits, but {self.name} has {width}.")
+        if self.layout is not None and len(qubit_tuple(self.layout, "layout", width)) < circuit.n_qubits:
+            raise KetlearnError(
+                f"The circuit has {circuit.n_qubits} qubits, but layout lists {len(self.layout)}."
+            )
+        split = split_angles(circuit, global_phase=False)
+        estimator = DeviceEstimator(self, split.circuit, measured)
+        return ShiftRunner(circuit, split, estimator, seen_angles(split, readout))
+
+    def __repr__(self) -> str:
+        return f"QiskitBackend({self.name!r}, shots={self.shots}, run={self.run!r})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> QiskitBackend:
+        """Clones of a model draw on one budget and one record."""
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The settings as plain data, without the provider's objects."""
+        settings = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return settings | {"backend": self.name, "sampler": None}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        local = type(self.backend).__module__.startswith(_LOCAL) and self.sampler is None
+        return _unpickled, (self.__getstate__() | ({"backend": self.backend} if local else {}),)
+
+
+def _unpickled(settings: dict[str, Any]) -> QiskitBackend:
+    """A copy shares the run's budget, but not the samples of its calls."""
+    backend = QiskitBackend(**settings)
+    vars(backend)["journal"] = Journal(backend.journal.folder, resume=False)
+    return backend

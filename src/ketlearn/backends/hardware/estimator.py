@@ -1,0 +1,81 @@
+"""A readout estimated from a device's bits."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ketlearn.backends.hardware.jobs import run_call
+from ketlearn.backends.hardware.program import Program
+from ketlearn.backends.measurement import Setting, settings_for
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Probs
+from ketlearn.circuit.steps import members
+from ketlearn.engine.density.noisy import Measured
+from ketlearn.engine.memory import require
+from ketlearn.engine.structure import axes
+
+if TYPE_CHECKING:
+    from ketlearn.backends.hardware.backend import QiskitBackend
+
+
+class DeviceEstimator:
+    """One circuit for each run and measurement setting."""
+
+    batch_bytes = math.inf  # a call's jobs are announced and recorded together
+
+    def __init__(self, backend: QiskitBackend, turns: Circuit, readout: Measured) -> None:
+        self.backend, self._turns = backend, turns
+        self._settings: list[Setting] = []
+        self._turned: list[int] = []
+        if isinstance(readout, Probs):
+            self._measured = list(readout.qubits or ())
+            require(8 << len(self._measured), f"The probabilities of {len(self._measured)} qubits")
+            self._constants, self._bases = np.zeros(2 ** len(self._measured)), np.empty((1, 0))
+            self._constants[0] = not self._measured
+        else:
+            self._constants, self._settings = settings_for(readout)
+            x, z = axes(term for setting in self._settings for term in setting.terms)
+            self._measured, self._turned = members(x | z), members(x)
+            self._bases = np.array([setting.basis_change(self._turned).ravel() for setting in self._settings])
+        self.columns, self.circuits_per_run = len(self._constants), len(self._bases) * bool(self._measured)
+        self._programs: dict[bool, Program] = {}
+
+    def _program(self, phases: bool) -> Program:
+        if phases not in self._programs:
+            self._programs[phases] = Program(self._turns, self._measured, self._turned, phases, self.backend)
+        return self._programs[phases]
+
+    def estimate(self, amplitudes: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        outputs = np.tile(self._constants, (len(angles), 1))
+
+        def read(first: int, bits: np.ndarray) -> None:
+            runs, kinds = np.divmod(first + np.arange(len(bits)), len(self._bases))
+            for k, setting in enumerate(self._settings):
+                means = setting.values(bits[kinds == k], self._measured).mean(axis=1)
+                outputs[runs[kinds == k]] += means @ setting.coefficients
+            if not self._settings:
+                places = np.arange(len(bits))[:, None]
+                for column in np.moveaxis(bits, -1, 0):
+                    places = 2 * places + column
+                counts = np.bincount(places.ravel(), minlength=len(bits) * self.columns)
+                outputs[runs] = counts.reshape(len(bits), -1) / self.backend.shots
+
+        if self.circuits_per_run:
+            program = self._program(np.iscomplexobj(amplitudes))
+            run_call(self.backend, program, program.weights(amplitudes, angles, self._bases), read)
+        return outputs
+
+    def afford(self, runs: int) -> None:
+        # While a run replays, some of these may be paid for already; each call is checked as it is sent.
+        if not self.backend.journal.replays:
+            self.backend.afford(runs * self.circuits_per_run)
+
+    def explain(self) -> str:
+        backend, program = self.backend, self._program(False)
+        return (
+            f"On {backend.name}: {program.explain()}.\nA run is {self.circuits_per_run} circuit(s) of "
+            f"{backend.shots:,} shots, and a job holds up to {program.job_size:,} circuits."
+        )

@@ -1,0 +1,112 @@
+"""A run's record on disk: every job that was sent, and the bits that it gave."""
+
+import json
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class Journal:
+    """`jobs.jsonl` has a line for each job sent, and `calls/KEY-N/FIRST.npz` its results.
+
+    KEY digests what a call asks for, N counts the times that it was asked, and FIRST is the job's first
+    circuit. A call takes over the earliest record of its key that was there when the journal was opened,
+    and otherwise a new one: so a run that starts again replays, and a repeat within a run is sampled anew.
+    """
+
+    def __init__(self, folder: Path, resume: bool) -> None:
+        self.folder, self.lock = folder, threading.RLock()
+        self.waiting: dict[str, Any] = {}  # jobs in flight, by id
+        self._unclaimed: dict[str, list[int]] = defaultdict(list)
+        self._claimed: dict[str, int] = defaultdict(int)
+        self._sent: dict[tuple[str, int], dict[str, Any]] = {}
+        self._spent = self._bytes_read = 0
+        for path in folder.glob("calls/*-*/") if resume else ():
+            key, _, number = path.name.partition("-")
+            if number.isdecimal():
+                self._unclaimed[key].append(int(number))
+
+    @property
+    def spent(self) -> int:
+        """The shots of every job that any process has sent in this run."""
+        self._catch_up()
+        return self._spent
+
+    @property
+    def replays(self) -> bool:
+        """Whether some recorded calls have yet to be asked for again."""
+        return any(self._unclaimed.values())
+
+    def recorded(self, key: str) -> str | None:
+        """The earlier call that the next one with this key takes over."""
+        return f"{key}-{min(self._unclaimed[key])}" if self._unclaimed[key] else None
+
+    @contextmanager
+    def call(self, key: str) -> Iterator[str]:
+        """The name of a call's record, which stays open for the next attempt if this one fails."""
+        if not self._unclaimed[key]:
+            self._unclaimed[key].append(self._new_number(key))
+        number = min(self._unclaimed[key])
+        yield f"{key}-{number}"
+        self._unclaimed[key].remove(number)
+
+    def _new_number(self, key: str) -> int:
+        (self.folder / "calls").mkdir(parents=True, exist_ok=True)
+        for number in count(self._claimed[key]):
+            try:
+                (self.folder / "calls" / f"{key}-{number}").mkdir()
+            except FileExistsError:  # another process's, or an earlier one's
+                continue
+            self._claimed[key] = number + 1
+            break
+        return number
+
+    def sent(self, call: str, first: int) -> dict[str, Any] | None:
+        """The latest job that was sent for these circuits."""
+        self._catch_up()
+        return self._sent.get((call, first))
+
+    def note(self, call: str, first: int, circuits: int, shots: int, job_id: str) -> None:
+        line = json.dumps({"call": call, "first": first, "circuits": circuits, "shots": shots, "id": job_id})
+        with (self.folder / "jobs.jsonl").open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def has_bits(self, call: str, first: int) -> bool:
+        return self._bits_path(call, first).exists()
+
+    def bits(self, call: str, first: int) -> np.ndarray:
+        with np.load(self._bits_path(call, first)) as stored:
+            return stored["bits"]
+
+    def keep(self, call: str, first: int, bits: np.ndarray) -> None:
+        """Write a job's results whole, or not at all."""
+        path = self._bits_path(call, first)
+        with path.with_suffix(".part").open("wb") as file:
+            np.savez_compressed(file, bits=bits)
+            file.flush()
+            os.fsync(file.fileno())
+        path.with_suffix(".part").replace(path)
+
+    def _bits_path(self, call: str, first: int) -> Path:
+        return self.folder / "calls" / call / f"{first}.npz"
+
+    def _catch_up(self) -> None:
+        ledger = self.folder / "jobs.jsonl"
+        if not ledger.exists():
+            return
+        with self.lock, ledger.open("rb") as file:
+            file.seek(self._bytes_read)
+            for line in file:
+                job = json.loads(line)
+                self._sent[job["call"], job["first"]] = job
+                self._spent += job["circuits"] * job["shots"]
+                self._bytes_read += len(line)

@@ -1,0 +1,1 @@
+"""Channels, and the models that attach them to a circuit's gates."""

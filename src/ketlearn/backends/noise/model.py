@@ -1,0 +1,135 @@
+"""Which noise follows which gate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ketlearn.backends.noise.channels import Channel, probability
+from ketlearn.circuit.checks import qubit_tuple
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.gates import GATES
+from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY
+from ketlearn.engine.density.noisy import Measured, Noisy, Placed, qubits_of
+from ketlearn.errors import KetlearnError
+
+
+class Rule(NamedTuple):
+    """The arguments of `NoiseModel.after`. An `exact` rule needs a gate on just these qubits, in order."""
+
+    channel: Channel
+    gates: tuple[str, ...] | None
+    qubits: tuple[int, ...] | None
+    exact: bool = False
+
+    def targets(self, name: str, qubits: tuple[int, ...]) -> list[tuple[int, ...]]:
+        """Where it acts after a gate on these qubits."""
+        if self.gates is not None and name not in self.gates:
+            return []
+        if self.exact and self.qubits != qubits:
+            return []
+        if self.channel.n_qubits == 1:
+            return [(q,) for q in qubits if self.qubits is None or q in self.qubits]
+        fits = len(qubits) == self.channel.n_qubits and (self.qubits is None or {*qubits} <= {*self.qubits})
+        return [qubits] if fits else []
+
+
+class Wiring(NamedTuple):
+    """A device's native gates, each under Qiskit's name, with the qubits that it is available on."""
+
+    name: str
+    n_qubits: int
+    gates: tuple[tuple[str, tuple[tuple[int, ...], ...]], ...]
+
+
+@dataclass(frozen=True, repr=False)
+class NoiseModel:
+    """Channels after gates, and errors in reading qubits. Each method returns a new model.
+
+    `NoiseModel().after(Channel.depolarizing(0.01, 2), "cnot").with_readout_error(0.02)`
+    """
+
+    rules: tuple[Rule, ...] = ()
+    misreads: tuple[tuple[float, float, tuple[int, ...] | None], ...] = ()
+    wiring: Wiring | None = None
+
+    def after(self, channel: Channel, gates: Any = None, qubits: Any = None) -> NoiseModel:
+        """Add a channel after the named gates where they act on `qubits`; each defaults to all.
+
+        A one-qubit channel acts on each qubit of such a gate. A wider one follows the gates of its own
+        width, controls first, that lie within `qubits`. Channels act in the order in which they were added.
+        """
+        if not isinstance(channel, Channel):
+            raise KetlearnError(f"Expected a Channel, such as Channel.depolarizing(0.01), not {channel!r}.")
+        names = None if gates is None else tuple(gates) if isinstance(gates, (list, tuple, set)) else (gates,)
+        for name in names or ():
+            self._check_gate(name, channel.n_qubits)
+        places = None if qubits is None else qubit_tuple(qubits, "after")
+        if places is not None and len(places) < channel.n_qubits:
+            raise KetlearnError(f"A channel on {channel.n_qubits} qubits cannot act within {list(places)}.")
+        return replace(self, rules=(*self.rules, Rule(channel, names, places)))
+
+    def with_readout_error(self, p01: float, p10: float | None = None, qubits: Any = None) -> NoiseModel:
+        """Read 1 for a 0 with chance `p01`, and 0 for a 1 with chance `p10` (by default, the same).
+
+        It holds for `qubits` (by default, all), in place of any earlier setting for them.
+        """
+        chances = probability(p01, "p01"), probability(p01 if p10 is None else p10, "p10")
+        places = None if qubits is None else qubit_tuple(qubits, "with_readout_error")
+        return replace(self, misreads=(*self.misreads, (*chances, places)))
+
+    @classmethod
+    def from_qiskit(cls, backend: Any, qubits: Any = None) -> NoiseModel:
+        """The gate errors, relaxation and readout errors in a `BackendV2`'s calibration.
+
+        A circuit's qubit k starts on the device's `qubits[k]` (by default, k). The circuit is translated to
+        the device's gates and routed within as many of these qubits as it has, without optimisation.
+        """
+        from ketlearn.backends.noise.calibration import calibrated
+
+        return calibrated(backend, qubits)
+
+    def attach(self, circuit: Circuit, readout: Measured) -> tuple[Noisy, Measured]:
+        """The circuit with each channel in its place, and the readout wherever routing leaves its qubits."""
+        names = [op.name for op in circuit.operations]
+        if self.wiring is not None:
+            from ketlearn.backends.noise.native import routed
+
+            circuit, names, readout = routed(circuit, readout, self.wiring)
+
+        @cache
+        def following(name: str, qubits: tuple[int, ...]) -> list[Placed]:
+            found = ((rule, targets) for rule in self.rules for targets in rule.targets(name, qubits))
+            return [Placed(targets, np.array(rule.channel.transfer)) for rule, targets in found]
+
+        operations = enumerate(zip(names, circuit.operations, strict=True), 1)
+        channels = {count: following(name, qubits_of(op)) for count, (name, op) in operations}
+        misreads: dict[int, tuple[float, float]] = {}
+        for p01, p10, qubits in self.misreads:
+            misreads |= dict.fromkeys(range(circuit.n_qubits) if qubits is None else qubits, (p01, p10))
+        return Noisy(circuit, channels, misreads), readout
+
+    def _check_gate(self, name: Any, width: int) -> None:
+        known = [*GATES, PAULI_ROT, UNITARY, AMPLITUDES]
+        if self.wiring is not None:
+            known = [gate_name(native) for native, _ in self.wiring.gates]
+        if name not in known:
+            raise KetlearnError(f"There is no gate named {name!r}; the gates are {', '.join(known)}.")
+        if name in GATES and width > 1 and GATES[name].n_qubits != width:
+            raise KetlearnError(
+                f"A channel on {width} qubits cannot follow {name}, which acts on {GATES[name].n_qubits}."
+            )
+
+    def __repr__(self) -> str:
+        device = f" of {self.wiring.name}" if self.wiring else ""
+        names = [rule.channel.name for rule in self.rules]
+        channels = ", ".join(names) if 0 < len(names) <= 3 else f"{len(names)} channels"
+        return f"<NoiseModel{device}: {channels}{', readout error' * bool(self.misreads)}>"
+
+
+def gate_name(native: str) -> str:
+    """Our name for one of Qiskit's gates, or its own where the gate table lacks it."""
+    return next((gate.name for gate in GATES.values() if gate.formats.get("qiskit") == native), native)

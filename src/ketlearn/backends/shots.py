@@ -1,0 +1,158 @@
+"""Simulated shots: draws from exact probabilities, at a cost that does not grow with their number."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ketlearn.backends.angles import split_angles
+from ketlearn.backends.measurement import Setting, settings_for
+from ketlearn.backends.protocol import Runner
+from ketlearn.backends.shifts import ShiftRunner, seen_angles, weights_under
+from ketlearn.circuit.operations import Operation, angles_of
+from ketlearn.circuit.readouts import Observable, Probs
+from ketlearn.circuit.steps import members
+from ketlearn.engine.density.noisy import Measured, Noisy, Placed, causes, read_qubits
+from ketlearn.engine.structure import connected, union
+from ketlearn.errors import KetlearnError, LimitError
+
+MOST_JOINT_QUBITS = 26
+OUTCOMES_PER_BLOCK = 2**20
+
+Plan = Callable[[Noisy, Measured], Runner]
+
+
+def sampling_runner(
+    noisy: Noisy, readout: Measured, plan: Plan, shots: int, rng: np.random.Generator
+) -> ShiftRunner:
+    """`plan` gives the exact runners that the draws come from."""
+    split = split_angles(noisy.circuit, global_phase=False)
+    channels: dict[int, list[Placed]] = defaultdict(list)
+    for count, placed in sorted(noisy.channels.items()):
+        channels[bisect_left(split.origins, count)] += placed
+    turns = Noisy(split.circuit, dict(channels), noisy.misreads)
+    if any(channels.values()):
+        events = causes(turns.events(), read_qubits(readout))
+        seen = weights_under(angles_of(event for event in events if isinstance(event, Operation)))
+    else:
+        seen = seen_angles(split, readout)
+    return ShiftRunner(noisy.circuit, split, Draws(turns, readout, plan, shots, rng), seen)
+
+
+def frequencies(chances: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
+    """How often each of some separate events happens. Rounding may have put a chance just outside 0 to 1."""
+    return rng.binomial(shots, np.clip(chances, 0, 1)) / shots
+
+
+class _Joint(NamedTuple):
+    """Qubits whose outcomes are drawn together, and the terms read from them; without terms, `Probs`."""
+
+    runner: Runner
+    qubits: Sequence[int]
+    setting: Setting | None
+
+
+class Draws:
+    """Samples with the joint distribution that a device's would have.
+
+    Terms of one setting share their shots, so they are drawn together, unless nothing in their past does.
+    A term that stands alone and has two values needs only its expectation, and one binomial draw.
+    """
+
+    batch_bytes = 2.0**25
+
+    def __init__(
+        self, noisy: Noisy, readout: Measured, plan: Plan, shots: int, rng: np.random.Generator
+    ) -> None:
+        self.shots, self.rng = shots, rng
+        self._joint: list[_Joint] = []
+        lone: list[Setting] = []
+        if isinstance(readout, Probs):
+            self._joint.append(_joint(noisy, plan, readout.qubits or (), None))
+            self._constants, self._n_settings = np.zeros(2 ** len(readout.qubits or ())), 1
+        else:
+            self._constants, settings = settings_for(readout)
+            self._n_settings, pasts = len(settings), noisy.pasts()
+            for part in (part for setting in settings for part in _independent(setting, pasts)):
+                first, *others = part.terms
+                if others or 0 != first.projected != first.support:
+                    self._joint.append(_joint(noisy, plan, part.qubits, part))
+                else:
+                    lone.append(part)
+        self.columns = len(self._constants)
+        self._lone = plan(noisy, tuple(Observable(tuple(part.terms)) for part in lone)) if lone else None
+        self._lone_coefficients = np.array([part.coefficients[0] for part in lone])
+        self._lowest = np.array([0.0 if part.terms[0].projected else -1.0 for part in lone])
+
+    def estimate(self, amplitudes: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        outputs = np.tile(self._constants, (len(angles), 1))
+        if self._lone is not None:
+            span = 1 - self._lowest
+            chances = (self._lone.forward(amplitudes, angles) - self._lowest) / span
+            outputs += (
+                self._lowest + span * frequencies(chances, self.shots, self.rng)
+            ) @ self._lone_coefficients
+        for joint in self._joint:
+            step = max(OUTCOMES_PER_BLOCK >> len(joint.qubits), 1)
+            for rows in (slice(first, first + step) for first in range(0, len(angles), step)):
+                outputs[rows] += (
+                    self._sums(joint, joint.runner.forward(amplitudes[rows], angles[rows])) / self.shots
+                )
+        return outputs
+
+    def _sums(self, joint: _Joint, chances: np.ndarray) -> np.ndarray:
+        chances = np.maximum(chances, 0, dtype=float)
+        counts = self.rng.multinomial(self.shots, chances / chances.sum(axis=1, keepdims=True))
+        if joint.setting is None:
+            return counts
+        seen = np.flatnonzero(counts.any(axis=0))
+        bits = (seen[:, None] >> np.arange(len(joint.qubits))[::-1] & 1).astype(np.uint8)
+        return (
+            counts[:, seen]
+            @ joint.setting.values(bits, joint.qubits).astype(float)
+            @ joint.setting.coefficients
+        )
+
+    def afford(self, runs: int) -> None:
+        """Simulated shots are free."""
+
+    def explain(self) -> str:
+        first = self._lone or next((joint.runner for joint in self._joint), None)
+        draws = f"{len(self._lowest)} binomial and {len(self._joint)} multinomial draw(s)"
+        text = f"{self.shots:,} shots in each of {self._n_settings} measurement setting(s), by {draws} a run."
+        return text if first is None else f"{text}\nExact probabilities: {first.explain()}"
+
+
+def _independent(setting: Setting, pasts: Sequence[int]) -> list[Setting]:
+    reaches = [union(pasts[q] for q in members(term.support)) for term in setting.terms]
+    groups = ([k for k, reach in enumerate(reaches) if reach & group] for group in connected(reaches))
+    return [Setting([setting.terms[k] for k in group], setting.coefficients[group]) for group in groups]
+
+
+def _joint(noisy: Noisy, plan: Plan, qubits: Sequence[int], setting: Setting | None) -> _Joint:
+    if len(qubits) > MOST_JOINT_QUBITS:
+        raise LimitError(
+            f"Shots must be drawn from {len(qubits)} qubits together; the limit is {MOST_JOINT_QUBITS}."
+        )
+    circuit = noisy.circuit.copy()
+    if setting is not None:
+        for q, angles in zip(qubits, setting.basis_change(qubits).tolist(), strict=True):
+            circuit.operations += [
+                Operation(n, (a,), (q,)) for n, a in zip(("rz", "ry"), angles, strict=True) if a
+            ]
+    return _Joint(plan(noisy._replace(circuit=circuit), Probs(qubits)), qubits, setting)
+
+
+def counts(function: Any, inputs: Any = None, weights: Any = None) -> list[dict[str, int]]:
+    """For each row, how often each bit string was read, from a `Probs` function compiled with shots.
+
+    The first qubit of the readout is the first character. Strings that never came up are left out.
+    """
+    shots = getattr(getattr(function, "backend", None), "shots", None)
+    if shots is None or not isinstance(function.readout, Probs):
+        raise KetlearnError("counts() needs a function compiled with Probs(), on a back end with shots.")
+    width = len(function.readout.qubits or ())
+    rows = np.rint(function(inputs, weights) * shots).astype(int)
+    return [{f"{k:0{width}b}": int(row[k]) for k in np.flatnonzero(row)} for row in rows]

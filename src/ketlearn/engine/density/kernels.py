@@ -1,0 +1,302 @@
+"""The compiled passes over a density matrix. Lanes run along a block's outputs, one row at a time."""
+
+import math
+
+import numpy as np
+
+from ketlearn.engine.density.program import (
+    DEPENDS,
+    FACTORS,
+    INNER,
+    MATRIX,
+    N_FACTORS,
+    N_INNER,
+    N_OUTER,
+    N_OWN,
+    OUTER,
+    OWN,
+    SIDE,
+    SIZE,
+    STAGES,
+)
+from ketlearn.engine.density.shim import load, splat, store, total
+from ketlearn.engine.jit import entry, kernel
+
+Array = np.ndarray
+LANES = 8
+MOST_SIDE = 256
+
+
+def workspace(states: int, stages: int, matrices: int) -> tuple[Array, ...]:
+    """A thread's states, partial products, and transposes, gradients and spares of the blocks' matrices."""
+    return tuple(_aligned(size) for size in (states, stages, matrices, matrices, matrices, 4 * MOST_SIDE))
+
+
+def _aligned(size: int) -> Array:
+    space = np.empty(size + LANES)
+    return space[-space.ctypes.data // 8 % LANES :][:size]
+
+
+@kernel(inline="always")
+def _clear(array: Array, start: int, count: int) -> None:
+    for at in range(start, start + count, LANES):
+        store(array, at, splat(0.0))
+
+
+@kernel(inline="always")
+def _waves(angles: Array, index: int) -> tuple[float, float]:
+    return (math.cos(angles[index]), math.sin(angles[index])) if index >= 0 else (0.0, 0.0)
+
+
+@kernel
+def _build(block: Array, factors: Array, entries: Array, values: Array, angles: Array, stages: Array) -> None:
+    """The partial products of a block's factors, from the identity up to its matrix."""
+    side, old = block[SIDE], block[STAGES]
+    _clear(stages, old, side * side)
+    for k in range(side):
+        stages[old + k * side + k] = 1.0
+    for f in range(block[FACTORS], block[FACTORS] + block[N_FACTORS]):
+        new, (cosine, sine) = old + side * side, _waves(angles, factors[f, 0])
+        _clear(stages, new, side * side)
+        for e in range(factors[f, 1], factors[f, 2]):
+            kind = entries[e, 2]
+            share = splat(values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
+            to, source = new + entries[e, 0], old + entries[e, 1]
+            for c in range(0, side, 2 * LANES):
+                store(stages, to + c, load(stages, to + c) + share * load(stages, source + c))
+                d = c + LANES
+                store(stages, to + d, load(stages, to + d) + share * load(stages, source + d))
+        old = new
+
+
+@kernel
+def _unbuild(
+    block: Array,
+    factors: Array,
+    entries: Array,
+    values: Array,
+    angles: Array,
+    stages: Array,
+    later: Array,
+    earlier: Array,
+    by_angles: Array,
+) -> None:
+    """Carry the gradient by a block's matrix, in `later`, back to its angles."""
+    side, at = block[SIDE], block[MATRIX]
+    for k in range(block[N_FACTORS] - 1, -1, -1):
+        f, stage = block[FACTORS] + k, block[STAGES] + k * side * side
+        (cosine, sine), slope = _waves(angles, factors[f, 0]), splat(0.0)
+        _clear(earlier, at, side * side)
+        for e in range(factors[f, 1], factors[f, 2]):
+            kind, row, column = entries[e, 2], entries[e, 0], entries[e, 1]
+            share = splat(values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
+            overlap = splat(0.0)
+            for c in range(0, side, 2 * LANES):
+                low, high, to = load(later, at + row + c), load(later, at + row + c + LANES), at + column + c
+                store(earlier, to, load(earlier, to) + share * low)
+                store(earlier, to + LANES, load(earlier, to + LANES) + share * high)
+                source = stage + column + c
+                overlap = overlap + low * load(stages, source) + high * load(stages, source + LANES)
+            slope = (
+                slope + splat(values[e] * (0.0 if kind == 0 else -sine if kind == 1 else cosine)) * overlap
+            )
+        if factors[f, 0] >= 0:
+            by_angles[factors[f, 0]] = total(slope)
+        later, earlier = earlier, later
+
+
+@kernel(inline="always")
+def _four(tables: Array, block: Array, base: int, i: int) -> tuple[int, int, int, int]:
+    """Where four neighbouring groups of a block's inputs start. Past the end, the last is repeated."""
+    first, last = block[INNER] + i, block[INNER] + block[N_INNER] - 1
+    return (
+        base + tables[first],
+        base + tables[min(first + 1, last)],
+        base + tables[min(first + 2, last)],
+        base + tables[min(first + 3, last)],
+    )
+
+
+@kernel(inline="always")
+def _four_rows(block: Array, base: int, o: int, i: int) -> tuple[int, int, int, int]:
+    """Where their outputs start."""
+    side, spare = block[SIDE], block[N_INNER] - 1 - i
+    first = base + (o * block[N_INNER] + i) * side
+    return first, first + min(1, spare) * side, first + min(2, spare) * side, first + min(3, spare) * side
+
+
+@kernel(inline="always")
+def _multiply(
+    source: Array, starts: tuple, steps: Array, matrix: Array, at: int, side: int, out: Array, ends: tuple
+) -> None:
+    """Four gathered rows times a matrix, with all eight sums in registers."""
+    for c in range(0, side, 2 * LANES):
+        a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0.0)
+        for k in range(len(steps)):
+            step, low, high = (
+                steps[k],
+                load(matrix, at + k * side + c),
+                load(matrix, at + k * side + c + LANES),
+            )
+            u, v = splat(source[np.uint64(starts[0] + step)]), splat(source[np.uint64(starts[1] + step)])
+            a0, a1, b0, b1 = a0 + u * low, a1 + u * high, b0 + v * low, b1 + v * high
+            u, v = splat(source[np.uint64(starts[2] + step)]), splat(source[np.uint64(starts[3] + step)])
+            c0, c1, d0, d1 = c0 + u * low, c1 + u * high, d0 + v * low, d1 + v * high
+        for end, low, high in ((ends[0], a0, a1), (ends[1], b0, b1), (ends[2], c0, c1), (ends[3], d0, d1)):
+            store(out, end + c, low)
+            store(out, end + c + LANES, high)
+
+
+@kernel
+def _apply(block: Array, tables: Array, stages: Array, states: Array, source: int, target: int) -> None:
+    side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
+    matrix = block[STAGES] + block[N_FACTORS] * side * side
+    for o in range(block[N_OUTER]):
+        for i in range(0, block[N_INNER], 4):
+            starts = _four(tables, block, source + tables[block[OUTER] + o], i)
+            _multiply(states, starts, own, stages, matrix, side, states, _four_rows(block, target, o, i))
+
+
+@kernel
+def _pull(
+    block: Array,
+    tables: Array,
+    transposes: Array,
+    states: Array,
+    later: int,
+    earlier: int,
+    tile: Array,
+    counting: Array,
+) -> None:
+    """Carry the cotangent back through a block. Entries that the block does not read are left alone."""
+    side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
+    steps, ends = counting[:side], (0, side, 2 * side, 3 * side)
+    for o in range(block[N_OUTER]):
+        for i in range(0, block[N_INNER], 4):
+            _multiply(
+                states, _four_rows(block, later, o, i), steps, transposes, block[MATRIX], side, tile, ends
+            )
+            a, b, c, d = _four(tables, block, earlier + tables[block[OUTER] + o], i)
+            for k in range(len(own)):
+                step = own[k]
+                states[np.uint64(a + step)] = tile[np.uint64(k)]
+                states[np.uint64(b + step)] = tile[np.uint64(k + side)]
+                states[np.uint64(c + step)] = tile[np.uint64(k + 2 * side)]
+                states[np.uint64(d + step)] = tile[np.uint64(k + 3 * side)]
+
+
+@kernel
+def _correlate(block: Array, tables: Array, states: Array, source: int, later: int, gradients: Array) -> None:
+    """Add the products of a block's inputs with its outputs' cotangent to the gradient by its matrix."""
+    side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
+    for o in range(block[N_OUTER]):
+        for i in range(0, block[N_INNER], 4):
+            a, b, c, d = _four(tables, block, source + tables[block[OUTER] + o], i)
+            rows, count = _four_rows(block, later, o, i), block[N_INNER] - i
+            second, third, fourth = (
+                splat(1.0 * (count > 1)),
+                splat(1.0 * (count > 2)),
+                splat(1.0 * (count > 3)),
+            )
+            for low in range(0, side, 2 * LANES):
+                high = low + LANES
+                a0, a1 = load(states, rows[0] + low), load(states, rows[0] + high)
+                b0, b1 = second * load(states, rows[1] + low), second * load(states, rows[1] + high)
+                c0, c1 = third * load(states, rows[2] + low), third * load(states, rows[2] + high)
+                d0, d1 = fourth * load(states, rows[3] + low), fourth * load(states, rows[3] + high)
+                for k in range(len(own)):
+                    step, at = own[k], block[MATRIX] + k * side
+                    t, u = splat(states[np.uint64(a + step)]), splat(states[np.uint64(b + step)])
+                    v, w = splat(states[np.uint64(c + step)]), splat(states[np.uint64(d + step)])
+                    store(gradients, at + low, load(gradients, at + low) + t * a0 + u * b0 + v * c0 + w * d0)
+                    store(
+                        gradients, at + high, load(gradients, at + high) + t * a1 + u * b1 + v * c1 + w * d1
+                    )
+
+
+@kernel
+def _transpose(block: Array, stages: Array, transposes: Array) -> None:
+    side = block[SIDE]
+    matrix = block[STAGES] + block[N_FACTORS] * side * side
+    for i in range(side):
+        for j in range(side):
+            transposes[np.uint64(block[MATRIX] + j * side + i)] = stages[np.uint64(matrix + i * side + j)]
+
+
+@entry
+def run(
+    blocks: Array,
+    tables: Array,
+    factors: Array,
+    entries: Array,
+    values: Array,
+    pick_columns: Array,
+    pick_entries: Array,
+    pick_coefficients: Array,
+    places: Array,
+    runs: Array,
+    states: Array,
+    stages: Array,
+    transposes: Array,
+    gradients: Array,
+    spares: Array,
+    tile: Array,
+    angles: Array,
+    first: Array,
+    outputs: Array,
+    by_angles: Array,
+    varying: int,
+    wrt: int,
+) -> None:
+    """Add each row's result to `outputs`; or with `wrt`, take `outputs` as a cotangent and carry it back.
+
+    The gradients go to `by_angles`, and replace the `first` states. A block whose angles do not depend on
+    the `varying` symbols is built once, and its gradient, summed over the rows, goes to the last row.
+    """
+    n_blocks, counting = len(blocks), np.arange(MOST_SIDE)
+    for row in range(len(angles)):
+        for k in range(first.shape[1]):
+            states[places[0] + k] = first[row, k]
+        for b in range(n_blocks):
+            block = blocks[b]
+            if row == 0 or block[DEPENDS] & varying:
+                _build(block, factors, entries, values, angles[row], stages)
+                if wrt:
+                    _transpose(block, stages, transposes)
+                    _clear(gradients, block[MATRIX], block[SIDE] ** 2)
+            _apply(block, tables, stages, states, places[b], places[b + 1])
+        if not wrt:
+            for k in range(len(pick_columns)):
+                outputs[row, pick_columns[k]] += pick_coefficients[k] * states[places[-1] + pick_entries[k]]
+            continue
+
+        later, earlier = 0, places[0] // 2
+        _clear(states, later, blocks[-1, SIZE] if n_blocks else first.shape[1])
+        for k in range(len(pick_columns)):
+            states[later + pick_entries[k]] += pick_coefficients[k] * outputs[row, pick_columns[k]]
+        for r in range(len(runs) - 2, -1, -1):
+            if r < len(runs) - 2:
+                for b in range(runs[r], runs[r + 1] - 1):
+                    _apply(blocks[b], tables, stages, states, places[b], places[b + 1])
+            for b in range(min(runs[r + 1], n_blocks) - 1, runs[r] - 1, -1):
+                block, size = blocks[b], blocks[b - 1, SIZE] if b else first.shape[1]
+                if block[DEPENDS] & wrt:
+                    _correlate(block, tables, states, places[b], later, gradients)
+                    if block[DEPENDS] & varying or row == len(angles) - 1:
+                        _unbuild(
+                            block,
+                            factors,
+                            entries,
+                            values,
+                            angles[row],
+                            stages,
+                            gradients,
+                            spares,
+                            by_angles[row],
+                        )
+                if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
+                    _clear(states, earlier, size)
+                _pull(block, tables, transposes, states, later, earlier, tile, counting)
+                later, earlier = earlier, later
+        for k in range(first.shape[1]):
+            first[row, k] = states[later + k]

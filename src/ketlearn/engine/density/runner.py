@@ -1,0 +1,236 @@
+"""Exact values and gradients of a noisy circuit."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ketlearn.circuit import expressions
+from ketlearn.circuit.arguments import check_angles
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
+from ketlearn.circuit.operations import AMPLITUDES, Operation, angles_of
+from ketlearn.circuit.readouts import Probs, State, Term
+from ketlearn.circuit.steps import mask_of
+from ketlearn.engine.density import kernels
+from ketlearn.engine.density.noisy import Event, Measured, Noisy, causes
+from ketlearn.engine.density.paulis import combinations, traces
+from ketlearn.engine.density.program import N_FACTORS, SIDE, Places, assemble, backward_places, forward_places
+from ketlearn.engine.density.reading import Reading, Terms
+from ketlearn.engine.density.route import plan_route
+from ketlearn.engine.memory import memory_limit, require, size_text
+from ketlearn.engine.planner import Planner
+from ketlearn.engine.threads import thread_count, together
+from ketlearn.errors import LimitError
+
+MOST_QUBITS = 12
+CHEAP = 2**20  # multiply-adds a row, below which no other plan is looked for
+WORK_PER_TASK = 2**22  # multiply-adds; fixed, so that sums do not depend on the number of threads
+NUMBERS_PER_BATCH = 2**21
+
+Gradients = tuple[np.ndarray, np.ndarray]
+
+
+class DensityRunner:
+    """One program for the whole readout, or one for each set of qubits that is read, if that is cheaper.
+
+    Operations may act on three qubits at most. Amplitudes may act on any number.
+    """
+
+    def __init__(self, noisy: Noisy, readout: Measured, written: Circuit) -> None:
+        """Errors name the gates of `written`, the circuit that this one came from."""
+        self.circuit, events = written, noisy.events()
+        if isinstance(readout, Probs):
+            self.columns, self.parts = 2 ** len(readout.qubits or ()), [_Part(noisy, events, readout)]
+        else:
+            terms = [(k, term) for k, column in enumerate(readout) for term in column.terms]
+            self.columns, self.parts = len(readout), [_Part(noisy, events, terms)]
+            if self.parts[0].cost > CHEAP and len(groups := _by_support(terms)) > 1:
+                apart = [_Part(noisy, events, group) for group in groups]
+                self.parts = min(
+                    self.parts, apart, key=lambda p: (_too_wide(p), sum(part.cost for part in p))
+                )
+        if _too_wide(self.parts):
+            raise LimitError(
+                f"With noise, this readout needs a density matrix of {_width(self.parts)} qubits at once; "
+                f"the limit is {MOST_QUBITS}. Use fewer qubits or layers, or read fewer qubits."
+            )
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        outputs = np.zeros((len(inputs), self.columns))
+        for part in self.parts:
+            for rows in part.batches(len(inputs)):
+                own = inputs[rows], weights[rows] if weights.ndim == 2 else weights
+                part.forward(*own, outputs[rows], lambda: check_angles(self.circuit, inputs, weights))
+        return outputs
+
+    def vjp(
+        self, inputs: np.ndarray, weights: np.ndarray, wrt: int
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
+        for part in self.parts:
+            require(part.bytes(part.checkpointed), f"The gradient of {_width([part])} noisy qubits")
+
+        def pull(cotangent: np.ndarray) -> Gradients:
+            by_inputs, by_weights = np.zeros_like(inputs), np.zeros_like(weights)
+            for part in self.parts:
+                for rows in part.batches(len(inputs)):
+                    own = rows if weights.ndim == 2 else slice(None)
+                    gradients = part.backward(inputs[rows], weights[own], cotangent[rows], wrt)
+                    by_inputs[rows] += gradients[0]
+                    by_weights[own] += gradients[1]
+            return by_inputs, by_weights
+
+        return self.forward(inputs, weights), pull
+
+    def explain(self) -> str:
+        blocks = sum(len(part.route.stops) for part in self.parts)
+        forward = max(part.bytes(forward_places(part.route.sizes)) for part in self.parts)
+        backward = max(part.bytes(part.checkpointed) for part in self.parts)
+        return (
+            f"Density matrices of up to {_width(self.parts)} qubits at once, since there is noise: "
+            f"{len(self.parts)} light cone(s), {blocks:,} fused blocks, about "
+            f"{sum(part.cost for part in self.parts):,} multiply-adds a row. "
+            f"A thread needs {size_text(forward)}, or {size_text(backward)} for a gradient."
+        )
+
+
+def _width(parts: Sequence["_Part"]) -> int:
+    return ((max(max(part.route.sizes) for part in parts) - 1).bit_length() + 1) // 2
+
+
+def _too_wide(parts: Sequence["_Part"]) -> bool:
+    return _width(parts) > MOST_QUBITS
+
+
+def _by_support(terms: Terms) -> list[Terms]:
+    groups: dict[int, list[tuple[int, Term]]] = {}
+    for column, term in sorted(terms, key=lambda pair: -pair[1].support.bit_count()):
+        home = next((support for support in groups if not term.support & ~support), term.support)
+        groups.setdefault(home, []).append((column, term))
+    return list(groups.values())
+
+
+class _Part:
+    """What can reach some of the readout."""
+
+    def __init__(self, noisy: Noisy, events: Sequence[Event], read: Terms | Probs) -> None:
+        self.circuit, self.reading = noisy.circuit, Reading(read)
+        self.starts: list[Operation] = []
+        rest: list[Event] = []
+        for event in causes(events, mask_of(self.reading.operators)):
+            (self.starts if isinstance(event, Operation) and event.name == AMPLITUDES else rest).append(event)
+        self.prepared = [q for start in self.starts for q in start.qubits]
+        read_sizes = {q: len(operators) for q, operators in self.reading.operators.items()}
+        self.route = plan_route(rest + self.reading.channels(noisy.misreads), self.prepared, read_sizes)
+        self.cost = self.route.cost
+
+    @cached_property
+    def _assembled(self) -> tuple:
+        strides = {q: stride for q, (_, stride) in self.route.last_digits.items()}
+        return assemble(self.route, self.reading.picks(strides))
+
+    @cached_property
+    def checkpointed(self) -> Places:
+        return backward_places(self.route.sizes)
+
+    @cached_property
+    def _preparation(self) -> Planner:
+        """The pure state of the qubits that `amplitudes()` starts."""
+        place = {q: k for k, q in enumerate(self.prepared)}
+        circuit: Circuit = self.circuit.copy(
+            op._replace(qubits=tuple(map(place.get, op.qubits))) for op in self.starts
+        )
+        circuit.n_qubits, circuit.measured = len(place), []
+        return Planner(circuit, State(), "double")
+
+    @cached_property
+    def _scratch_sizes(self) -> tuple[int, int]:
+        """The entries of all blocks' partial products, and of one matrix for each block."""
+        blocks = self._assembled[0].blocks
+        return int(((blocks[:, N_FACTORS] + 1) * blocks[:, SIDE] ** 2).sum()), int(
+            (blocks[:, SIDE] ** 2).sum()
+        )
+
+    def bytes(self, places: Places) -> int:
+        return 8 * (places.size + self._scratch_sizes[0] + 3 * self._scratch_sizes[1])
+
+    def batches(self, rows: int) -> list[slice]:
+        step = max(NUMBERS_PER_BATCH // (len(self._assembled[1]) + 4 * self.route.first_size), 1)
+        return [slice(first, first + step) for first in range(0, rows, step)]
+
+    def forward(
+        self, inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray, name_fault: Callable[[], None]
+    ) -> None:
+        """Add this part's share to the outputs."""
+        angles = self._angles(inputs, weights)
+        if not np.isfinite(angles).all():
+            name_fault()
+        try:
+            states = self._preparation.forward(inputs, weights) if self.starts else None
+        except ValueError:
+            name_fault()  # by its place among all rows and gates
+            raise
+        nothing = np.empty((0, 0))
+        self._run(
+            forward_places(self.route.sizes), angles, _pure(states, len(inputs)), outputs, nothing, weights, 0
+        )
+
+    def backward(self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int) -> Gradients:
+        angles = self._angles(inputs, weights)
+        states, pull = self._preparation.vjp(inputs, weights, wrt) if self.starts else (None, None)
+        first, by_angles = _pure(states, len(inputs)), np.zeros(angles.shape)
+        self._run(self.checkpointed, angles, first, np.array(cotangent, order="C"), by_angles, weights, wrt)
+        by_inputs, by_weights = expressions.pull_back(
+            self._assembled[1], inputs.real, weights, by_angles, wrt
+        )
+        if pull is not None and any(dependence(entry) & wrt for entry in angles_of(self.starts)):
+            more = pull(2 * np.einsum("rij,rj->ri", combinations(first), states))
+            by_inputs = by_inputs + more[0] if wrt & ON_INPUTS else by_inputs
+            by_weights = by_weights + more[1] if wrt & ON_WEIGHTS else by_weights
+        return by_inputs, by_weights
+
+    def _angles(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(expressions.evaluate(self._assembled[1], inputs.real, weights))
+
+    def _run(
+        self,
+        places: Places,
+        angles: np.ndarray,
+        first: np.ndarray,
+        outputs: np.ndarray,
+        by_angles: np.ndarray,
+        weights: np.ndarray,
+        wrt: int,
+    ) -> None:
+        needed, step = self.bytes(places), max(WORK_PER_TASK // self.cost, 1)
+        require(needed, f"A density matrix of {_width([self])} qubits")
+        varying = ON_INPUTS | ON_WEIGHTS * (weights.ndim == 2)
+        tasks = list(range(0, len(angles), step))[::-1]
+        lock = threading.Lock()
+
+        def work() -> None:
+            space = None
+            try:
+                while True:
+                    with lock:
+                        if not tasks:
+                            return
+                        start = tasks.pop()
+                    space = space or kernels.workspace(places.size, *self._scratch_sizes)
+                    rows = slice(start, start + step)
+                    own = angles[rows], first[rows], outputs[rows], by_angles[rows]
+                    kernels.run(*self._assembled[0], places.states, places.runs, *space, *own, varying, wrt)
+            finally:
+                with lock:
+                    tasks.clear()
+
+        affordable = memory_limit() // (2 * needed) if needed > 2**24 else thread_count()
+        together(work, min(len(tasks), affordable))
+
+
+def _pure(states: np.ndarray | None, rows: int) -> np.ndarray:
+    """The Pauli coefficients of each state vector; without any, of no qubits."""
+    if states is None:
+        return np.ones((rows, 1))
+    return np.ascontiguousarray(traces(states[:, :, None] * states[:, None].conj()).real)
