@@ -1,0 +1,111 @@
+"""Every case on ketlearn and on each peer that can be in the running, one after another.
+
+python benchmarks/circuits/compare.py [--only TEXT] [--peers NAME ...] [--picture PATH]
+
+Each figure is the best of repeated calls, in a fresh process. Answers must agree to 1e-9.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import ours
+import report
+from cases import CASES, HEADLINE
+from measure import OUTPUTS_COMPARED
+
+HERE = Path(__file__).resolve().parent
+OWN_ENVIRONMENTS = {"mindquantum": "mindquantum", "catalyst": "pennylane-catalyst"}  # inside this one
+PEERS = [
+    "pennylane_jax",
+    "tensorcircuit",
+    "mindquantum",
+    "qulacs",
+    "lightning",
+    "catalyst",
+    "qiskit_ml",
+    "isqtools",
+]
+MEMORY_CAP, TIME_LIMIT = 16 * 2**30, 400
+
+
+def rows_for(peer, case):
+    """The rows to time a peer on, or 0 where it is far behind the others or compiles for many minutes."""
+    gates, small = len(case.gates), case.n <= 4 and case.layers <= 4
+    if peer == "pennylane_jax":
+        return case.rows * (case.n <= 16 and gates <= 400)
+    if peer == "tensorcircuit":
+        return case.rows * (small or (case.n <= 8 and gates <= 100))
+    if peer == "isqtools":
+        return case.rows * (small or (case.n == 8 and case in HEADLINE))
+    if peer == "qiskit_ml":
+        return min(case.rows, 2) * small
+    # These take one row at a time, so their time is linear in rows.
+    return min(case.rows, max((2**18 if peer == "mindquantum" else 2**16) >> max(case.n, 10), 2))
+
+
+def run(simulator, case, rows, jax_cache=None):
+    python, environment = Path(sys.executable), dict(os.environ)
+    if simulator in OWN_ENVIRONMENTS:
+        python = Path(sys.prefix, OWN_ENVIRONMENTS[simulator], "bin", "python")
+    if jax_cache:
+        environment["JAX_COMPILATION_CACHE_DIR"] = jax_cache
+    command = [python, HERE / "measure.py", simulator, case.name, "--rows", str(rows), "--seconds", "0.7"]
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=TIME_LIMIT, env=environment, preexec_fn=cap
+        )
+    except (subprocess.TimeoutExpired, FileNotFoundError) as error:
+        return {"failure": type(error).__name__}
+    if done.returncode:
+        return {"failure": (done.stderr.strip().splitlines() or [f"exit {done.returncode}"])[-1][:100]}
+    result = json.loads(done.stdout.splitlines()[-1])
+    check(simulator, case, rows, result.pop("answer"))
+    return result
+
+
+def check(simulator, case, rows, answer):
+    X, W, y = case.data()
+    f = ours.kl.compile(*ours.circuit_and_readout(case))
+    if case.work == "forward":
+        expected = f(X[: min(rows, OUTPUTS_COMPARED)], W)
+    else:
+        expected = f.loss_and_grad(X[:rows], W, y[:rows])[1]
+    np.testing.assert_allclose(
+        answer, expected.ravel(), rtol=0, atol=1e-9, err_msg=f"{simulator} on {case.name}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    parser.add_argument("--picture", type=Path)
+    parser.add_argument("--jax-cache", help="reuse JAX's compiled steps from this folder, but for one case")
+    parser.add_argument("--smoke", action="store_true")
+    given = parser.parse_args()
+    results = {}
+    for name, case in CASES.items():
+        if given.only in name and not (given.smoke and case.n != 3):
+            cache = None if case is report.START_UP_CASE else given.jax_cache
+            results[name] = {}
+            for simulator in ("ketlearn", *given.peers):
+                if rows := case.rows if simulator == "ketlearn" else rows_for(simulator, case):
+                    results[name][simulator] = result = run(simulator, case, rows, cache)
+                    print(json.dumps([name, simulator, result]), file=sys.stderr, flush=True)
+    print(report.tables(results))
+    if given.picture:
+        report.plot(results).savefig(given.picture, dpi=110)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Run the benchmarks, and write what each prints between its marks in docs/performance.md.
+
+python benchmarks/run.py [SECTION ...]
+
+A mark names a script and its arguments: <!-- run: kernels.py gram -->, up to <!-- end -->. A section is
+chosen by any part of that text.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PAGE = HERE.parent / "docs" / "performance.md"
+
+
+def main(chosen):
+    for command in re.findall(r"<!-- run: (.*) -->", PAGE.read_text()):
+        if not chosen or any(text in command for text in chosen):
+            print(command, file=sys.stderr)
+            script, *arguments = command.split()
+            done = subprocess.run(
+                [sys.executable, HERE / script, *arguments],
+                stdout=subprocess.PIPE,
+                text=True,
+                check=True,
+                cwd=HERE.parent,
+            )
+            before, mark, after = PAGE.read_text().partition(f"<!-- run: {command} -->")
+            PAGE.write_text(
+                f"{before}{mark}\n\n{done.stdout.strip()}\n\n{after[after.index('<!-- end -->') :]}"
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
