@@ -57,7 +57,7 @@ def layouts(page, tmp_path_factory):
         f'<iframe width="{width}" height="800" srcdoc="{html.escape(page)}"></iframe>' for width in WIDTHS
     )
     (folder / "frames.html").write_text(f'<meta charset="utf-8">{MEASURE}{"".join(frames)}', encoding="utf-8")
-    flags = "--headless --no-sandbox --disable-gpu --disable-dev-shm-usage --disable-background-networking --dump-dom"
+    flags = "--headless --no-sandbox --disable-dev-shm-usage --disable-background-networking --dump-dom"
     command = [browser, *flags.split(), f"--user-data-dir={folder}", (folder / "frames.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
     return dict(

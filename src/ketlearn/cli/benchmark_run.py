@@ -138,7 +138,7 @@ def _pair(train: Path, arguments: SimpleNamespace) -> tuple[str, Split]:
 def _table(path: Path, test: Path | None, arguments: SimpleNamespace) -> Split:
     """Gaps are filled, categories encoded and columns standardised, all as the training rows call for."""
     lists: dict[str, Any] = {name: getattr(arguments, name) or () for name in ("drop", "keep", "text")}
-    choices = Choices(arguments.target, "classification", in_file_order=True, **lists)
+    choices = Choices(arguments.target, "classification", by_position=True, **lists)
     data = read_dataset(path, reading_options(arguments), choices, test)
     say(*data.notes, "", aside=True)
     if data.test is not None:

@@ -65,8 +65,8 @@ def convert(arguments: SimpleNamespace) -> None:
         circuit = circuit.bind(_numbers(arguments.features), _numbers(arguments.weights))
     if arguments.native and (circuit.n_inputs or circuit.n_weights):
         raise KetlearnError(
-            f"Native QCIS has no parameters. Give numbers for the circuit's {counted(circuit.n_inputs, 'input')} "
-            f"with --features, and for its {counted(circuit.n_weights, 'weight')} with --weights."
+            f"Native QCIS has no parameters. Give numbers for the {counted(circuit.n_inputs, 'input')} "
+            f"with --features, and for the {counted(circuit.n_weights, 'weight')} with --weights."
         )
     with draft_of(arguments.output) as draft:
         write_circuit(circuit, draft, arguments.qasm_version, arguments.native)

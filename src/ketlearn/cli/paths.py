@@ -8,7 +8,7 @@ from ketlearn.store.atomic import check_writable
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
+    """Refuse an output that cannot be written or would replace an input or another output."""
     taken = [(path, "an input") for path in inputs if path is not None and path.exists()]
     for output in filter(None, outputs):
         for path, role in taken:

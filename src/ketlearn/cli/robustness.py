@@ -42,7 +42,7 @@ def run(arguments: SimpleNamespace) -> None:
         say(*str(found).split("\n"))
     if arguments.plot:
         with replacing(arguments.plot) as file:
-            kl.plot.robustness(found).savefig(file, format=kind, dpi=150)
+            kl.plot.robustness_curves(found).savefig(file, format=kind, dpi=150)
         say(f"Wrote {arguments.plot}.", aside=arguments.json)
 
 

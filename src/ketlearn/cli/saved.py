@@ -45,7 +45,7 @@ class Saved:
                 return {"prediction": predicted}
             return {f"prediction_{k}": column for k, column in enumerate(predicted.T)}
         classes, shares = self.final.classes_, self.final.predict_proba(rows)
-        # Our classifiers predict their likeliest class, so one run serves, and shots cannot set the two apart.
+        # Our classifiers predict their likeliest class, so one run serves, and shots cannot part the two.
         ours = type(self.final).__module__.startswith("ketlearn.")
         predicted = classes[shares.argmax(axis=1)] if ours else self.final.predict(rows)
         names = [f"probability_{label}" for label in classes]

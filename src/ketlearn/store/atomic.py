@@ -13,7 +13,7 @@ from ketlearn.errors import KetlearnError
 
 @contextmanager
 def draft_of(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A new file, with the same suffix, that takes the place of `path` only if the block ends without an error."""
+    """A new file, with the same suffix, that takes the place of `path` only if the block succeeds."""
     if Path(path).is_char_device() or Path(path).is_fifo():
         yield Path(path)
         return

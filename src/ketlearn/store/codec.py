@@ -74,7 +74,7 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
     if type(value) is dict:
         return "pairs", [list(pair) for pair in value.items()]
     if type(value) in (tuple, set, frozenset):
-        return type(value).__name__, list(value)
+        return type(value).__name__, list(value)  # type: ignore[arg-type]
     raise KetlearnError(
         f"{where} is a {type(value).__name__}, which a model file cannot hold: it holds no code, "
         "only ketlearn's own objects and scikit-learn's common preprocessing. Pickle can hold it."
@@ -92,14 +92,14 @@ def _state_of(value: Any) -> dict[str, Any]:
 def _rebuild(name: str, state: dict[str, Any]) -> Any:
     kind: Any = class_named(name)
     if (dataclasses.is_dataclass(kind) or issubclass(kind, tuple)) and not issubclass(kind, BaseEstimator):
-        return kind(**state)  # type: ignore[operator]
+        return kind(**state)
     built = kind.__new__(kind)
     getattr(built, "__setstate__", vars(built).update)(dict(state))
     return built
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
-    generator = BIT_GENERATORS[state["bit_generator"]](0)
+    generator: Any = BIT_GENERATORS[state["bit_generator"]](0)
     if not 0 <= state["state"].get("pos", 0) <= 624 or not 0 <= state.get("buffer_pos", 0) <= 4:
         raise ValueError("a random stream's position is out of range")  # NumPy would read past its buffer
     generator.state = state

@@ -131,7 +131,7 @@ class _Recorded(ClassifierMixin, BaseEstimator):
         return _shown(self.comparison, self.comparison.predicted(self.name))
 
     def predict_proba(self, _: Any) -> np.ndarray:
-        return np.concatenate([trial.confidence for trial in self.comparison.trials[self.name]])  # type: ignore[misc]
+        return np.concatenate([trial.confidence for trial in self.comparison.trials[self.name]])
 
 
 def _errors(comparison: Comparison) -> Iterator[Picture]:

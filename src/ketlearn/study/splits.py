@@ -79,5 +79,5 @@ def check_splits(splits: list[Split], classes: np.ndarray | None) -> None:
         raise KetlearnError("There are too few different rows (or groups) to both train and test on.")
     if classes is not None and any(len(set(classes[train])) < 2 for train, _ in splits):
         raise KetlearnError(
-            "A split leaves a single class to train on: a class needs at least two different rows (or groups)."
+            "A split leaves a single class to train on: a class needs two different rows (or groups)."
         )

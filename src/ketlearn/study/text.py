@@ -19,7 +19,7 @@ def name_key(name: object) -> str:
 
 
 def category_key(value: object) -> str:
-    """Equal for spellings of one category. Single letters keep their case, since codes such as A and a differ."""
+    """Equal for spellings of one category. Single letters keep their case: codes A and a may differ."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = " ".join(unicodedata.normalize("NFKC", str(value)).split())

@@ -52,7 +52,8 @@ def judge(scores: Mapping[str, np.ndarray], kinds: Mapping[str, str], design: De
     gap = design.estimate(scores[best[QUANTUM]] - scores[best[CLASSICAL]])
     low, high = gap.interval()
     sentences = [
-        f"The best quantum model ({best[QUANTUM]}) has {METRIC_TITLES[metric]} {scores[best[QUANTUM]].mean():.3f} "
+        f"The best quantum model ({best[QUANTUM]}) has {METRIC_TITLES[metric]} "
+        f"{scores[best[QUANTUM]].mean():.3f} "
         f"and the best classical model ({best[CLASSICAL]}) {scores[best[CLASSICAL]].mean():.3f}: "
         f"a difference of {gap.mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
     ]
@@ -77,7 +78,8 @@ def _entanglement(scores: Mapping[str, np.ndarray], quantum: list[str], design: 
         if 2 * len(pairs) * p >= LEVEL:
             meaning = "no evidence that entanglement matters"
         sentences.append(
-            f"Without its entangling gates, {name} goes from {scores[name].mean():.3f} to {without.mean():.3f}: {meaning}."
+            f"Without its entangling gates, {name} goes from {scores[name].mean():.3f} "
+            f"to {without.mean():.3f}: {meaning}."
         )
     return sentences
 
