@@ -81,9 +81,7 @@ class ShiftRunner:
         moves, rows = self._moves_for(wrt, np.iscomplexobj(inputs)), len(inputs)
         self.estimator.afford(rows * (1 + 2 * moves.size))
         batches = self._batches(rows, 2 * moves.size)
-        require(
-            16 * rows * (self._run_size + moves.size * self.estimator.columns), "This gradient by shifts"
-        )
+        require(16 * rows * (self._run_size + moves.size * self.estimator.columns), "This gradient by shifts")
         amplitudes, norms, angles = self._point(inputs, weights, slice(None))
         measured: list[np.ndarray] = []
 
@@ -110,8 +108,8 @@ class ShiftRunner:
 
     def explain(self) -> str:
         return (
-            f"{self.estimator.explain()}\nGradients by parameter shifts: {self.runs_per_row(ON_WEIGHTS)} runs "
-            f"a row by the weights, {self.runs_per_row(ON_INPUTS | ON_WEIGHTS)} with the inputs too."
+            f"{self.estimator.explain()}\nGradients by parameter shifts: {self.runs_per_row(ON_WEIGHTS)} "
+            f"runs a row by the weights, {self.runs_per_row(ON_INPUTS | ON_WEIGHTS)} with the inputs too."
         )
 
     def _batches(self, rows: int, runs_per_row: int) -> list[slice]:

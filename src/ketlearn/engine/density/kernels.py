@@ -1,7 +1,5 @@
 """The compiled passes over a density matrix. Lanes run along a block's outputs, one row at a time."""
 
-import math
-
 import numpy as np
 
 from ketlearn.engine.density.program import (
@@ -19,12 +17,13 @@ from ketlearn.engine.density.program import (
     SIZE,
     STAGES,
 )
-from ketlearn.engine.density.shim import load, splat, store, total
 from ketlearn.engine.jit import entry, kernel
+from ketlearn.engine.lanes import DOUBLES, Vector, load, splat, store, total
 
 Array = np.ndarray
-LANES = 8
 MOST_SIDE = 256
+_COUNTING = np.arange(MOST_SIDE)
+SHIFT = DOUBLES.bit_length() - 1
 
 
 def workspace(states: int, stages: int, matrices: int) -> tuple[Array, ...]:
@@ -33,49 +32,60 @@ def workspace(states: int, stages: int, matrices: int) -> tuple[Array, ...]:
 
 
 def _aligned(size: int) -> Array:
-    space = np.empty(size + LANES)
-    return space[-space.ctypes.data // 8 % LANES :][:size]
+    space = np.empty(size + DOUBLES)
+    return space[-space.ctypes.data // 8 % DOUBLES :][:size]
 
 
-@kernel(inline="always")
+@kernel(_nrt=False, forceinline=True)
+def _load(array: Array, at: int) -> Vector:
+    """Positions here count numbers, as the gathers need, and not vectors."""
+    return load(array, at >> SHIFT)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _store(array: Array, at: int, value: Vector) -> None:
+    store(array, at >> SHIFT, value)
+
+
+@kernel(_nrt=False, forceinline=True)
 def _clear(array: Array, start: int, count: int) -> None:
-    for at in range(start, start + count, LANES):
-        store(array, at, splat(0.0))
+    for at in range(start, start + count, DOUBLES):
+        _store(array, at, splat(array, 0))
 
 
-@kernel(inline="always")
-def _waves(angles: Array, index: int) -> tuple[float, float]:
-    return (math.cos(angles[index]), math.sin(angles[index])) if index >= 0 else (0.0, 0.0)
+@kernel(_nrt=False, forceinline=True)
+def _wave(waves: Array, index: int) -> tuple[float, float]:
+    return (waves[index, 0], waves[index, 1]) if index >= 0 else (0.0, 0.0)
 
 
-@kernel
-def _build(block: Array, factors: Array, entries: Array, values: Array, angles: Array, stages: Array) -> None:
+@kernel(_nrt=False)
+def _build(block: Array, factors: Array, entries: Array, values: Array, waves: Array, stages: Array) -> None:
     """The partial products of a block's factors, from the identity up to its matrix."""
     side, old = block[SIDE], block[STAGES]
     _clear(stages, old, side * side)
     for k in range(side):
         stages[old + k * side + k] = 1.0
     for f in range(block[FACTORS], block[FACTORS] + block[N_FACTORS]):
-        new, (cosine, sine) = old + side * side, _waves(angles, factors[f, 0])
+        new, (cosine, sine) = old + side * side, _wave(waves, factors[f, 0])
         _clear(stages, new, side * side)
         for e in range(factors[f, 1], factors[f, 2]):
             kind = entries[e, 2]
-            share = splat(values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
+            share = splat(stages, values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
             to, source = new + entries[e, 0], old + entries[e, 1]
-            for c in range(0, side, 2 * LANES):
-                store(stages, to + c, load(stages, to + c) + share * load(stages, source + c))
-                d = c + LANES
-                store(stages, to + d, load(stages, to + d) + share * load(stages, source + d))
+            for c in range(0, side, 2 * DOUBLES):
+                _store(stages, to + c, _load(stages, to + c) + share * _load(stages, source + c))
+                d = c + DOUBLES
+                _store(stages, to + d, _load(stages, to + d) + share * _load(stages, source + d))
         old = new
 
 
-@kernel
+@kernel(_nrt=False)
 def _unbuild(
     block: Array,
     factors: Array,
     entries: Array,
     values: Array,
-    angles: Array,
+    waves: Array,
     stages: Array,
     later: Array,
     earlier: Array,
@@ -85,27 +95,32 @@ def _unbuild(
     side, at = block[SIDE], block[MATRIX]
     for k in range(block[N_FACTORS] - 1, -1, -1):
         f, stage = block[FACTORS] + k, block[STAGES] + k * side * side
-        (cosine, sine), slope = _waves(angles, factors[f, 0]), splat(0.0)
+        (cosine, sine), slope = _wave(waves, factors[f, 0]), splat(stages, 0.0)
         _clear(earlier, at, side * side)
         for e in range(factors[f, 1], factors[f, 2]):
             kind, row, column = entries[e, 2], entries[e, 0], entries[e, 1]
-            share = splat(values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
-            overlap = splat(0.0)
-            for c in range(0, side, 2 * LANES):
-                low, high, to = load(later, at + row + c), load(later, at + row + c + LANES), at + column + c
-                store(earlier, to, load(earlier, to) + share * low)
-                store(earlier, to + LANES, load(earlier, to + LANES) + share * high)
+            share = splat(stages, values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
+            overlap = splat(stages, 0.0)
+            for c in range(0, side, 2 * DOUBLES):
+                low, high, to = (
+                    _load(later, at + row + c),
+                    _load(later, at + row + c + DOUBLES),
+                    at + column + c,
+                )
+                _store(earlier, to, _load(earlier, to) + share * low)
+                _store(earlier, to + DOUBLES, _load(earlier, to + DOUBLES) + share * high)
                 source = stage + column + c
-                overlap = overlap + low * load(stages, source) + high * load(stages, source + LANES)
+                overlap = overlap + low * _load(stages, source) + high * _load(stages, source + DOUBLES)
             slope = (
-                slope + splat(values[e] * (0.0 if kind == 0 else -sine if kind == 1 else cosine)) * overlap
+                slope
+                + splat(stages, values[e] * (0.0 if kind == 0 else -sine if kind == 1 else cosine)) * overlap
             )
         if factors[f, 0] >= 0:
             by_angles[factors[f, 0]] = total(slope)
         later, earlier = earlier, later
 
 
-@kernel(inline="always")
+@kernel(_nrt=False, forceinline=True)
 def _four(tables: Array, block: Array, base: int, i: int) -> tuple[int, int, int, int]:
     """Where four neighbouring groups of a block's inputs start. Past the end, the last is repeated."""
     first, last = block[INNER] + i, block[INNER] + block[N_INNER] - 1
@@ -117,7 +132,7 @@ def _four(tables: Array, block: Array, base: int, i: int) -> tuple[int, int, int
     )
 
 
-@kernel(inline="always")
+@kernel(_nrt=False, forceinline=True)
 def _four_rows(block: Array, base: int, o: int, i: int) -> tuple[int, int, int, int]:
     """Where their outputs start."""
     side, spare = block[SIDE], block[N_INNER] - 1 - i
@@ -125,29 +140,35 @@ def _four_rows(block: Array, base: int, o: int, i: int) -> tuple[int, int, int, 
     return first, first + min(1, spare) * side, first + min(2, spare) * side, first + min(3, spare) * side
 
 
-@kernel(inline="always")
+@kernel(_nrt=False, forceinline=True)
 def _multiply(
     source: Array, starts: tuple, steps: Array, matrix: Array, at: int, side: int, out: Array, ends: tuple
 ) -> None:
     """Four gathered rows times a matrix, with all eight sums in registers."""
-    for c in range(0, side, 2 * LANES):
-        a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0.0)
+    for c in range(0, side, 2 * DOUBLES):
+        a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(source, 0.0)
         for k in range(len(steps)):
             step, low, high = (
                 steps[k],
-                load(matrix, at + k * side + c),
-                load(matrix, at + k * side + c + LANES),
+                _load(matrix, at + k * side + c),
+                _load(matrix, at + k * side + c + DOUBLES),
             )
-            u, v = splat(source[np.uint64(starts[0] + step)]), splat(source[np.uint64(starts[1] + step)])
+            u, v = (
+                splat(source, source[np.uint64(starts[0] + step)]),
+                splat(source, source[np.uint64(starts[1] + step)]),
+            )
             a0, a1, b0, b1 = a0 + u * low, a1 + u * high, b0 + v * low, b1 + v * high
-            u, v = splat(source[np.uint64(starts[2] + step)]), splat(source[np.uint64(starts[3] + step)])
+            u, v = (
+                splat(source, source[np.uint64(starts[2] + step)]),
+                splat(source, source[np.uint64(starts[3] + step)]),
+            )
             c0, c1, d0, d1 = c0 + u * low, c1 + u * high, d0 + v * low, d1 + v * high
         for end, low, high in ((ends[0], a0, a1), (ends[1], b0, b1), (ends[2], c0, c1), (ends[3], d0, d1)):
-            store(out, end + c, low)
-            store(out, end + c + LANES, high)
+            _store(out, end + c, low)
+            _store(out, end + c + DOUBLES, high)
 
 
-@kernel
+@kernel(_nrt=False)
 def _apply(block: Array, tables: Array, stages: Array, states: Array, source: int, target: int) -> None:
     side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
     matrix = block[STAGES] + block[N_FACTORS] * side * side
@@ -157,7 +178,7 @@ def _apply(block: Array, tables: Array, stages: Array, states: Array, source: in
             _multiply(states, starts, own, stages, matrix, side, states, _four_rows(block, target, o, i))
 
 
-@kernel
+@kernel(_nrt=False)
 def _pull(
     block: Array,
     tables: Array,
@@ -166,11 +187,10 @@ def _pull(
     later: int,
     earlier: int,
     tile: Array,
-    counting: Array,
 ) -> None:
     """Carry the cotangent back through a block. Entries that the block does not read are left alone."""
     side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
-    steps, ends = counting[:side], (0, side, 2 * side, 3 * side)
+    steps, ends = _COUNTING[:side], (0, side, 2 * side, 3 * side)
     for o in range(block[N_OUTER]):
         for i in range(0, block[N_INNER], 4):
             _multiply(
@@ -185,7 +205,7 @@ def _pull(
                 states[np.uint64(d + step)] = tile[np.uint64(k + 3 * side)]
 
 
-@kernel
+@kernel(_nrt=False)
 def _correlate(block: Array, tables: Array, states: Array, source: int, later: int, gradients: Array) -> None:
     """Add the products of a block's inputs with its outputs' cotangent to the gradient by its matrix."""
     side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
@@ -194,27 +214,35 @@ def _correlate(block: Array, tables: Array, states: Array, source: int, later: i
             a, b, c, d = _four(tables, block, source + tables[block[OUTER] + o], i)
             rows, count = _four_rows(block, later, o, i), block[N_INNER] - i
             second, third, fourth = (
-                splat(1.0 * (count > 1)),
-                splat(1.0 * (count > 2)),
-                splat(1.0 * (count > 3)),
+                splat(states, 1.0 * (count > 1)),
+                splat(states, 1.0 * (count > 2)),
+                splat(states, 1.0 * (count > 3)),
             )
-            for low in range(0, side, 2 * LANES):
-                high = low + LANES
-                a0, a1 = load(states, rows[0] + low), load(states, rows[0] + high)
-                b0, b1 = second * load(states, rows[1] + low), second * load(states, rows[1] + high)
-                c0, c1 = third * load(states, rows[2] + low), third * load(states, rows[2] + high)
-                d0, d1 = fourth * load(states, rows[3] + low), fourth * load(states, rows[3] + high)
+            for low in range(0, side, 2 * DOUBLES):
+                high = low + DOUBLES
+                a0, a1 = _load(states, rows[0] + low), _load(states, rows[0] + high)
+                b0, b1 = second * _load(states, rows[1] + low), second * _load(states, rows[1] + high)
+                c0, c1 = third * _load(states, rows[2] + low), third * _load(states, rows[2] + high)
+                d0, d1 = fourth * _load(states, rows[3] + low), fourth * _load(states, rows[3] + high)
                 for k in range(len(own)):
                     step, at = own[k], block[MATRIX] + k * side
-                    t, u = splat(states[np.uint64(a + step)]), splat(states[np.uint64(b + step)])
-                    v, w = splat(states[np.uint64(c + step)]), splat(states[np.uint64(d + step)])
-                    store(gradients, at + low, load(gradients, at + low) + t * a0 + u * b0 + v * c0 + w * d0)
-                    store(
-                        gradients, at + high, load(gradients, at + high) + t * a1 + u * b1 + v * c1 + w * d1
+                    t, u = (
+                        splat(states, states[np.uint64(a + step)]),
+                        splat(states, states[np.uint64(b + step)]),
+                    )
+                    v, w = (
+                        splat(states, states[np.uint64(c + step)]),
+                        splat(states, states[np.uint64(d + step)]),
+                    )
+                    _store(
+                        gradients, at + low, _load(gradients, at + low) + t * a0 + u * b0 + v * c0 + w * d0
+                    )
+                    _store(
+                        gradients, at + high, _load(gradients, at + high) + t * a1 + u * b1 + v * c1 + w * d1
                     )
 
 
-@kernel
+@kernel(_nrt=False)
 def _transpose(block: Array, stages: Array, transposes: Array) -> None:
     side = block[SIDE]
     matrix = block[STAGES] + block[N_FACTORS] * side * side
@@ -223,7 +251,7 @@ def _transpose(block: Array, stages: Array, transposes: Array) -> None:
             transposes[np.uint64(block[MATRIX] + j * side + i)] = stages[np.uint64(matrix + i * side + j)]
 
 
-@entry
+@entry(_nrt=False)
 def run(
     blocks: Array,
     tables: Array,
@@ -241,7 +269,7 @@ def run(
     gradients: Array,
     spares: Array,
     tile: Array,
-    angles: Array,
+    waves: Array,
     first: Array,
     outputs: Array,
     by_angles: Array,
@@ -253,14 +281,14 @@ def run(
     The gradients go to `by_angles`, and replace the `first` states. A block whose angles do not depend on
     the `varying` symbols is built once, and its gradient, summed over the rows, goes to the last row.
     """
-    n_blocks, counting = len(blocks), np.arange(MOST_SIDE)
-    for row in range(len(angles)):
+    n_blocks = len(blocks)
+    for row in range(len(waves)):
         for k in range(first.shape[1]):
             states[places[0] + k] = first[row, k]
         for b in range(n_blocks):
             block = blocks[b]
             if row == 0 or block[DEPENDS] & varying:
-                _build(block, factors, entries, values, angles[row], stages)
+                _build(block, factors, entries, values, waves[row], stages)
                 if wrt:
                     _transpose(block, stages, transposes)
                     _clear(gradients, block[MATRIX], block[SIDE] ** 2)
@@ -282,13 +310,13 @@ def run(
                 block, size = blocks[b], blocks[b - 1, SIZE] if b else first.shape[1]
                 if block[DEPENDS] & wrt:
                     _correlate(block, tables, states, places[b], later, gradients)
-                    if block[DEPENDS] & varying or row == len(angles) - 1:
+                    if block[DEPENDS] & varying or row == len(waves) - 1:
                         _unbuild(
                             block,
                             factors,
                             entries,
                             values,
-                            angles[row],
+                            waves[row],
                             stages,
                             gradients,
                             spares,
@@ -296,7 +324,7 @@ def run(
                         )
                 if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
                     _clear(states, earlier, size)
-                _pull(block, tables, transposes, states, later, earlier, tile, counting)
+                _pull(block, tables, transposes, states, later, earlier, tile)
                 later, earlier = earlier, later
         for k in range(first.shape[1]):
             first[row, k] = states[later + k]

@@ -45,7 +45,7 @@ class Program(NamedTuple):
 
 
 class Places(NamedTuple):
-    """Where each state lies in a workspace of this size, and the checkpoints that start the runs of blocks."""
+    """Where each state lies in a workspace of this size, and the checkpoint that starts each run."""
 
     states: np.ndarray
     runs: np.ndarray

@@ -1,12 +1,10 @@
 """Exact values and gradients of a noisy circuit."""
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
@@ -16,18 +14,29 @@ from ketlearn.circuit.steps import mask_of
 from ketlearn.engine.density import kernels
 from ketlearn.engine.density.noisy import Event, Measured, Noisy, causes
 from ketlearn.engine.density.paulis import combinations, traces
-from ketlearn.engine.density.program import N_FACTORS, SIDE, Places, assemble, backward_places, forward_places
+from ketlearn.engine.density.program import (
+    N_FACTORS,
+    SIDE,
+    Places,
+    Program,
+    assemble,
+    backward_places,
+    forward_places,
+)
 from ketlearn.engine.density.reading import Reading, Terms
 from ketlearn.engine.density.route import plan_route
+from ketlearn.engine.density.waves import Waves
 from ketlearn.engine.memory import memory_limit, require, size_text
+from ketlearn.engine.plan import NotFiniteError
 from ketlearn.engine.planner import Planner
-from ketlearn.engine.threads import thread_count, together
-from ketlearn.errors import LimitError
+from ketlearn.engine.threads import for_each, thread_count
+from ketlearn.errors import KetlearnError, LimitError
 
 MOST_QUBITS = 12
 CHEAP = 2**20  # multiply-adds a row, below which no other plan is looked for
 WORK_PER_TASK = 2**22  # multiply-adds; fixed, so that sums do not depend on the number of threads
 NUMBERS_PER_BATCH = 2**21
+SMALL_BYTES = 2**24
 
 Gradients = tuple[np.ndarray, np.ndarray]
 
@@ -59,10 +68,13 @@ class DensityRunner:
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         outputs = np.zeros((len(inputs), self.columns))
-        for part in self.parts:
-            for rows in part.batches(len(inputs)):
-                own = inputs[rows], weights[rows] if weights.ndim == 2 else weights
-                part.forward(*own, outputs[rows], lambda: check_angles(self.circuit, inputs, weights))
+        try:
+            for part in self.parts:
+                for rows in part.batches(len(inputs)):
+                    part.forward(inputs[rows], weights[rows] if weights.ndim == 2 else weights, outputs[rows])
+        except KetlearnError:
+            check_angles(self.circuit, inputs, weights)  # names the row and gate, if that is the cause
+            raise
         return outputs
 
     def vjp(
@@ -85,7 +97,7 @@ class DensityRunner:
 
     def explain(self) -> str:
         blocks = sum(len(part.route.stops) for part in self.parts)
-        forward = max(part.bytes(forward_places(part.route.sizes)) for part in self.parts)
+        forward = max(part.bytes(part.alternating) for part in self.parts)
         backward = max(part.bytes(part.checkpointed) for part in self.parts)
         return (
             f"Density matrices of up to {_width(self.parts)} qubits at once, since there is noise: "
@@ -119,16 +131,24 @@ class _Part:
         self.starts: list[Operation] = []
         rest: list[Event] = []
         for event in causes(events, mask_of(self.reading.operators)):
-            (self.starts if isinstance(event, Operation) and event.name == AMPLITUDES else rest).append(event)
+            if isinstance(event, Operation) and event.name == AMPLITUDES:
+                self.starts.append(event)
+            else:
+                rest.append(event)
         self.prepared = [q for start in self.starts for q in start.qubits]
         read_sizes = {q: len(operators) for q, operators in self.reading.operators.items()}
         self.route = plan_route(rest + self.reading.channels(noisy.misreads), self.prepared, read_sizes)
         self.cost = self.route.cost
 
     @cached_property
-    def _assembled(self) -> tuple:
+    def _assembled(self) -> tuple[Program, Waves]:
         strides = {q: stride for q, (_, stride) in self.route.last_digits.items()}
-        return assemble(self.route, self.reading.picks(strides))
+        program, angles = assemble(self.route, self.reading.picks(strides))
+        return program, Waves(angles)
+
+    @cached_property
+    def alternating(self) -> Places:
+        return forward_places(self.route.sizes)
 
     @cached_property
     def checkpointed(self) -> Places:
@@ -138,8 +158,8 @@ class _Part:
     def _preparation(self) -> Planner:
         """The pure state of the qubits that `amplitudes()` starts."""
         place = {q: k for k, q in enumerate(self.prepared)}
-        circuit: Circuit = self.circuit.copy(
-            op._replace(qubits=tuple(map(place.get, op.qubits))) for op in self.starts
+        circuit = self.circuit.copy(
+            op._replace(qubits=tuple(place[q] for q in op.qubits)) for op in self.starts
         )
         circuit.n_qubits, circuit.measured = len(place), []
         return Planner(circuit, State(), "double")
@@ -156,77 +176,58 @@ class _Part:
         return 8 * (places.size + self._scratch_sizes[0] + 3 * self._scratch_sizes[1])
 
     def batches(self, rows: int) -> list[slice]:
-        step = max(NUMBERS_PER_BATCH // (len(self._assembled[1]) + 4 * self.route.first_size), 1)
+        step = max(NUMBERS_PER_BATCH // (3 * len(self._assembled[1]) + 4 * self.route.first_size), 1)
         return [slice(first, first + step) for first in range(0, rows, step)]
 
-    def forward(
-        self, inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray, name_fault: Callable[[], None]
-    ) -> None:
+    def forward(self, inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray) -> None:
         """Add this part's share to the outputs."""
-        angles = self._angles(inputs, weights)
-        if not np.isfinite(angles).all():
-            name_fault()
-        try:
-            states = self._preparation.forward(inputs, weights) if self.starts else None
-        except ValueError:
-            name_fault()  # by its place among all rows and gates
-            raise
-        nothing = np.empty((0, 0))
-        self._run(
-            forward_places(self.route.sizes), angles, _pure(states, len(inputs)), outputs, nothing, weights, 0
-        )
+        first = _pure(self._preparation.forward(inputs, weights) if self.starts else None, len(inputs))
+        self._run(self.alternating, inputs, weights, first, outputs, np.empty((0, 0)), 0)
 
     def backward(self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int) -> Gradients:
-        angles = self._angles(inputs, weights)
+        waves = self._assembled[1]
         states, pull = self._preparation.vjp(inputs, weights, wrt) if self.starts else (None, None)
-        first, by_angles = _pure(states, len(inputs)), np.zeros(angles.shape)
-        self._run(self.checkpointed, angles, first, np.array(cotangent, order="C"), by_angles, weights, wrt)
-        by_inputs, by_weights = expressions.pull_back(
-            self._assembled[1], inputs.real, weights, by_angles, wrt
-        )
-        if pull is not None and any(dependence(entry) & wrt for entry in angles_of(self.starts)):
+        first, by_angles = _pure(states, len(inputs)), np.zeros((len(inputs), len(waves)))
+        self._run(self.checkpointed, inputs, weights, first, np.array(cotangent, order="C"), by_angles, wrt)
+        by_inputs, by_weights = waves.pull_back(inputs, weights, by_angles, wrt)
+        if pull and states is not None and any(dependence(entry) & wrt for entry in angles_of(self.starts)):
             more = pull(2 * np.einsum("rij,rj->ri", combinations(first), states))
             by_inputs = by_inputs + more[0] if wrt & ON_INPUTS else by_inputs
             by_weights = by_weights + more[1] if wrt & ON_WEIGHTS else by_weights
         return by_inputs, by_weights
 
-    def _angles(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(expressions.evaluate(self._assembled[1], inputs.real, weights))
-
     def _run(
         self,
         places: Places,
-        angles: np.ndarray,
+        inputs: np.ndarray,
+        weights: np.ndarray,
         first: np.ndarray,
         outputs: np.ndarray,
         by_angles: np.ndarray,
-        weights: np.ndarray,
         wrt: int,
     ) -> None:
         needed, step = self.bytes(places), max(WORK_PER_TASK // self.cost, 1)
         require(needed, f"A density matrix of {_width([self])} qubits")
+        program, waves = self._assembled[0], self._assembled[1].evaluate(inputs, weights)
+        if waves is None:
+            raise NotFiniteError
         varying = ON_INPUTS | ON_WEIGHTS * (weights.ndim == 2)
-        tasks = list(range(0, len(angles), step))[::-1]
-        lock = threading.Lock()
+        spaces: list[tuple[np.ndarray, ...]] = []
 
-        def work() -> None:
-            space = None
+        def task(start: int) -> None:
             try:
-                while True:
-                    with lock:
-                        if not tasks:
-                            return
-                        start = tasks.pop()
-                    space = space or kernels.workspace(places.size, *self._scratch_sizes)
-                    rows = slice(start, start + step)
-                    own = angles[rows], first[rows], outputs[rows], by_angles[rows]
-                    kernels.run(*self._assembled[0], places.states, places.runs, *space, *own, varying, wrt)
-            finally:
-                with lock:
-                    tasks.clear()
+                space = spaces.pop()
+            except IndexError:
+                space = kernels.workspace(places.size, *self._scratch_sizes)
+            own = (array[start : start + step] for array in (waves, first, outputs, by_angles))
+            kernels.run(*program, places.states, places.runs, *space, *own, varying, wrt)
+            spaces.append(space)
 
-        affordable = memory_limit() // (2 * needed) if needed > 2**24 else thread_count()
-        together(work, min(len(tasks), affordable))
+        starts = range(0, len(inputs), step)
+        affordable = max(memory_limit() // (2 * needed), 1) if needed > SMALL_BYTES else thread_count()
+        batch = len(starts) if affordable >= thread_count() else affordable  # bounds the workspaces in use
+        for k in range(0, len(starts), batch):
+            for_each(task, starts[k : k + batch])
 
 
 def _pure(states: np.ndarray | None, rows: int) -> np.ndarray:
