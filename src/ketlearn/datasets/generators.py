@@ -23,7 +23,7 @@ MOST_ROUNDS = 100
 def linearly_separable(
     n_samples: int = 300, n_features: int = 2, margin: float | None = None, random_state: Any = None
 ) -> Labelled:
-    """Points of the cube [-1, 1]^d whose sum is above `margin` (-1) or below minus it (1); by default 0.02 d."""
+    """Points of [-1, 1]^d whose sum is above `margin` (-1) or below minus it (1); by default 0.02 d."""
     rng = stream(random_state, n_samples, n_features=n_features)
     margin = 0.02 * n_features if margin is None else not_negative(margin, "margin")
 

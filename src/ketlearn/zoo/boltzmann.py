@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ketlearn.errors import LimitError
-from ketlearn.training.problem import Problem
 from ketlearn.zoo.base import RATES, estimator, standardised, two_sided
 from ketlearn.zoo.circuits import leading
+from ketlearn.zoo.problems import BatchLoss, SteppedProblem
 from ketlearn.zoo.thermal import SeparableThermalState, ThermalState
-from ketlearn.zoo.trained import BatchLoss, TrainedModel
+from ketlearn.zoo.trained import TrainedModel
 
 LEAST_PROBABILITY = 1e-12  # below this, 1 less a score is mostly rounding
 MOST_FEATURES = 12  # a step then takes 32 eigendecompositions of side 4096
@@ -55,7 +55,7 @@ class QuantumBoltzmannMachine(TrainedModel):
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(size=self.n_fields_ * self.n_features_in_)
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         state = self._state(self.n_features_in_, self.n_visible_)
 
         def loss_and_gradient(

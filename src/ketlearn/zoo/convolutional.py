@@ -10,11 +10,11 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout
 from ketlearn.errors import LimitError
-from ketlearn.training.problem import Problem
 from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, standardised
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.network import Network
-from ketlearn.zoo.trained import BatchLoss, TrainedModel, logistic_loss
+from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss
+from ketlearn.zoo.trained import TrainedModel
 
 IMAGES_PER_BLOCK = 32
 LAYOUT_SEED, ROTATIONS, SHARE_OF_CNOTS = 42, 200, 0.3
@@ -43,7 +43,7 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         return Network(*self.network_).initial(rng)
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         network = Network(*self.network_)
 
         def loss_and_gradient(

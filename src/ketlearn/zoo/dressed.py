@@ -8,10 +8,10 @@ from scipy.special import softmax
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.training.problem import Problem
 from ketlearn.zoo.base import RATES, estimator, standardised
 from ketlearn.zoo.circuits import CircuitModel, ring
-from ketlearn.zoo.trained import BatchLoss, TrainedModel
+from ketlearn.zoo.problems import BatchLoss, SteppedProblem
+from ketlearn.zoo.trained import TrainedModel
 
 
 @estimator
@@ -59,7 +59,7 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
         matrices = parameters[count:].reshape(-1, d)
         return parameters[:count], matrices[:d], matrices[d:]
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         runner = self._function().runner
 
         def loss_and_gradient(

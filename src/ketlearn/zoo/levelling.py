@@ -6,7 +6,8 @@ import numpy as np
 
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.jit import entry
-from ketlearn.training.problem import Problem, Rows, runs
+from ketlearn.training.problem import Problem, Rows
+from ketlearn.zoo.problems import SteppedProblem
 
 
 @entry(_nrt=False)
@@ -30,21 +31,33 @@ def first_level(losses: np.ndarray, first: int, last: int, window: int) -> int:
 class UntilLevel(Problem):
     """Another problem, which keeps every step's loss and takes no step after the one that makes it level."""
 
-    def __init__(self, problem: Problem, most_steps: int, window: int | None) -> None:
+    def __init__(self, problem: SteppedProblem, most_steps: int, window: int | None) -> None:
         self.problem, self.most_steps, self.window = problem, most_steps, window
         self.n_rows, self.n_fixed, self.rng = problem.n_rows, problem.n_fixed, problem.rng
         self.rows_per_call = problem.rows_per_call
-        self.losses: list[float] = []
-        self.level = False
+        self.n_steps, self.level, self._losses = 0, False, np.empty(0)
+
+    @property
+    def losses(self) -> np.ndarray:
+        return self._losses[: self.n_steps]
 
     def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         return self.problem.loss_and_gradient(parameters, rows)
 
     def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> float:
-        for rows in runs(order, batch_size):
-            if self.level or len(self.losses) == self.most_steps:
-                break
-            self.losses.append(self.problem.descend(rows, batch_size, descent))
-            if self.window is not None and len(self.losses) >= (needed := 2 * self.window + 2):
-                self.level = bool(first_level(np.array(self.losses[-needed:]), needed, needed, self.window))
+        first = self.n_steps
+        if not self.level and first < self.most_steps:
+            before = descent.parameters.copy(), descent.moments.copy()
+            losses = self.problem.batch_losses(
+                order[: (self.most_steps - first) * batch_size], batch_size, descent
+            )
+            self.n_steps = last = first + len(losses)
+            if last > len(self._losses):
+                self._losses = np.resize(self._losses, 2 * last)
+            self._losses[first:last] = losses
+            if self.window is not None and (count := first_level(self._losses, first + 1, last, self.window)):
+                self.n_steps, self.level = count, True
+                if count < last:  # steps run in blocks, so this one is taken again as far as the rule allows
+                    descent.parameters[:], descent.moments[:] = before
+                    self.problem.batch_losses(order[: (count - first) * batch_size], batch_size, descent)
         return self.losses[-1]

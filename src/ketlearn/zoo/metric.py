@@ -9,10 +9,10 @@ from ketlearn.kernels.factors import plan_fidelity
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.tiles import Overlaps
 from ketlearn.training.plan import EpochOrder
-from ketlearn.training.problem import Problem
 from ketlearn.zoo.base import RATES, estimator
 from ketlearn.zoo.circuits import CircuitModel, ring
-from ketlearn.zoo.trained import STEPS_PER_EPOCH, BatchLoss, TrainedModel
+from ketlearn.zoo.problems import BatchLoss, SteppedProblem
+from ketlearn.zoo.trained import STEPS_PER_EPOCH, TrainedModel
 
 
 def _overlaps(circuit: Circuit, readout: Any) -> Overlaps:
@@ -68,7 +68,7 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
             [rng.choice(m, shape) for m in members]
         ).ravel()
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         overlaps = self._adopt_design().planned(_overlaps)
         classes = np.repeat(np.unique(codes), self.batch_size)
         same = classes[:, None] == classes

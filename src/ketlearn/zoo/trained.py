@@ -2,7 +2,6 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,32 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ketlearn.training.loop import train
 from ketlearn.training.plan import EpochOrder, Plan, start
-from ketlearn.training.problem import Problem, Rows
-from ketlearn.training.supervised import CircuitProblem
 from ketlearn.zoo.base import ZooModel, estimator, two_sided
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.levelling import UntilLevel
+from ketlearn.zoo.problems import FusedLoss, SteppedProblem
 
 STEPS_PER_EPOCH = 100
-
-
-class BatchLoss(Problem):
-    """A function from the parameters, a batch of rows and their targets to the loss and its gradient."""
-
-    def __init__(
-        self, function: Callable[..., tuple[float, np.ndarray]], X: np.ndarray, y: np.ndarray
-    ) -> None:
-        self.function, self.X, self.y, self.n_rows = function, X, y, len(X)
-
-    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
-        chosen = slice(None) if rows is None else rows
-        return self.function(parameters, self.X[chosen], self.y[chosen])
-
-
-def logistic_loss(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
-    """The mean cross-entropy with labels 0 and 1, and its derivative by each logit."""
-    softplus = np.logaddexp(0, logits)
-    return float(softplus.sum() - y @ logits) / len(y), (np.exp(logits - softplus) - y) / len(y)
 
 
 @estimator
@@ -59,7 +38,7 @@ class TrainedModel(ZooModel):
         """The flat parameters that training starts from."""
 
     @abstractmethod
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem: ...
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem: ...
 
     @abstractmethod
     def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
@@ -152,9 +131,9 @@ class FusedModel(TrainedModel, CircuitModel):
     def _targets(self, codes: np.ndarray) -> np.ndarray:
         return 2.0 * codes[:, None] - 1
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         train_head = self._trains_scale or self._trains_bias
-        return CircuitProblem(
+        return FusedLoss(
             self._function(), rows, self._targets(codes), np.ones(len(rows)), self._loss, train_head
         )
 

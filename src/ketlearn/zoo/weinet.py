@@ -9,10 +9,10 @@ from scipy.special import expit, softmax
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.training.problem import Problem
 from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, unchanged
 from ketlearn.zoo.circuits import CircuitModel, check_amplitudes
-from ketlearn.zoo.trained import BatchLoss, TrainedModel, logistic_loss
+from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss
+from ketlearn.zoo.trained import TrainedModel
 
 SHIFTS = list(product((-1, 0, 1), repeat=2))
 FILTERS = {
@@ -65,7 +65,7 @@ class WeiNet(TrainedModel, CircuitModel):
             [rng.normal(np.log(np.abs(FILTERS[self.filter_name]))), rng.normal(0, 1 / count, count)]
         )
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         def loss_and_gradient(
             parameters: np.ndarray, read: np.ndarray, y: np.ndarray
         ) -> tuple[float, np.ndarray]:

@@ -1,0 +1,42 @@
+"""The zoo's training problems, which tell the loss of each step that they take."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ketlearn.engine.descent import Descent
+from ketlearn.engine.losses import Objective
+from ketlearn.training.problem import Problem, Rows, runs
+from ketlearn.training.supervised import CircuitProblem
+
+
+class SteppedProblem(Problem):
+    def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
+        """Take one step for each batch of `order`, and return their losses."""
+        return np.array([self.descend(rows, batch_size, descent) for rows in runs(order, batch_size)])
+
+
+class FusedLoss(CircuitProblem, SteppedProblem):
+    def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
+        head = descent.parameters[self.n_weights :].reshape(2, -1)
+        objective = Objective(self.loss_code, self.targets, self.row_weights, head)
+        return self.function.descend(self.X, objective, order, batch_size, descent)
+
+
+class BatchLoss(SteppedProblem):
+    """A function from the parameters, a batch of rows and their targets to the loss and its gradient."""
+
+    def __init__(
+        self, function: Callable[..., tuple[float, np.ndarray]], X: np.ndarray, y: np.ndarray
+    ) -> None:
+        self.function, self.X, self.y, self.n_rows = function, X, y, len(X)
+
+    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+        chosen = slice(None) if rows is None else rows
+        return self.function(parameters, self.X[chosen], self.y[chosen])
+
+
+def logistic_loss(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
+    """The mean cross-entropy with labels 0 and 1, and its derivative by each logit."""
+    softplus = np.logaddexp(0, logits)
+    return float(softplus.sum() - y @ logits) / len(y), (np.exp(logits - softplus) - y) / len(y)
