@@ -126,3 +126,20 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path):
         angle = angle * angle
     with pytest.raises(kl.LimitError, match="terms"):
         circuit.rx(angle, 0).to_isq()
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_isqtools_reads_our_qcis(seed):
+    isqtools = pytest.importorskip("isqtools")
+    from ketlearn.isqtools import IsqCircuit
+
+    circuit, x, w = example(seed)
+    symbolic = circuit.bind(x, w)  # isqtools has arithmetic in angles, but no functions
+    a, b = symbolic.inputs(3), symbolic.weights(5)
+    symbolic.rx(a[2] - 2 * b[4], 0).u3(-a[0], b[1] ** 2, 1e-7 + b[0] / 3, 0)
+    expected = naive.read(symbolic, kl.Probs(), x, w)
+    for text in (symbolic.to_qcis(), symbolic.bind(x, w).to_qcis(native=True)):
+        theirs, ours = (kind(qcis=text.strip()) for kind in (isqtools.IsqCircuit, IsqCircuit))
+        assert_same(theirs.measure(x=x, w=w), expected)
+        assert_same(ours.state(x=x, w=w), theirs.state(x=x, w=w))

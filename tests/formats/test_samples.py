@@ -2,7 +2,6 @@
 
 import json
 
-import naive
 import numpy as np
 import pytest
 
@@ -19,7 +18,7 @@ def test_samples_give_their_probabilities(shared, language):
         circuit = kl.read_circuit(folder / name, **arguments)
         weights = [v for block in circuit.weight_blocks for v in np.ravel(expected["params"][block.name])]
         assert (circuit.n_qubits, circuit.measured) == (expected["qubits"], expected["measured"]), name
-        found = naive.read(circuit, kl.Probs(), w=weights)
+        found = kl.compile(circuit, kl.Probs())(weights=weights)[0]
         np.testing.assert_allclose(found, expected["probabilities"], atol=1e-9, rtol=0, err_msg=name)
 
 

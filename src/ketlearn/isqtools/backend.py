@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.errors import KetlearnError
-from ketlearn.isqtools.program import Program, flat
+from ketlearn.isqtools.program import Program, as_array, flat
 
 
 class NumpyBackend:
@@ -18,7 +18,7 @@ class NumpyBackend:
             raise KetlearnError(f"dtype must be complex64 or complex128, not {self.dtype}.")
 
     def evaluate(self, program: Program, params: Mapping[str, Any]) -> Any:
-        parts = [flat(np.asarray(v), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
+        parts = [flat(as_array(v, b), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
         function = program.function((False,) * len(parts))
         output = function(np.empty((1, 0)), np.concatenate([np.empty(0), *parts]))
         return output.astype(self.dtype if output.dtype.kind == "c" else np.finfo(self.dtype).dtype)[0]

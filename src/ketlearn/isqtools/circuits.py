@@ -63,8 +63,9 @@ class IsqCircuit:
 
     def _load(self, circuit: Circuit, text: str | None) -> None:
         self.circuit, self._text = circuit, text
-        self._probabilities = Program(circuit, Probs(circuit.measured))
-        self._parity = Program(circuit, Observable((Term(1.0, z=mask_of(circuit.measured)),)))
+        parity = Observable((Term(1.0, z=mask_of(circuit.measured)),))
+        self._parity = Program(circuit, parity)
+        self._probabilities = Program(circuit, Probs(circuit.measured) if circuit.measured else [parity])
         self._state: Program | None = None
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.backends.function import Function, compile
+from ketlearn.circuit.arguments import numeric
 from ketlearn.circuit.circuit import Block, Circuit
 from ketlearn.circuit.expressions import walk
 from ketlearn.circuit.operations import angles_of
@@ -41,6 +42,10 @@ class Program:
             return [params[block.name] for block in self.blocks]
         except KeyError as error:
             raise KetlearnError(f"The circuit needs the parameter {error.args[0]}, by name.") from None
+
+
+def as_array(value: Any, block: Block) -> np.ndarray:
+    return numeric(value, f"values of {block.name}", finite=True)
 
 
 def flat(array: Any, block: Block) -> Any:

@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 from torch._C import _functorch as functorch  # torch has no public names for these steps
 
-from ketlearn.isqtools.program import Program, flat
+from ketlearn.circuit.circuit import Block
+from ketlearn.isqtools.program import Program, as_array, flat
 from ketlearn.torch.function import run
 
 
 def evaluate(program: Program, params: Mapping[str, Any]) -> Tensor:
     """One row's output, or under `torch.vmap` each row's."""
-    parts = [flat(_tensor(v), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
+    parts = [flat(_tensor(v, b), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
     transform = functorch.peek_interpreter_stack()
     if transform is None or transform.key() != functorch.TransformType.Vmap:
         return _run(program, [(part, None) for part in parts])
@@ -47,9 +48,9 @@ def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
 
-def _tensor(value: Any) -> Tensor:
+def _tensor(value: Any, block: Block) -> Tensor:
     if isinstance(value, Tensor):
         return value if value.is_floating_point() or value.is_complex() else value.double()
     if isinstance(value, (list, tuple)) and any(isinstance(item, Tensor) for item in value):
-        return torch.stack([_tensor(item).reshape(()) for item in value])
-    return torch.tensor(value, dtype=torch.float64)
+        return torch.stack([_tensor(item, block).reshape(()) for item in value])
+    return torch.tensor(as_array(value, block))
