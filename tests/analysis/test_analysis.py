@@ -88,9 +88,8 @@ def test_expressibility_of_haar_states_of_an_idle_qubit_and_of_deeper_circuits()
 def test_entangling_capability_of_known_ensembles():
     assert analysis.entangling_capability(product(40), samples=50).value < 1e-12
     assert analysis.entangling_capability(kl.Circuit(3).h(0).cnot(0, 1).cnot(1, 2)).value == pytest.approx(1)
-    assert analysis.entangling_capability(product(2).cnot(0, 1), seed=0).value == pytest.approx(
-        0.25, abs=0.03
-    )
+    pair = analysis.entangling_capability(product(2).cnot(0, 1), seed=0)
+    assert pair.value == pytest.approx(0.5, abs=0.03)  # the squared concurrence is sin(w[0]) ** 2
     haar = analysis.entangling_capability(haar_states(4000, 3))
     assert haar.value == pytest.approx(2 / 3, abs=0.01) and haar.haar == pytest.approx(2 / 3)
 

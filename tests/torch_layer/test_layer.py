@@ -205,7 +205,7 @@ def test_it_trains_between_other_modules_and_under_torch_compile():
 
 def test_default_weights_keep_a_deep_circuit_off_the_plateau():
     torch.manual_seed(0)
-    layer = QuantumLayer(kl.ansatze.hardware_efficient(16, 50), kl.Z(0))
+    layer = QuantumLayer(kl.ansatze.strongly_entangling(16, 12), kl.Z(0))
     default = torch.autograd.grad(layer(), layer.weights)[0].norm()
     torch.nn.init.uniform_(layer.weights, 0, 2 * np.pi)
     assert default > 3 * torch.autograd.grad(layer(), layer.weights)[0].norm()
