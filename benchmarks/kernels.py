@@ -2,8 +2,8 @@
 
 python benchmarks/kernels.py [SECTION ...] [--mnist FILE] [--peer-python PYTHON] [--smoke]
 
-FILE holds MNIST as `images` and `labels`; without it, the data is fetched from OpenML. PYTHON is an interpreter
-that has quimb (default: this one). Each section runs in a process of its own, whose peak memory it reports.
+FILE holds MNIST as `images` and `labels`; without it, the data is fetched from OpenML. PYTHON is an
+interpreter that has quimb (default: this one). Each section runs in a process of its own.
 """
 
 import argparse
@@ -189,7 +189,7 @@ def pixels(options):
 
 
 def zz(options):
-    """The linear ZZ map on 100 qubits, with no option set, on rows close enough for entries that are not tiny."""
+    """The linear ZZ map on 100 qubits, with no option set, on rows so close that no entry is tiny."""
     X = 1 + np.random.default_rng(0).uniform(0, 0.04, (60 if options.smoke else 1000, 100))
     beside_quimb(options, "zz", kl.FidelityKernel(kl.feature_maps.zz(100, 2, "linear")), X)
 
@@ -213,12 +213,12 @@ def landmarks(options):
     sizes = (2000, 4000) if options.smoke else (250_000, 500_000, 1_000_000)
     X = rng.normal(size=(sizes[-1] + 10_000, 8))
     y = X[:, 0] * X[:, 1] + 0.1 * rng.normal(size=len(X)) > 0
-    model = kl.KernelClassifier(landmarks=500, random_state=0).fit(X[:1000], y[:1000])
+    model = kl.KernelClassifier(landmarks=300, memory_budget=1e9, random_state=0).fit(X[:1000], y[:1000])
     for count in sizes:
         seconds = best(partial(model.fit, X[:count], y[:count]), most=1)[0]
         score = model.score(X[-10_000:], y[-10_000:])
         lines.append([f"{count:,}", f"{seconds:.1f}", f"{1e6 * seconds / count:.1f}", f"{score:.3f}", peak()])
-    table(["Rows, 500 landmarks", "Seconds", "µs a row", "Accuracy", "Peak memory so far"], *lines)
+    table(["Rows, 300 landmarks", "Seconds", "µs a row", "Accuracy", "Peak memory so far"], *lines)
 
 
 def alignment(options):
@@ -234,7 +234,7 @@ def alignment(options):
             for q in range(8):
                 circuit.add("rx" if layer % 2 else "ry", [w[q] * x[q]], q)
         kernel = kl.FidelityKernel(
-            circuit, weights=np.full((layers, 8), 2 / layers), max_iter=3 if options.smoke else 100
+            circuit, weights=np.full((layers, 8), 3 / layers), max_iter=3 if options.smoke else 100
         )
         gradient = partial(kernel.alignment_and_gradient, X[:200], y[:200])
         gradient()

@@ -1,6 +1,6 @@
-"""quimb's side of kernels.py: rows in as JSON; their entries, and the least time for a state and an overlap, out.
+"""quimb's side of kernels.py: rows in as JSON; out, their entries and the time of a state and an overlap.
 
-Each state is made once as a matrix product state. Overlaps reuse one contraction plan, which is quimb's quickest way.
+Each matrix product state is made once, and all overlaps reuse one contraction plan.
 """
 
 import itertools

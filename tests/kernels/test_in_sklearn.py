@@ -75,6 +75,13 @@ def test_a_search_computes_each_state_and_entry_once(kind, kernel, work):
     assert_allclose(search.cv_results_["mean_test_score"], plain.cv_results_["mean_test_score"])
 
 
+def test_after_a_search_one_row_meets_only_the_support_vectors(kernel, work):
+    best = GridSearchCV(kl.KernelClassifier(kernel), {"C": [10]}, cv=3).fit(X, y).best_estimator_
+    work["pairs"].clear()
+    best.predict(X[:1] / 2)
+    assert work["pairs"] == [len(best.support_)]
+
+
 def test_a_learning_curve_computes_each_state_once(kernel, work):
     learning_curve(kl.KernelClassifier(kernel), X, y, train_sizes=[0.4, 0.7, 1.0], cv=3)
     assert sum(work["states"]) == 60

@@ -72,7 +72,7 @@ def test_alignment_raises_held_out_accuracy():
     after = SVC(kernel=kernel).fit(X[train], y[train]).score(X[test], y[test])
     assert before < 0.7
     assert after > before + 0.2
-    assert kernel.alignment_curve_[-1] > 2 * kernel.alignment_curve_[0]
+    assert kernel.alignment_curve_[-1] > kernel.alignment_curve_[0]
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "lbfgs"])

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.multiclass import type_of_target
 
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.tiles import Back
@@ -27,7 +26,7 @@ def target_columns(y: Any, n_rows: int) -> np.ndarray:
         raise KetlearnError("y holds NaN or infinite values.")
     if (y == y[0]).all():
         raise KetlearnError("Alignment needs at least two classes or values, but y holds only one class.")
-    if y.ndim == 2 or type_of_target(y) == "continuous":
+    if y.ndim == 2 or (y.dtype.kind == "f" and (y % 1).any()):
         return y.reshape(n_rows, -1).astype(float)
     classes, codes = np.unique(y, return_inverse=True)
     return (codes[:, None] == np.arange(len(classes))).astype(float)
@@ -81,7 +80,7 @@ def align(
     batch_size: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The trained weights, and the alignment at each step. Past `batch_size` rows, each step draws its own."""
+    """The trained weights, and the alignment at each step. Past `batch_size` rows, a step draws its own."""
     name = minimize.ALIASES.get(str(optimizer).lower(), str(optimizer).lower())
     if name not in (known := ("adam", "gd", "spsa", *minimize.METHODS)):
         raise KetlearnError(f"optimizer must be one of {', '.join(known)}; not {optimizer!r}.")

@@ -54,7 +54,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     __hash__ = object.__hash__
 
     def __setattr__(self, name: str, value: Any) -> None:
-        state = vars(self)
+        state = self.__dict__
         if not name.startswith("_") and value is not state.get(name):
             state.pop("_held", None)
             if name in STRUCTURAL:
@@ -244,7 +244,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return positive(self.memory_budget, "memory_budget")
 
     def _once(self, name: Any, make: Any) -> Any:
-        compiled = vars(self).setdefault("_compiled", {})
+        compiled = self.__dict__.setdefault("_compiled", {})
         if name not in compiled:
             self.check_structure()
             compiled[name] = make()
@@ -278,7 +278,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
                 getattr(self, "gamma_", vars(self).get("gamma")),
             )
             settings = type(self), repr(self.backend), self.method, self.max_bond, gamma, weights.tobytes()
-            key = (*settings, self.feature_map.n_qubits, *map(id, operations))
+            key: Any = (*settings, self.feature_map.n_qubits, *map(id, operations))
             known = self._memo.matrix(key, operations, overlaps, a, b, weights, self._budget)
             if known is not None:
                 return known

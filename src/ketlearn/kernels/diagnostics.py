@@ -17,7 +17,7 @@ VANISHED, DUPLICATE = 0.05, 1 - 1e-9
 
 
 class Concentration(NamedTuple):
-    """Statistics of the entries off the diagonal. A device needs about 1 / variance shots to tell them apart."""
+    """The entries off the diagonal. A device needs about 1 / variance shots to tell them apart."""
 
     mean: float
     median: float
@@ -122,9 +122,9 @@ def collapse_warning(gram: np.ndarray) -> str | None:
     nearest = np.median(np.where(entries > DUPLICATE, 0, entries).max(axis=1))
     if nearest < VANISHED and not repeated:
         return (
-            f"The kernel's entries vanish: a typical row's largest is {nearest:.1g}, so the Gram matrix is nearly "
-            "the identity and cannot generalise. Lower the bandwidth (or use bandwidth='auto'), or use fewer "
-            "qubits or a ProjectedKernel."
+            f"The kernel's entries vanish: a typical row's largest is {nearest:.1g}, so the Gram matrix is "
+            "nearly the identity and cannot generalise. Lower the bandwidth (or use bandwidth='auto'), or "
+            "use fewer qubits or a ProjectedKernel."
         )
     return None
 

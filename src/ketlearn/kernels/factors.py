@@ -21,7 +21,7 @@ from ketlearn.kernels.blas import inner_products, single_threaded
 from ketlearn.kernels.tiles import Back, Factor, Overlaps, place
 
 METHODS = ("auto", "statevector", "mps")
-# The cost model, in BLAS multiply-adds for one pair. It ignores the number of rows, so that every call agrees.
+# The cost model, in BLAS multiply-adds for one pair. It ignores the number of rows, so that all calls agree.
 TYPICAL_PAIRS_PER_ROW = 300
 PASS_COST = 100  # multiplying one more factor's tile into the result
 CHAIN_SLOWNESS = 1.5
@@ -61,7 +61,7 @@ class StateVectors(Factor):
             weighted += np.triu(weighted, 1).conj().T
             with single_threaded():
                 by_states = weighted @ states
-            return np.ravel(pull(by_states)[1])
+            return np.asarray(pull(by_states)[1]).ravel()
 
         return gram, back
 
@@ -73,8 +73,8 @@ class MatrixProducts(Factor):
         self.source, self.row_bytes = source, 16 * source.size
         self.pair_cost = CHAIN_SLOWNESS * source.sweep.multiply_adds
         self.description = (
-            f"{'truncated' if truncated else 'exact'} matrix product states on {len(source.bonds) - 1} qubits, "
-            f"bond dimension {source.bonds.max()}"
+            f"{'truncated' if truncated else 'exact'} matrix product states on {len(source.bonds) - 1} "
+            f"qubits, bond dimension {source.bonds.max()}"
         )
 
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -145,7 +145,8 @@ def without_shared_tail(circuit: Circuit) -> Circuit:
 def plan_fidelity(circuit: Circuit, backend: Any, method: str, max_bond: int | None) -> Overlaps:
     """The cheapest exact method for each unconnected part."""
     factors: list[Factor] = []
-    singles, chained = [], []
+    singles: list[Layout] = []
+    chained: list[Layout] = []
     for _, part in components(without_shared_tail(circuit)):
         if not part.operations:
             continue

@@ -24,13 +24,13 @@ class FidelityKernel(QuantumKernel):
     ----------
     feature_map : the circuit, of which a snapshot is taken.
     bandwidth : a number, or "auto" for `fit` to choose one that keeps the median entry near 0.25.
-    weights : the map's weights, if it has any. `fit` trains them by alignment, from these or from random ones.
+    weights : the map's weights, if it has any. `fit` trains them by alignment, from these or at random.
     backend : where it runs; exact simulation by default.
     method : "auto" picks the cheapest exact method; "statevector" and "mps" force one.
     max_bond : truncate matrix product states to this bond dimension; see `truncation_error`.
     memory_budget : the bytes of states held at once, beside the result.
-    n_jobs : send blocks of an exact matrix to this many of joblib's workers; by default, local threads do all.
-    optimizer, learning_rate, max_iter, batch_size, random_state : alignment training; an iteration is one step.
+    n_jobs : send blocks of an exact matrix to this many of joblib's workers, in place of local threads.
+    optimizer, learning_rate, max_iter, batch_size, random_state : for alignment; an iteration is a step.
 
     Attributes, after `fit`: `bandwidth_`, `weights_`, `alignment_curve_`.
     """
@@ -104,7 +104,7 @@ class FidelityKernel(QuantumKernel):
         matrix = super()._matrix(a, b)
         if self._exact:
             return matrix
-        stream = vars(self).setdefault("_stream", np.random.default_rng(self.backend.seed))
+        stream = self.__dict__.setdefault("_stream", np.random.default_rng(self.backend.seed))
         return fill_pairs(
             matrix, b is None, lambda i, j: self.backend.sample_probabilities(matrix[i, j], stream)
         )
@@ -116,6 +116,6 @@ class FidelityKernel(QuantumKernel):
         angles = angles_of(without_shared_tail(self.feature_map).operations)
         if not any(dependence(angle) & ON_WEIGHTS for angle in angles):
             warn(
-                "The weights cannot affect a fidelity kernel: they come after the last gate that takes a feature, "
-                "and cancel in every overlap. Put them before or between such gates."
+                "The weights cannot affect a fidelity kernel: they come after the last gate that takes a "
+                "feature, and cancel in every overlap. Put them before or between such gates."
             )

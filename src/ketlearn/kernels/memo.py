@@ -1,7 +1,7 @@
 """States and entries that the clones in one search share.
 
-A search clones an estimator for each candidate and fold. The clones hold one memo, which is freed with them and
-with their original, and is never saved. Rows are known by their bytes.
+A search clones an estimator for each candidate and fold. The clones hold one memo, which is freed with them
+and with their original, and is never saved. Rows are known by their bytes.
 """
 
 import threading
@@ -13,6 +13,8 @@ import numpy as np
 from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
 
 SHARE_OF_BUDGET = 0.25
+# A block may add rows in this proportion to those known: growing copies the table, and fills all of it.
+LEAST_GROWTH, MOST_GROWTH = 0.04, 2
 
 
 class _Table:
@@ -69,9 +71,8 @@ class Memo:
                 if name not in table.index
             }
             total = len(table.index) + len(new)
-            if total * (8 * total + overlaps.row_bytes) > room or (
-                b is not None and len(new) > 2 * len(table.index)
-            ):
+            pays = b is None or not new or LEAST_GROWTH <= len(new) / max(len(table.index), 1) <= MOST_GROWTH
+            if total * (8 * total + overlaps.row_bytes) > room or not pays:
                 return None
             if new:
                 try:

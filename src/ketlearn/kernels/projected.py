@@ -64,7 +64,7 @@ class _Gaussian(Factor):
 
         def back(cotangent: np.ndarray) -> np.ndarray:
             pulls = 4 * self.gamma * cotangent * gram
-            return np.ravel(pull(pulls @ values - pulls.sum(axis=1)[:, None] * values)[1])
+            return np.asarray(pull(pulls @ values - pulls.sum(axis=1)[:, None] * values)[1]).ravel()
 
         return gram, back
 
@@ -72,7 +72,7 @@ class _Gaussian(Factor):
 class ProjectedKernel(QuantumKernel):
     """k(a, b) = exp(-gamma |f(a) - f(b)|²), where f holds <X>, <Y> and <Z> of each qubit of the map's state.
 
-    `gamma` is a number, or "scale" for `fit` to fix it as 1 over the total variance of f on the training rows.
+    `gamma` is a number, or "scale" for `fit` to fix as 1 over the total variance of f on the training rows.
     The other parameters are those of `FidelityKernel`. Each row is run once on any back end, and the Gram
     matrix is positive semidefinite even from shots.
 

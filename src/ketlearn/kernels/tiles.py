@@ -18,9 +18,10 @@ Embedded: TypeAlias = list[np.ndarray]  # each factor's states, one row of the a
 Back: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 MEMORY_BUDGET = 2 * 10**9
-LARGEST_SIDE, SIDE_STEP = 256, 8
+# Cheap tiles stay in cache until they are placed; dear ones are larger, to read each state less often.
+CHEAP_SIDE, DEAR_SIDE, DEAR_PAIR_COST, SIDE_STEP = 256, 512, 4000, 16
 # In multiply-adds. A tile ends soon enough for Ctrl-C; a smaller job is not worth a second thread.
-MOST_TILE_WORK, LEAST_SHARED_WORK = 4e9, 2e6
+MOST_TILE_WORK, LEAST_SHARED_WORK = 5e9, 2e6
 
 
 class Factor(ABC):
@@ -36,7 +37,7 @@ class Factor(ABC):
 
     @abstractmethod
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
-        """A new array of overlaps, or of their moduli. With `upper`, those below the diagonal are not needed."""
+        """A new array of overlaps or their moduli. With `upper`, those below the diagonal are unused."""
 
     @abstractmethod
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
@@ -97,7 +98,7 @@ class Overlaps:
         left: int = 0,
         mirror: bool = False,
     ) -> np.ndarray:
-        """Write the block at (`top`, `left`), and with `mirror` its transpose. Without `b`, it is on the diagonal."""
+        """Write the block at (`top`, `left`), and with `mirror` its transpose. No `b` means `a` again."""
         symmetric, columns = b is None, a if b is None else b
         height, width = len(a[0]), len(columns[0])
         shared = height * width * (self.pair_cost + 8) > LEAST_SHARED_WORK
@@ -126,7 +127,8 @@ class Overlaps:
         return out
 
     def _side(self, length: int, split: bool) -> int:
-        most = max(min(LARGEST_SIDE, int((MOST_TILE_WORK / self.pair_cost) ** 0.5)), SIDE_STEP)
+        largest = DEAR_SIDE if self.pair_cost > DEAR_PAIR_COST else CHEAP_SIDE
+        most = max(min(largest, int((MOST_TILE_WORK / self.pair_cost) ** 0.5)), SIDE_STEP)
         count = max(-(-length // most), 1 + split)
         return -(-length // (count * SIDE_STEP)) * SIDE_STEP
 

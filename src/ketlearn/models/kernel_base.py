@@ -1,4 +1,4 @@
-"""What the kernel classifier and regressor share: preparing rows, fitting the kernel and predicting in blocks."""
+"""What the kernel classifier and regressor share: preparing rows, fitting the kernel and predicting."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -38,7 +38,7 @@ class Training(NamedTuple):
         return Training(*(column[chosen] for column in self))
 
     def merged(self) -> "Training":
-        """Equal rows as one heavier row, in a fixed order: then neither order nor repeats can change a fit."""
+        """Equal rows as one heavier row, in a fixed order: then neither order nor repeats change a fit."""
         table = np.ascontiguousarray(np.column_stack([self.rows, self.y]))
         _, first, group = np.unique(
             table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True
@@ -103,8 +103,8 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
             support = self._solve(data, landmarks)
             self.support_, self.support_vectors_ = data.positions[support], data.rows[support]
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         return self
 

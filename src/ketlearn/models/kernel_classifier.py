@@ -24,21 +24,24 @@ class KernelClassifier(ClassifierMixin, KernelModel):
 
     Parameters
     ----------
-    kernel : a `FidelityKernel` or `ProjectedKernel`, which keeps what it has already learned. By default, an angle
-        map on scaled features, with its bandwidth chosen from the training rows.
+    kernel : a `FidelityKernel` or `ProjectedKernel`, which keeps what it has already learned. By default,
+        an angle map on scaled features, with its bandwidth chosen from the training rows.
     C, class_weight, tol : as in `SVC`.
-    landmarks : the number of rows of a Nyström approximation, for data whose Gram matrix is too large. The loss is
-        then the squared hinge, each class against the rest.
-    memory_budget : the bytes that a Gram matrix may take; by default the kernel's, 2 GB. Past it, several classes
-        are solved pair by pair.
+    landmarks : the number of rows of a Nyström approximation, for data whose Gram matrix is too large. The
+        loss is then the squared hinge, each class against the rest.
+    memory_budget : the bytes that a Gram matrix may take; by default the kernel's, 2 GB. Past it, several
+        classes are solved pair by pair.
     align : whether to train the kernel's weights by alignment; "auto" does unless they are given.
     scale_features : whether to turn raw features into angles; "auto" does only for the default kernel.
     backend : where the kernel runs, in place of its own. Setting it on a fitted model moves prediction there.
     random_state : chooses the landmarks and the kernel's initial weights.
 
     Attributes: `classes_`, `kernel_`, `scaler_`; `support_`, `support_vectors_` (as `kernel_` takes them),
-    `n_support_` (None with landmarks), `dual_coef_`, `intercept_`; `sharpness_`, which turns margins into logits.
+    `n_support_` (None with landmarks), `dual_coef_`, `intercept_`; `sharpness_`, which turns margins into
+    logits.
     """
+
+    n_support_: np.ndarray | None
 
     def __init__(
         self,
@@ -82,7 +85,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """`(rows, classes)` probabilities, calibrated on held-out margins. The largest is the predicted class's."""
+        """`(rows, classes)`, calibrated on held-out margins. The largest is the predicted class's."""
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -123,7 +126,8 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         self.classes_, codes = np.unique(data.y, return_inverse=True)
         if len(self.classes_) < 2:
             raise KetlearnError(
-                f"A classifier needs at least two classes, but the data has one class: {self.classes_.tolist()[0]!r}."
+                f"A classifier needs at least two classes, but the data has one class: "
+                f"{self.classes_.tolist()[0]!r}."
             )
         return data._replace(y=codes)
 

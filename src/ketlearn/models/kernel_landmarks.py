@@ -52,13 +52,13 @@ class Landmarks:
             for part, block in self.kernel.blocks(self.rows[which], self.points):
                 yield which[part], block
             return
-        for part in np.array_split(which, 1 + len(which) * self.count // 2**22):
-            yield part, self.entries[part]
+        for rows in np.array_split(which, 1 + len(which) * self.count // 2**22):
+            yield rows, self.entries[rows]
 
     def _add_rows(
         self, systems: np.ndarray, weights: np.ndarray, targets: list[np.ndarray], sides: np.ndarray
     ) -> None:
-        """Add each row to the normal equations of each problem, with its weight there, which may be negative."""
+        """Add each row to each problem's normal equations, with its weight there, which may be negative."""
         for rows, block in self._blocks(np.flatnonzero(weights.any(axis=0))):
             features = np.ones((len(rows), len(self.penalty)))
             np.matmul(block, self.whitening, out=features[:, :-1])

@@ -20,13 +20,13 @@ MOST_SEARCH_ROWS = 1000
 
 
 class KernelRegressor(RegressorMixin, KernelModel):
-    """Kernel ridge regression about the targets' mean, for one target or several; or support vector regression.
+    """Kernel ridge regression about the mean, for one target or several; or support vector regression.
 
     Parameters
     ----------
     alpha : the ridge penalty; "auto" takes that of least leave-one-out error on up to 1,000 rows.
-    epsilon, C : with a number for `epsilon`, the machine of scikit-learn's `SVR` in place of ridge regression. It
-        takes one target and no landmarks, and keeps only the rows that it misses by `epsilon` or more.
+    epsilon, C : with a number for `epsilon`, the machine of scikit-learn's `SVR` in place of ridge regression.
+        It takes one target and no landmarks, and keeps only the rows that it misses by `epsilon`.
 
     The other parameters are those of `KernelClassifier`.
 
@@ -122,7 +122,7 @@ def _best_alpha(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> f
     roots = np.sqrt(weights / weights.mean())[:, None]
     with single_threaded():
         values, vectors = np.linalg.eigh(roots * gram * roots.T)
-    # Rounding in the entries, as in single precision, shows as negative eigenvalues; the penalty must outweigh it.
+    # Rounding in the entries shows as negative eigenvalues; the penalty must outweigh it.
     alphas = np.maximum(ALPHAS, -100 * values[0])
     turned, squares, errors = vectors.T @ (roots * targets), vectors**2, []
     for alpha in alphas:

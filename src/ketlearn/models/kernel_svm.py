@@ -16,9 +16,10 @@ CALIBRATION_ROWS, CALIBRATION_FOLDS = 1000, 3
 
 
 class Machine(NamedTuple):
-    """Support vectors go by class. Between classes i < j, row j - 1 of `dual` weighs those of i, and row i those of j.
+    """Support vectors in order of class, with their coefficients.
 
-    As in scikit-learn, a positive margin favours the first class of a pair, but with only two classes the second.
+    Between classes i < j, row j - 1 of `dual` weighs those of i, and row i those of j. As in scikit-learn,
+    a positive margin favours the first class of a pair, but with only two classes the second.
     """
 
     support: np.ndarray
@@ -85,7 +86,7 @@ def calibration_rows(codes: np.ndarray) -> np.ndarray:
 def held_out_sharpness(
     gram: np.ndarray, codes: np.ndarray, weights: np.ndarray, C: float, tol: float
 ) -> float:
-    """`sharpness` from cross-validated margins of `calibration_rows`. Each class's first row is never held out."""
+    """`sharpness` from cross-validated margins of `calibration_rows`, whose front is never held out."""
     n_classes = codes.max() + 1
     rest = n_classes + np.argsort(codes[n_classes:], kind="stable")
     if len(rest) < CALIBRATION_FOLDS:
@@ -100,7 +101,7 @@ def held_out_sharpness(
 
 
 def sharpness(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
-    """The factor that makes a softmax of scores fit the classes best, with Platt's guard against certainty."""
+    """The factor that makes a softmax of scores fit best, with Platt's guard against certainty."""
     doubt = 1 / (len(codes) + 2)
 
     def loss(exponent: float) -> float:

@@ -60,7 +60,8 @@ class States(ABC):
         if not np.isfinite(values).all():
             row, turn = np.argwhere(~np.isfinite(values))[0]
             raise KetlearnError(
-                f"In row {row}, the angle {self.angles[turn]} of {self.turns[turn].origin} is {values[row, turn]}."
+                f"In row {row}, the angle {self.angles[turn]} of {self.turns[turn].origin} "
+                f"is {values[row, turn]}."
             )
         return values
 
@@ -86,7 +87,7 @@ class Chain(States):
         """Projections leave exact zeros, and arbitrary angles leave no others."""
         tensors = np.zeros((2, self.size), complex)
         self._run(np.random.default_rng(0).uniform(0.6, 2.5, (2, len(self.angles))), tensors, backward=False)
-        return tensors.any(axis=0, keepdims=True)
+        return np.asarray(tensors.any(axis=0, keepdims=True))
 
     def _run(self, values: np.ndarray, tensors: np.ndarray, backward: bool) -> None:
         step = max(WORK_PER_TASK // self.work, 1)
@@ -110,7 +111,7 @@ class Chain(States):
 
 
 def _programs(layout: Layout, turn_of_link: np.ndarray) -> list[list[tuple[int, int, int, int]]]:
-    """Each site's rows of (kind, axis, mask, turn). Masks pick from the left bond's bits, then the right's."""
+    """Each site's rows of (kind, axis, mask, turn). Masks pick the left bond's bits, then the right's."""
     programs = []
     left: list[int] = []
     for site, actions in enumerate(layout.actions):

@@ -81,12 +81,13 @@ class ChainRunner:
 
             self._in_chunks(back, len(inputs), weights)
             by_inputs, by_weights = zip(*(parts[start] for start in sorted(parts)), strict=True)
-            return np.concatenate(by_inputs), (np.concatenate if weights.ndim == 2 else sum)(by_weights)
+            joined = np.concatenate(by_weights) if weights.ndim == 2 else np.sum(by_weights, axis=0)
+            return np.concatenate(by_inputs), joined
 
         return self.forward(inputs, weights), pull
 
     def _by_tensors(self, tensors: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
-        """Terms that lie wholly to one side of a site are summed on the way there, so the time stays linear."""
+        """Terms wholly to one side of a site are summed on the way there, so the time stays linear."""
         result = np.zeros_like(tensors)
         sites, slopes = self.states.sites(tensors), self.states.sites(result)
         lefts, rights = _environments(sites)

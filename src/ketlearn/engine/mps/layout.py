@@ -23,8 +23,8 @@ from ketlearn.circuit.steps import Step, Turn, members
 
 IDENTITY, X, Z, Y = range(4)
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[1, 0], [0, -1]], [[0, -1j], [1j, 0]]])
-# What a site does, given the parity of some bits: keep that eigenspace of the axis; turn about the axis, backwards
-# if odd; apply the axis if odd.
+# What a site does, given the parity of some bits: keep that eigenspace of the axis; turn about the axis,
+# backwards if odd; apply the axis if odd.
 PROJECT, TURN, FLIP = range(3)
 NO_BIT = -1
 

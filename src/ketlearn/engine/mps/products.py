@@ -10,7 +10,7 @@ ROUNDING = 1e-16  # where an overlap is this small, so is its slope
 
 
 def product_moduli(a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
-    """The overlaps, or their moduli, of `(rows, qubits, parts)` states. With `upper`, some below the diagonal are 0.
+    """Overlaps, or their moduli, of `(rows, qubits, parts)`. With `upper`, some below the diagonal are 0.
 
     The parts are two real amplitudes, or a real one and then a complex one's real and imaginary parts.
     """
@@ -20,7 +20,7 @@ def product_moduli(a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
 
 
 def product_cotangent(qubits: np.ndarray, weighted: np.ndarray) -> np.ndarray:
-    """The cotangent of complex `(rows, qubits, 2)` states, from their Gram matrix times its symmetric cotangent."""
+    """The cotangent of complex `(rows, qubits, 2)` states, from their Gram matrix times its cotangent."""
     parts = np.ascontiguousarray(qubits.view(float).transpose(1, 2, 0))
     out = np.empty_like(parts)
     step = max(PAIRS_PER_TASK // weighted.size, 1)

@@ -1,4 +1,4 @@
-"""The overlap of two matrix product states as a list of products to add up, without those that are always zero.
+"""The overlap of two matrix product states as a list of products to add up, less those that are always zero.
 
 Gates that project on Z leave most of a site's entries empty, so this is often a quarter of the dense work.
 """
@@ -50,19 +50,19 @@ def plan_sweep(patterns: Sequence[np.ndarray]) -> Sweep:
         live = planned[key][1]
     return Sweep(
         np.cumsum([0, *(pattern.size for pattern in patterns)]),
-        np.array(stages, np.int64),
-        np.concatenate([[0], *counts]).cumsum(),
+        np.array(stages, np.uint32),
+        np.concatenate([[0], *counts]).cumsum().astype(np.uint32),  # unsigned indices need no wrapping
         np.concatenate(terms),
     )
 
 
-def _site(live: np.ndarray, pattern: np.ndarray) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+def _site(live: np.ndarray, pattern: np.ndarray) -> tuple[list[list[np.ndarray]], np.ndarray]:
     """Both stages from the live entries of a (ket, bra) environment, and the next environment's."""
     left, _, right = pattern.shape
     half, *first = _product(live, pattern.reshape(left, 2 * right))
     # Sums keep their numbers when the half-made environment is read as (bra right, ket left and qubit).
     after, *second = _product(half.reshape(2 * left, right).T, pattern.reshape(2 * left, right))
-    return [tuple(first), tuple(second)], after.T
+    return [first, second], after.T
 
 
 def _product(slots: np.ndarray, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
