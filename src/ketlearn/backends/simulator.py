@@ -1,5 +1,6 @@
 """The simulator's settings."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
 from ketlearn.engine.density.noisy import Measured, Noisy
+from ketlearn.engine.gpu import require_libraries
 from ketlearn.engine.planner import Planner
 from ketlearn.errors import KetlearnError, LimitError
 
@@ -26,6 +28,7 @@ class Simulator:
     With `shots`, outputs are sampled as a device's would be, and gradients come from parameter shifts. Each
     compiled function has its own random stream, which `seed` starts. `noise` is a `NoiseModel`, or a
     `Channel` to follow every gate; noisy circuits run as density matrices, always in double precision.
+    `device` is "cpu" or, for exact simulation on an NVIDIA GPU, "cuda" or "cuda:N".
     """
 
     shots: int | None = None
@@ -46,6 +49,11 @@ class Simulator:
                 f"noise must be a ketlearn NoiseModel or Channel, such as Channel.depolarizing(0.01), "
                 f"not {type(self.noise).__module__}.{type(self.noise).__name__}."
             )
+        if not isinstance(self.device, str) or not re.fullmatch("cpu|cuda(:[0-9]+)?", self.device):
+            raise KetlearnError(f"device must be the string 'cpu', 'cuda' or 'cuda:N', not {self.device!r}.")
+        if self.device != "cpu" and not self.exact:
+            refused = "noise" if self.shots is None else "shots"
+            raise KetlearnError(f"A GPU runs only exact simulation; with {refused}, use device='cpu'.")
 
     @property
     def exact(self) -> bool:
@@ -53,7 +61,10 @@ class Simulator:
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         if self.device != "cpu":
-            raise KetlearnError("GPUs are not supported.")
+            require_libraries()
+            from ketlearn.engine.gpu.runner import DeviceRunner
+
+            return DeviceRunner(circuit, readout, self.precision, self.device)
         if self.exact:
             return Planner(circuit, readout, self.precision)
         noisy, measured = Noisy(circuit, {}, {}), refuse_state(readout)
@@ -74,3 +85,7 @@ class Simulator:
         from ketlearn.backends.noise.runner import density_runner
 
         return density_runner(noisy, readout)
+
+
+def on_gpu(backend: object) -> bool:
+    return isinstance(backend, Simulator) and backend.device != "cpu"

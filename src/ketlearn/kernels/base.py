@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_random_state
 
+from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
@@ -261,6 +262,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             raise KetlearnError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}.")
         if self.max_bond is not None:
             whole_number(self.max_bond, "max_bond", 1)
+        if on_gpu(self.backend) and (self.method == "mps" or self.max_bond is not None):
+            raise KetlearnError("Matrix product states (method='mps', max_bond) are not covered on a GPU.")
 
     def _check_trainable(self) -> None:
         """Warn of weights that cannot matter."""
@@ -272,7 +275,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if self.n_jobs is not None and self._exact and effective_n_jobs(self.n_jobs) > 1:
             return gathered(self.frozen().set_params(n_jobs=None)._matrix, a, b, self.n_jobs)
         overlaps, weights = self._overlaps(self.backend if self._has_states else None), self._flat_weights()
-        if self._memo is not None and self._exact:
+        if self._memo is not None and self._exact and not on_gpu(self.backend):
             operations, gamma = (
                 list(self.feature_map.operations),
                 getattr(self, "gamma_", vars(self).get("gamma")),

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import angles_of
+from ketlearn.engine.gpu import require_libraries
 from ketlearn.engine.mps.compressed import Compressed
 from ketlearn.kernels.base import QuantumKernel, warn
 from ketlearn.kernels.factors import MatrixProducts, plan_fidelity, without_shared_tail
@@ -74,6 +76,11 @@ class FidelityKernel(QuantumKernel):
         return super().explain() + ("" if self._exact else " Shots are drawn from the exact entries.")
 
     def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
+        if on_gpu(self.backend):
+            require_libraries()
+            from ketlearn.kernels.cuda import DeviceOverlaps
+
+            return self._once("plan", lambda: DeviceOverlaps(self.feature_map, self.backend))
         return self._once(
             "plan", lambda: plan_fidelity(self.feature_map, self._simulator, self.method, self.max_bond)
         )

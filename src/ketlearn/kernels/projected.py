@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.backends.function import Function, compile
+from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import X, Y, Z
@@ -125,6 +126,8 @@ class ProjectedKernel(QuantumKernel):
         readout = [pauli(q) for q in range(circuit.n_qubits) for pauli in (X, Y, Z)]
         prepared = any(operation.name == AMPLITUDES for operation in circuit.operations)
         if (backend is not None and not backend.exact) or self.method == "statevector" or prepared:
+            return compile(circuit, readout, backend)
+        if on_gpu(backend):
             return compile(circuit, readout, backend)
         wide = circuit.n_qubits > MOST_NARROW_QUBITS
         if (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 from ketlearn.backends.autodiff import WRT_NAMES, Derivative, check_inputs, stacked_shapes, wanted
 from ketlearn.errors import KetlearnError
+from ketlearn.torch.cuda import on_device
 from ketlearn.torch.transforms import Gradients, Values
 
 if TYPE_CHECKING:
@@ -33,12 +34,14 @@ def run(
         return torch.compiler.disable(run)(function, inputs, weights, per_row)
     if not (isinstance(inputs, Tensor) and isinstance(weights, Tensor)):
         inputs, weights = _completed(function, inputs, weights, per_row)
+    if weights.is_cuda:
+        function = on_device(function, weights.device)
     if per_row or _under_transform() or _has_tangent(inputs) or _has_tangent(weights):
         outputs = Values.apply(Derivative(function), *_stacked(function, inputs, weights, per_row))
         outputs = outputs.reshape((*inputs.shape[:-1], *function.output_shape))
         return outputs.to(inputs.device, _result_type(inputs, weights, outputs.is_complex()))
     wrt = wanted(inputs.requires_grad, weights.requires_grad) if torch.is_grad_enabled() else 0
-    return _Plain.apply(function, wrt, inputs, weights)
+    return (_Resident if hasattr(function.runner, "on_tensors") else _Plain).apply(function, wrt, inputs, weights)
 
 
 class _Plain(torch.autograd.Function):
@@ -74,6 +77,8 @@ class _Plain(torch.autograd.Function):
             weighting = _double(cotangent).reshape(*inputs.shape[:-1], derivative.columns)
             stacked = _stacked(ctx.function, inputs, weights, False)
             by_inputs, by_weights = Gradients.apply(derivative, ctx.wrt, *stacked, weighting)
+        elif hasattr(ctx.function.runner, "on_tensors"):
+            by_inputs, by_weights = pull(cotangent.reshape(ctx.shape))
         else:
             by_inputs, by_weights = pull(_array(cotangent).reshape(ctx.shape))
         needs = ctx.needs_input_grad
@@ -83,6 +88,22 @@ class _Plain(torch.autograd.Function):
             _like(inputs, by_inputs) if needs[2] else None,
             _like(weights, by_weights) if needs[3] else None,
         )
+
+
+class _Resident(_Plain):
+    """For a runner that takes tensors: nothing is copied from a GPU to the host."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Function, wrt: int, inputs: Tensor, weights: Tensor) -> Tensor:
+        stacked_shapes(function, inputs.shape, weights.shape, False)
+        leading, runner = inputs.shape[:-1], cast(Any, function.runner)
+        rows = inputs.reshape(math.prod(leading), inputs.shape[-1])
+        outputs, pull = runner.on_tensors(rows, weights.reshape(-1), wrt)
+        if wrt:
+            ctx.function, ctx.wrt, ctx.shape, ctx.pull = function, wrt, outputs.shape, pull
+            ctx.save_for_backward(inputs, weights)
+        dtype = _result_type(inputs, weights, outputs.is_complex())
+        return outputs.reshape(leading + function.output_shape).to(dtype, copy=True)
 
 
 def _completed(function: Function, inputs: Any, weights: Any, per_row: bool) -> tuple[Tensor, Tensor]:

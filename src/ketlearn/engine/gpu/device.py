@@ -1,0 +1,81 @@
+"""Find the GPU, put tables on it, and say how many rows fit in its memory."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+from torch import Tensor
+
+from ketlearn.engine.memory import SHARE_OF_MEMORY, memory_limit, size_text
+from ketlearn.errors import KetlearnError, LimitError
+
+# Enough to keep any GPU busy. Being fixed, it keeps the order of sums the same while memory is ample.
+BATCH_BYTES = 2**31
+UNCHECKED_BYTES = 2**26  # asking the driver takes longer than such a batch does
+
+
+def find_device(name: str) -> torch.device:
+    """The GPU called "cuda" or "cuda:N"; under TRITON_INTERPRET=1, the CPU that stands in for it."""
+    if triton.knobs.runtime.interpret:
+        return torch.device("cpu")
+    if torch.version.cuda is None or not torch.cuda.is_available():
+        cause = "finds no NVIDIA GPU or driver" if torch.version.cuda else "was built without CUDA"
+        raise KetlearnError(
+            f"device={name!r} needs an NVIDIA GPU, but torch {torch.__version__} {cause}. Use device='cpu'."
+        )
+    index = int(name.partition(":")[2] or torch.cuda.current_device())
+    if index >= torch.cuda.device_count():
+        raise KetlearnError(f"There is no {name!r}: torch sees {torch.cuda.device_count()} GPU(s), from 0.")
+    return torch.device("cuda", index)
+
+
+def describe(device: torch.device) -> str:
+    if device.type != "cuda":
+        return "Triton's interpreter, on the CPU"
+    return f"{device} ({torch.cuda.get_device_name(device)})"
+
+
+def current(device: torch.device) -> AbstractContextManager[Any]:
+    """Triton launches on the current device, whatever device its arguments are on."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
+def upload(values: Any, device: torch.device, dtype: Any = np.int64) -> Tensor:
+    """A contiguous table. It outlives the call, so it must not be one of inference mode's tensors."""
+    with torch.inference_mode(False):
+        return torch.from_numpy(np.array(values, dtype, order="C")).to(device)
+
+
+def total_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return memory_limit()
+    return torch.cuda.get_device_properties(device).total_memory
+
+
+def free_bytes(device: torch.device) -> int:
+    """What the driver has left, and what torch holds but does not use."""
+    if device.type != "cuda":
+        return memory_limit()
+    spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + spare
+
+
+def room_for(n_bytes: int, device: torch.device, what: str) -> int:
+    """The bytes that one request may take now. Raises `LimitError` if they are fewer than `n_bytes`."""
+    room = int(SHARE_OF_MEMORY * free_bytes(device))
+    if n_bytes > room:
+        raise LimitError(
+            f"{what} would need {size_text(n_bytes)} of GPU memory; {size_text(room)} can be used now."
+        )
+    return room
+
+
+def batches(rows: int, row_bytes: int, device: torch.device, what: str) -> list[slice]:
+    """Cut the rows into batches that fit."""
+    room = BATCH_BYTES
+    if rows * row_bytes > UNCHECKED_BYTES:
+        room = min(room, room_for(row_bytes, device, what))
+    step = max(room // row_bytes, 1)
+    return [slice(first, first + step) for first in range(0, rows, step)]

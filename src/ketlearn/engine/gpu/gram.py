@@ -1,0 +1,35 @@
+"""Fidelities between states on the device, by cuBLAS."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ketlearn.engine.gpu.device import batches
+from ketlearn.engine.gpu.runner import as_tensor
+
+MOST_ROWS = 2048  # at one time: a symmetric matrix then computes little below its diagonal
+
+
+def states_on_device(runner: Any, rows: np.ndarray, weights: np.ndarray) -> Tensor:
+    return runner.on_tensors(as_tensor(rows).to(runner.device), as_tensor(weights), 0)[0]
+
+
+def fill_fidelities(a: Sequence[Tensor], b: Sequence[Tensor] | None, out: np.ndarray) -> None:
+    """Write the product, over pairs of `(rows, amplitudes)`, of squared overlaps. No `b` means `a` again."""
+    height, width = out.shape
+    step = min(batches(height, 48 * width, a[0].device, "A row of the kernel matrix")[0].stop, MOST_ROWS)
+    for top in range(0, height, step):
+        rows, left = slice(top, top + step), top if b is None else 0
+        block = torch.ones((len(out[rows]), width - left), dtype=torch.float64, device=a[0].device)
+        for first, second in zip(a, a if b is None else b, strict=True):
+            block *= torch.view_as_real(first[rows] @ second[left:].mH).square_().sum(2)
+        block.clamp_(max=1.0)
+        if b is None:
+            upper = block[:, : len(block)].triu(1)
+            block[:, : len(block)] = (upper + upper.T).fill_diagonal_(1.0)
+        out[rows, left:] = values = block.numpy(force=True)
+        if b is None:
+            out[left:, rows] = values.T

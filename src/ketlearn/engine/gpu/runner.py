@@ -1,0 +1,143 @@
+"""A runner for exact simulation on a GPU, for arrays or for tensors that stay where they are."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ketlearn.circuit.arguments import check_angles, checked_inputs, numeric
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import ON_INPUTS
+from ketlearn.circuit.readouts import Probs, Resolved, State
+from ketlearn.engine.gpu import device as gpu
+from ketlearn.engine.gpu.split import DeviceSplit
+from ketlearn.engine.gpu.starts import DeviceStarted
+from ketlearn.engine.gpu.statevector import DeviceStateVector
+from ketlearn.engine.memory import size_text
+from ketlearn.engine.plan import NotFiniteError
+from ketlearn.engine.planner import ROWS_EXPLAINED, Planner
+from ketlearn.engine.split import Split
+from ketlearn.engine.starts import Started
+from ketlearn.engine.statevector import StateVector
+from ketlearn.errors import LimitError
+
+
+class _Candidates(Planner):
+    """The planner's methods, whether or not the host has the memory for them."""
+
+    def _fits(self, bits: int) -> bool:
+        return True
+
+
+def _moved(method: StateVector | Started | Split, device: torch.device) -> Any:
+    if isinstance(method, Split):
+        return DeviceSplit(method, [_moved(part, device) for part in method.parts], device)
+    return DeviceStarted(method, device) if isinstance(method, Started) else DeviceStateVector(method, device)
+
+
+class DeviceRunner:
+    """It takes the cheapest of the planner's state-vector methods, and cuts the rows to fit the device."""
+
+    def __init__(self, circuit: Circuit, readout: Resolved, precision: str, device: str) -> None:
+        self.circuit, self.settings = circuit, (readout, precision, device)
+        self.device = gpu.find_device(device)
+        real = torch.float32 if precision == "single" else torch.float64
+        self.dtype = real.to_complex() if isinstance(readout, State) else real
+        qubits = readout.qubits or () if isinstance(readout, Probs) else range(circuit.n_qubits)
+        self.columns = len(readout) if isinstance(readout, tuple) else 1 << len(qubits)
+        planned = _Candidates(circuit, readout, precision).methods
+        methods = [_moved(m, self.device) for m in planned if isinstance(m, StateVector | Started | Split)]
+        limit = gpu.total_bytes(self.device)
+        self.methods = [method for method in methods if method.state_bytes <= limit]
+        if not self.methods:
+            least = min(methods, key=lambda method: method.bits)
+            raise LimitError(
+                f"The state of the {least.bits} entangled qubits that the readout sees would need "
+                f"{size_text(least.state_bytes)} of GPU memory, of {size_text(limit)}. Matrix product states "
+                "are not covered on a GPU; with little entanglement, the CPU can use them."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DeviceRunner, (self.circuit, *self.settings)
+
+    def choose(self, rows: int) -> Any:
+        return min(self.methods, key=lambda method: method.cost(rows))
+
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
+        return f"On {gpu.describe(self.device)}. {self.choose(rows).explain()}"
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.vjp(inputs, weights, 0)[0]
+
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+        outputs, pull = self.on_tensors(as_tensor(inputs), as_tensor(weights), wrt)
+        return outputs.numpy(), lambda cotangent: tuple(each.numpy() for each in pull(as_tensor(cotangent)))
+
+    def on_tensors(
+        self, inputs: Tensor, weights: Tensor, wrt: int
+    ) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, Tensor]]]:
+        """As `vjp`, for unchecked values in tensors of the right shapes. With `wrt` 0, there is no pullback.
+
+        Results are where the inputs are. Inputs that are elsewhere come to the device a batch at a time.
+        """
+        inputs, weights = inputs.detach(), weights.detach()
+        if inputs.is_complex() or weights.is_complex():
+            self._check_values(inputs, weights)
+        rows, method = len(inputs), self.choose(len(inputs))
+        wide = torch.complex128 if inputs.is_complex() else torch.float64
+
+        def cut(backward: bool) -> list[slice]:
+            row_bytes = method.row_bytes(backward) + 32 * (inputs.shape[1] + weights.shape[-1])
+            return gpu.batches(rows, row_bytes, self.device, "One row's gradient" if backward else "One row")
+
+        def run(batch: slice, wrt: int) -> tuple[Tensor, Any]:
+            own = weights[batch] if weights.ndim == 2 else weights
+            return method.vjp(inputs[batch].to(self.device, wide), own.to(self.device, torch.float64), wrt)
+
+        batches, kept = cut(wrt != 0), None
+        if len(batches) == 1:
+            outputs, kept = run(batches[0], wrt)
+            outputs = outputs.to(inputs.device, self.dtype).contiguous()
+        else:
+            if inputs.is_cuda:
+                gpu.room_for(rows * self.columns * self.dtype.itemsize, inputs.device, "The output")
+            outputs = inputs.new_empty((rows, self.columns), dtype=self.dtype)
+            for batch in cut(False):
+                outputs[batch] = run(batch, 0)[0]
+        # One number comes back to the host. It is not finite if any of these is not, or if their sum overflows.
+        if not (outputs.sum() + inputs.sum(dtype=wide) + weights.sum().to(inputs.device)).isfinite():
+            self._check_values(inputs, weights)
+            if not outputs.isfinite().all():
+                raise NotFiniteError("An angle is NaN or infinite.")
+
+        def pull(cotangent: Tensor) -> tuple[Tensor, Tensor]:
+            by_inputs = inputs.new_zeros(inputs.shape if wrt & ON_INPUTS else (), dtype=wide)
+            by_weights = inputs.new_zeros(weights.shape, dtype=torch.float64)
+            for batch in batches if kept else cut(True):
+                own = cotangent[batch].detach().to(self.device).resolve_conj().resolve_neg()
+                of_inputs, of_weights = (kept or run(batch, wrt)[1])(own)
+                if of_inputs is not None:
+                    by_inputs[batch] = of_inputs
+                if of_weights is not None:
+                    (by_weights[batch] if weights.ndim == 2 else by_weights).add_(
+                        of_weights.to(inputs.device)
+                    )
+            return by_inputs.expand(inputs.shape), by_weights
+
+        return outputs, pull
+
+    def _check_values(self, inputs: Tensor, weights: Tensor) -> None:
+        """The host's checks, which name the row and the cause."""
+        rows, flat = (
+            each.to("cpu", torch.promote_types(each.dtype, torch.float64)).numpy(force=True)
+            for each in (inputs, weights)
+        )
+        flat, rows = numeric(flat, "weights", finite=True), checked_inputs(self.circuit, rows)
+        check_angles(self.circuit, rows, flat)
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """torch takes neither read-only arrays nor negative strides."""
+    return torch.from_numpy(np.array(array, order="C"))

@@ -1,0 +1,60 @@
+"""Separate light cones on the device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ketlearn.engine.gpu.angles import Gradients, added
+from ketlearn.engine.gpu.autograd import differentiated
+from ketlearn.engine.gpu.device import upload
+from ketlearn.engine.gpu.linear import Sparse
+from ketlearn.engine.gpu.statevector import CALL_COST, Pull
+from ketlearn.engine.split import Split
+
+
+class DeviceSplit:
+    """The sums of products that a `Split` found, over its `parts` on the device."""
+
+    def __init__(self, host: Split, parts: Sequence[Any], device: torch.device) -> None:
+        self.parts, self.bits, self.factors = parts, host.bits, upload(host.factors, device)
+        self.state_bytes = max((part.state_bytes for part in parts), default=0)
+        terms, coefficients = np.arange(len(host.columns)), host.coefficients.ravel()
+        self.sums = Sparse(int(host.columns.max()) + 1, host.columns, terms, coefficients, device)
+        self.shares = Sparse(len(terms), terms, host.columns, coefficients, device)
+
+    def cost(self, rows: int) -> float:
+        return CALL_COST + sum(part.cost(rows) for part in self.parts)
+
+    def row_bytes(self, backward: bool) -> int:
+        """Each part's last state is kept for a gradient; otherwise only one is held at a time."""
+        each = [part.row_bytes(backward) for part in self.parts]
+        return (sum(each) if backward else max(each, default=0)) + 64 * self.factors.numel()
+
+    def explain(self) -> str:
+        widest = sorted(self.parts, key=lambda part: -part.bits)[:1]
+        head = f"{len(self.parts)} separate light cone(s), multiplied and added."
+        return " The widest: ".join([head, *(part.explain() for part in widest)])
+
+    def _products(self, values: Tensor) -> Tensor:
+        return values[self.factors].prod(0)
+
+    def vjp(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, Pull]:
+        found, pulls = [weights.new_ones((1, len(inputs)))], []
+        for part in self.parts:
+            outputs, pull_part = part.vjp(inputs, weights, wrt)
+            found.append(outputs.T)
+            pulls += [pull_part] if wrt else []
+        values, counts = torch.cat(found), [len(each) for each in found]
+
+        def pull(cotangent: Tensor) -> Gradients:
+            by_terms = self.shares @ cotangent.T.to(torch.float64)
+            by_parts = differentiated(self._products, [values], by_terms)[0].split(counts)[1:]
+            gradients: Gradients = None, None
+            for pull_part, by_part in zip(pulls, by_parts, strict=True):
+                gradients = added(gradients, pull_part(by_part.T))
+            return gradients
+
+        return (self.sums @ self._products(values)).T, pull

@@ -1,0 +1,97 @@
+"""State vectors on the device: the values and adjoint gradients of one batch of rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ketlearn.engine.assemble import assemble
+from ketlearn.engine.gpu.angles import DeviceTape, Gradients
+from ketlearn.engine.gpu.readouts import Exported, Measured
+from ketlearn.engine.gpu.stages import Stages
+from ketlearn.engine.kernels.program import EXPECTATIONS, ON_START
+from ketlearn.engine.memory import size_text
+from ketlearn.engine.schedule import Layout
+from ketlearn.engine.statevector import StateVector
+
+# By the bytes of a real number: the largest tile that fits in a block's registers beside its costate.
+TILE_BITS = {4: 12, 8: 11}
+CALL_COST = 2**28  # what launching one program costs, in turns of one amplitude: an estimate
+
+Pull = Callable[[Tensor], Gradients]
+
+
+class _Plan(NamedTuple):
+    stages: Stages
+    tape: DeviceTape
+    readout: Measured | Exported
+
+
+class DeviceStateVector:
+    """The rotations and reader of a `StateVector`. Inputs and weights come in double precision."""
+
+    def __init__(self, host: StateVector, device: torch.device) -> None:
+        self.rotations, self.reader, self.bits = host.rotations, host.reader, host.bits
+        self.device, self.real_dtype = device, host.dtype
+        self.dtype = torch.complex64 if host.dtype.itemsize == 4 else torch.complex128
+        self.state_bytes = self.dtype.itemsize << self.bits
+
+    @cached_property
+    def plan(self) -> _Plan:
+        layout, columns = Layout(0, TILE_BITS[self.real_dtype.itemsize]), self.reader.columns
+        program = assemble(self.rotations, self.reader, layout, self.real_dtype).program
+        stages = Stages(program, self.bits, self.device)
+        turns, strings = stages.slots[: stages.n_turns], stages.slots[stages.n_turns :]
+        tape = DeviceTape(program.nodes, program.slots[turns], program.links, self.device)
+        if program.readout == EXPECTATIONS:
+            return _Plan(stages, tape, Measured(program, strings, columns, self.device))
+        return _Plan(stages, tape, Exported(program, columns, self.device))
+
+    def cost(self, rows: int) -> float:
+        return CALL_COST + rows * (self.rotations.count + 8) * 2.0 ** min(self.bits, 900)
+
+    def row_bytes(self, backward: bool) -> int:
+        stages, tape, readout = self.plan
+        states = (1 + backward + readout.spare_states) * self.state_bytes
+        return states + stages.row_bytes + tape.row_bytes + 40 * len(stages.slots) + 32 * self.reader.columns
+
+    def explain(self) -> str:
+        stages = self.plan.stages
+        return (
+            f"State vector of {self.bits} qubits: {stages.n_turns:,} rotations in {len(stages.stages)} "
+            f"stage(s), each one pass over memory. Memory: {size_text(self.row_bytes(False))} a row, or "
+            f"{size_text(self.row_bytes(True))} with an adjoint gradient."
+        )
+
+    def vjp(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, Pull]:
+        outputs, pull = self.vjp_from(None, inputs, weights, wrt)
+        return outputs, lambda cotangent: pull(cotangent)[0]
+
+    def vjp_from(
+        self, starts: Tensor | None, inputs: Tensor, weights: Tensor, wrt: int
+    ) -> tuple[Tensor, Callable[[Tensor], tuple[Gradients, Tensor]]]:
+        """The pullback also gives the costate at the start, which is right with ON_START in `wrt`.
+
+        It uses up the last state, so a second call finds that again.
+        """
+        stages, tape, readout = self.plan
+        angles, values = tape.evaluate(inputs, weights)
+        turns = angles.cos().to(self.dtype.to_real()), angles.sin().to(self.dtype.to_real())
+        start = slice(1 << self.rotations.start_bits)
+
+        def run() -> tuple[Tensor, Tensor]:
+            state = torch.empty((len(inputs), 1 << self.bits), dtype=self.dtype, device=self.device)
+            state[:, start] = 1 if starts is None else starts
+            return state, stages.forwards(state, turns)
+
+        def pull(cotangent: Tensor) -> tuple[Gradients, Tensor]:
+            state = kept.pop() if kept else run()[0]
+            costate, shares = readout.turn_round(state, cotangent)
+            by_angles = stages.backwards(state, costate, turns, shares, wrt)
+            return tape.pull(inputs, weights, values, by_angles, wrt & ~ON_START), costate[:, start]
+
+        last, measured = run()
+        kept = [last] if wrt else []
+        return readout.read(last, measured), pull

@@ -1,0 +1,38 @@
+"""Fidelity kernels on a GPU: states stay on the device, and only the entries come back."""
+
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.engine.gpu.gram import fill_fidelities, states_on_device
+from ketlearn.engine.structure import components
+from ketlearn.kernels.factors import StateVectors, without_shared_tail
+from ketlearn.kernels.tiles import Overlaps
+
+
+class _DeviceStates(StateVectors):
+    def __init__(self, circuit: Circuit, backend: Any) -> None:
+        super().__init__(circuit, backend)
+        self.description = f"state vectors on {circuit.n_qubits} qubits, on {backend.device}, then cuBLAS"
+
+    def states(self, rows: np.ndarray, weights: np.ndarray) -> Any:
+        return states_on_device(self.function.runner, rows, weights)
+
+
+class DeviceOverlaps(Overlaps):
+    """State vectors for each unconnected part of the map."""
+
+    def __init__(self, circuit: Circuit, backend: Any) -> None:
+        parts = [part for _, part in components(without_shared_tail(circuit))]
+        active = [part for part in parts if part.operations] or parts[:1]
+        super().__init__([_DeviceStates(part, backend) for part in active])
+
+    def fill(
+        self, a: Any, b: Any, out: np.ndarray, top: int = 0, left: int = 0, mirror: bool = False
+    ) -> np.ndarray:
+        rows, columns = slice(top, top + len(a[0])), slice(left, left + len((a if b is None else b)[0]))
+        fill_fidelities(a, b, out[rows, columns])
+        if mirror:
+            out[columns, rows] = out[rows, columns].T
+        return out
