@@ -55,15 +55,16 @@ def mixed_loss(n):
                 noisy(qml.Rot(*weights[layer, q], q))
             for q in range(n):
                 noisy(qml.CNOT([q, (q + layer % (n - 1) + 1) % n]))
-        return qml.expval(qml.Z(0))
+        return qml.expval(qml.sum(*map(qml.Z, range(n))))
 
     return lambda weights, X, y: ((jax.vmap(circuit, (0, None))(X, weights) - y) ** 2).mean()
 
 
 def noisy_step(n, sample):
+    """Every qubit is read, so that no gate lies outside the light cone."""
     circuit = kl.feature_maps.angle(n) + kl.ansatze.strongly_entangling(n, LAYERS)
     X, W, y = rng.normal(size=(BATCH, n)), rng.normal(size=circuit.weight_shape), rng.normal(size=BATCH)
-    f = kl.compile(circuit, kl.Z(0), kl.Simulator(noise=kl.Channel.depolarizing(NOISE)))
+    f = kl.compile(circuit, sum(map(kl.Z, range(n))), kl.Simulator(noise=kl.Channel.depolarizing(NOISE)))
     ours, _ = timed(lambda: f.loss_and_grad(X, W, y), 20)
     step = jax.jit(jax.value_and_grad(mixed_loss(n)))
     theirs, expected = timed(lambda: step(W, X[:sample], y[:sample]), 4)

@@ -47,10 +47,11 @@ class Watched:
 
     def __init__(self, trouble=None):
         self.pubs, self.trouble = [], trouble or (lambda number, job: job)
+        self.sampler = StatevectorSampler(seed=np.random.default_rng(0))
 
     def run(self, pubs, shots):
         self.pubs += pubs
-        return self.trouble(len(self.pubs), StatevectorSampler().run(pubs, shots=shots))
+        return self.trouble(len(self.pubs), self.sampler.run(pubs, shots=shots))
 
     @property
     def sizes(self):
@@ -209,6 +210,34 @@ def test_a_job_in_flight_is_collected_by_its_id():
     device.service = SimpleNamespace(job=held.__getitem__)
     np.testing.assert_allclose(attempt(), np.cos(ROWS[:, 0]), atol=0.12)
     assert sampler.sizes == [2, 2, 2]
+
+
+def test_an_interrupted_call_waits_for_its_job_again():
+    def interrupt(number, job):
+        results = iter([broken(job, KeyboardInterrupt(), "RUNNING"), job])
+        return SimpleNamespace(job_id=job.job_id, status=job.status, result=lambda: next(results).result())
+
+    sampler = Watched(interrupt)
+    f = one_qubit(kl.QiskitBackend(line(), 2000, sampler=sampler))
+    with pytest.raises(KeyboardInterrupt):
+        f(ROWS)
+    np.testing.assert_allclose(f(ROWS), np.cos(ROWS[:, 0]), atol=0.12)
+    assert sampler.sizes == [6]
+
+
+def test_a_projected_kernel_and_the_torch_layer():
+    import torch
+
+    from ketlearn.torch import QuantumLayer
+
+    backend, circuit = kl.QiskitBackend(line(), 2000, seed=0), kl.feature_maps.angle(1)
+    expected = np.hstack([0 * ROWS, -np.sin(ROWS), np.cos(ROWS)])
+    np.testing.assert_allclose(
+        kl.ProjectedKernel(circuit, backend=backend).features(ROWS), expected, atol=0.1
+    )
+    layer = QuantumLayer(circuit.rx(circuit.weights(), 0), kl.Z(0), backend, initial_weights=0.5)
+    layer(torch.ones(1, 1)).backward()
+    assert layer.weights.grad.item() == pytest.approx(-np.sin(1.5), abs=0.07)
 
 
 KILLED = """

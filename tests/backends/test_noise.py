@@ -180,12 +180,13 @@ def ghz(n):
 
 
 def test_twelve_qubits_at_once():
-    c = ghz(12)
-    c.append(ghz(12).inverse(), weights=[0.0])
     model = kl.NoiseModel().after(kl.Channel.phase_damping(0.19), "cnot", qubits=11)
     f = kl.compile(
-        c, kl.X(0) @ kl.Projector([0] * 11, range(1, 12)) + 0 * kl.X(11), kl.Simulator(noise=model)
+        ghz(12).cz(11, 0).cz(0, 11).append(ghz(12).inverse(), weights=[0.0]),
+        kl.X(0),
+        kl.Simulator(noise=model),
     )
+    assert "up to 12 qubits" in f.explain()
     assert f(weights=0.7) == pytest.approx(np.sin(0.7) * 0.9)
 
 

@@ -101,7 +101,8 @@ def _job_bits(backend: QiskitBackend, call: str, rows: range, pubs: list[Any]) -
 def _earlier_job(backend: QiskitBackend, job_id: str) -> Any:
     """A job whose results were never collected, unless it failed or cannot be looked up."""
     job = backend.journal.waiting.get(job_id)
-    if job is None and hasattr(backend.device, "service"):
+    # The ids of BackendSamplerV2 are its own, and no service knows them.
+    if job is None and hasattr(backend.device, "service") and (backend.sampler or _is_ibms(backend.device)):
         job = backend.device.service.job(job_id)
     if job is None:
         return None
@@ -109,10 +110,14 @@ def _earlier_job(backend: QiskitBackend, job_id: str) -> Any:
     return None if getattr(status, "name", status) in ("ERROR", "CANCELLED") else job
 
 
+def _is_ibms(device: Any) -> bool:
+    return any(kind.__name__ == "IBMBackend" for kind in type(device).__mro__)
+
+
 def _sampler(backend: QiskitBackend, job_name: str) -> Any:
     if backend.sampler is not None:
         return backend.sampler
-    if any(kind.__name__ == "IBMBackend" for kind in type(backend.device).__mro__):
+    if _is_ibms(backend.device):
         from qiskit_ibm_runtime import SamplerV2
 
         return SamplerV2(mode=backend.device)

@@ -1,5 +1,7 @@
 """The compiled passes over a density matrix. Lanes run along a block's outputs, one row at a time."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 
 from ketlearn.engine.density.program import (
@@ -11,6 +13,7 @@ from ketlearn.engine.density.program import (
     N_INNER,
     N_OUTER,
     N_OWN,
+    N_SHARED,
     OUTER,
     OWN,
     SIDE,
@@ -26,14 +29,12 @@ _COUNTING = np.arange(MOST_SIDE)
 SHIFT = DOUBLES.bit_length() - 1
 
 
-def workspace(states: int, stages: int, matrices: int) -> tuple[Array, ...]:
-    """A thread's states, partial products, and transposes, gradients and spares of the blocks' matrices."""
-    return tuple(_aligned(size) for size in (states, stages, matrices, matrices, matrices, 4 * MOST_SIDE))
-
-
-def _aligned(size: int) -> Array:
-    space = np.empty(size + DOUBLES)
-    return space[-space.ctypes.data // 8 % DOUBLES :][:size]
+def workspace(states: int, stages: int, matrices: int) -> list[Array]:
+    """A thread's states, partial products, gradients by those, transposes and a tile, all aligned."""
+    ends = list(accumulate((0, states, stages, stages, matrices, 4 * MOST_SIDE)))
+    space = np.empty(ends[-1] + DOUBLES)
+    skip = -space.ctypes.data // 8 % DOUBLES
+    return [space[skip + start : skip + stop] for start, stop in pairwise(ends)]
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -58,66 +59,64 @@ def _wave(waves: Array, index: int) -> tuple[float, float]:
     return (waves[index, 0], waves[index, 1]) if index >= 0 else (0.0, 0.0)
 
 
+@kernel(_nrt=False, forceinline=True)
+def _stage(block: Array, count: int) -> int:
+    """Where the product of a block's first `count` factors lies."""
+    return block[STAGES] + count * block[SIDE] * block[SIDE]
+
+
+@kernel(_nrt=False, forceinline=True)
+def _kept(block: Array, per_row: bool) -> int:
+    """How many of a block's factors are the same for every row."""
+    return 0 if per_row and block[DEPENDS] else block[N_SHARED]
+
+
 @kernel(_nrt=False)
-def _build(block: Array, factors: Array, entries: Array, values: Array, waves: Array, stages: Array) -> None:
-    """The partial products of a block's factors, from the identity up to its matrix."""
-    side, old = block[SIDE], block[STAGES]
-    _clear(stages, old, side * side)
-    for k in range(side):
-        stages[old + k * side + k] = 1.0
-    for f in range(block[FACTORS], block[FACTORS] + block[N_FACTORS]):
-        new, (cosine, sine) = old + side * side, _wave(waves, factors[f, 0])
+def _build(block: Array, start: int, sparse: tuple, waves: Array, stages: Array) -> None:
+    """The partial products of a block's factors, from number `start` up to its matrix."""
+    (factors, entries, values), side = sparse, block[SIDE]
+    for k in range(start, block[N_FACTORS]):
+        f, old, new = block[FACTORS] + k, _stage(block, k), _stage(block, k + 1)
+        cosine, sine = _wave(waves, factors[f, 0])
         _clear(stages, new, side * side)
         for e in range(factors[f, 1], factors[f, 2]):
-            kind = entries[e, 2]
+            kind, to, source = entries[e, 2], new + entries[e, 0], old + entries[e, 1]
             share = splat(stages, values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
-            to, source = new + entries[e, 0], old + entries[e, 1]
-            for c in range(0, side, 2 * DOUBLES):
-                _store(stages, to + c, _load(stages, to + c) + share * _load(stages, source + c))
-                d = c + DOUBLES
-                _store(stages, to + d, _load(stages, to + d) + share * _load(stages, source + d))
-        old = new
+            for low in range(0, side, 2 * DOUBLES):
+                high = low + DOUBLES
+                _store(stages, to + low, _load(stages, to + low) + share * _load(stages, source + low))
+                _store(stages, to + high, _load(stages, to + high) + share * _load(stages, source + high))
 
 
 @kernel(_nrt=False)
 def _unbuild(
     block: Array,
-    factors: Array,
-    entries: Array,
-    values: Array,
+    start: int,
+    stop: int,
+    sparse: tuple,
     waves: Array,
     stages: Array,
-    later: Array,
-    earlier: Array,
+    gradients: Array,
     by_angles: Array,
 ) -> None:
-    """Carry the gradient by a block's matrix, in `later`, back to its angles."""
-    side, at = block[SIDE], block[MATRIX]
-    for k in range(block[N_FACTORS] - 1, -1, -1):
-        f, stage = block[FACTORS] + k, block[STAGES] + k * side * side
-        (cosine, sine), slope = _wave(waves, factors[f, 0]), splat(stages, 0.0)
-        _clear(earlier, at, side * side)
+    """Empty the gradient by partial product `stop` into that by `start`, and by the angles between."""
+    (factors, entries, values), side = sparse, block[SIDE]
+    for k in range(stop - 1, start - 1, -1):
+        f, old, new = block[FACTORS] + k, _stage(block, k), _stage(block, k + 1)
+        (cosine, sine), slope = _wave(waves, factors[f, 0]), splat(stages, 0)
         for e in range(factors[f, 1], factors[f, 2]):
-            kind, row, column = entries[e, 2], entries[e, 0], entries[e, 1]
+            kind, row, overlap = entries[e, 2], new + entries[e, 0], splat(stages, 0)
             share = splat(stages, values[e] * (1.0 if kind == 0 else cosine if kind == 1 else sine))
-            overlap = splat(stages, 0.0)
             for c in range(0, side, 2 * DOUBLES):
-                low, high, to = (
-                    _load(later, at + row + c),
-                    _load(later, at + row + c + DOUBLES),
-                    at + column + c,
-                )
-                _store(earlier, to, _load(earlier, to) + share * low)
-                _store(earlier, to + DOUBLES, _load(earlier, to + DOUBLES) + share * high)
-                source = stage + column + c
-                overlap = overlap + low * _load(stages, source) + high * _load(stages, source + DOUBLES)
-            slope = (
-                slope
-                + splat(stages, values[e] * (0.0 if kind == 0 else -sine if kind == 1 else cosine)) * overlap
-            )
+                low, high = _load(gradients, row + c), _load(gradients, row + c + DOUBLES)
+                to = old + entries[e, 1] + c
+                _store(gradients, to, _load(gradients, to) + share * low)
+                _store(gradients, to + DOUBLES, _load(gradients, to + DOUBLES) + share * high)
+                overlap += low * _load(stages, to) + high * _load(stages, to + DOUBLES)
+            slope += overlap * (values[e] * (0.0 if kind == 0 else -sine if kind == 1 else cosine))
+        _clear(gradients, new, side * side)
         if factors[f, 0] >= 0:
             by_angles[factors[f, 0]] = total(slope)
-        later, earlier = earlier, later
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -171,7 +170,7 @@ def _multiply(
 @kernel(_nrt=False)
 def _apply(block: Array, tables: Array, stages: Array, states: Array, source: int, target: int) -> None:
     side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
-    matrix = block[STAGES] + block[N_FACTORS] * side * side
+    matrix = _stage(block, block[N_FACTORS])
     for o in range(block[N_OUTER]):
         for i in range(0, block[N_INNER], 4):
             starts = _four(tables, block, source + tables[block[OUTER] + o], i)
@@ -208,6 +207,7 @@ def _pull(
 @kernel(_nrt=False)
 def _correlate(block: Array, tables: Array, states: Array, source: int, later: int, gradients: Array) -> None:
     """Add the products of a block's inputs with its outputs' cotangent to the gradient by its matrix."""
+    matrix = _stage(block, block[N_FACTORS])
     side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
     for o in range(block[N_OUTER]):
         for i in range(0, block[N_INNER], 4):
@@ -225,7 +225,7 @@ def _correlate(block: Array, tables: Array, states: Array, source: int, later: i
                 c0, c1 = third * _load(states, rows[2] + low), third * _load(states, rows[2] + high)
                 d0, d1 = fourth * _load(states, rows[3] + low), fourth * _load(states, rows[3] + high)
                 for k in range(len(own)):
-                    step, at = own[k], block[MATRIX] + k * side
+                    step, at = own[k], matrix + k * side
                     t, u = (
                         splat(states, states[np.uint64(a + step)]),
                         splat(states, states[np.uint64(b + step)]),
@@ -245,7 +245,7 @@ def _correlate(block: Array, tables: Array, states: Array, source: int, later: i
 @kernel(_nrt=False)
 def _transpose(block: Array, stages: Array, transposes: Array) -> None:
     side = block[SIDE]
-    matrix = block[STAGES] + block[N_FACTORS] * side * side
+    matrix = _stage(block, block[N_FACTORS])
     for i in range(side):
         for j in range(side):
             transposes[np.uint64(block[MATRIX] + j * side + i)] = stages[np.uint64(matrix + i * side + j)]
@@ -265,33 +265,39 @@ def run(
     runs: Array,
     states: Array,
     stages: Array,
-    transposes: Array,
     gradients: Array,
-    spares: Array,
+    transposes: Array,
     tile: Array,
     waves: Array,
     first: Array,
     outputs: Array,
     by_angles: Array,
-    varying: int,
+    per_row: bool,
     wrt: int,
 ) -> None:
     """Add each row's result to `outputs`; or with `wrt`, take `outputs` as a cotangent and carry it back.
 
-    The gradients go to `by_angles`, and replace the `first` states. A block whose angles do not depend on
-    the `varying` symbols is built once, and its gradient, summed over the rows, goes to the last row.
+    The gradients go to `by_angles`, and replace the `first` states. Factors that are the same for every
+    row are multiplied once, and their gradient, summed over the rows, goes to the last row.
     """
-    n_blocks = len(blocks)
+    n_blocks, sparse = len(blocks), (factors, entries, values)
+    if wrt:
+        _clear(gradients, 0, len(gradients))
+    for b in range(n_blocks):
+        at, side = blocks[b, STAGES], blocks[b, SIDE]
+        _clear(stages, at, side * side)
+        for k in range(side):
+            stages[at + k * side + k] = 1.0
     for row in range(len(waves)):
         for k in range(first.shape[1]):
             states[places[0] + k] = first[row, k]
         for b in range(n_blocks):
             block = blocks[b]
-            if row == 0 or block[DEPENDS] & varying:
-                _build(block, factors, entries, values, waves[row], stages)
+            start = _kept(block, per_row) if row else 0
+            if start < block[N_FACTORS]:
+                _build(block, start, sparse, waves[row], stages)
                 if wrt:
                     _transpose(block, stages, transposes)
-                    _clear(gradients, block[MATRIX], block[SIDE] ** 2)
             _apply(block, tables, stages, states, places[b], places[b + 1])
         if not wrt:
             for k in range(len(pick_columns)):
@@ -310,18 +316,8 @@ def run(
                 block, size = blocks[b], blocks[b - 1, SIZE] if b else first.shape[1]
                 if block[DEPENDS] & wrt:
                     _correlate(block, tables, states, places[b], later, gradients)
-                    if block[DEPENDS] & varying or row == len(waves) - 1:
-                        _unbuild(
-                            block,
-                            factors,
-                            entries,
-                            values,
-                            waves[row],
-                            stages,
-                            gradients,
-                            spares,
-                            by_angles[row],
-                        )
+                    start, stop = _kept(block, per_row) if row < len(waves) - 1 else 0, block[N_FACTORS]
+                    _unbuild(block, start, stop, sparse, waves[row], stages, gradients, by_angles[row])
                 if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
                     _clear(states, earlier, size)
                 _pull(block, tables, transposes, states, later, earlier, tile)

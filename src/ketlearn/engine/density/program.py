@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketlearn.circuit.expressions import Angle, dependence
+from ketlearn.circuit.expressions import ON_INPUTS, Angle, dependence
 from ketlearn.circuit.steps import Flip
-from ketlearn.engine.density.noisy import Placed
+from ketlearn.engine.density.noisy import Event, Placed
 from ketlearn.engine.density.paulis import NEGLIGIBLE, digit, transfer_matrix, turn_parts, widened
 from ketlearn.engine.density.reading import Picks, offsets
 from ketlearn.engine.density.route import SPARE, Route, Stop
+from ketlearn.engine.structure import union
 
 # The fields of a block. Each table of positions is a start in `tables`, then a length.
-SIDE, SIZE, OUTER, N_OUTER, INNER, N_INNER, OWN, N_OWN, FACTORS, N_FACTORS, STAGES, MATRIX, DEPENDS = range(
-    13
-)
+# N_SHARED counts the factors, from the first, that do not depend on inputs.
+SIDE, SIZE, OUTER, N_OUTER, INNER, N_INNER, OWN, N_OWN = range(8)
+FACTORS, N_FACTORS, N_SHARED, STAGES, MATRIX, DEPENDS = range(8, 14)
 MOST_INNER_DIGITS = 4
 KEPT_ENTRIES = 2**22  # up to this many, the backward pass keeps every state and recomputes none
 
@@ -60,25 +61,23 @@ def assemble(route: Route, picks: Picks) -> tuple[Program, list[Angle]]:
     tables, entries, values = [np.empty(0, np.int64)], [np.empty((0, 3), np.int64)], [np.empty(0)]
     n_positions = n_entries = n_stages = n_matrices = 0
     for stop in route.stops:
-        side, own, first_angle = 4 ** len(stop.block.qubits), _factors(stop), len(angles)
+        side, own = 4 ** len(stop.block.qubits), list(_factors(stop))[::-1]
         fields = [side, stop.size]
         for table in _tables(stop):
             fields += [n_positions, len(table)]
             tables.append(table)
             n_positions += len(table)
-        fields += [len(factors), 0, n_stages, n_matrices, 0]
-        for angle, parts in reversed(list(own)):
+        depends = [0 if angle is None else dependence(angle) for angle, _ in own]
+        shared = next((k for k, on in enumerate(depends) if on & ON_INPUTS), len(own))
+        blocks.append([*fields, len(factors), len(own), shared, n_stages, n_matrices, union(depends)])
+        n_stages, n_matrices = n_stages + (len(own) + 1) * side**2, n_matrices + side**2
+        for angle, parts in own:
             kinds, outs, ins = np.nonzero(np.abs(parts) > NEGLIGIBLE)
             entries.append(np.column_stack([ins * side, outs * side, kinds]))
             values.append(parts[kinds, outs, ins])
-            factors.append(
-                (-1 if angle is None else len(angles), n_entries, n_entries := n_entries + len(kinds))
-            )
+            factors.append((-1 if angle is None else len(angles), n_entries, n_entries + len(kinds)))
+            n_entries += len(kinds)
             angles += [] if angle is None else [angle]
-        fields[N_FACTORS] = len(factors) - fields[FACTORS]
-        fields[DEPENDS] = reduce(int.__or__, map(dependence, angles[first_angle:]), 0)
-        n_stages, n_matrices = n_stages + (fields[N_FACTORS] + 1) * side**2, n_matrices + side**2
-        blocks.append(fields)
     arrays = np.array(blocks, np.int64).reshape(-1, DEPENDS + 1), np.concatenate(tables)
     sparse = np.array(factors, np.int64).reshape(-1, 3), np.concatenate(entries), np.concatenate(values)
     return Program(*arrays, *sparse, *picks), angles
@@ -105,7 +104,7 @@ def _factors(stop: Stop) -> Iterator[tuple[Angle | None, np.ndarray]]:
     yield angle, parts
 
 
-def _maps(events: Sequence, qubits: tuple[int, ...]) -> Iterator[tuple[Angle | None, np.ndarray]]:
+def _maps(events: Sequence[Event], qubits: tuple[int, ...]) -> Iterator[tuple[Angle | None, np.ndarray]]:
     for event in events:
         if isinstance(event, Placed):
             yield None, widened(event.transfer, tuple(map(qubits.index, event.qubits)), len(qubits))

@@ -81,7 +81,7 @@ class DensityRunner:
         self, inputs: np.ndarray, weights: np.ndarray, wrt: int
     ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
         for part in self.parts:
-            require(part.bytes(part.checkpointed), f"The gradient of {_width([part])} noisy qubits")
+            require(part.bytes(part.checkpointed), f"The gradient of {part.width} noisy qubits")
 
         def pull(cotangent: np.ndarray) -> Gradients:
             by_inputs, by_weights = np.zeros_like(inputs), np.zeros_like(weights)
@@ -108,7 +108,7 @@ class DensityRunner:
 
 
 def _width(parts: Sequence["_Part"]) -> int:
-    return ((max(max(part.route.sizes) for part in parts) - 1).bit_length() + 1) // 2
+    return max(part.width for part in parts)
 
 
 def _too_wide(parts: Sequence["_Part"]) -> bool:
@@ -138,7 +138,7 @@ class _Part:
         self.prepared = [q for start in self.starts for q in start.qubits]
         read_sizes = {q: len(operators) for q, operators in self.reading.operators.items()}
         self.route = plan_route(rest + self.reading.channels(noisy.misreads), self.prepared, read_sizes)
-        self.cost = self.route.cost
+        self.cost, self.width = self.route.cost, ((max(self.route.sizes) - 1).bit_length() + 1) // 2
 
     @cached_property
     def _assembled(self) -> tuple[Program, Waves]:
@@ -173,7 +173,7 @@ class _Part:
         )
 
     def bytes(self, places: Places) -> int:
-        return 8 * (places.size + self._scratch_sizes[0] + 3 * self._scratch_sizes[1])
+        return 8 * (places.size + 2 * self._scratch_sizes[0] + self._scratch_sizes[1])
 
     def batches(self, rows: int) -> list[slice]:
         step = max(NUMBERS_PER_BATCH // (3 * len(self._assembled[1]) + 4 * self.route.first_size), 1)
@@ -207,12 +207,11 @@ class _Part:
         wrt: int,
     ) -> None:
         needed, step = self.bytes(places), max(WORK_PER_TASK // self.cost, 1)
-        require(needed, f"A density matrix of {_width([self])} qubits")
+        require(needed, f"A density matrix of {self.width} qubits")
         program, waves = self._assembled[0], self._assembled[1].evaluate(inputs, weights)
         if waves is None:
             raise NotFiniteError
-        varying = ON_INPUTS | ON_WEIGHTS * (weights.ndim == 2)
-        spaces: list[tuple[np.ndarray, ...]] = []
+        spaces: list[list[np.ndarray]] = []
 
         def task(start: int) -> None:
             try:
@@ -220,7 +219,7 @@ class _Part:
             except IndexError:
                 space = kernels.workspace(places.size, *self._scratch_sizes)
             own = (array[start : start + step] for array in (waves, first, outputs, by_angles))
-            kernels.run(*program, places.states, places.runs, *space, *own, varying, wrt)
+            kernels.run(*program, places.states, places.runs, *space, *own, weights.ndim == 2, wrt)
             spaces.append(space)
 
         starts = range(0, len(inputs), step)
