@@ -23,28 +23,49 @@ from ketlearn.zoo.registry import MODELS, model_named
 
 FLAWED = ["QuantumMetricLearner", "QuantumBoltzmannMachine", "ProjectedQuantumKernel", "WeiNet"]
 UNSEEDED = ["IQPKernelClassifier", "SeparableKernelClassifier"]
-AS_PUBLISHED, SEEDS = "(reentangle=False)", 5
+SEEDS = 5
 LATER_SEED_FACTOR = 8  # a first seed on a costlier set says more than another seed on a cheap one
 
 
+class SharedDraw(kl.zoo.QuantumKitchenSinks):
+    """A faulty sampler, for comparison: all the shots of one call come from one random number."""
+
+    def _shots(self, rows):
+        n = self.circuit_.n_qubits
+        stream = vars(self).setdefault("_stream", np.random.default_rng(self.salts_[0]))
+        ones = np.sin((rows @ self.directions_.T + self.phases_).reshape(len(rows), n, -1) / 2) ** 2
+        parities, draws = np.eye(n, dtype=bool), stream.random()
+        for control, target in (op.qubits for op in self.circuit_.operations if op.name == "cnot"):
+            parities[target] ^= parities[control]
+        before, after = np.zeros((2, *ones.shape), bool)
+        for q in range(n):  # invert the outcomes' cumulative distribution, one bit at a time
+            flipped = np.logical_xor.reduce(before[:, parities[q]], axis=1)
+            zero = np.where(flipped, ones[:, q], 1 - ones[:, q])
+            after[:, q] = bit = draws > zero
+            before[:, q], draws = bit ^ flipped, (draws - bit * zero) / np.where(bit, 1 - zero, zero)
+        yield after.reshape(len(rows), -1)
+
+
+def forms(name, setting):
+    """A model's rows, as (label, run, estimator): ours, then any imitation of the published runs."""
+    yield name, name, model_named(name)(**setting)
+    if name.startswith("IQP"):
+        label = name + "(reentangle=False)"
+        yield label, label if setting["repeats"] > 1 else name, model_named(name)(reentangle=False, **setting)
+    if name == "QuantumKitchenSinks":
+        yield "SharedDraw", "SharedDraw", SharedDraw(**setting)
+
+
 def published(folder):
-    table = pd.read_csv(folder / "published_accuracy.csv").query("not test_is_really_train")
-    table["stem"] = f"{folder}/suite/" + table["family"] + "/" + table["dataset"]
-    present = [Path(stem + "_train.csv").exists() for stem in table["stem"]]
-    table = table[table["model"].isin(MODELS.values()) & np.array(present)]
-    table["setting"], table["label"], table["run"] = (
-        table["best_hyperparams"].map(json.loads),
-        table["model"],
-        table["model"],
-    )
-    # The published runs left the Z Z gates out of an IQP embedding's later repeats: show both forms.
-    twins = table[table["model"].str.startswith("IQP")].copy()
-    twins["label"] += AS_PUBLISHED
-    twins["run"] = twins["label"].where(
-        [setting["repeats"] > 1 for setting in twins["setting"]], twins["model"]
-    )
-    twins["setting"] = [setting | {"reentangle": False} for setting in twins["setting"]]
-    return pd.concat([table, twins], ignore_index=True)
+    """`label` is a row of the printed table, and `run` the name under which its fits are kept."""
+    table, rows = pd.read_csv(folder / "published_accuracy.csv").query("not test_is_really_train"), []
+    for name in MODELS.values():
+        for row in table[table["model"] == name].to_dict("records"):
+            stem = folder / "suite" / row["family"] / row["dataset"]
+            if Path(f"{stem}_train.csv").exists():
+                for label, run, estimator in forms(name, json.loads(row["best_hyperparams"])):
+                    rows.append(row | {"stem": stem, "label": label, "run": run, "estimator": estimator})
+    return pd.DataFrame(rows)
 
 
 def load(stem):
@@ -66,17 +87,11 @@ def cost(model, n_features):
 def run(table, ledger, minutes):
     queue, sets = [], {stem: load(stem) for stem in set(table["stem"])}
     for row in table.drop_duplicates(["run", "dataset"]).itertuples():
-        model = model_named(row.model)(**row.setting)
-        work = cost(model, row.n_features)
+        work = cost(row.estimator, row.n_features)
         for seed in range(1 if row.model in UNSEEDED else SEEDS):
             if (key := f"{row.run} {row.dataset} {seed}") not in ledger:
-                queue.append(
-                    (
-                        work * (LATER_SEED_FACTOR if seed else 1),
-                        key,
-                        Fit(model, {}, seed, sets[row.stem], None),
-                    )
-                )
+                fit = Fit(row.estimator, {}, seed, sets[row.stem], None)
+                queue.append((work * (LATER_SEED_FACTOR if seed else 1), key, fit))
     end = time.monotonic() + 60 * minutes
     for key, outcome in run_fits({key: fit for _, key, fit in sorted(queue)}):
         ledger.add(dict(zip(("model", "dataset", "seed"), key.split(), strict=True)) | outcome | {"key": key})
@@ -93,8 +108,7 @@ def report(table, ledger):
     print("| Model | Sets | Fits | Without a score | Ours | Paper | Difference | Mean gap | Equal |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     skipped = []
-    for name in (model + form for model in MODELS.values() for form in ("", AS_PUBLISHED)):
-        rows = table[table["label"] == name]
+    for name, rows in table.groupby("label", sort=False):
         done = rows.dropna(subset="ours")
         if len(done):
             gaps = done["ours"] - done["test_acc_mean"]

@@ -8,10 +8,35 @@ from scipy.special import softmax
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.engine.jit import entry
+from ketlearn.engine.losses import CROSS_ENTROPY, score_row
 from ketlearn.zoo.base import RATES, estimator, standardised
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem
 from ketlearn.zoo.trained import TrainedModel
+
+
+@entry
+def _softmax_layer(
+    z: np.ndarray, matrix: np.ndarray, targets: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The mean cross-entropy of the logits `z @ matrix.T`, and its gradients by `z` and by the matrix."""
+    n_classes, width = matrix.shape
+    loss, by_z, by_matrix = 0.0, np.zeros(z.shape), np.zeros(matrix.shape)
+    logits, by_logits, by_head = np.zeros(n_classes), np.zeros(n_classes), np.zeros(2 * n_classes)
+    head = np.zeros((2, n_classes))
+    head[0] = 1
+    for row in range(len(z)):
+        logits[:] = 0
+        for c in range(n_classes):
+            for q in range(width):
+                logits[c] += matrix[c, q] * z[row, q]
+        loss += score_row(np.int64(CROSS_ENTROPY), logits, targets[row], 1 / len(z), head, by_logits, by_head)
+        for c in range(n_classes):
+            for q in range(width):
+                by_z[row, q] += by_logits[c] * matrix[c, q]
+                by_matrix[c, q] += by_logits[c] * z[row, q]
+    return loss, by_z, by_matrix
 
 
 @estimator
@@ -68,13 +93,10 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
             weights, inward, outward = self._parts(parameters)
             squashed = np.tanh(x @ inward.T)
             z, pull = runner.vjp(np.pi / 2 * squashed, weights, ON_INPUTS | ON_WEIGHTS)
-            logs = z @ outward.T
-            logs -= np.logaddexp.reduce(logs, axis=1, keepdims=True)
-            by_logits = (np.exp(logs) - y) / len(y)
-            by_angles, by_weights = pull(by_logits @ outward)
+            loss, by_z, by_outward = _softmax_layer(z.astype(float, copy=False), outward, y)
+            by_angles, by_weights = pull(by_z)
             by_inward = (by_angles * (1 - squashed * squashed)).T @ x * (np.pi / 2)
-            gradient = np.concatenate([by_weights, by_inward, by_logits.T @ z], axis=None)
-            return -float(np.vdot(logs, y)) / len(y), gradient
+            return loss, np.concatenate([by_weights, by_inward, by_outward], axis=None)
 
         return BatchLoss(loss_and_gradient, rows, np.eye(len(self.classes_))[codes])
 

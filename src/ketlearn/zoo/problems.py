@@ -1,5 +1,6 @@
 """The zoo's training problems, which tell the loss of each step that they take."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -11,9 +12,9 @@ from ketlearn.training.supervised import CircuitProblem
 
 
 class SteppedProblem(Problem):
+    @abstractmethod
     def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
         """Take one step for each batch of `order`, and return their losses."""
-        return np.array([self.descend(rows, batch_size, descent) for rows in runs(order, batch_size)])
 
 
 class FusedLoss(CircuitProblem, SteppedProblem):
@@ -34,6 +35,15 @@ class BatchLoss(SteppedProblem):
     def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         chosen = slice(None) if rows is None else rows
         return self.function(parameters, self.X[chosen], self.y[chosen])
+
+    def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
+        losses = np.empty(len(order) // batch_size)
+        for k, (X, y) in enumerate(
+            zip(*(runs(part[order], batch_size) for part in (self.X, self.y)), strict=True)
+        ):
+            losses[k], gradient = self.function(descent.parameters, X, y)
+            descent.step(gradient)
+        return losses
 
 
 def logistic_loss(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:

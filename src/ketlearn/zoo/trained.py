@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from ketlearn.kernels.blas import single_threaded
 from ketlearn.training.loop import train
 from ketlearn.training.plan import EpochOrder, Plan, start
 from ketlearn.zoo.base import ZooModel, estimator, two_sided
@@ -95,7 +96,8 @@ class TrainedModel(ZooModel):
             stop=lambda losses: problem.level,
             verbose=False,
         )
-        train(problem, plan, state)
+        with single_threaded():  # so that a seed gives the same bits on any number of cores
+            train(problem, plan, state)
         return state["parameters"], problem.losses, problem.level
 
     def _odds(self, rows: np.ndarray) -> np.ndarray:
