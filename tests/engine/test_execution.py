@@ -230,7 +230,8 @@ def test_other_array_layouts_and_new_circuits_compile_nothing():
 
 
 def test_kernels_load_where_no_cache_folder_is_writable():
-    code = "from ketlearn.engine.descent import *; d = Descent.start(np.ones(1), 0.5, False); d.step(np.ones(1)); print(d.parameters)"
+    code = "from ketlearn.engine.descent import *; d = Descent.start(np.ones(1), 0.5, False)\n"
+    code += "d.step(np.ones(1)); print(d.parameters)"
     nowhere = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
         "NUMBA_CACHE_DIR": "/dev/null/cache",

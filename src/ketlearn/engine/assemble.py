@@ -80,7 +80,7 @@ def _measured(rotations: Rotations, reader: Expectations) -> tuple[list[Axis], l
     numbers: dict[Axis, int] = {}
     entries = []
     for column, observable in enumerate(reader.observables):
-        for term in (pauli for term in observable.terms for pauli in term.paulis()):
+        for term in (pauli for whole in observable.terms for pauli in whole.paulis()):
             if term.coefficient and (axis := rotations.measured(term.x, term.z)):
                 slot = (
                     numbers.setdefault(axis._replace(sign=1), len(numbers)) if axis.flip | axis.select else -1

@@ -30,7 +30,11 @@ class Descent(NamedTuple):
 
     def step(self, gradient: np.ndarray) -> None:
         take_step(
-            self.parameters, self.moments, self.learning_rate, self.adam, np.require(gradient, float, "CW")
+            self.parameters,
+            self.moments,
+            self.learning_rate,
+            self.adam,
+            np.require(gradient, float, ["C", "W"]),
         )
 
 

@@ -82,5 +82,5 @@ def _score_rows(
 def loss_and_cotangent(outputs: np.ndarray, objective: Objective) -> tuple[float, np.ndarray, np.ndarray]:
     """The loss, and its derivatives by the outputs and by the head."""
     cotangent, by_head = np.empty(outputs.shape), np.zeros(objective.head.size)
-    arrays = (np.require(array, float, "CW") for array in (outputs, *objective[1:]))
+    arrays = (np.require(array, float, ["C", "W"]) for array in (outputs, *objective[1:]))
     return _score_rows(objective.loss, *arrays, cotangent, by_head), cotangent, by_head.reshape(2, -1)

@@ -1,16 +1,16 @@
 """One assembled program: its cost, its working memory, and how its rows are shared among threads."""
 
+from functools import partial
+
 import numpy as np
 
-from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.engine.assemble import Assembled
-from ketlearn.engine.kernels.jobs import FAULTS, NEXT_CHUNK, Job, run_rows
+from ketlearn.engine.kernels.jobs import FAULTS, NEXT_CHUNK, Chunks, Job, run_rows
 from ketlearn.engine.kernels.program import (
     AMPLITUDES,
     DIAGONAL,
     JOIN,
     MEASURE,
-    ON_START,
     PASS,
     READOUT,
     SMALL_VECTORS,
@@ -59,51 +59,47 @@ class Plan:
         gathered = (stages["tiles"] != 0) * stages["n_tiles"] @ 2.0 ** stages["bits_out"]
         work = tiles @ (each + CYCLES_PER_MEMBER * (operations["stop"] - operations["first"]))
         self.cycles = int(work + CYCLES_PER_GATHER * gathered) + self.state_size // 2 + 200
-        self.earliest = [
-            -1 if wrt & ON_START else int(np.argmax(np.append(operations["depends"], wrt) & wrt != 0))
-            for wrt in range((ON_INPUTS | ON_WEIGHTS | ON_START) + 1)
-        ]
         self._spare: dict[tuple[bool, bool], list[Space]] = {}
 
-    def run(self, job: Job, rows: int, n_totals: int) -> np.ndarray:
+    def run(self, job: Job, n_totals: int = 0) -> np.ndarray:
         """Run the job's rows, and return their `n_totals` totals."""
-        cycles = self.cycles * (GRADIENT_FACTOR if job.wrt else 1)
-        sharing = self.program.wide and self._shares_state(rows, cycles)
-        chunk_groups = 1 if sharing else min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS)
-        chunk_rows, chunk_cycles = chunk_groups * self.group, chunk_groups * cycles
-        most_chunks = max(min(CALL_CYCLES // chunk_cycles, MOST_TOTALS // (n_totals + 1)), 1) * thread_count()
-        chunks = 1 if sharing else min(-(-rows // chunk_rows), most_chunks)
+        rows, cycles = len(job.inputs), self.cycles * GRADIENT_FACTOR if job.wrt else self.cycles
+        work, counters = -(-rows // self.group) * cycles, np.zeros(2, np.int64)
+        if work < THREAD_CYCLES and rows <= MOST_CHUNK_GROUPS * self.group:
+            totals = np.zeros((1 if n_totals else 0, n_totals))
+            self._run_chunks(job, Chunks(rows, totals, counters), 0, rows)
+            _check(counters)
+            return totals.ravel()
+        if self.program.wide and self._shares_state(rows, cycles):
+            totals = np.zeros((1 if n_totals else 0, n_totals))
+            self._run_sharing(job, Chunks(1, totals, counters))
+            return totals.ravel()
+        groups = min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS)
+        most = max(min(CALL_CYCLES // (groups * cycles), MOST_TOTALS // (n_totals + 1)), 1) * thread_count()
+        count = min(-(-rows // (groups * self.group)), most)
         # Row 0 carries the sum so far, so chunks are added in one order however many a call takes.
-        totals = np.zeros((1 + chunks, n_totals))
-        counters = np.zeros(2, np.int64)
-        job = job._replace(
-            totals=totals[1:] if n_totals else totals[:0],
-            counters=counters,
-            earliest=self.earliest[job.wrt],
-            chunk_rows=chunk_rows,
-        )
-        if sharing:
-            self._run_sharing(job, rows)
-            return totals[1]
-        threads = min(chunks, -(-rows // self.group) * cycles // THREAD_CYCLES + 1)
-        for first in range(0, rows, chunks * chunk_rows):
+        totals = np.zeros((1 + count if n_totals else 1, n_totals))
+        chunks = Chunks(groups * self.group, totals[1:], counters)
+        for first in range(0, rows, count * chunks.rows):
             if first:
-                totals[0], totals[1:], counters[NEXT_CHUNK] = totals.sum(axis=0), 0, 0
-            stop = min(first + chunks * chunk_rows, rows)
-            together(lambda: self._run_chunks(job, first, stop), threads)  # noqa: B023 (called at once)
-            _check(job)
+                totals[0], totals[1:], counters[NEXT_CHUNK] = np.add.reduce(totals), 0, 0
+            stop = min(first + count * chunks.rows, rows)
+            together(
+                partial(self._run_chunks, job, chunks, first, stop), min(count, work // THREAD_CYCLES + 1)
+            )
+            _check(counters)
         return np.add.reduce(totals)
 
     def _shares_state(self, rows: int, cycles: int) -> bool:
         large = self.state_bytes > MOST_PRIVATE_STATE_BYTES or cycles > 2 * CALL_CYCLES
         return large or (rows == 1 and cycles > 8 * THREAD_CYCLES * len(self.program.stages))
 
-    def _run_chunks(self, job: Job, first: int, stop: int) -> None:
+    def _run_chunks(self, job: Job, chunks: Chunks, first: int, stop: int) -> None:
         space = self.take_space(job.wrt != 0)
-        run_rows(self.program, space, job, first, stop, -1, 0, 1)
+        run_rows(self.program, space, job, chunks, first, stop, -1, 0, 1)
         self.give_back(space)
 
-    def _run_sharing(self, job: Job, rows: int) -> None:
+    def _run_sharing(self, job: Job, chunks: Chunks) -> None:
         """One row at a time, with the tiles of each stage cut into parts that keep their own sums."""
         space, tiles = self.take_space(job.wrt != 0), self.program.stages["n_tiles"].tolist()
         most = min(max(self.state_bytes >> 22, 8), MOST_PARTS)
@@ -115,17 +111,17 @@ class Plan:
             view = own._replace(
                 state=space.state, costate=space.costate, factors=space.factors, sums=sums[part]
             )
-            run_rows(self.program, view, job, row, row + 1, step, part, parts)
+            run_rows(self.program, view, job, chunks, row, row + 1, step, part, parts)
             self.give_back(own)
 
-        for row in range(rows):
+        for row in range(len(job.inputs)):
             for step, count in enumerate([0, *tiles, 0] + ([*tiles[::-1], 0] if job.wrt else [])):
                 if parts := min(count, most):
                     for_each(run_part, [(row, step, part, parts) for part in range(parts)])
                     continue
                 space.sums[:], sums[:] = sums.sum(axis=0), 0
-                run_rows(self.program, space, job, row, row + 1, step, 0, 1)
-                _check(job)
+                run_rows(self.program, space, job, chunks, row, row + 1, step, 0, 1)
+                _check(chunks.counters)
         self.give_back(space)
 
     def take_space(self, backward: bool, with_state: bool = True) -> Space:
@@ -153,8 +149,8 @@ class Plan:
         return Space(*flat, sums, *shaped, values, adjoints, np.zeros(lanes, np.int64))  # type: ignore[call-arg]
 
 
-def _check(job: Job) -> None:
-    if job.counters[FAULTS]:
+def _check(counters: np.ndarray) -> None:
+    if counters[FAULTS]:
         raise NotFiniteError("An angle is NaN or infinite.")
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import ON_INPUTS
 from ketlearn.circuit.readouts import Observable, Probs, Projector, Resolved, State
 from ketlearn.engine import matrix, objectives
 from ketlearn.engine.descent import Descent
@@ -26,7 +25,7 @@ LEAST_SPLIT_BITS = 7
 MOST_SPLIT_PROBS = 8  # qubits whose outcomes are worth reading as products
 LEAST_CHAIN_BITS = 16
 MOST_UNCHECKED_BITS = 20
-ROWS_EXPLAINED = 256
+ROWS_EXPLAINED, CHOICES_REMEMBERED = 256, 64
 NAMES = {"StateVector": "one state vector", "Started": "one state vector", "Split": "separate light cones"}
 NAMES |= {"MatrixBlock": "a matrix for the closing block", "Chains": "matrix product states"}
 
@@ -39,6 +38,7 @@ class Planner:
         self.dtype = np.dtype(np.float32 if precision == "single" else np.float64)
         everything = Body.of(circuit)
         self.body, self.n_steps = visible(everything, readout), len(everything.steps)
+        self._chosen: dict[tuple[int, bool], Any] = {}
         methods = list(self._methods())
         self.methods = [method for method in methods if self._fits(method.bits)]
         if not self.methods:
@@ -95,80 +95,52 @@ class Planner:
         return tuple(Projector(bits, qubits) for bits in np.ndindex((2,) * len(qubits)))
 
     def _choose(self, rows: int, per_row: bool = False) -> Any:
-        if len(self.methods) == 1:
-            return self.methods[0]
-        usable = (
-            method for method in self.methods if not (per_row and isinstance(method, matrix.MatrixBlock))
-        )
-        return min(usable, key=lambda method: method.cost(rows))
-
-    def _in_blocks(
-        self, work: Callable[[Any, slice, np.ndarray], Any], rows: int, weights: np.ndarray
-    ) -> list[Any]:
-        """`work(method, rows, their weights)` for blocks that bound the method's own memory."""
-        method = self._choose(rows, weights.ndim == 2)
-        step = max(NUMBERS_PER_BLOCK // method.numbers_per_row, 1) if method.numbers_per_row else rows
-        blocks = (slice(first, first + step) for first in range(0, rows, step))
-        return [work(method, block, weights[block] if weights.ndim == 2 else weights) for block in blocks]
-
-    def _named(self, error: NotFiniteError, inputs: np.ndarray, weights: np.ndarray) -> Exception:
-        try:
-            check_angles(self.circuit, inputs, weights)
-        except ValueError as named:
-            return named
-        return error
+        if (method := self._chosen.get((rows, per_row))) is None:
+            usable = (each for each in self.methods if not (per_row and isinstance(each, matrix.MatrixBlock)))
+            if len(self._chosen) > CHOICES_REMEMBERED:
+                self._chosen.clear()
+            method = self._chosen[rows, per_row] = min(usable, key=lambda each: each.cost(rows))
+        return method
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        try:
-            parts = self._in_blocks(
-                lambda method, rows, own: method.forward(inputs[rows], own), len(inputs), weights
+        method = self._choose(len(inputs), weights.ndim == 2)
+        with NamingFaults(self.circuit, inputs, weights):
+            if _is_one_block(method, inputs):
+                return method.forward(inputs, weights)
+            return np.concatenate(
+                [method.forward(inputs[rows], own) for rows, own in _blocks(method, inputs, weights)]
             )
-        except NotFiniteError as error:
-            raise self._named(error, inputs, weights) from None
-        return _stacked(parts)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
         method = self._choose(len(inputs), weights.ndim == 2)
-        if len(inputs) == 1 or method.numbers_per_row * len(inputs) <= NUMBERS_PER_BLOCK:
-            try:
+        if _is_one_block(method, inputs):
+            with NamingFaults(self.circuit, inputs, weights):
                 outputs, pull_all = method.vjp(inputs, weights, wrt)
-            except NotFiniteError as error:
-                raise self._named(error, inputs, weights) from None
-            return outputs, lambda cotangent: _typed(inputs, wrt, *pull_all(cotangent)[:2])
+            return outputs, lambda cotangent: _typed(inputs, *pull_all(cotangent)[:2])
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            parts = self._in_blocks(
-                lambda method, rows, own: method.vjp(inputs[rows], own, wrt)[1](cotangent[rows]),
-                len(inputs),
-                weights,
-            )
-            by_inputs, by_weights = [part[0] for part in parts], [part[1] for part in parts]
-            return _typed(
-                inputs,
-                wrt,
-                _stacked(by_inputs),
-                _stacked(by_weights) if weights.ndim == 2 else sum(by_weights),
-            )
+            by_inputs, by_weights = np.zeros_like(inputs), np.zeros(weights.shape)
+            for rows, own in _blocks(method, inputs, weights):
+                gradients = method.vjp(inputs[rows], own, wrt)[1](cotangent[rows])
+                by_inputs[rows], part = _typed(inputs[rows], *gradients[:2])
+                by_weights[rows if weights.ndim == 2 else ...] += part
+            return by_inputs, by_weights
 
         return self.forward(inputs, weights), pull
 
     def evaluate(
         self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        try:
+        with NamingFaults(self.circuit, inputs, weights):
             return objectives.evaluate(self._choose(len(inputs)), inputs, weights, objective)
-        except NotFiniteError as error:
-            raise self._named(error, inputs, weights) from None
 
     def descend(
         self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
     ) -> np.ndarray:
-        try:
+        with NamingFaults(self.circuit, inputs, descent.parameters[: self.circuit.n_weights]):
             return objectives.descend(
                 self._choose(batch_size), inputs, objective, order, int(batch_size), descent
             )
-        except NotFiniteError as error:
-            raise self._named(error, inputs, descent.parameters[: self.circuit.n_weights]) from None
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         costs = sorted((method.cost(rows), NAMES[type(method).__name__]) for method in self.methods)
@@ -184,12 +156,35 @@ class Planner:
         )
 
 
-def _stacked(parts: list[np.ndarray]) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+class NamingFaults:
+    """Within it, a kernel's bare report of a bad angle becomes an error that names the row and the gate."""
+
+    def __init__(self, circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> None:
+        self.arguments = circuit, inputs, weights
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is NotFiniteError:
+            check_angles(*self.arguments)
+
+
+def _is_one_block(method: Any, inputs: np.ndarray) -> bool:
+    return len(inputs) == 1 or method.numbers_per_row * len(inputs) <= NUMBERS_PER_BLOCK
+
+
+def _blocks(method: Any, inputs: np.ndarray, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Runs of rows, with their weights, short enough to bound the method's own memory."""
+    step = max(NUMBERS_PER_BLOCK // method.numbers_per_row, 1)
+    for first in range(0, len(inputs), step):
+        rows = slice(first, first + step)
+        yield rows, weights[rows] if weights.ndim == 2 else weights
 
 
 def _typed(
-    inputs: np.ndarray, wrt: int, by_inputs: np.ndarray, by_weights: Any
+    inputs: np.ndarray, by_inputs: np.ndarray, by_weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A gradient that was asked for is a writable array of the inputs' type, even where it is all zero."""
-    return (np.require(by_inputs, inputs.dtype, "W") if wrt & ON_INPUTS else by_inputs), by_weights
+    """A method gives an empty gradient by the inputs where none is wanted, or they have no effect."""
+    by_inputs = by_inputs.astype(inputs.dtype, copy=False) if by_inputs.size else np.zeros_like(inputs)
+    return by_inputs, by_weights

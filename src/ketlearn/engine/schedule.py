@@ -129,7 +129,8 @@ class _Scheduler:
 
     def _fill_pass(self, ready: _Ready, candidates: Sequence[int]) -> list[int]:
         """Rotations with independent flips: first those that the tile holds, then those it can be grown for."""
-        chosen, orbit = [], [0]
+        chosen: list[int] = []
+        orbit = [0]
         for extend in (False,) if self.stages[-1].in_place else (False, True):
             for k in islice(self._within_reach(ready, candidates), LOOK_AHEAD):
                 flip = ready.window[k].axis.flip

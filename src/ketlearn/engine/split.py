@@ -99,7 +99,7 @@ class Split:
 
     def explain(self, rows: int) -> str:
         widest = sorted(self.parts, key=lambda part: -part.bits)[:PARTS_EXPLAINED]
-        head = f"{len(self.parts)} separate light cone(s) of up to {self.bits} qubits, multiplied and added. The widest:"
+        head = f"{len(self.parts)} separate light cone(s) of up to {self.bits} qubits; the widest:"
         return "\n  ".join([head, *(part.explain(rows) for part in widest)])
 
     def _values(self, rows: int, outputs: Sequence[np.ndarray]) -> np.ndarray:

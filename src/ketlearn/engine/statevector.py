@@ -10,7 +10,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.steps import Step
 from ketlearn.engine.assemble import assemble
 from ketlearn.engine.descent import Descent
-from ketlearn.engine.kernels.jobs import FAULTS, NO_LOSS, Job, run_batches
+from ketlearn.engine.kernels.jobs import FAULTS, NO_LOSS, Chunks, Job, run_batches
 from ketlearn.engine.kernels.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
 from ketlearn.engine.lanes import lane_count
 from ketlearn.engine.losses import Objective
@@ -28,7 +28,10 @@ WIDE_PENALTY = 1.6
 MOST_KEPT_BYTES = 2**28
 CYCLES_PER_CALL = 50_000
 
-Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and starts
+_NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
+_NO_OBJECTIVE = Objective(NO_LOSS, _NO_DOUBLES, np.empty(0), _NO_DOUBLES)
+
+Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and starts; empty if not wanted
 
 
 class StateVector:
@@ -45,21 +48,15 @@ class StateVector:
         self.rotations = Rotations(steps, start_qubits, keep_phase=self.is_complex)
         self.bits = self.rotations.bits
         self._plans: dict[bool, Plan] = {}
-        reals, doubles, numbers = np.empty((0, 0), dtype), np.empty((0, 0)), np.empty(0, np.int64)
-        self._blank = Job(
-            *(doubles, doubles, numbers, reals, reals, reals, doubles, doubles, reals, doubles),
-            *(doubles, np.empty(0), doubles, numbers, False, NO_LOSS, 0, 0, 0),
-        )
+        self._none = np.empty((0, 0), dtype)
+        terms = sum(len(each.terms) for each in reader.observables) if isinstance(reader, Expectations) else 2
+        flipping, count = self.rotations.flipping, self.rotations.count
+        self._group_cycles = (2 * flipping + count + 3 * terms + 8) * 2.0 ** min(self.bits, 900) + 40 * count
 
     def cost(self, rows: int) -> float:
         """Rough cycles for a forward pass, known without planning."""
-        terms = (
-            sum(len(each.terms) for each in self.reader[0]) if isinstance(self.reader, Expectations) else 8
-        )
-        rotations = self.rotations
-        per_amplitude = 3 * rotations.flipping + (rotations.count - rotations.flipping) + 3 * terms + 8
-        groups = -(-rows // self.lanes) if not self._is_wide(rows) else WIDE_PENALTY * rows / self.lanes
-        return CYCLES_PER_CALL + groups * (per_amplitude * 2.0 ** min(self.bits, 900) + 40 * rotations.count)
+        groups = WIDE_PENALTY * rows / self.lanes if self._is_wide(rows) else -(-rows // self.lanes)
+        return CYCLES_PER_CALL + groups * self._group_cycles
 
     def _is_wide(self, rows: int) -> bool:
         few = WIDE_PENALTY * rows < self.lanes and 1 << self.bits >= self.lanes << LEAST_WIDE_BITS
@@ -77,45 +74,40 @@ class StateVector:
     def forward(
         self, inputs: np.ndarray, weights: np.ndarray, starts: np.ndarray | None = None
     ) -> np.ndarray:
-        return self._forward(self._job(inputs, weights, starts))
+        return self._forward(inputs, weights, starts, None)
 
     def vjp(
         self, inputs: np.ndarray, weights: np.ndarray, wrt: int, starts: np.ndarray | None = None
     ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
         """The last states are kept for the pullback where they fit; otherwise it finds them again."""
-        rows, job = len(inputs), self._job(inputs, weights, starts)
-        plan = self.plan(rows)
-        groups = -(-rows // plan.group)
+        plan, kept, per_row = self.plan(len(inputs)), None, weights.ndim == 2
+        groups = -(-len(inputs) // plan.group)
         if wrt and groups * plan.state_bytes <= MOST_KEPT_BYTES:
-            job = job._replace(kept=np.empty((groups, plan.state_size), self.dtype))
+            kept = np.empty((groups, plan.state_size), self.dtype)
 
         def pull(cotangent: np.ndarray) -> Gradients:
-            blank, by_shared = self._blank, wrt & ON_WEIGHTS and not job.per_row
-            back = job._replace(
-                outputs=self._reals(cotangent, self.is_complex),
-                by_inputs=np.zeros(inputs.shape) if wrt & ON_INPUTS else blank.by_inputs,
-                by_row_weights=np.zeros(weights.shape) if job.per_row else blank.by_row_weights,
-                by_starts=np.zeros_like(job.starts) if wrt & ON_START else blank.by_starts,
-                wrt=wrt if starts is not None else wrt & ~ON_START,
+            by_inputs = np.zeros(inputs.shape) if wrt & ON_INPUTS else _NO_DOUBLES
+            by_starts = (
+                np.zeros((len(inputs), 1 << self.rotations.start_bits), self.complex_dtype).view(self.dtype)
+                if wrt & ON_START
+                else self._none
             )
-            totals = plan.run(back, rows, len(weights) + 1 if by_shared else 0) if back.wrt else weights
-            by_weights = (
-                totals[:-1]
-                if by_shared
-                else np.zeros(weights.shape)
-                if not job.per_row
-                else back.by_row_weights
-            )
-            by_inputs = back.by_inputs if wrt & ON_INPUTS else np.broadcast_to(0.0, inputs.shape)
-            return by_inputs, by_weights, back.by_starts.view(self.complex_dtype)
+            by_weights = np.zeros(weights.shape)
+            wanted = wrt, by_inputs, by_weights if per_row else _NO_DOUBLES, by_starts
+            job = self._job(inputs, weights, starts, self._reals(cotangent, self.is_complex), kept, wanted)
+            if wrt & ON_WEIGHTS and not per_row:
+                by_weights = plan.run(job, len(weights) + 1)[:-1]
+            elif wrt:
+                plan.run(job)
+            return by_inputs, by_weights, by_starts.view(self.complex_dtype)
 
-        return self._forward(job), pull
+        return self._forward(inputs, weights, starts, kept), pull
 
     def evaluate(
         self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, starts: np.ndarray | None = None
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        job, count = self._scored_job(inputs, weights, objective, starts), len(weights)
-        totals = self.plan(len(inputs)).run(job, len(inputs), count + objective.head.size + 1)
+        job, count = self._job(inputs, weights, starts, objective=objective), len(weights)
+        totals = self.plan(len(inputs)).run(job, count + objective.head.size + 1)
         return float(totals[-1]), totals[:count], totals[count:-1].reshape(2, -1)
 
     def descend(
@@ -125,18 +117,13 @@ class StateVector:
         if -(-batch_size // plan.group) * plan.cycles * GRADIENT_FACTOR > 4 * THREAD_CYCLES:
             return descend_by_batches(self, inputs, objective, order, batch_size, descent)
         count = len(parameters) - objective.head.size
-        job = self._scored_job(inputs, parameters[:count], objective, None)._replace(
-            order=np.require(order, np.int64, "CW"),
-            totals=np.zeros((1, len(parameters) + 1)),
-            counters=np.zeros(2, np.int64),
-            earliest=plan.earliest[ON_WEIGHTS],
-            chunk_rows=batch_size,
-        )
+        job = self._job(inputs, parameters[:count], objective=objective, order=_plain(order, np.int64))
+        chunks = Chunks(batch_size, np.zeros((1, len(parameters) + 1)), np.zeros(2, np.int64))
         space, trained = plan.take_space(True), len(parameters) if descent.train_head else count
         losses = np.full(-(-len(order) // batch_size), np.nan)
-        run_batches(plan.program, space, job, batch_size, *descent[:4], trained, losses)
+        run_batches(plan.program, space, job, chunks, *descent[:4], trained, losses)
         plan.give_back(space)
-        if job.counters[FAULTS] and np.isfinite(parameters).all():
+        if chunks.counters[FAULTS] and np.isfinite(parameters).all():
             raise NotFiniteError("An angle is NaN or infinite.")
         return losses
 
@@ -154,31 +141,41 @@ class StateVector:
             f"{plan.group} row(s) at a time, and as much again for an adjoint gradient."
         )
 
-    def _job(self, inputs: np.ndarray, weights: np.ndarray, starts: np.ndarray | None) -> Job:
-        per_row, blank = weights.ndim == 2, self._blank
-        return blank._replace(
-            inputs=_plain(inputs.real),
-            weights=_plain(weights if per_row else weights[None]),
-            per_row=per_row,
-            starts=blank.starts if starts is None else self._reals(starts, True),
-        )
-
-    def _scored_job(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, starts: np.ndarray | None
+    def _job(
+        self,
+        inputs: np.ndarray,
+        weights: np.ndarray,
+        starts: np.ndarray | None = None,
+        outputs: np.ndarray | None = None,
+        kept: np.ndarray | None = None,
+        wanted: tuple[int, np.ndarray, np.ndarray, np.ndarray] | None = None,
+        objective: Objective | None = None,
+        order: np.ndarray = _NO_ORDER,
     ) -> Job:
-        loss, targets, row_weights, head = objective
-        return self._job(inputs, weights, starts)._replace(
-            targets=_plain(targets),
-            row_weights=_plain(row_weights),
-            head=_plain(head),
-            loss=loss,
-            wrt=ON_WEIGHTS,
+        per_row, none = weights.ndim == 2, self._none
+        loss, targets, row_weights, head = objective or _NO_OBJECTIVE
+        return Job(
+            _plain(inputs.real),
+            _plain(weights if per_row else weights[None]),
+            per_row,
+            none if starts is None else self._reals(starts, True),
+            none if outputs is None else outputs,
+            none if kept is None else kept,
+            *(wanted or (0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none)),
+            order,
+            loss,
+            _plain(targets),
+            _plain(row_weights),
+            _plain(head),
         )
 
-    def _forward(self, job: Job) -> np.ndarray:
-        rows = len(job.inputs)
-        outputs = np.zeros((rows, self.reader.columns), self.complex_dtype if self.is_complex else self.dtype)
-        self.plan(rows).run(job._replace(outputs=outputs.view(self.dtype)), rows, 0)
+    def _forward(
+        self, inputs: np.ndarray, weights: np.ndarray, starts: np.ndarray | None, kept: np.ndarray | None
+    ) -> np.ndarray:
+        outputs = np.zeros(
+            (len(inputs), self.reader.columns), self.complex_dtype if self.is_complex else self.dtype
+        )
+        self.plan(len(inputs)).run(self._job(inputs, weights, starts, outputs.view(self.dtype), kept))
         return outputs
 
     def _reals(self, array: np.ndarray, is_complex: bool) -> np.ndarray:

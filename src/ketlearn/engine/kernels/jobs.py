@@ -38,44 +38,46 @@ NO_LOSS = -1
 class Job(NamedTuple):
     """What to compute. An empty array stands for one that is not given, or not wanted.
 
-    Arrays of amplitudes hold real and imaginary parts in turn. Rows are cut into chunks of `chunk_rows`,
-    and each chunk has its own row of `totals`, so sums do not depend on which thread ran what.
+    Arrays of amplitudes hold real and imaginary parts in turn.
     """
 
     inputs: np.ndarray
     weights: np.ndarray  # one row for all, or with `per_row` one for each
-    order: np.ndarray  # the rows of the inputs and the objective to use
+    per_row: bool
     starts: np.ndarray
     outputs: np.ndarray  # zeros to fill or, going back without a loss, the cotangent
     kept: np.ndarray  # each group's last state: written going forwards, and used going back
+    wrt: int
     by_inputs: np.ndarray
     by_row_weights: np.ndarray
     by_starts: np.ndarray
-    totals: np.ndarray  # the gradients by shared weights and by the head, then the loss
+    order: np.ndarray  # the rows of the inputs and the objective to use
+    loss: int
     targets: np.ndarray
     row_weights: np.ndarray
     head: np.ndarray
+
+
+class Chunks(NamedTuple):
+    """How rows are shared out. Each chunk has its own totals, so sums do not depend on which thread ran what."""
+
+    rows: int
+    totals: np.ndarray  # the gradients by shared weights and by the head, then the loss
     counters: np.ndarray
-    per_row: bool
-    loss: int
-    wrt: int
-    earliest: int  # the first operation that the backward pass must reach
-    chunk_rows: int
 
 
 @kernel(_nrt=False, forceinline=True)
-def _begin(program: Program, space: Space, job: Job, first: int, count: int, fresh: bool) -> None:
-    lanes, rows = width(space.state), space.rows
+def _begin(program: Program, space: Space, job: Job, first: int, count: int, fresh: bool) -> bool:
+    """Find the group's angles and first state. False if an angle is not finite."""
+    lanes, rows, finite = width(space.state), space.rows, True
     if fresh:
         for lane in range(lanes):
             rows[lane] = (first + min(lane, count - 1)) * job.per_row
-        if not evaluate(program, space, SHARED, job.weights, rows):
-            job.counters[FAULTS] = 1
+        finite = evaluate(program, space, SHARED, job.weights, rows)
     for lane in range(lanes):
         row = first + min(lane, count - 1)  # idle lanes repeat the last row, with no cotangent
         rows[lane] = job.order[row] if len(job.order) else row
-    if not evaluate(program, space, PER_ROW, job.inputs, rows):
-        job.counters[FAULTS] = 1
+    finite &= evaluate(program, space, PER_ROW, job.inputs, rows)
     store(space.state, 0, splat(space.state, 0 if program.wide else 1))
     store(space.state, 1, splat(space.state, 0))
     space.state[0] = 1
@@ -83,6 +85,7 @@ def _begin(program: Program, space: Space, job: Job, first: int, count: int, fre
         move_amplitudes(
             program, START, space.state, job.starts[first:], _start_lanes(program, job, count, lanes), True
         )
+    return finite
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -91,7 +94,7 @@ def _start_lanes(program: Program, job: Job, count: int, lanes: int) -> int:
 
 
 @kernel(_nrt=False, forceinline=True)
-def _turn_round(program: Program, space: Space, job: Job, first: int, count: int, chunk: int) -> None:
+def _turn_round(program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray) -> None:
     """Read the outputs, find or take their cotangent, and start the costate from it."""
     lanes, bits = width(space.state), program.exports[READOUT].bits
     live, scored = lanes if program.wide else count, job.loss != NO_LOSS
@@ -114,11 +117,11 @@ def _turn_round(program: Program, space: Space, job: Job, first: int, count: int
     elif scored or not job.wrt:
         move_probabilities(program, space, outputs, live, False)
     if scored:
-        totals, cotangent = job.totals[chunk], space.cotangent[:count]
+        cotangent = space.cotangent[:count]
         for k in range(count):
-            row, by_head = space.rows[k], totals[job.weights.shape[1] :]
+            row, by_head = space.rows[k], totals[0, job.weights.shape[1] :]
             share = job.row_weights[row]
-            totals[-1] += score_row(
+            totals[0, -1] += score_row(
                 job.loss, outputs[k], job.targets[row], share, job.head, cotangent[k], by_head
             )
         outputs = cotangent
@@ -129,7 +132,9 @@ def _turn_round(program: Program, space: Space, job: Job, first: int, count: int
 
 
 @kernel(_nrt=False, forceinline=True)
-def _end(program: Program, space: Space, job: Job, first: int, count: int, chunk: int, closing: bool) -> None:
+def _end(
+    program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray, closing: bool
+) -> None:
     if job.wrt & ON_START:
         live = _start_lanes(program, job, count, width(space.state))
         move_amplitudes(program, START, space.costate, job.by_starts[first:], live, False)
@@ -137,7 +142,18 @@ def _end(program: Program, space: Space, job: Job, first: int, count: int, chunk
     if job.per_row:
         pull_back(program, space, SHARED, job.wrt, job.by_row_weights[first:], count, program.wide)
     elif closing:
-        pull_back(program, space, SHARED, job.wrt, job.totals[chunk:], count, True)
+        pull_back(program, space, SHARED, job.wrt, totals, count, True)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _earliest(program: Program, wrt: int) -> int:
+    """The first operation that the backward pass must reach; -1 for the start itself."""
+    if wrt & ON_START or not wrt:
+        return -1
+    for position in range(len(program.operations)):
+        if program.operations[position].depends & wrt:
+            return position
+    return len(program.operations)
 
 
 @entry(_nrt=False)
@@ -145,6 +161,7 @@ def run_rows(
     program: Program,
     space: Space,
     job: Job,
+    chunks: Chunks,
     first_row: int,
     stop_row: int,
     only_step: int,
@@ -158,34 +175,35 @@ def run_rows(
     """
     group = 1 if program.wide else width(space.state)
     middle, whole = len(program.stages) + 1, only_step < 0
-    restoring = job.wrt != 0 and len(job.kept) > 0
-    fresh, chunk = True, take_number(job.counters, NEXT_CHUNK) if whole else 0
-    first = first_row + chunk * job.chunk_rows
+    restoring, earliest = job.wrt != 0 and len(job.kept) > 0, _earliest(program, job.wrt)
+    fresh, chunk = True, take_number(chunks.counters, NEXT_CHUNK) if whole else 0
+    first = first_row + chunk * chunks.rows
     while first < stop_row:
-        stop_chunk = min(first_row + (chunk + 1) * job.chunk_rows, stop_row)
+        stop_chunk = min(first_row + (chunk + 1) * chunks.rows, stop_row)
         count = min(group, stop_chunk - first)
         last_step = 2 * middle if job.wrt else middle
         for step in range(0 if whole else only_step, (last_step if whole else only_step) + 1):
             if step == 0:
-                _begin(program, space, job, first, count, fresh)
+                if not _begin(program, space, job, first, count, fresh):
+                    chunks.counters[FAULTS] = 1
             elif step == middle:
-                _turn_round(program, space, job, first, count, chunk)
+                _turn_round(program, space, job, first, count, chunks.totals[chunk:])
             elif step == 2 * middle:
-                _end(program, space, job, first, count, chunk, first + count == stop_chunk)
+                _end(program, space, job, first, count, chunks.totals[chunk:], first + count == stop_chunk)
             else:
                 back = step > middle
                 number = 2 * middle - 1 - step if back else step - 1
                 tiles = program.stages[number].n_tiles
-                if program.stages[number].stop > job.earliest if back else not restoring:
+                if program.stages[number].stop > earliest if back else not restoring:
                     low, high = tiles * part // parts, tiles * (part + 1) // parts
                     cache = (
                         UNCACHED if job.per_row else STALE if fresh and (restoring or not back) else CURRENT
                     )
-                    run_stage(program, space, number, low, high, job.wrt * back, job.earliest, cache)
+                    run_stage(program, space, number, low, high, job.wrt * back, earliest, cache)
         fresh, first = job.per_row, first + count
         if first == stop_chunk and whole:
-            chunk = take_number(job.counters, NEXT_CHUNK)
-            first = first_row + chunk * job.chunk_rows
+            chunk = take_number(chunks.counters, NEXT_CHUNK)
+            first = first_row + chunk * chunks.rows
 
 
 @entry(_nrt=False)
@@ -193,7 +211,7 @@ def run_batches(
     program: Program,
     space: Space,
     job: Job,
-    batch_size: int,
+    chunks: Chunks,
     parameters: np.ndarray,
     moments: np.ndarray,
     rate: float,
@@ -203,14 +221,14 @@ def run_batches(
 ) -> None:
     """Step the first `trained` parameters after each batch of `job.order`, and write each batch's loss.
 
-    The job's weights and head are views of the parameters, and its chunks are no shorter than a batch.
+    The job's weights and head are views of the parameters, and each batch is one chunk.
     """
-    totals = job.totals[0]
+    totals = chunks.totals[0]
     for batch in range(len(losses)):
-        first, stop = batch * batch_size, min((batch + 1) * batch_size, len(job.order))
-        job.counters[NEXT_CHUNK] = 0
-        run_rows(program, space, job, first, stop, np.int64(-1), np.int64(0), np.int64(1))
-        if job.counters[FAULTS]:
+        first, stop = batch * chunks.rows, min((batch + 1) * chunks.rows, len(job.order))
+        chunks.counters[NEXT_CHUNK] = 0
+        run_rows(program, space, job, chunks, first, stop, np.int64(-1), np.int64(0), np.int64(1))
+        if chunks.counters[FAULTS]:
             break
         for k in range(len(totals)):
             totals[k] *= len(job.inputs) / (stop - first)
