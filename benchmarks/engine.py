@@ -95,9 +95,8 @@ def efficiency(cases):
         alone = best(work)
         del os.environ["NUMBA_NUM_THREADS"]
         share = multiply_adds(f, case.rows) / seconds / rate
-        print(
-            f"| {case.n} x {case.rows:,} | {1000 * seconds:.3g} | {share:.0%} | {seconds / single:.2f}x | {alone / seconds:.2f}x |"
-        )
+        gains = f"{seconds / single:.2f}x | {alone / seconds:.2f}x"
+        print(f"| {case.n} x {case.rows:,} | {1000 * seconds:.3g} | {share:.0%} | {gains} |")
 
 
 def python(code, **environment):
@@ -119,16 +118,14 @@ def start_up(smoke):
     case = Case("rings", 10, 32, 25)
     (circuit, readout), (X, W, y) = circuit_and_readout(case), case.data()
     first = best(lambda: kl.compile(circuit, readout).loss_and_grad(X, W, y), 0.3)
-    print(
-        f"\n| Start-up | Seconds |\n|---|--:|\n| Plan a new circuit of {len(case.gates)} gates and take its first gradient | {first:.3f} |"
-    )
+    print("\n| Start-up | Seconds |\n|---|--:|")
+    print(f"| Plan a new circuit of {len(case.gates)} gates and take its first gradient | {first:.3f} |")
     for code in ("import numba", "import ketlearn", "from ketlearn import compile"):
         print(f"| `python -c '{code}'` | {min(python(code)[0] for _ in range(3)):.2f} |")
     with tempfile.TemporaryDirectory() as folder:
         for name in () if smoke else ("first ever, which compiles the kernels", "later"):
-            print(
-                f"| A script with one gradient: {name} | {python(GRADIENT.format(4, 2, 8), NUMBA_CACHE_DIR=folder)[0]:.1f} |"
-            )
+            seconds = python(GRADIENT.format(4, 2, 8), NUMBA_CACHE_DIR=folder)[0]
+            print(f"| A script with one gradient: {name} | {seconds:.1f} |")
 
 
 def main():

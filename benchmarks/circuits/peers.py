@@ -106,6 +106,8 @@ def pennylane_jax(case, X, y, device="default.qubit"):
 
 
 def catalyst(case, X, y):
+    if case.work == "gradient" and (case.readout != "z" or case.family in ("convolutional", "random")):
+        raise NotImplementedError("its compiler fails on these gradients")
     import catalyst
     import pennylane as qml
 
@@ -115,7 +117,7 @@ def catalyst(case, X, y):
     node = qml.QNode(_pennylane_circuit(case, gates, False), device, diff_method="adjoint")
 
     def outputs(x, w):
-        return jnp.stack(node(x, w)) @ matrix + constant
+        return jnp.stack(node(x, w)) @ np.ascontiguousarray(matrix) + np.copy(constant)
 
     @qml.qjit
     def compiled(W, X, y):
