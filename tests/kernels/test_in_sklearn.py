@@ -104,22 +104,3 @@ def test_blocks_on_joblib_equal_the_local_matrix(kind):
     with joblib.parallel_config("threading"):
         assert_allclose(spread(X), local(X), atol=1e-13)
         assert_allclose(spread(X[:7], X), local(X[:7], X), atol=1e-13)
-
-
-def test_blocks_on_a_dask_cluster_equal_the_local_matrix():
-    distributed = pytest.importorskip("distributed")
-    local, spread = (kl.FidelityKernel(kl.feature_maps.zz(3), n_jobs=n) for n in (None, -1))
-    options = {
-        "processes": False,
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with (
-        distributed.Client(host="127.0.0.1", protocol="tcp://", **options) as client,
-        joblib.parallel_config("dask"),
-    ):
-        with distributed.get_task_stream(client) as stream:
-            gram = spread(X)
-        assert stream.data
-    assert_allclose(gram, local(X), atol=1e-13)

@@ -58,3 +58,16 @@ def test_chain_expectations_and_gradients_equal_the_naive_simulator(seed):
         lambda t: np.sum(cotangent * naive.run(circuit, readout, X + t * dX, w + t * dw)), 0, 1, 5e-4
     )
     assert_allclose(np.sum(by_inputs * dX) + by_weights @ dw, expected, atol=1e-8)
+
+
+def test_a_wide_variational_model_runs_on_matrix_products():
+    """A CNOT chain puts every qubit in the last one's light cone, where Z reads the parity of all."""
+    c, rng = kl.Circuit(200), np.random.default_rng(0)
+    for q, (feature, weight) in enumerate(zip(c.inputs(200), c.weights(200), strict=True)):
+        c.ry(feature + weight, q)
+    for q in range(199):
+        c.cnot(q, q + 1)
+    X, w = rng.normal(0, 0.1, (3, 200)), rng.normal(0, 0.1, 200)
+    out, pull = kl.compile(c, kl.Z(199)).vjp(X, w)
+    assert_allclose(out, np.cos(X + w).prod(axis=1))
+    assert_allclose(pull(np.ones(3))[1], -out @ np.tan(X + w), atol=1e-12)

@@ -58,3 +58,12 @@ def test_estimators_learn_from_shots(model, landmarks):
         X, 1 * y
     )
     assert np.mean((fitted.predict(X) > 0.5) == y) >= 0.9
+
+
+def test_with_noise_each_pair_is_the_map_and_then_its_inverse():
+    backends = (kl.Simulator(noise=kl.Channel.depolarizing(p)) for p in (1e-12, 0.05))
+    faint, strong = (kl.FidelityKernel(MAP, backend=backend) for backend in backends)
+    assert_allclose(faint(X[:6], X), kl.FidelityKernel(MAP)(X[:6], X), atol=1e-9)
+    assert (strong.diag(X) < 0.95).all()
+    assert_allclose(np.diag(strong(X[:6], X[:6])), strong.diag(X[:6]))
+    assert np.linalg.eigvalsh(strong(X))[0] > -1e-12

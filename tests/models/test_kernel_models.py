@@ -257,3 +257,15 @@ def test_a_refused_fit_names_the_cause_and_keeps_the_old_model(options, rows, la
         model.set_params(**options).fit(rows, labels)
     assert model.support_vectors_ is support
     assert model.n_features_in_ == 4
+
+
+@pytest.mark.parametrize("model", [kl.KernelClassifier, kl.KernelRegressor])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"landmarks": 30}, {"kernel": kl.ProjectedKernel(kl.feature_maps.iqp(4), "scale", "auto")}],
+)
+def test_a_saved_model_predicts_the_same(model, options, tmp_path):
+    fitted = model(**options).fit(X, y)
+    expected = fitted.predict(X)
+    kl.save(fitted, tmp_path / "model.ket")
+    assert_array_equal(kl.load(tmp_path / "model.ket").predict(X), expected)

@@ -25,7 +25,7 @@ class KernelRegressor(RegressorMixin, KernelModel):
     Parameters
     ----------
     alpha : the ridge penalty; "auto" takes that of least leave-one-out error on up to 1,000 rows.
-    epsilon, C : with a number for `epsilon`, the machine of scikit-learn's `SVR` in place of ridge regression.
+    epsilon, C : with a number for `epsilon`, the machine of scikit-learn's `SVR` in its place.
         It takes one target and no landmarks, and keeps only the rows that it misses by `epsilon`.
 
     The other parameters are those of `KernelClassifier`.
