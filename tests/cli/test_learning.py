@@ -70,6 +70,18 @@ def test_compare_with_groups_and_a_report(command, trees):
     assert not Path("r.html.checkpoint").exists()
 
 
+def test_compare_on_a_cluster_gives_the_same_scores(command, trees):
+    distributed = pytest.importorskip("distributed")
+    local = {"n_workers": 1, "processes": False, "protocol": "tcp://", "host": "127.0.0.1"}
+    with distributed.LocalCluster(**local, threads_per_worker=1, dashboard_address=None) as cluster:
+        remote = command(f"{COMPARE} --json --cluster", cluster.scheduler_address).json
+        assert cluster.scheduler.n_tasks == 14
+    scores = [
+        [row["score"] for row in each["models"]] for each in (remote, command(f"{COMPARE} --json").json)
+    ]
+    assert scores[0] == scores[1]
+
+
 def test_shots_and_noise(command, trees):
     found = command("fit trees.csv -t kind --epochs 10 -o m.ketl --robustness --report r.html --json").json
     assert found["robustness"]["exact"] == found["score"]
@@ -145,7 +157,7 @@ def test_resuming_after_ctrl_c_ends_with_the_same_file(command, trees, monkeypat
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_resuming_after_a_kill(command, trees):
-    words = "fit trees.csv -t kind --epochs 150 --holdout 0 -q -o"
+    words = "fit trees.csv -t kind --epochs 300 --holdout 0 -q -o"
     child = subprocess.Popen(
         [sys.executable, "-m", "ketlearn", *words.split(), "broken.ketl", "--checkpoint-every=0"]
     )

@@ -8,6 +8,10 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import ketlearn as kl
 from ketlearn.cli.tables import sources
@@ -83,6 +87,14 @@ def test_an_estimator_saved_from_python(command, trees):
         assert np.array_equal(
             printed(command("predict m.ketl new.csv"), ["prediction"]).prediction, model.predict(X)
         )
+
+
+def test_a_pipeline_of_ones_own_with_a_text_column(command, trees):
+    columns = make_column_transformer((SimpleImputer(), ["height", "girth"]), (OneHotEncoder(), ["site"]))
+    model = make_pipeline(columns, kl.KernelClassifier()).fit(trees.drop(columns="kind"), trees.kind)
+    kl.save(model, "m.ketl")
+    found = printed(command("predict m.ketl trees.csv")).filter(like="probability")
+    assert np.array_equal(found, model.predict_proba(trees))
 
 
 def test_shots_move_the_probabilities_a_little(command, trees, model):

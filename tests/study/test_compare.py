@@ -26,7 +26,7 @@ QUICK = {"models": "kernel", "baselines": "linear", "budget": 1}
 
 
 def test_the_default_line_up():
-    result = kl.compare(X, Y, cv=3, budget=1)
+    result = kl.compare(X, Y, cv=2, budget=1)
     table, verdict = result
     twins = {"variational, no entanglement", "entangled-kernel, no entanglement"}
     classical = {"linear", "svm", "boosting", "network", "fourier"}
@@ -35,14 +35,16 @@ def test_the_default_line_up():
     assert ((table.low <= table.score) & (table.score <= table.high)).all()
     assert verdict.startswith("No evidence of a difference")
     assert "guessing" not in verdict
-    assert "The model 'kernel' has no entangling gates to remove." in result.notes
+    assert "The model 'kernel' has no entangling gates to remove." in verdict
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_every_built_in_model_has_as_many_settings(task):
     found = catalogue.candidates_for(None, None, problem_of(X, Y, None, task, None, 0), 6, True)
     for name in set(found) - {"dummy"}:
         assert len({repr(found[name].configured(k)) for k in range(6)}) == 6, name
+        assert found[name].configured(1).fit(X, Y).score(X, Y) > 0.8, name
 
 
 def test_regression_is_inferred_and_blind_to_the_targets_units():
@@ -120,13 +122,14 @@ def test_each_kind_of_model_gets_a_twin_without_entanglement():
         "piped": make_pipeline(
             StandardScaler(), kl.KernelClassifier(kl.FidelityKernel(kl.feature_maps.iqp(4)))
         ),
-        "zoo": "iqp-kernel",
+        "zoo": "projected-kernel",
         "default": kl.VariationalClassifier(max_iter=2),
     }
     result = kl.compare(X, Y, models, baselines="linear", cv=2, budget=1)
     for name in "own", "piped", "zoo":
         assert any(map(entangles, circuit_of(result.fitted(name)).operations))
         assert not any(map(entangles, circuit_of(result.fitted(f"{name}, no entanglement")).operations))
+    assert result.verdict.count("sees no data") == 1
     twin = result.fitted("default, no entanglement")[-1]
     bloch = kl.compile(twin.circuit_, [kl.X(0), kl.Y(0), kl.Z(0)], twin.backend)(X, twin.weights_)
     assert np.linalg.norm(bloch, axis=1) == pytest.approx(1)

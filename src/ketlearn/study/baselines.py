@@ -59,7 +59,7 @@ def baseline(name: str, problem: Problem) -> Candidate:
             settings = [{"model__max_leaf_nodes": leaves} for leaves in (8, 31, 3, 16, 2, 63)]
         case "network":
             kind = MLPClassifier if classify else MLPRegressor
-            model = kind((32,), solver="lbfgs", max_iter=200, random_state=seed)
+            model = kind(hidden_layer_sizes=(32,), solver="lbfgs", max_iter=200, random_state=seed)
             settings = [{"model__alpha": alpha} for alpha in (1, 0.01, 10, 0.1, 3, 30)]
         case "fourier":
             steps, model = [("scale", AngleScaler()), ("terms", FourierFeatures(random_state=seed))], linear

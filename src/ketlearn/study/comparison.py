@@ -5,6 +5,7 @@ import os
 import statistics
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.expressions import ON_INPUTS, dependence
+from ketlearn.circuit.operations import angles_of
 from ketlearn.errors import KetlearnError
 from ketlearn.models.unentangled import entangles
 from ketlearn.store.checkpoints import Checkpoint
@@ -49,7 +52,6 @@ class Comparison:
         scores = {name: row_scores(self.metric, self.truth, self.predicted(name)) for name in trials}
         self.finding = judge(scores, kinds, design, self.metric)
         self.outcome, self.p_value = self.finding.outcome, self.finding.p_value
-        self.verdict = " ".join([self.finding.headline, *self.finding.sentences])
         self.fold_scores = pd.DataFrame({name: design.by_fold(values) for name, values in scores.items()})
         rows = [
             (
@@ -69,6 +71,10 @@ class Comparison:
         self.table = table.sort_values("score", ascending=False, kind="stable")
         cautions = (f"{name}: {text}" for name, runs in trials.items() for text in runs[0].warnings)
         self.notes = [*notes, *dict.fromkeys(cautions)]
+
+    @property
+    def verdict(self) -> str:
+        return " ".join([self.finding.headline, *self.finding.sentences])
 
     def predicted(self, model: str) -> np.ndarray:
         """A model's held-out predictions, in the order of `truth`."""
@@ -149,19 +155,25 @@ def compare(
     trials = run_trials(candidates, problem, splits, n_jobs, progress, checkpoint)
     comparison = Comparison(problem, splits, candidates, trials, notes)
     if ablate:
-        comparison.notes += _without_twins(comparison)
+        finding = comparison.finding
+        comparison.finding = replace(finding, sentences=(*finding.sentences, *_ablation_caveats(comparison)))
     return comparison
 
 
-def _without_twins(comparison: Comparison) -> Iterator[str]:
-    """Why a quantum model has no twin without entangling gates."""
+def _ablation_caveats(comparison: Comparison) -> Iterator[str]:
+    """Why a quantum model has no twin without entangling gates, or one that proves nothing."""
     for name, candidate in comparison.candidates.items():
-        if candidate.kind == QUANTUM and NO_ENTANGLEMENT.format(name) not in comparison.candidates:
-            circuit = circuit_of(comparison.fitted(name))
-            if circuit is None or any(map(entangles, circuit.operations)):
-                yield f"The model {name!r} could not be run without entangling gates."
-            else:
-                yield f"The model {name!r} has no entangling gates to remove."
+        if candidate.kind != QUANTUM:
+            continue
+        twin = NO_ENTANGLEMENT.format(name)
+        circuit = circuit_of(comparison.fitted(twin if twin in comparison.candidates else name))
+        if twin in comparison.candidates:
+            if circuit and not any(dependence(angle) & ON_INPUTS for angle in angles_of(circuit.operations)):
+                yield f"Only entangling gates carry the features in {name!r}; without them it sees no data."
+        elif circuit is None or any(map(entangles, circuit.operations)):
+            yield f"The model {name!r} was not also run without entangling gates."
+        else:
+            yield f"The model {name!r} has no entangling gates to remove."
 
 
 def _tuning_notes(candidates: Mapping[str, Candidate], budget: int) -> Iterator[str]:

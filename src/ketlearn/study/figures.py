@@ -88,7 +88,8 @@ def _leaders(comparison: Comparison) -> list[tuple[str, str]]:
 
 
 def _circuits(comparison: Comparison) -> Iterator[Picture]:
-    for name in _quantum(comparison):
+    # The page opens the first, and a trained circuit has the most to show.
+    for name in sorted(_quantum(comparison), key=lambda name: not comparison.trials[name][0].loss_curve):
         if (circuit := circuit_of(comparison.fitted(name))) is not None:
             counts = circuit.n_qubits, len(circuit.operations), circuit.n_inputs, circuit.n_weights
             size = ", ".join(map(counted, counts, ("qubit", "gate", "input", "weight")))
@@ -235,7 +236,7 @@ def _kernels(comparison: Comparison) -> Iterator[Picture]:
         )
         yield _picture(
             kernel_concentration(found.gram, _axes(SMALL)),
-            f"{name}: {found.warning or 'a spike at 0 or 1 would mean a kernel that cannot learn.'}",
+            f"{name}: {found.warning or 'a kernel whose entries are all near 0 or 1 cannot learn.'}",
         )
         yield _picture(
             kernel_spectrum(found.gram, _axes(SMALL)),

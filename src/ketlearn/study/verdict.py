@@ -64,7 +64,7 @@ def judge(scores: Mapping[str, np.ndarray], kinds: Mapping[str, str], design: De
             f"The lead of {winner} holds after allowing for the number of models tried ({_p(p_value)})."
         )
     if side[CHANCE] and champion(side[QUANTUM] + side[CLASSICAL], side[CHANCE])[0] >= 2 * LEVEL:
-        sentences.append("No model was clearly better than guessing.")
+        sentences.append("These rows do not prove that any model beats guessing.")
     sentences += _entanglement(scores, side[QUANTUM], design)
     return Finding(outcome, p_value, tuple(sentences))
 
