@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_iris, make_classification
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import hinge_loss, log_loss, mean_squared_error
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -211,6 +212,24 @@ def test_warm_starts_and_partial_fits_add_up_to_one_fit(batch_size):
     for model in (halves, stream):
         assert model.weights_ == pytest.approx(whole.weights_, abs=1e-12)
         assert model.loss_curve_ == pytest.approx(whole.loss_curve_, abs=1e-12)
+
+
+@pytest.mark.parametrize("batch_size", [None, 8])
+def test_weight_decay_acts_once_an_epoch(batch_size):
+    circuit = kl.Circuit(2)
+    circuit.ry(circuit.inputs(2).sum(), 0).ry(circuit.weights(), 1)  # the weight has no gradient
+    settings = {"weight_decay": 2, "learning_rate": 0.1, "initial_weights": [1.0], "batch_size": batch_size}
+    with pytest.warns(kl.TrainingWarning):
+        assert classifier(circuit, max_iter=3, **settings).fit(X, y).weights_ == pytest.approx(np.exp(-0.6))
+
+
+def test_the_defaults_learn_from_a_stream_of_small_batches():
+    rows, labels = make_classification(600, 20, n_clusters_per_class=1, random_state=0)
+    model = kl.VariationalClassifier(random_state=0)
+    for batch in np.split(np.arange(400), 100):
+        model.partial_fit(rows[batch], labels[batch], classes=[0, 1])
+    linear = LogisticRegression().fit(rows[:400], labels[:400])
+    assert model.score(rows[400:], labels[400:]) >= linear.score(rows[400:], labels[400:]) - 0.05
 
 
 def test_early_stopping_keeps_the_best_epoch():

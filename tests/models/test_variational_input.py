@@ -74,6 +74,8 @@ def test_bad_data_is_named_and_the_old_fit_survives(rows, labels, weights, cause
         ({"optimizer_options": {"damping": 1}}, "no option 'damping'"),
         ({"learning_rate": 0}, "learning_rate must be above 0"),
         ({"learning_rate": lambda epoch: -1}, "learning rate of epoch 1"),
+        ({"weight_decay": -1}, "weight_decay"),
+        ({"optimizer": "lbfgs", "weight_decay": 1}, "no weight decay"),
         ({"max_iter": 2.5}, "max_iter"),
         ({"batch_size": 0}, "batch_size"),
         ({"validation_fraction": 1}, "validation_fraction"),

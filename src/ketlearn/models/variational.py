@@ -31,6 +31,8 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     calibrate : whether to train a scale and a bias for each output.
     optimizer : "adam", "gd", "spsa", "natural", "lbfgs", or any method of `scipy.optimize.minimize`.
     learning_rate : "auto", a constant, or a function of the number of epochs done.
+    weight_decay : each epoch multiplies the weights by `exp(-learning_rate * weight_decay)`. "auto" is 0,
+        but for the default circuit with Adam.
     max_iter : the number of epochs; "auto" chooses it from the number of rows.
     batch_size : rows in a step; None for all; "auto" chooses it from the optimiser and the number of rows.
     initial_weights : an array of the circuit's `weight_shape`, or None for random ones.
@@ -68,6 +70,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         calibrate: bool = True,
         optimizer: Any = "adam",
         learning_rate: Any = "auto",
+        weight_decay: float | str = "auto",
         max_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         initial_weights: Any = None,
@@ -93,7 +96,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         self.backend, self.scale_features, self.warm_start = backend, scale_features, warm_start
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
         self.tol, self.n_iter_no_change = tol, n_iter_no_change
-        self.callback, self.verbose = callback, verbose
+        self.weight_decay, self.callback, self.verbose = weight_decay, callback, verbose
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs `classes`: every label that will come."""
@@ -223,6 +226,7 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
         calibrate: bool = True,
         optimizer: Any = "adam",
         learning_rate: Any = "auto",
+        weight_decay: float | str = "auto",
         max_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         initial_weights: Any = None,
@@ -246,7 +250,7 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
         self.backend, self.scale_features, self.warm_start = backend, scale_features, warm_start
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
         self.tol, self.n_iter_no_change = tol, n_iter_no_change
-        self.callback, self.verbose = callback, verbose
+        self.weight_decay, self.callback, self.verbose = weight_decay, callback, verbose
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""

@@ -125,7 +125,7 @@ class VariationalModel(BaseEstimator, ABC):
             rows += len(training.X)
             mean += float(np.sum(training.weights - mean)) / rows
             self.training_ |= {"rows": rows, "mean_weight": mean}
-            plan = settings.make_plan(self, len(training.X), epochs=1)
+            plan = settings.make_plan(self, len(training.X), epochs=1, share=len(training.X) / rows)
             if seen is not None and len(seen.X) < WARM_UP_ROWS and self._learns_scaling():
                 self.training_["warm_up"] = list(seen)
             return self._train(training, None, plan, mean)

@@ -1,5 +1,6 @@
 """The circuit, readout and initial weights that a variational model uses when it is given none."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,29 +9,30 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, Projector, Readout, Z
 from ketlearn.errors import KetlearnError
 
-MOST_FEATURES = 32  # wider tables are reduced to this many principal components
-FEWEST_QUBITS, MOST_JOINED_QUBITS = 3, 5
-FEWEST_LAYERS, FEWEST_TURNS = 2, 16  # turns are counted on one qubit, over all layers
+MOST_FEATURES = 100  # wider tables are reduced to this many principal components
+USUAL_QUBITS, MOST_JOINED_QUBITS = 5, 6
+FEWEST_LAYERS, FEWEST_TURNS = 3, 24  # turns are counted on one qubit, over all layers
 LOGIT_SCALE, REGRESSION_SCALE = 4.0, 4.0  # what a calibrated output's scale starts at
-WEIGHT_SPREAD = 0.5
+WEIGHT_SPREAD, STEP_SIZE = 0.5, 2.4
+WEIGHT_DECAY = 1.0  # for each feature
 
 
 def build(n_features: int, n_outputs: int, rng: np.random.Generator) -> tuple[Circuit, Readout, np.ndarray]:
     """A data re-uploading circuit, its readout and its initial weights: `(layers, qubits, turns, 2)`.
 
     In each layer every qubit turns by `scale * x + offset` for each feature, about X and Y alternately; CZs
-    join neighbours between layers, and a last H turns <X> into <Z>. Small weights keep the state near
+    join all pairs between layers, and a last H turns <X> into <Z>. Small weights keep the state near
     |0...0>, where <X> is linear in the features. So training starts from a linear model, far from any barren
     plateau, and bends it as needed.
     """
-    share = math.ceil(FEWEST_QUBITS / n_outputs)
+    share = max(round(USUAL_QUBITS / n_outputs), 1)
     n, turns = share * n_outputs, max(n_features, 2)
     circuit = Circuit(n)
     x = circuit.inputs(n_features)
     w = circuit.weights(max(FEWEST_LAYERS, math.ceil(FEWEST_TURNS / turns)), n, turns, 2)
     # Many classes get several unconnected groups of qubits, so that the cost grows in step with them.
     groups = np.array_split(np.arange(n), math.ceil(n / MOST_JOINED_QUBITS))
-    pairs = [(q, q + 1) for group in groups for q in group[:-1]]
+    pairs = [pair for group in groups for pair in itertools.combinations(group, 2)]
     for depth, layer in enumerate(w):
         for pair in pairs if depth else ():
             circuit.cz(*pair)
@@ -46,7 +48,12 @@ def build(n_features: int, n_outputs: int, rng: np.random.Generator) -> tuple[Ci
 
 def step_size(circuit: Circuit) -> float:
     """What scales the default circuit's learning rate: the turns of a qubit add up, and so do their steps."""
-    return 0.6 * (FEWEST_TURNS * circuit.n_qubits * 2 / circuit.n_weights) ** 0.75
+    return STEP_SIZE * (FEWEST_TURNS * circuit.n_qubits * 2 / circuit.n_weights) ** 0.75
+
+
+def weight_decay(circuit: Circuit) -> float:
+    """Pulls the default circuit back towards a linear model: harder where more features invite overfitting."""
+    return WEIGHT_DECAY * circuit.n_inputs
 
 
 def readout_for(circuit: Circuit, n_outputs: int) -> Readout:

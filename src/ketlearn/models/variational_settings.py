@@ -10,14 +10,14 @@ import numpy as np
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
-from ketlearn.models.variational_circuit import step_size
+from ketlearn.models import variational_circuit as default
 from ketlearn.training import minimize
 from ketlearn.training.plan import Plan, in_order, shuffled
 from ketlearn.training.steppers import STEPPERS, is_stepper
 
 AUTO = "auto"
 MOST_FULL_BATCH_ROWS = 64
-STEP_BUDGET, SPSA_STEP_BUDGET = 600, 6000
+STEP_BUDGET, SPSA_STEP_BUDGET = 1200, 6000
 FEWEST_EPOCHS, MOST_EPOCHS = 15, 200
 HALVING_STEPS = (
     100  # the automatic learning rate is halved after this many steps, a third after twice as many
@@ -66,8 +66,8 @@ def callbacks_of(model: Any) -> list[Callable[[Any], Any]]:
     return list(model.callback) if isinstance(model.callback, (list, tuple)) else [model.callback]
 
 
-def make_plan(model: Any, n_rows: int, epochs: int | None = None) -> Plan:
-    """The plan for a run of `epochs` epochs, by default `max_iter`."""
+def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float = 1.0) -> Plan:
+    """The plan for a run of `epochs` epochs, by default `max_iter`, on this `share` of the rows seen."""
     optimizer = _optimizer(model.optimizer)
     batch_size = _batch_size(model.batch_size, optimizer, n_rows)
     if epochs is None:
@@ -79,7 +79,9 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None) -> Plan:
         optimizer,
         model.training_["epochs_before"] + epochs,
         _schedule(
-            model.learning_rate, optimizer, step_size(model.circuit_) if model.circuit is None else 1.0
+            model.learning_rate,
+            optimizer,
+            default.step_size(model.circuit_) if model.circuit is None else 1.0,
         ),
         batch_size,
         shuffled if model.shuffle else in_order,
@@ -87,7 +89,20 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None) -> Plan:
         model.tol,
         patience if model.early_stopping or model.tol is not None else None,
         verbose=None if model.verbose is None else bool(model.verbose),
+        decay=share * _decay(model, optimizer),
+        n_decayed=model.circuit_.n_weights,
     )
+
+
+def _decay(model: Any, optimizer: Any) -> float:
+    given = model.weight_decay
+    if is_auto(given):
+        return default.weight_decay(model.circuit_) if model.circuit is None and optimizer == "adam" else 0.0
+    if real_number(given, "weight_decay") < 0:
+        raise KetlearnError(f"weight_decay must be at least 0, not {given!r}.")
+    if given and not is_stepper(optimizer):
+        raise KetlearnError(f"optimizer={optimizer!r} has no weight decay; leave weight_decay unset.")
+    return float(given)
 
 
 def _optimizer(given: Any) -> Any:

@@ -40,6 +40,10 @@ class Plan:
     patience: int | None = None  # stop after this many epochs in a row without progress
     stop: Callable[[list[float]], bool] | None = None  # a stopping rule of one's own, given the loss curve
     verbose: bool | None = None
+    decay: float = (
+        0.0  # each epoch of a stepper multiplies `n_decayed` leading parameters by exp(-rate * decay)
+    )
+    n_decayed: int = 0
 
 
 class State(TypedDict):

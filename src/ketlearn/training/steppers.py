@@ -1,5 +1,6 @@
 """Optimisers that take one step a batch: gradient descent, Adam, SPSA and natural gradient."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -65,10 +66,16 @@ def run(
 
         gradient = None
         if plan.batch_size is None:
+            gradient = memory.get("gradient")
+            if gradient is None:
+                gradient = (estimate or problem.loss_and_gradient)(descent.parameters, None)[1]
+            _shrink(descent, plan)
+            descent.step(gradient)
             look_ahead = estimate is None and epoch + 1 < plan.epochs
-            loss, gradient = _full_step(problem, estimate, descent, memory.get("gradient"), look_ahead)
+            loss, gradient = _loss_reached(problem, descent.parameters, look_ahead)
             steps += 1
         else:
+            _shrink(descent, plan)
             order, batches, total = plan.order(rng, problem.n_rows), 0, 0.0
             descend = problem.descend if estimate is None else partial(step_through, estimate)
             for rows in runs(order, max(problem.rows_per_call // plan.batch_size, 1) * plan.batch_size):
@@ -85,12 +92,16 @@ def run(
             return
 
 
-def _full_step(
-    problem: Problem, estimate: Gradient | None, descent: Descent, known: np.ndarray | None, look_ahead: bool
+def _shrink(descent: Descent, plan: Plan) -> None:
+    """Once an epoch, not once a step, so that it weighs less as the rows grow, as a prior does."""
+    if plan.decay:
+        descent.parameters[: plan.n_decayed] *= math.exp(-descent.learning_rate * plan.decay)
+
+
+def _loss_reached(
+    problem: Problem, parameters: np.ndarray, look_ahead: bool
 ) -> tuple[float, np.ndarray | None]:
-    """The loss after one step. With `look_ahead`, the same pass gives the next step's gradient."""
-    parameters = descent.parameters
-    descent.step((estimate or problem.loss_and_gradient)(parameters, None)[1] if known is None else known)
+    """The loss on all rows. With `look_ahead`, the same pass gives the next step's gradient."""
     if not np.isfinite(parameters).all():
         return np.nan, None
     return (

@@ -84,7 +84,7 @@ class CircuitProblem(Problem):
         objective = Objective(
             self.loss_code, self.targets, self.row_weights, self._split(descent.parameters)[1]
         )
-        return self.function.descend(self.X, objective, order, batch_size, descent)
+        return float(self.function.descend(self.X, objective, order, batch_size, descent).mean())
 
 
 class CustomLossProblem(CircuitProblem):
