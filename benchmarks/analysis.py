@@ -3,8 +3,8 @@
 python benchmarks/analysis.py [--smoke]
 
 Both sides use double precision. JAX's compilation is not counted, and most of this script's time goes on it.
-In the scan, PennyLane's time is extrapolated from a sample of the initialisations; ketlearn does them all,
-and its time includes building and planning the circuits.
+In the scan, PennyLane is charged for the two greatest widths only, extrapolated from a sample of the
+initialisations, so the speed-up is a lower bound. ketlearn does it all, building and planning included.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import pennylane as qml
 import ketlearn as kl
 
 SCAN_LAYERS = 3
-PEER_SAMPLES = 64
+PEER_SAMPLES = 32
 PEER_BATCH_AMPLITUDES = 2**16  # keeps a batch under jax.vmap small in memory
 
 jax.config.update("jax_enable_x64", True)
@@ -63,9 +63,14 @@ def metric_tensor(n, layers):
         parallel = vector.conj() @ slopes
         return (slopes.conj().T @ slopes - parallel.conj()[:, None] * parallel).real
 
-    adjoint = qml.adjoint_metric_tensor(peer("default.qubit", n, parity))
+    def adjoint(w):
+        """On a tape of plain arrays: through a QNode, autograd makes it many times slower."""
+        gates = qml.StronglyEntanglingLayers(w, range(n)).decomposition()
+        turns = [part for gate in gates for part in (gate.decomposition() if gate.data else [gate])]
+        return qml.adjoint_metric_tensor(qml.tape.QuantumScript(turns, [qml.state()]))
+
     ways = {
-        "adjoint_metric_tensor": timed(adjoint, qml.numpy.array(weights), repeats=2),
+        "adjoint_metric_tensor": timed(adjoint, weights, repeats=2),
         "by hand: jax.jit of the state's Jacobian": timed(from_state, weights, repeats=20),
     }
     for _, result in ways.values():
@@ -97,14 +102,15 @@ def peer_seconds_a_sample(n, samples):
 
 def scan(widths, samples, peer_samples):
     ours, _ = timed(our_scan, widths, samples)
-    seconds = samples * np.array([peer_seconds_a_sample(n, peer_samples) for n in widths])
+    seconds = samples * np.array([peer_seconds_a_sample(n, peer_samples) for n in widths[-2:]])
     peers = {
         "lightning.qubit, adjoint": seconds[:, 0].sum(),
         "default.qubit, jax.jit and vmap": seconds[:, 1].sum(),
         "the faster of those at each width": seconds.min(1).sum(),
     }
     job = f"Scan of {samples:,} initialisations, {SCAN_LAYERS} layers, {widths[0]} to {widths[-1]} qubits"
-    report(job, ours, {f"{name} (extrapolated from {peer_samples})": value for name, value in peers.items()})
+    note = f"{widths[-2]} and {widths[-1]} qubits only, extrapolated from {peer_samples}"
+    report(job, ours, {f"{name} ({note})": value for name, value in peers.items()})
 
 
 def main():
