@@ -1,6 +1,6 @@
 """Compile the kernels for an H100, which needs no GPU, and print what each takes as JSON.
 
-Arguments are tiles as BYTES:BITS, such as 4:12 for 4,096 amplitudes in single precision.
+Each argument, such as single:14, is the precision and the qubits of a gradient step.
 """
 
 import json
@@ -9,29 +9,51 @@ import subprocess
 import sys
 from tempfile import NamedTemporaryFile
 
+import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
-from ketlearn.engine.gpu.kernels import run_backwards, run_forwards
-from ketlearn.engine.gpu.stages import block_shape
-
-H100 = GPUTarget("cuda", 90, 32)
+import ketlearn as kl
+from ketlearn.circuit.expressions import ON_WEIGHTS
+from ketlearn.engine.gpu import device, stages
 
 
-def compiled(kernel, itemsize, bits):
-    options = block_shape(bits)
-    constants = {name: options.pop(name) for name in ("GROUP", "SIZE")}
-    types = dict.fromkeys(("state", "costate", "cosines", "sines"), f"*fp{8 * itemsize}")
-    types |= {"addresses": "*i64", "members": "*i32", "shares": "*fp64", "sums": "*fp64"}
-    types |= dict.fromkeys(constants, "constexpr")
-    signature = {name: types.get(name, "i32") for name in kernel.arg_names}
-    aligned = {  # as a launch finds them
-        (k,): [["tt.divisibility", 16]]
-        for k, parameter in enumerate(kernel.params)
-        if signature[parameter.name][0] == "*" and not parameter.do_not_specialize_on_alignment
-    }
-    return triton.compile(ASTSource(kernel, signature, constants, aligned), H100, options)
+class AbsentH100:
+    """All that Triton asks of a driver in order to compile."""
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, index):
+        return 0
+
+    def get_current_target(self):
+        return GPUTarget("cuda", 90, 32)
+
+
+class CompileOnly:
+    """Stands in for a kernel, and compiles it for the very arguments that it would be launched with."""
+
+    def __init__(self, kernel, compiled):
+        self.kernel, self.compiled = kernel, compiled
+
+    def __getitem__(self, grid):
+        def launch(*arguments, **options):
+            kernel = self.kernel.warmup(*arguments, grid=grid, **options)
+            self.compiled[kernel.hash] = kernel
+
+        return launch
+
+
+def gradient_step(precision, qubits):
+    circuit = kl.feature_maps.angle(qubits) + kl.ansatze.strongly_entangling(qubits, 3)
+    f = kl.compile(
+        circuit, [kl.X(q) for q in range(qubits)], kl.Simulator(precision=precision, device="cuda")
+    )
+    for rows in (1, 3, 16):  # Triton treats 1 and multiples of 16 specially, unless told not to
+        inputs, weights = torch.ones(rows, qubits).double(), torch.ones(circuit.n_weights).double()
+        outputs, pull = f.runner.methods[0].vjp(inputs, weights, ON_WEIGHTS)
+        pull(outputs)
 
 
 def resources(kernel):
@@ -53,6 +75,13 @@ def resources(kernel):
 
 
 if __name__ == "__main__":
-    for tile in sys.argv[1:]:
-        for each in (run_forwards, run_backwards):
-            print(json.dumps({"tile": tile} | resources(compiled(each, *map(int, tile.split(":"))))))
+    triton.runtime.driver.set_active(AbsentH100())
+    device.find_device, compiled = lambda name: torch.device("cpu"), {}
+    for name in ("run_forwards", "run_backwards"):
+        setattr(stages, name, CompileOnly(getattr(stages, name), compiled))
+    for case in sys.argv[1:]:
+        precision, qubits = case.split(":")
+        gradient_step(precision, int(qubits))
+        for kernel in compiled.values():
+            print(json.dumps({"case": case} | resources(kernel)))
+        compiled.clear()

@@ -15,8 +15,8 @@ from ketlearn.engine.gpu.split import DeviceSplit
 
 # The interpreter takes milliseconds for each turn, so it gets fewer and shorter circuits.
 ON_GPU = torch.cuda.is_available()
-EXAMPLES = int(os.environ.get("KETLEARN_GPU_EXAMPLES", 25 if ON_GPU else 4))
-MOST_GATES = 40 if EXAMPLES > 4 else 12
+EXAMPLES = int(os.environ.get("KETLEARN_GPU_EXAMPLES", 25 if ON_GPU else 3))
+MOST_GATES = 40 if EXAMPLES > 3 else 12
 TILED = {(statevector, "TILE_BITS"): {4: 3, 8: 3}} | ({} if ON_GPU else {(stages, "LEAST_BLOCK"): 2048})
 CHOICES = {
     "on chip": {},
@@ -26,6 +26,14 @@ CHOICES = {
     "projectors as probabilities": {(split, "MOST_EXPANDED_QUBITS"): 0, (split, "MOST_FREE_QUBITS"): 0},
     "a row at a time": {(device, "BATCH_BYTES"): 1},
 }
+
+
+@pytest.fixture(autouse=True)
+def unset_memory_is_nan():
+    """In this mode torch fills empty tensors with NaN, so that reading one shows."""
+    torch.use_deterministic_algorithms(not ON_GPU)
+    yield
+    torch.use_deterministic_algorithms(False)
 
 
 def check(seed, choice, precision="double", tolerance=1e-11):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.engine.gpu.gram import fill_fidelities, states_on_device
+from ketlearn.engine.gpu.gram import bytes_for_states, fill_fidelities, states_on_device
 from ketlearn.engine.structure import components
 from ketlearn.kernels.factors import StateVectors, without_shared_tail
 from ketlearn.kernels.tiles import Overlaps
@@ -26,7 +26,13 @@ class DeviceOverlaps(Overlaps):
     def __init__(self, circuit: Circuit, backend: Any) -> None:
         parts = [part for _, part in components(without_shared_tail(circuit))]
         active = [part for part in parts if part.operations] or parts[:1]
-        super().__init__([_DeviceStates(part, backend) for part in active])
+        factors = [_DeviceStates(part, backend) for part in active]
+        super().__init__(factors)
+        self.runner = factors[0].function.runner
+
+    def rows_within(self, budget: float) -> int:
+        fitting = bytes_for_states(self.runner) // (2 * self.row_bytes)
+        return min(super().rows_within(budget), max(fitting, 1))
 
     def fill(
         self, a: Any, b: Any, out: np.ndarray, top: int = 0, left: int = 0, mirror: bool = False

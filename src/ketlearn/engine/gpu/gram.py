@@ -7,10 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ketlearn.engine.gpu.device import batches
+from ketlearn.engine.gpu.device import batches, free_bytes
 from ketlearn.engine.gpu.runner import as_tensor
 
 MOST_ROWS = 2048  # at one time: a symmetric matrix then computes little below its diagonal
+
+
+def bytes_for_states(runner: Any) -> int:
+    """Half of what is free, which leaves room to make the states and to multiply them."""
+    return free_bytes(runner.device) // 2
 
 
 def states_on_device(runner: Any, rows: np.ndarray, weights: np.ndarray) -> Tensor:

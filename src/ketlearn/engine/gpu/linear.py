@@ -38,7 +38,7 @@ class BitMap:
 
 
 class Sparse:
-    """A sparse matrix in double precision. Each row is summed in one order, which atomic adds would not do."""
+    """A sparse matrix in double precision. Each row is summed in one order, unlike with atomic adds."""
 
     def __init__(
         self, height: int, rows: ArrayLike, columns: ArrayLike, entries: ArrayLike, device: torch.device

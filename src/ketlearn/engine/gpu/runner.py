@@ -106,7 +106,7 @@ class DeviceRunner:
             outputs = inputs.new_empty((rows, self.columns), dtype=self.dtype)
             for batch in cut(False):
                 outputs[batch] = run(batch, 0)[0]
-        # One number comes back to the host. It is not finite if any of these is not, or if their sum overflows.
+        # Only this flag comes back to the host. A sum that merely overflows raises nothing.
         if not (outputs.sum() + inputs.sum(dtype=wide) + weights.sum().to(inputs.device)).isfinite():
             self._check_values(inputs, weights)
             if not outputs.isfinite().all():

@@ -1,6 +1,7 @@
 """Separate light cones on the device."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,19 @@ class DeviceSplit:
     """The sums of products that a `Split` found, over its `parts` on the device."""
 
     def __init__(self, host: Split, parts: Sequence[Any], device: torch.device) -> None:
-        self.parts, self.bits, self.factors = parts, host.bits, upload(host.factors, device)
+        self.host, self.parts, self.bits, self.device = host, parts, host.bits, device
         self.state_bytes = max((part.state_bytes for part in parts), default=0)
-        terms, coefficients = np.arange(len(host.columns)), host.coefficients.ravel()
-        self.sums = Sparse(int(host.columns.max()) + 1, host.columns, terms, coefficients, device)
-        self.shares = Sparse(len(terms), terms, host.columns, coefficients, device)
+
+    @cached_property
+    def _tables(self) -> tuple[Tensor, Sparse, Sparse]:
+        """Each term's factors, and the maps from terms to columns and back."""
+        columns, coefficients = self.host.columns, self.host.coefficients.ravel()
+        terms = np.arange(len(columns))
+        return (
+            upload(self.host.factors, self.device),
+            Sparse(int(columns.max()) + 1, columns, terms, coefficients, self.device),
+            Sparse(len(terms), terms, columns, coefficients, self.device),
+        )
 
     def cost(self, rows: int) -> float:
         return CALL_COST + sum(part.cost(rows) for part in self.parts)
@@ -31,7 +40,7 @@ class DeviceSplit:
     def row_bytes(self, backward: bool) -> int:
         """Each part's last state is kept for a gradient; otherwise only one is held at a time."""
         each = [part.row_bytes(backward) for part in self.parts]
-        return (sum(each) if backward else max(each, default=0)) + 64 * self.factors.numel()
+        return (sum(each) if backward else max(each, default=0)) + 64 * self.host.factors.size
 
     def explain(self) -> str:
         widest = sorted(self.parts, key=lambda part: -part.bits)[:1]
@@ -39,9 +48,10 @@ class DeviceSplit:
         return " The widest: ".join([head, *(part.explain() for part in widest)])
 
     def _products(self, values: Tensor) -> Tensor:
-        return values[self.factors].prod(0)
+        return values[self._tables[0]].prod(0)
 
     def vjp(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, Pull]:
+        _, sums, shares = self._tables
         found, pulls = [weights.new_ones((1, len(inputs)))], []
         for part in self.parts:
             outputs, pull_part = part.vjp(inputs, weights, wrt)
@@ -50,11 +60,11 @@ class DeviceSplit:
         values, counts = torch.cat(found), [len(each) for each in found]
 
         def pull(cotangent: Tensor) -> Gradients:
-            by_terms = self.shares @ cotangent.T.to(torch.float64)
+            by_terms = shares @ cotangent.T.to(torch.float64)
             by_parts = differentiated(self._products, [values], by_terms)[0].split(counts)[1:]
             gradients: Gradients = None, None
             for pull_part, by_part in zip(pulls, by_parts, strict=True):
                 gradients = added(gradients, pull_part(by_part.T))
             return gradients
 
-        return (self.sums @ self._products(values)).T, pull
+        return (sums @ self._products(values)).T, pull

@@ -58,7 +58,8 @@ class Stages:
             sizes = 1 << bits_in, 1 << bits_out, len(tiles)
             self.stages.append(_Stage(*span, *sizes, addresses, block_shape(bits_out)))
         columns = np.array(table, np.int64).reshape(-1, 5)
-        self.slots, self.members = columns[:, 0], upload(columns[:, 1:], device, np.int32)
+        self.slots = columns[:, 0]
+        self.members = upload(np.column_stack([columns[:, 1:], *_runs(columns[:, 1] == 1)]), device, np.int32)
         self.n_turns = len(program.slots)
         self.depends = columns[: self.n_turns, 4]
         self.row_bytes = 8 * max((each.stop - each.first) << each.tile_bits for each in self.stages)
@@ -109,16 +110,12 @@ class Stages:
         if apart:
             torch.sum(parts, 2, out=sums)
 
-    def states_moved(self) -> tuple[float, float]:
-        """How many whole states are read or written for a row: forwards, and backwards to the start."""
-        forwards = backwards = 0.0
-        for stage in self.stages:
-            share = 2.0 ** (stage.tile_bits - self.bits)
-            forwards += share * (stage.size_in + stage.size_out * _changes(stage))
-            backwards += share * stage.size_out * (1 + (stage is not self.stages[-1]))
-            backwards += share * stage.size_in * (1 + _changes(stage)) * (stage is not self.stages[0])
-        return forwards, backwards
-
 
 def _changes(stage: _Stage) -> bool:
     return stage.first < stage.middle or stage.size_in < stage.size_out
+
+
+def _runs(diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each member's run of diagonal turns begins and stops. Any other member is a run by itself."""
+    run = np.cumsum(~(diagonal & np.roll(diagonal, 1)))
+    return np.searchsorted(run, run), np.searchsorted(run, run, "right")

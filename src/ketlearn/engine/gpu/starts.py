@@ -1,6 +1,7 @@
 """Amplitude encoding on the device."""
 
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import count
 
 import torch
 from torch import Tensor
@@ -8,8 +9,8 @@ from torch.nn.functional import pad
 
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, Angle, Expression
 from ketlearn.engine.gpu.angles import DeviceTape, Gradients, added
-from ketlearn.engine.gpu.device import upload
 from ketlearn.engine.gpu.autograd import differentiated
+from ketlearn.engine.gpu.device import upload
 from ketlearn.engine.gpu.statevector import DeviceStateVector, Pull
 from ketlearn.engine.kernels.program import ON_START
 from ketlearn.engine.starts import Started
@@ -22,13 +23,28 @@ class DeviceStarted:
     def __init__(self, host: Started, device: torch.device) -> None:
         self.inner, self.depends = DeviceStateVector(host.inner, device), host.depends
         self.bits, self.state_bytes = self.inner.bits, self.inner.state_bytes
-        computed = [entry for each in host.registers for entry in each.entries if _feature(entry) < 0]
-        tape, taken = record([(entry, 1.0) for entry in computed]), iter(range(len(computed)))
-        self.tape = DeviceTape(tape.nodes, tape.slots, tape.links, device)
-        self.registers = []  # each one's size, and its entries' places among computed values, then features
-        for each in host.registers:
-            places = [next(taken) if k < 0 else len(computed) + k for k in map(_feature, each.entries)]
-            self.registers.append((each.size, upload(places, device)))
+        self.entries = [(register.size, register.entries) for register in host.registers]
+
+    @cached_property
+    def tape(self) -> DeviceTape:
+        tape = record(
+            [(entry, 1.0) for _, entries in self.entries for entry in entries if _feature(entry) < 0]
+        )
+        return DeviceTape(tape.nodes, tape.slots, tape.links, self.inner.device)
+
+    @cached_property
+    def registers(self) -> list[tuple[int, Tensor]]:
+        """Each one's size, and its entries' places among the tape's slots followed by the features."""
+        slots, n_slots = count(), len(self.tape.turned)
+        return [
+            (
+                size,
+                upload(
+                    [next(slots) if k < 0 else n_slots + k for k in map(_feature, entries)], self.inner.device
+                ),
+            )
+            for size, entries in self.entries
+        ]
 
     def cost(self, rows: int) -> float:
         return self.inner.cost(0) + self.inner.cost(rows)

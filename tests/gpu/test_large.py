@@ -1,0 +1,44 @@
+"""Sizes that only a real GPU can run, against the CPU's engine or a closed form."""
+
+import numpy as np
+import pytest
+import torch
+
+import ketlearn as kl
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-11), ("single", 1e-4)])
+@pytest.mark.parametrize(("n", "rows"), [*((n, 70) for n in range(2, 15)), (3, 100_003), (18, 5), (22, 1)])
+def test_every_tile_size_matches_the_cpu_and_repeats_bit_for_bit(n, rows, precision, tolerance):
+    circuit, rng = kl.feature_maps.angle(n) + kl.ansatze.strongly_entangling(n, 3), np.random.default_rng(n)
+    readout = [kl.Z(q) + kl.X(q) @ kl.Y((q + 1) % n) for q in range(n)]
+    X, W = rng.normal(size=(rows, n)), rng.normal(size=circuit.weight_shape)
+    cotangent = rng.normal(size=(rows, n)) / np.sqrt(rows * n)
+
+    def step(f):
+        out, pull = f.vjp(X, W)
+        return out, *pull(cotangent)
+
+    f = kl.compile(circuit, readout, kl.Simulator(precision=precision, device="cuda"))
+    for found, again, expected in zip(step(f), step(f), step(kl.compile(circuit, readout)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=tolerance)
+        np.testing.assert_array_equal(found, again)
+
+
+def test_a_state_of_2_to_the_32_numbers():
+    """After a ladder of CNOTs, Z on the last qubit is the product of all cosines."""
+    if torch.cuda.mem_get_info()[0] < 50e9:
+        pytest.skip("it needs 50 GB of GPU memory")
+    n, circuit = 31, kl.Circuit(31)
+    for q, weight in enumerate(circuit.weights(n)):
+        circuit.ry(weight, q)
+    for q in range(n - 1):
+        circuit.cnot(q, q + 1)
+    W = np.linspace(0.1, 0.4, n)
+    f = kl.compile(circuit, kl.Z(n - 1), kl.Simulator(precision="single", device="cuda"))
+    assert "State vector of 31 qubits" in f.explain()
+    out, pull = f.vjp(weights=W, wrt="weights")
+    np.testing.assert_allclose(out, [np.cos(W).prod()], atol=1e-4)
+    np.testing.assert_allclose(pull([1.0])[1], -np.tan(W) * np.cos(W).prod(), atol=1e-4)
