@@ -24,7 +24,8 @@ from ketlearn.zoo.registry import MODELS, model_named
 FLAWED = ["QuantumMetricLearner", "QuantumBoltzmannMachine", "ProjectedQuantumKernel", "WeiNet"]
 UNSEEDED = ["IQPKernelClassifier", "SeparableKernelClassifier"]
 SEEDS = 5
-LATER_SEED_FACTOR = 8  # a first seed on a costlier set says more than another seed on a cheap one
+# What says least waits longest: a further seed, and a model whose published figure need not be matched.
+LATER_SEED_FACTOR, FLAWED_FACTOR = 2000, 10
 
 
 class SharedDraw(kl.zoo.QuantumKitchenSinks):
@@ -87,7 +88,7 @@ def cost(model, n_features):
 def run(table, ledger, minutes):
     queue, sets = [], {stem: load(stem) for stem in set(table["stem"])}
     for row in table.drop_duplicates(["run", "dataset"]).itertuples():
-        work = cost(row.estimator, row.n_features)
+        work = cost(row.estimator, row.n_features) * (FLAWED_FACTOR if row.model in FLAWED else 1)
         for seed in range(1 if row.model in UNSEEDED else SEEDS):
             if (key := f"{row.run} {row.dataset} {seed}") not in ledger:
                 fit = Fit(row.estimator, {}, seed, sets[row.stem], None)
