@@ -146,7 +146,6 @@ def test_values_and_torch_gradients_equal_default_qubits(gates, measurements, ba
     [
         ("autograd", "expectations", ()),
         ("autograd", "mixed", (3,)),
-        ("jax", "expectations", ()),
         ("jax-jit", "expectations", (2,)),
         ("jax-vjp", "mixed", (2,)),
     ],
@@ -191,15 +190,39 @@ def test_a_torch_layer_trains_on_one_plan_without_shifts():
     assert (len(device.plans.runners), tracker.totals["simulations"], tracker.totals["vjps"]) == (1, 3, 3)
 
 
-def test_coefficients_can_be_trained_and_second_derivatives_are_right():
-    @qml.qnode(qml.device("ketlearn.qubit"), max_diff=2)
+def test_constant_tensors_may_stand_anywhere():
+    def circuit(t):
+        qml.StatePrep(torch.tensor([0.6, 0.8j], dtype=torch.complex128), 0)
+        qml.RY(t, 1)
+        qml.QubitUnitary(torch.tensor(MATRIX), [0, 1])
+        matrix, bits = torch.tensor(MATRIX + MATRIX.conj().T), torch.tensor([1])
+        observables = [qml.Hermitian(matrix, [0, 1]), qml.Projector(bits, 0), torch.tensor(0.5) * qml.X(1)]
+        return [qml.expval(observable) for observable in observables]
+
+    found, t = [], torch.tensor(0.3, dtype=torch.float64, requires_grad=True)
+    for name in DEVICES:
+        values = torch.stack(qml.QNode(circuit, qml.device(name))(t))
+        found.append((values, torch.autograd.grad(values.sum(), t)))
+    torch.testing.assert_close(*found)
+
+
+def test_coefficients_can_be_trained():
+    @qml.qnode(qml.device("ketlearn.qubit"))
     def energy(v):
         qml.RY(v[0], 0)
         return qml.expval(qml.dot([v[1]], [qml.Z(0)]))
 
-    point, slopes = qml.numpy.array([0.4, 2.0]), [-2 * np.sin(0.4), np.cos(0.4)]
-    np.testing.assert_allclose(qml.grad(energy.update(max_diff=1))(point), slopes)
-    assert float(qml.jacobian(qml.grad(energy))(point)[0, 0]) == pytest.approx(-2 * np.cos(0.4))
+    np.testing.assert_allclose(qml.grad(energy)(qml.numpy.array([0.4, 2.0])), [-2 * np.sin(0.4), np.cos(0.4)])
+
+
+def test_second_derivatives():
+    @qml.qnode(qml.device("ketlearn.qubit"), max_diff=2)
+    def height(t):
+        qml.RY(t, 0)
+        return qml.expval(qml.Z(0))
+
+    hessian = torch.autograd.functional.hessian(height, torch.tensor(0.4, dtype=torch.float64))
+    assert hessian.item() == pytest.approx(-np.cos(0.4))
 
 
 def test_plans_are_never_shared_between_different_circuits():

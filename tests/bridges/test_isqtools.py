@@ -142,6 +142,15 @@ def test_nested_maps_and_functional_gradients():
     np.testing.assert_array_equal(copy.deepcopy(program).measure(a=1, b=[2]), program.measure(a=1, b=[2]))
 
 
+def test_a_layer_may_return_several_tensors():
+    from ketlearn.isqtools import TorchLayer
+
+    program = IsqCircuit(qcis="RX Q0 t\nM Q0", backend=TorchBackend())
+    layer = TorchLayer(lambda x, w: (program.pauli_measure(t=x), program.pauli_measure(t=w)), 1)
+    rows = torch.tensor([0.1, 0.2, 0.3])
+    torch.testing.assert_close(layer(rows), (rows.cos(), layer.weights.cos().expand(3)))
+
+
 def test_the_drawer_saves(tmp_path):
     drawer = Drawer()
     drawer.plot(QCIS, show_param=True)

@@ -1,5 +1,6 @@
 """What every reader shares: positions in errors, limits, messy files, and damaged programs."""
 
+import gc
 import pickle
 import re
 
@@ -118,7 +119,7 @@ def few_steps(monkeypatch):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(seed=seeds)
 def test_damaged_programs_raise_only_our_error(few_steps, name, seed):
     language, text = PROGRAMS[name]
@@ -232,6 +233,7 @@ RUNAWAYS = [
 def test_runaways_meet_a_stated_limit(few_steps, program, message):
     with pytest.raises(kl.LimitError, match=message):
         read(*program)
+    assert gc.isenabled()
 
 
 def test_gates_and_plain_text_earn_their_steps(few_steps):

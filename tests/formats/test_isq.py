@@ -124,7 +124,9 @@ def test_operands(body, expected):
 
 def test_procedures_take_registers_gates_and_local_qubits():
     top = """
-    procedure chain(qbit r[], g: (qbit, qbit) -> unit) { if (r.length > 1) { g(r[0], r[1]); chain(r[1:], g); } }
+    procedure chain(qbit r[], g: (qbit, qbit) -> unit) {
+        if (r.length > 1) { g(r[0], r[1]); chain(r[1:], g); }
+    }
     procedure borrow(qbit r[3]) { qbit spare; CZ(r[2], spare); }
     """
     assert gates(load("chain(q, CNOT); borrow(q); borrow(q);", top)) == "cnot01 cnot12 cz23 cz24"

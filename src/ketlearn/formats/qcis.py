@@ -16,7 +16,7 @@ from ketlearn.circuit.gates import GATES, gates_by_name
 from ketlearn.circuit.operations import Operation
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
-from ketlearn.formats.builder import Builder, Definition, table_gate, table_gates
+from ketlearn.formats.builder import Builder, Definition, collector_paused, table_gate, table_gates
 from ketlearn.formats.lowering import lower
 from ketlearn.formats.parameters import InputNames
 from ketlearn.formats.source import Source
@@ -74,6 +74,7 @@ def _angle_parser() -> Lark:
     return Lark(_ANGLE_GRAMMAR, parser="lalr")
 
 
+@collector_paused()
 def from_qcis(text: str, inputs: InputNames = None, *, path: str | PathLike[str] | None = None) -> Circuit:
     """Read QCIS, where Qn is qubit n. Parameters are ordered by first use, and arrays by index.
 

@@ -87,7 +87,7 @@ class IsqCircuit:
         return self.qcis
 
     def measure(self, **params: Any) -> Any:
-        """The probabilities of the measured qubits, the first as the high bit; with `sample`, their counts."""
+        """The probabilities of the measured qubits, the first as the high bit; with `sample`, counts."""
         probabilities = self.backend.evaluate(self._probabilities, params)
         if not self.sample:
             return probabilities

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ketlearn.circuit.checks import whole_number
+from ketlearn.isqtools.tensors import map_rows
 
 
 class TorchLayer(torch.nn.Module):
@@ -38,6 +39,8 @@ class TorchLayer(torch.nn.Module):
         self.weights = torch.nn.Parameter(initial_weights)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.is_vmap and self.in_dims == (0, None) and isinstance(inputs, Tensor) and inputs.ndim:
+            return map_rows(self.circuit, inputs, self.weights)
         circuit = torch.vmap(self.circuit, self.in_dims) if self.is_vmap else self.circuit
         return circuit(inputs, self.weights)
 

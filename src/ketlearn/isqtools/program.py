@@ -25,7 +25,7 @@ class Program:
         self._functions: dict[tuple[bool, ...], Function] = {}
 
     def function(self, varying: tuple[bool, ...]) -> Function:
-        """Compiled with the blocks that vary from row to row as its inputs, and the others as flat weights."""
+        """Compiled with the blocks that vary from row to row as its inputs, and the others as weights."""
         if varying not in self._functions:
             circuit = Circuit(self._circuit.n_qubits)
             symbols = {

@@ -5,16 +5,28 @@ custom batching rule takes longer than a small circuit. So this does what that d
 unwrap the batch, step out of the map, run all rows at once, and wrap the result.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._C import _functorch as functorch  # torch has no public names for these steps
+from torch._functorch import vmap
 
 from ketlearn.circuit.circuit import Block
 from ketlearn.isqtools.program import Program, as_array, flat
 from ketlearn.torch.function import run
+
+
+def map_rows(function: Callable[..., Any], inputs: Tensor, weights: Tensor) -> Any:
+    """`torch.vmap(function, (0, None))(inputs, weights)`, without its search for nested arguments."""
+    vmap.lazy_load_decompositions()
+    rows = inputs.shape[0]
+    with vmap.vmap_increment_nesting(rows, "error") as level:
+        output = function(functorch._add_batch_dim(inputs, 0, level), weights)
+        if isinstance(output, Tensor):
+            return functorch._remove_batch_dim(output, level, rows, 0)
+        return vmap._unwrap_batched(output, 0, level, rows, function)
 
 
 def evaluate(program: Program, params: Mapping[str, Any]) -> Tensor:

@@ -61,6 +61,7 @@ class KetlearnDevice(Device):
             use_device_gradient=True,
             use_device_jacobian_product=bool(config.use_device_jacobian_product) or not by_choice,
             grad_on_execution=False,
+            convert_to_numpy=config.interface is not Interface.TORCH,  # it would rebuild every operator
         )
 
     def preprocess_transforms(self, execution_config: Any = None) -> Any:

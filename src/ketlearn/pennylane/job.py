@@ -32,7 +32,7 @@ class Job:
         self.arguments = Arguments(tape.operations)
         self.batched = self.arguments.batch_size is not None
         listed = [wire for m in tape.measurements if type(m) is StateMP for wire in m.wires]
-        self.order = list(dict.fromkeys([*listed, *wire_order(tape)]))
+        self.order = list(dict.fromkeys([*listed, *wire_order(tape, self.arguments.labels)]))
 
     def results(self, rng: np.random.Generator) -> Any:
         tape, inputs, weights = self.tape, self.arguments.inputs, self.arguments.weights

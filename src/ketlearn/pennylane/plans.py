@@ -12,7 +12,7 @@ from ketlearn.backends.protocol import Backend, Runner
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
 from ketlearn.errors import KetlearnError
-from ketlearn.formats.pennylane.operators import Translator
+from ketlearn.formats.pennylane.operators import Translator, as_numpy
 from ketlearn.pennylane.support import innermost, structure
 
 MOST_PLANS = 128
@@ -36,6 +36,7 @@ class Arguments:
     """
 
     def __init__(self, operations: Sequence[Any]) -> None:
+        self.labels = tuple(op.wires.labels for op in operations)
         prepared = bool(operations) and isinstance(operations[0], qml.StatePrep)
         self.slots: list[Slot | None] = []  # None for a matrix, which is part of the structure
         self.batch_size: int | None = None
@@ -49,7 +50,7 @@ class Arguments:
                 self.slots.append(None)
                 continue
             for value, ndim in zip(op.data, op.ndim_params, strict=True):
-                array = np.asarray(value)
+                array = as_numpy(value)
                 batched = array.ndim > ndim
                 shape = array.shape[batched:]
                 is_input, size = position == 0 if prepared else batched, prod(shape)
@@ -96,7 +97,13 @@ class Plans:
     def runner(
         self, operations: Sequence[Any], arguments: Arguments, order: Sequence[Hashable], readout: Resolved
     ) -> Runner:
-        key = tuple(map(structure, operations)), tuple(arguments.slots), tuple(order), readout
+        key = (
+            tuple(map(structure, operations)),
+            arguments.labels,
+            tuple(arguments.slots),
+            tuple(order),
+            readout,
+        )
         runner = self.runners.pop(key, None)
         if runner is None:
             runner = compile(_circuit(operations, arguments, order), readout, self.backend).runner

@@ -9,7 +9,7 @@ from pennylane.measurements import ExpectationMP, ProbabilityMP, StateMP
 from pennylane.ops.qubit.observables import BasisStateProjector
 
 from ketlearn.circuit.checks import MOST_MATRIX_QUBITS
-from ketlearn.formats.pennylane.operators import GATE_NAMES, IDLE
+from ketlearn.formats.pennylane.operators import GATE_NAMES, IDLE, as_numpy
 
 MOST_EXPANDED_OBSERVABLE_WIRES = 4  # a matrix on k wires is up to 4**k Pauli strings
 
@@ -72,17 +72,17 @@ def takes_measurement(measurement: Any) -> bool:
 
 
 def structure(op: Any) -> Hashable:
-    """Everything about an operator that a plan takes, except the numbers that each call supplies."""
-    kind = type(op)
+    """Everything about an operator that a plan takes, except its wires and each call's numbers."""
+    kind: Any = type(op)
     if kind in PLAIN or isinstance(op, qml.StatePrep):
-        return kind, op.wires.labels
+        return kind
     if isinstance(op, qml.ops.Adjoint):
         return "adjoint", structure(op.base)
     if isinstance(op, qml.ops.Controlled):
-        return op.control_wires.labels, tuple(op.control_values), structure(op.base)
+        return tuple(op.control_values), structure(op.base)
     if kind is qml.QubitUnitary:
-        return kind, op.wires.labels, np.asarray(op.data[0], complex).tobytes()
-    return kind, op.wires.labels, _frozen(tuple(op.hyperparameters.values()))
+        return kind, as_numpy(op.data[0]).astype(complex).tobytes()
+    return kind, _frozen(tuple(op.hyperparameters.values()))
 
 
 def _frozen(setting: Any) -> Hashable:

@@ -105,6 +105,7 @@ def _draw_marks(axes: Axes, placed: list[tuple[float, float, Mark]]) -> None:
     patches = PatchCollection(boxes, facecolors=fills, edgecolors=INK, linewidths=0.8, zorder=2)
     axes.add_collection(patches, autolim=False)
     for shape, layers in MARKERS.items():
-        xs, ys = ([spot[axis] for spot in placed if spot[2].shape is shape] for axis in (0, 1))
+        spots = [spot for spot in placed if spot[2].shape is shape]
+        xs, ys = [spot[0] for spot in spots], [spot[1] for spot in spots]
         for marker, size, fill in layers:
             axes.plot(xs, ys, ls="", marker=marker, ms=size, mfc=fill, mec=INK, scalex=False, scaley=False)

@@ -10,7 +10,7 @@ from typing import Any
 from ketlearn.circuit import checks
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
-from ketlearn.formats.builder import Builder
+from ketlearn.formats.builder import Builder, collector_paused
 from ketlearn.formats.isq.definitions import TopLevel, arguments_of
 from ketlearn.formats.isq.library import LIBRARY_MODULES, library
 from ketlearn.formats.isq.model import Module
@@ -22,6 +22,7 @@ from ketlearn.formats.values import Array, bounded
 _PROCEDURES = {"procedure": 1, "keyword_procedure": 0}  # where each rule has its name; the arguments follow
 
 
+@collector_paused()
 def from_isq(
     text: str,
     inputs: InputNames = None,

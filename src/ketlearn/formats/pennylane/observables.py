@@ -12,6 +12,7 @@ from ketlearn.circuit.checks import MOST_MATRIX_QUBITS
 from ketlearn.circuit.readouts import Hermitian, Observable, Probs, Projector, Readout, State, Term
 from ketlearn.circuit.steps import turn
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.formats.pennylane.operators import as_numpy
 
 
 def readout_from_pennylane(measured: Any, wires: Sequence[Hashable] | None = None) -> Readout:
@@ -31,7 +32,7 @@ def readout_from_pennylane(measured: Any, wires: Sequence[Hashable] | None = Non
 def observable(op: Any, places: Mapping[Hashable, int]) -> Observable:
     """The Hermitian part of an operator, whose expectation is what PennyLane reports."""
     if isinstance(op, BasisStateProjector):
-        return Projector(np.asarray(op.data[0]).tolist(), [places[wire] for wire in op.wires])
+        return Projector(as_numpy(op.data[0]).tolist(), [places[wire] for wire in op.wires])
     if op.pauli_rep is not None:
         terms = []
         for word, coefficient in op.pauli_rep.items():
@@ -43,7 +44,7 @@ def observable(op: Any, places: Mapping[Hashable, int]) -> Observable:
             f"{op.name} is not a sum of Pauli strings, and a matrix may act on {MOST_MATRIX_QUBITS} qubits "
             f"at most, not {len(op.wires)}."
         )
-    matrix = np.asarray(qml.matrix(op))
+    matrix = as_numpy(qml.matrix(op))
     return Hermitian((matrix + matrix.conj().T) / 2, [places[wire] for wire in op.wires])
 
 

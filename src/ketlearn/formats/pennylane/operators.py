@@ -1,6 +1,7 @@
 """PennyLane's operators as gates. The reader and the device share this."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import autoray
@@ -44,10 +45,10 @@ class Translator:
             word = op.hyperparameters.get("pauli_word", "Z" * len(op.wires))
             circuit.add(PAULI_ROT, [_angle(values[0], op)], self._qubits(op.wires), controls, word=word)
         elif kind is qml.QubitUnitary and len(op.wires) <= MOST_MATRIX_QUBITS:
-            matrix = _array(values[0]) if op.has_matrix else op.sparse_matrix().toarray()
+            matrix = as_numpy(values[0]) if op.has_matrix else op.sparse_matrix().toarray()
             circuit.add(UNITARY, (), self._qubits(op.wires), controls, matrix=matrix)
         elif isinstance(op, qml.StatePrep) and not controls and self._can_prepare(op, values[0]):
-            circuit.amplitudes(_array(values[0]), self._qubits(op.wires))
+            circuit.amplitudes(as_numpy(values[0]), self._qubits(op.wires))
         elif isinstance(op, qml.ops.Adjoint) and not isinstance(op.base, qml.StatePrep):
             start = len(circuit.operations)
             self.add(op.base, data, controls)
@@ -73,7 +74,7 @@ class Translator:
         used = {q for gate in self.circuit.operations for q in gate.qubits + gate.controls}
         return (
             not op.is_sparse
-            and not np.iscomplexobj(_array(state))
+            and not np.iscomplexobj(as_numpy(state))
             and used.isdisjoint(self._qubits(op.wires))
         )
 
@@ -98,9 +99,12 @@ def decomposition(op: Any) -> Sequence[Any]:
             return [qml.QubitUnitary(op.matrix(), op.wires)]
 
 
-def wire_order(tape: Any) -> list[Hashable]:
-    """As on `default.qubit`: by number where the wires are 0 to n - 1, and otherwise by first use."""
-    used = dict.fromkeys(wire for op in tape.operations for wire in op.wires.labels)
+def wire_order(tape: Any, labels: Sequence[Sequence[Hashable]] = ()) -> list[Hashable]:
+    """As on `default.qubit`: by number where the wires are 0 to n - 1, and otherwise by first use.
+
+    `labels` lists each operator's wires, if they are at hand: PennyLane is slow to give them.
+    """
+    used = dict.fromkeys(chain.from_iterable(labels or (op.wires.labels for op in tape.operations)))
     every = used | dict.fromkeys(wire for measurement in tape.measurements for wire in measurement.wires)
     numbered = used.keys() == set(range(len(used))) and every.keys() == set(range(len(every)))
     return list(range(len(every)) if numbered else every)
@@ -113,12 +117,12 @@ def _parts(op: Any) -> Sequence[Any]:
         raise KetlearnError(f"{op.name} has neither a decomposition nor a unitary matrix.") from error
 
 
-def _array(value: Any) -> np.ndarray:
-    return np.asarray(qml.math.unwrap([value])[0] if qml.math.get_interface(value) == "torch" else value)
+def as_numpy(value: Any) -> np.ndarray:
+    return value.numpy(force=True) if hasattr(value, "detach") else np.asarray(value)
 
 
 def _angle(value: Any, op: Any) -> Any:
-    array = _array(value)
+    array = as_numpy(value)
     if array.ndim:
         raise KetlearnError(f"{op.name} has a batch of angles; write the circuit for one row.")
     return array.item()

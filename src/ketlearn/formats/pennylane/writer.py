@@ -1,6 +1,6 @@
 """A circuit as a PennyLane quantum function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pennylane as qml
@@ -11,7 +11,7 @@ from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, angles_of
 from ketlearn.errors import KetlearnError
 
-ARITHMETIC = {
+ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": lambda a, b: a + b,
     "subtract": lambda a, b: a - b,
     "multiply": lambda a, b: a * b,

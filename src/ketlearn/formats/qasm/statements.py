@@ -11,7 +11,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle, Expression
 from ketlearn.circuit.operations import Operation
 from ketlearn.errors import KetlearnError
-from ketlearn.formats.builder import Definition, require_distinct
+from ketlearn.formats.builder import Definition, collector_paused, require_distinct
 from ketlearn.formats.modifiers import controlled, inverted, powered
 from ketlearn.formats.parameters import InputNames
 from ketlearn.formats.qasm import syntax
@@ -23,6 +23,7 @@ from ketlearn.formats.source import Source, read_text
 from ketlearn.formats.values import Array, Qubit, as_angle, as_int, as_qubits, mismatch
 
 
+@collector_paused()
 def from_qasm(text: str, inputs: InputNames = None, *, path: str | PathLike[str] | None = None) -> Circuit:
     """Unroll an OpenQASM 2 or 3 program into a circuit. Qubits are numbered in order of declaration.
 
