@@ -216,7 +216,7 @@ def test_results_do_not_depend_on_threads(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("device", "qubits"), [(FakeManilaV2, [3, 2, 1]), (FakeBrisbane, None), (FakeTorino, None)]
+    ("device", "qubits"), [(FakeManilaV2, [3, 2, 1]), (FakeBrisbane, None), (FakeTorino, [0, 1, 2])]
 )
 def test_calibration_equals_aers_model(device, qubits):
     """Native gates, on pairs that the device joins, are left as they are."""
