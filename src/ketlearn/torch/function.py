@@ -41,7 +41,8 @@ def run(
         outputs = outputs.reshape((*inputs.shape[:-1], *function.output_shape))
         return outputs.to(inputs.device, _result_type(inputs, weights, outputs.is_complex()))
     wrt = wanted(inputs.requires_grad, weights.requires_grad) if torch.is_grad_enabled() else 0
-    return (_Resident if hasattr(function.runner, "on_tensors") else _Plain).apply(function, wrt, inputs, weights)
+    operation = _Resident if hasattr(function.runner, "on_tensors") else _Plain
+    return operation.apply(function, wrt, inputs, weights)
 
 
 class _Plain(torch.autograd.Function):
