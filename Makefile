@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint format docs bench
+.PHONY: demo test lint format docs bench gpu
 
 demo: .venv/.base
 	$(BIN)/ketlearn fit wine
@@ -31,6 +31,15 @@ docs: .venv/.dev
 bench: .venv/.bench .venv/mindquantum/.ready .venv/pennylane-catalyst/.ready
 	$(BIN)/python benchmarks/run.py
 
+# nvidia-smi stops it early on a machine without a GPU. The check after it keeps the tests from falling back
+# to Triton's interpreter where torch cannot use that GPU.
+gpu:
+	nvidia-smi -L
+	$(MAKE) .venv/gpu/.installed .venv/gpu-jax/.installed .venv/gpu-lightning/.installed
+	.venv/gpu/bin/python -c "from ketlearn.engine.gpu.device import find_device; print(find_device('cuda'))"
+	.venv/gpu/bin/pytest -q tests/gpu
+	.venv/gpu/bin/python benchmarks/gpu.py
+
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
@@ -50,4 +59,17 @@ bench: .venv/.bench .venv/mindquantum/.ready .venv/pennylane-catalyst/.ready
 .venv/%/.ready: | .venv/pyvenv.cfg
 	$(PYTHON) -m venv $(@D)
 	-$(@D)/bin/pip install --quiet $*
+	touch $@
+
+# Each of these brings its own CUDA libraries. A peer that does not install is reported as missing.
+.venv/gpu/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet '$(TORCH)' -e '.[gpu]' hypothesis pytest
+	touch $@
+
+PEERS_jax := 'jax[cuda12]' pennylane tensorcircuit-ng
+PEERS_lightning := pennylane pennylane-lightning-gpu
+.venv/gpu-%/.installed:
+	$(PYTHON) -m venv $(@D)
+	-$(@D)/bin/pip install --quiet $(PEERS_$*)
 	touch $@

@@ -32,7 +32,7 @@ class DeviceTape:
         depths: list[int] = []
         for name, pair in zip(names, nodes[["left", "right"]].tolist(), strict=True):
             depths.append(1 + max((depths[k] for k in pair[: _arity(name)]), default=-1))
-        order = np.lexsort((nodes["function"], depths))
+        order = np.lexsort((nodes["function"], np.array(depths)))
         place = np.argsort(order)
         self.size, self.leaves = len(nodes), dict[str, tuple[slice, Tensor]]()
         self.calls: list[tuple[slice, Any, list[Tensor]]] = []

@@ -9,6 +9,9 @@ another block wrote, so there are no atomics and results do not depend on the or
 the run of such turns that it is in. A run's phases are multiplied together and applied once.
 """
 
+# Triton reads annotations as the types of a kernel's arguments.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import triton
 import triton.language as tl
 from triton.language.extra import libdevice
