@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,8 @@ def run(*words: object) -> tuple[float, float, str]:
             [sys.executable, "-m", "ketlearn", *map(str, words)], stdout=output, stderr=errors
         )
         while child.poll() is None:
-            peak = max(peak, child.memory_info().rss)
+            with suppress(psutil.Error):  # it has just ended
+                peak = max(peak, child.memory_info().rss)
             time.sleep(0.005)
         seconds = time.perf_counter() - began
         output.seek(0), errors.seek(0)

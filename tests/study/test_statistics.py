@@ -24,6 +24,13 @@ def test_row_scores_average_to_scikit_learns_metrics():
         assert row_scores(name, labels, guesses).mean() == pytest.approx(expected)
 
 
+def test_the_error_of_r2_is_its_spread_over_samples():
+    rng, (_, design) = np.random.default_rng(0), design_of(400, 1)
+    samples = [(truth, 0.3 * truth + rng.normal(0, 0.3, 200)) for truth in rng.normal(size=(400, 200))]
+    errors = [design.estimate(row_scores("r2", *sample)).error for sample in samples]
+    assert np.mean(errors) == pytest.approx(np.std([metrics.r2_score(*each) for each in samples]), rel=0.1)
+
+
 def test_folds_that_disagree_get_nadeau_and_bengios_error():
     _, design = design_of(500, 5)
     by_fold = np.array([0.1, 0.3, 0.2, 0.5, 0.15])
@@ -43,6 +50,9 @@ def test_a_perfect_score_still_has_an_interval():
     low, high = design_of(100, 5)[1].interval(np.ones(100), "accuracy")
     assert 0.85 < low < 0.97
     assert high == pytest.approx(1)
+    kinds = {QUANTUM: QUANTUM, CLASSICAL: CLASSICAL}
+    finding = judge(dict.fromkeys(kinds, np.ones(100)), kinds, design_of(100, 5)[1], "accuracy")
+    assert "-0.030 to +0.030" in finding.sentences[0]
 
 
 @pytest.mark.parametrize("count", [2, 5, 10])

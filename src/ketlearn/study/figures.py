@@ -33,6 +33,7 @@ STYLE: Any = {
     "figure.constrained_layout.use": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.limits": (-4, 5),
     "svg.hashsalt": "ketlearn",
 }
 MOST_GATES, MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 80, 400, 200, 10
@@ -106,7 +107,7 @@ def _training(comparison: Comparison) -> Iterator[Picture]:
                 ax.plot(range(1, len(curve) + 1), curve, linewidth=1.2)
             unit = "step" if hasattr(comparison.fitted(name)[-1], "max_steps") else "epoch"
             ax.set(xlabel=unit, ylabel="training loss")
-            yield _picture(ax, f"{name}{': one curve for each fold' * (len(curves) > 1)}.")
+            yield _picture(ax, f"{name}: the training loss{', in each fold' * (len(curves) > 1)}.")
 
 
 def _shown(comparison: Comparison, labels: np.ndarray) -> np.ndarray:
@@ -144,7 +145,7 @@ def _errors(comparison: Comparison) -> Iterator[Picture]:
             yield _picture(ax, f"{title}: the confusion matrix of held-out rows.")
         else:
             ax.scatter(
-                truth, comparison.predicted(name), s=10, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000
+                truth, comparison.predicted(name), s=16, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000
             )
             ax.axline((truth[0], truth[0]), slope=1, color="0.4", linestyle=":")
             ax.set(xlabel="true", ylabel="predicted")

@@ -25,7 +25,11 @@ def checked_metric(metric: str | None, task: str) -> str:
 def row_scores(metric: str, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """A score for each row, whose mean is the metric."""
     if metric == "r2":
-        return 1 - (predicted - truth) ** 2 / (truth.var() or 1.0)
+        # R² is a ratio of two means. Each row's first-order share allows for the chance in both.
+        errors, spread = (predicted - truth) ** 2, (truth - truth.mean()) ** 2
+        variance = spread.mean() or 1.0
+        unexplained = errors.mean() / variance
+        return 1 - errors / variance + unexplained * (spread - spread.mean()) / variance
     right = (predicted == truth).astype(float)
     if metric == "accuracy":
         return right

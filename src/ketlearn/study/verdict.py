@@ -51,6 +51,8 @@ def judge(scores: Mapping[str, np.ndarray], kinds: Mapping[str, str], design: De
     best = {kind: max(side[kind], key=lambda name: scores[name].mean()) for kind in claims}
     gap = design.estimate(scores[best[QUANTUM]] - scores[best[CLASSICAL]])
     low, high = gap.interval()
+    if metric != "r2":  # models that agree on every row seen may still differ on about 3 in that many
+        low, high = min(low, gap.mean - 3 / len(design.rows)), max(high, gap.mean + 3 / len(design.rows))
     sentences = [
         f"The best quantum model ({best[QUANTUM]}) has {METRIC_TITLES[metric]} "
         f"{scores[best[QUANTUM]].mean():.3f} "
