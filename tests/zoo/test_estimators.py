@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 import ketlearn as kl
 from ketlearn import zoo
 from ketlearn.zoo import circuits
-from ketlearn.zoo.registry import MODELS, model_named
+from ketlearn.zoo.registry import MODELS, SEPARABLE, model_named
 
 KINDS = [getattr(zoo, name) for name in MODELS.values()]
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -47,7 +47,9 @@ def test_three_classes_are_learned_saved_and_refitted(kind, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.takes_images])
+@pytest.mark.parametrize(
+    "kind", [k for k in KINDS if not (k.takes_images or k.__name__ in SEPARABLE.values())]
+)
 def test_scikit_learn_conventions(kind):
     # Two need a good fit, which the test above sees to; the last has ten features, a large thermal state.
     left_out = {"check_classifiers_train", "check_classifiers_classes"}

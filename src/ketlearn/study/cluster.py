@@ -83,13 +83,14 @@ class _DaskBackend(ParallelBackendBase):
 
     def retrieve_result_callback(self, out: Any) -> Any:
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
         self.pending.discard(out)
         try:
             return out.result()
         except KilledWorker as error:
             raise WorkerCrash("A task ended every worker that tried it; it may need more memory.") from error
-        except CancelledError as error:
+        except (CancelledError, CommClosedError) as error:
             raise KetlearnError("The cluster's scheduler has gone, or has cancelled the work.") from error
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
