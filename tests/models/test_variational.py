@@ -1,6 +1,7 @@
 """What the variational estimators compute."""
 
 import copy
+import multiprocessing
 import pickle
 import re
 import runpy
@@ -14,13 +15,14 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import datasets
 from sklearn.base import clone
-from sklearn.datasets import load_iris, make_classification
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import hinge_loss, log_loss, mean_squared_error
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ketlearn as kl
@@ -224,7 +226,7 @@ def test_weight_decay_acts_once_an_epoch(batch_size):
 
 
 def test_the_defaults_learn_from_a_stream_of_small_batches():
-    rows, labels = make_classification(600, 20, n_clusters_per_class=1, random_state=0)
+    rows, labels = datasets.make_classification(600, 20, n_clusters_per_class=1, random_state=0)
     model = kl.VariationalClassifier(random_state=0)
     for batch in np.split(np.arange(400), 100):
         model.partial_fit(rows[batch], labels[batch], classes=[0, 1])
@@ -307,6 +309,50 @@ def test_fits_in_several_threads():
         assert np.array_equal(list(pool.map(weights, range(4))), list(map(weights, range(4))))
 
 
+def _trained_weights():
+    return classifier(max_iter=2).fit(np.tile(X, (500, 1)), np.tile(y, 500)).weights_
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fit_after_a_fork():
+    expected, context = _trained_weights(), multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    context.Process(target=lambda: theirs.send(_trained_weights()), daemon=True).start()
+    assert ours.poll(120)
+    assert np.array_equal(ours.recv(), expected)
+
+
+@pytest.mark.parametrize(
+    ("table", "n_folds", "allowed"),
+    [
+        (lambda: datasets.load_iris(return_X_y=True), 5, 0.03),
+        (lambda: datasets.load_wine(return_X_y=True), 5, 0.03),
+        (lambda: datasets.load_breast_cancer(return_X_y=True), 5, 0.03),
+        (lambda: datasets.load_digits(return_X_y=True), 2, 0.05),
+        (lambda: datasets.make_circles(200, noise=0.1, factor=0.5, random_state=1), 5, 0.03),
+    ],
+    ids=["iris", "wine", "breast cancer", "digits", "circles"],
+)
+def test_the_defaults_keep_up_with_classical_models(table, n_folds, allowed):
+    folds = StratifiedKFold(n_folds, shuffle=True, random_state=0)
+    baselines = [make_pipeline(StandardScaler(), m) for m in (LogisticRegression(max_iter=1000), SVC())]
+    ours, *others = (
+        cross_val_score(model, *table(), cv=folds).mean()
+        for model in (kl.VariationalClassifier(random_state=0), *baselines)
+    )
+    assert ours >= max(others) - allowed
+
+
+def test_the_default_regressor_does_not_overfit_a_noisy_table():
+    table, folds = datasets.load_diabetes(return_X_y=True), KFold(5, shuffle=True, random_state=0)
+    ours, linear = (
+        cross_val_score(model, *table, cv=folds).mean()
+        for model in (kl.VariationalRegressor(random_state=0), make_pipeline(StandardScaler(), Ridge()))
+    )
+    assert ours >= linear - 0.05
+
+
 def test_in_a_pipeline_and_a_grid_search():
     steps = make_pipeline(MinMaxScaler((-1, 1)), classifier())
     grid = {"variationalclassifier__max_iter": [0, 40], "variationalclassifier__circuit": [CIRCUIT, None]}
@@ -349,7 +395,7 @@ def test_export_of_a_readout_in_two_bases():
 
 
 def test_a_far_out_feature_does_not_wrap_round():
-    rows, labels = load_iris(return_X_y=True)
+    rows, labels = datasets.load_iris(return_X_y=True)
     model = kl.VariationalClassifier(random_state=0).fit(rows[:, 2:3], labels)
     far = np.geomspace(10, 1e300, 50)[:, None]
     assert set(model.predict(far)) == {2}
@@ -357,7 +403,9 @@ def test_a_far_out_feature_does_not_wrap_round():
 
 
 def test_the_defaults_train_on_a_wide_table_without_warning():
-    rows, labels = make_classification(100, 300, n_redundant=200, n_clusters_per_class=1, random_state=0)
+    rows, labels = datasets.make_classification(
+        100, 300, n_redundant=200, n_clusters_per_class=1, random_state=0
+    )
     with warnings.catch_warnings(action="error"):
         model = kl.VariationalClassifier(random_state=0, max_iter=10).fit(rows, labels)
     assert model.circuit_.n_inputs < 300

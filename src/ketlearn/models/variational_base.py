@@ -184,8 +184,8 @@ class VariationalModel(BaseEstimator, ABC):
     def _fit_scaling(self, table: Table) -> None:
         self.scaler_ = None
         if self._scales_features():
-            width = default.MOST_FEATURES if self.circuit is None else max(self.circuit.n_inputs, 1)
-            self.scaler_ = AngleScaler(width).fit(table.X, sample_weight=table.weights)
+            width = default.width_for(table.X.shape[1]) if self.circuit is None else self.circuit.n_inputs
+            self.scaler_ = AngleScaler(max(width, 1)).fit(table.X, sample_weight=table.weights)
 
     def _begin(self, table: Table, seed: int, fresh: bool) -> None:
         """Set the state that this run starts from."""

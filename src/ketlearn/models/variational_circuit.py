@@ -9,12 +9,12 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, Projector, Readout, Z
 from ketlearn.errors import KetlearnError
 
-MOST_FEATURES = 100  # wider tables are reduced to this many principal components
+MOST_FEATURES, COMPONENTS = 100, 32  # a wider table is reduced to so many principal components
 USUAL_QUBITS, MOST_JOINED_QUBITS = 5, 6
 FEWEST_LAYERS, FEWEST_TURNS = 3, 24  # turns are counted on one qubit, over all layers
 LOGIT_SCALE, REGRESSION_SCALE = 4.0, 4.0  # what a calibrated output's scale starts at
 WEIGHT_SPREAD, STEP_SIZE = 0.5, 2.4
-WEIGHT_DECAY = 1.0  # for each feature
+MOST_DECAY_PER_STEP = 3.0  # with more, the few steps of a small table's epoch are all that it remembers
 
 
 def build(n_features: int, n_outputs: int, rng: np.random.Generator) -> tuple[Circuit, Readout, np.ndarray]:
@@ -51,9 +51,17 @@ def step_size(circuit: Circuit) -> float:
     return STEP_SIZE * (FEWEST_TURNS * circuit.n_qubits * 2 / circuit.n_weights) ** 0.75
 
 
-def weight_decay(circuit: Circuit) -> float:
-    """Pulls the default circuit back towards a linear model: harder where more features invite overfitting."""
-    return WEIGHT_DECAY * circuit.n_inputs
+def weight_decay(circuit: Circuit, steps: int, share: float) -> float:
+    """The pull back towards a linear model, for an epoch of so many steps on this share of the rows.
+
+    More features invite overfitting, so it grows with them; more classes leave each weight less gradient to
+    resist it with.
+    """
+    return min(share * circuit.n_inputs * USUAL_QUBITS / circuit.n_qubits, MOST_DECAY_PER_STEP * steps)
+
+
+def width_for(n_features: int) -> int:
+    return n_features if n_features <= MOST_FEATURES else COMPONENTS
 
 
 def readout_for(circuit: Circuit, n_outputs: int) -> Readout:

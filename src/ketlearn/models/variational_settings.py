@@ -70,8 +70,9 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float =
     """The plan for a run of `epochs` epochs, by default `max_iter`, on this `share` of the rows seen."""
     optimizer = _optimizer(model.optimizer)
     batch_size = _batch_size(model.batch_size, optimizer, n_rows)
+    steps = math.ceil(n_rows / (batch_size or n_rows))
     if epochs is None:
-        epochs = _epochs(model.max_iter, optimizer, math.ceil(n_rows / (batch_size or n_rows)))
+        epochs = _epochs(model.max_iter, optimizer, steps)
     if model.tol is not None and real_number(model.tol, "tol") < 0:
         raise KetlearnError(f"tol must be None or at least 0, not {model.tol!r}.")
     patience = whole_number(model.n_iter_no_change, "n_iter_no_change", 1)
@@ -89,20 +90,21 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float =
         model.tol,
         patience if model.early_stopping or model.tol is not None else None,
         verbose=None if model.verbose is None else bool(model.verbose),
-        decay=share * _decay(model, optimizer),
+        decay=_decay(model, optimizer, steps, share),
         n_decayed=model.circuit_.n_weights,
     )
 
 
-def _decay(model: Any, optimizer: Any) -> float:
+def _decay(model: Any, optimizer: Any, steps: int, share: float) -> float:
     given = model.weight_decay
     if is_auto(given):
-        return default.weight_decay(model.circuit_) if model.circuit is None and optimizer == "adam" else 0.0
+        wanted = model.circuit is None and optimizer == "adam"
+        return default.weight_decay(model.circuit_, steps, share) if wanted else 0.0
     if real_number(given, "weight_decay") < 0:
         raise KetlearnError(f"weight_decay must be at least 0, not {given!r}.")
     if given and not is_stepper(optimizer):
         raise KetlearnError(f"optimizer={optimizer!r} has no weight decay; leave weight_decay unset.")
-    return float(given)
+    return share * float(given)
 
 
 def _optimizer(given: Any) -> Any:
