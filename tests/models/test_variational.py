@@ -353,6 +353,13 @@ def test_the_default_regressor_does_not_overfit_a_noisy_table():
     assert ours >= linear - 0.05
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_small_table_does_not_end_on_a_spike_of_loss(seed):
+    rows = np.random.default_rng(seed).uniform(size=(260, 3))
+    model = kl.VariationalRegressor(random_state=seed).fit(rows[:60], rows[:60, 2] ** 2)
+    assert model.score(rows[60:], rows[60:, 2] ** 2) > 0.98
+
+
 def test_in_a_pipeline_and_a_grid_search():
     steps = make_pipeline(MinMaxScaler((-1, 1)), classifier())
     grid = {"variationalclassifier__max_iter": [0, 40], "variationalclassifier__circuit": [CIRCUIT, None]}

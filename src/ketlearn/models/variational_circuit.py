@@ -14,6 +14,8 @@ USUAL_QUBITS, MOST_JOINED_QUBITS = 5, 6
 FEWEST_LAYERS, FEWEST_TURNS = 3, 24  # turns are counted on one qubit, over all layers
 LOGIT_SCALE, REGRESSION_SCALE = 4.0, 4.0  # what a calibrated output's scale starts at
 WEIGHT_SPREAD, STEP_SIZE = 0.5, 2.4
+# An epoch lowers the learning rate as at least this many steps would, or small tables end on a spike of loss.
+FEWEST_PACED_STEPS = 4
 MOST_DECAY_PER_STEP = 3.0  # with more, the few steps of a small table's epoch are all that it remembers
 
 

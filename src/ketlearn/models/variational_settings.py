@@ -71,6 +71,8 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float =
     optimizer = _optimizer(model.optimizer)
     batch_size = _batch_size(model.batch_size, optimizer, n_rows)
     steps = math.ceil(n_rows / (batch_size or n_rows))
+    size = default.step_size(model.circuit_) if model.circuit is None else 1.0
+    pace = default.FEWEST_PACED_STEPS if model.circuit is None and epochs is None else 1
     if epochs is None:
         epochs = _epochs(model.max_iter, optimizer, steps)
     if model.tol is not None and real_number(model.tol, "tol") < 0:
@@ -79,11 +81,7 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float =
     return Plan(
         optimizer,
         model.training_["epochs_before"] + epochs,
-        _schedule(
-            model.learning_rate,
-            optimizer,
-            default.step_size(model.circuit_) if model.circuit is None else 1.0,
-        ),
+        _schedule(model.learning_rate, optimizer, size, pace),
         batch_size,
         shuffled if model.shuffle else in_order,
         _options(model.optimizer_options, optimizer),
@@ -141,14 +139,16 @@ def _epochs(given: Any, optimizer: Any, steps_per_epoch: int) -> int:
     return min(max(STEP_BUDGET // steps_per_epoch, FEWEST_EPOCHS), MOST_EPOCHS)
 
 
-def _schedule(given: Any, optimizer: Any, size: float) -> Callable[[int, int], float]:
+def _schedule(given: Any, optimizer: Any, size: float, pace: int) -> Callable[[int, int], float]:
     if callable(given):
         return lambda epoch, steps: positive(given(epoch), f"The learning rate of epoch {epoch + 1}")
     if not is_auto(given):
         rate = positive(given, "learning_rate")
         return lambda epoch, steps: rate
     stepper = STEPPERS[optimizer if is_stepper(optimizer) else "gd"]
-    return lambda epoch, steps: size * stepper.rate / (1 + stepper.adam * steps / HALVING_STEPS)
+    return lambda epoch, steps: (
+        size * stepper.rate / (1 + stepper.adam * max(steps, pace * epoch) / HALVING_STEPS)
+    )
 
 
 def _options(given: Any, optimizer: Any) -> Mapping[str, Any]:

@@ -84,7 +84,8 @@ class CircuitProblem(Problem):
         objective = Objective(
             self.loss_code, self.targets, self.row_weights, self._split(descent.parameters)[1]
         )
-        return float(self.function.descend(self.X, objective, order, batch_size, descent).mean())
+        losses = self.function.descend(self.X, objective, order, batch_size, descent).tolist()
+        return sum(losses) / len(losses)
 
 
 class CustomLossProblem(CircuitProblem):
