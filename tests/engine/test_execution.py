@@ -15,7 +15,7 @@ import pytest
 
 import ketlearn as kl
 from ketlearn.circuit.expressions import OPERATORS, apply
-from ketlearn.engine import memory, objectives, plan, statevector
+from ketlearn.engine import memory, objectives, plan, simulation
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.losses import LOSSES, Objective, loss_and_cotangent
 from ketlearn.engine.threads import for_each
@@ -196,10 +196,15 @@ def test_losses_match_their_formulas(loss, columns):
 @pytest.mark.parametrize("adam", [False, True])
 def test_a_compiled_epoch_equals_its_steps_taken_from_python(monkeypatch, adam, precision):
     f, X, W, y = model(3, 2, 45, [kl.Z(0), kl.X(1)], precision)
+    if adam:
+        f = kl.compile(
+            kl.feature_maps.amplitude(3, 3) + kl.ansatze.strongly_entangling(3, 2), f.readout, f.backend
+        )
+        monkeypatch.setattr(objectives, "NUMBERS_PER_BLOCK", 700)
     rng = np.random.default_rng(0)
     shares, order, runs = rng.dirichlet(np.ones(45)), rng.permutation(45), []
     for limit in 10**9, 0:
-        monkeypatch.setattr(statevector, "THREAD_CYCLES", limit)
+        monkeypatch.setattr(simulation, "THREAD_CYCLES", limit)
         descent = Descent.start(np.concatenate([W.ravel(), [1, 2, 0, 0.5]]), 0.1, adam)
         objective = Objective(LOSSES["square"], y, shares, descent.parameters[-4:].reshape(2, 2))
         runs.append(

@@ -7,23 +7,26 @@ from hypothesis import given, settings
 from random_circuits import random_circuit, random_readout, seeds
 
 import ketlearn as kl
-from ketlearn.engine import assemble, matrix, objectives, plan, planner, rotations, split, statevector
+from ketlearn.engine import assemble, bundle, matrix, objectives, plan, planner, rotations, simulation, split
 
-NARROW = {(statevector, "WIDE_PENALTY"): 100}
-WIDE = {(statevector, "MOST_NARROW_BITS"): 0}
-TILED = {(statevector, "TILE_BITS"): 3}
+NARROW = {(simulation, "WIDE_PENALTY"): 100}
+WIDE = {(simulation, "MOST_NARROW_BITS"): 0}
+TILED = {(simulation, "TILE_BITS"): 3}
 THREADED = {(plan, "CHUNK_CYCLES"): 1, (plan, "THREAD_CYCLES"): 1}
 CHOICES = {
     "rows in lanes": NARROW,
     "rows in lanes, tiled": NARROW | TILED,
     "threads and short calls": NARROW | THREADED | {(plan, "CALL_CYCLES"): 1},
     "nothing kept or cached": NARROW
-    | {(statevector, "MOST_KEPT_BYTES"): 0, (assemble, "MOST_CACHED_PHASES"): 0},
+    | {(simulation, "MOST_KEPT_BYTES"): 0, (assemble, "MOST_CACHED_PHASES"): 0},
     "short windows": {(rotations, "WINDOW"): 5},
     "wide": WIDE,
     "wide, tiled": WIDE | TILED,
-    "wide, one shared state": WIDE | {(statevector, "TILE_BITS"): 2, (plan, "MOST_PRIVATE_STATE_BYTES"): 0},
+    "wide, one shared state": WIDE | {(simulation, "TILE_BITS"): 2, (plan, "MOST_PRIVATE_STATE_BYTES"): 0},
     "split": {(split.Split, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
+    "bundle": {(bundle.Bundle, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
+    "bundle, wide and tiled": WIDE
+    | {(simulation, "TILE_BITS"): 1, (bundle.Bundle, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
     "projectors as probabilities": {(split, "MOST_EXPANDED_QUBITS"): 0, (split, "MOST_FREE_QUBITS"): 0},
     "matrix": {(matrix.MatrixBlock, "cost"): lambda *_: 0, (matrix, "may_pay"): lambda _: True},
     "blocks of rows": {(planner, "NUMBERS_PER_BLOCK"): 40, (objectives, "NUMBERS_PER_BLOCK"): 40},
@@ -35,9 +38,17 @@ def check(seed, choice, precision="double", tolerance=1e-11):
     n = int(rng.integers(5, 9) if "wide" in choice or "tiled" in choice else rng.integers(1, 8))
     gates = rng.integers(1, 14) if choice == "split" else rng.integers(1, 40)
     circuit = random_circuit(rng, n, gates, amplitudes=rng.random() < 0.25)
+    if "bundle" in choice:
+        n = 9
+        circuit = kl.Circuit(n).append(kl.feature_maps.angle(3, "Y"), [0, 3, 6])
+        for qubits in range(5), range(5, 9):
+            circuit.append(random_circuit(rng, len(qubits), 12), qubits)
+        circuit.h(5).cnot(5, 7)
     if choice == "matrix":
         circuit = circuit + random_circuit(rng, n, 8, n_inputs=0)
     readout, per_row = random_readout(rng, n), choice != "matrix" and rng.random() < 0.3
+    if "bundle" in choice:
+        readout = [kl.X(0) + 2 * kl.Z(7) @ kl.Y(5) - 1, kl.Z(3) - kl.Y(8), kl.Z(7)]
     rows = int(rng.choice([1, 2, 3, 19]))
     X, W = rng.normal(size=(rows, 3)), rng.normal(size=(rows,) * per_row + (circuit.n_weights,))
     checked = sorted({0, rows - 1})
@@ -66,6 +77,7 @@ def check(seed, choice, precision="double", tolerance=1e-11):
             loss, gradient = f.loss_and_grad(X, W, y)
             np.testing.assert_allclose(loss, np.mean((out - y) ** 2), atol=10 * tolerance)
             np.testing.assert_allclose(gradient, pull(2 * (out - y) / out.size)[1], atol=100 * tolerance)
+        assert "bundle" not in choice or "in one program" in f.explain()
         assert f.explain()
     u, v = rng.normal(size=X.shape), rng.normal(size=W.shape)
     expected = naive.slope(

@@ -46,14 +46,31 @@ class Assembled(NamedTuple):
 
 
 def assemble(rotations: Rotations, reader: Reader, layout: Layout, dtype: Any) -> Assembled:
-    axes, entries = _measured(rotations, reader) if isinstance(reader, Expectations) else ([], [])
-    stages = schedule(rotations, axes, layout)
-    placed = [r for stage in stages for task in stage.tasks if task.kind != MEASURE for r in task.members]
-    placed.sort(key=lambda rotation: dependence(rotation.angle) & ON_INPUTS)
+    return assemble_together([(rotations, reader)], layout, dtype)
+
+
+def assemble_together(circuits: Sequence[tuple[Rotations, Reader]], layout: Layout, dtype: Any) -> Assembled:
+    """One program for one circuit, or for several that read expectations, whose columns it joins."""
+    measured = [_measured(*circuit) for circuit in circuits]
+    schedules = [
+        schedule(rotations, axes, layout)
+        for (rotations, _), (axes, _) in zip(circuits, measured, strict=True)
+    ]
+    tasks = (task for stages in schedules for stage in stages for task in stage.tasks if task.kind != MEASURE)
+    placed = sorted(
+        (r for task in tasks for r in task.members), key=lambda r: dependence(r.angle) & ON_INPUTS
+    )
     tape = record([(rotation.angle, rotation.axis.sign / 2) for rotation in placed])
     tables = _Tables(layout, {id(rotation): slot for slot, rotation in enumerate(placed)})
-    for stage in stages:
-        tables.add_stage(stage)
+    entries, first_column = [], 0
+    for (rotations, reader), (axes, own), stages in zip(circuits, measured, schedules, strict=True):
+        entries += [
+            Entry(first_column + c, slot + tables.n_sums * (slot >= 0), factor) for c, slot, factor in own
+        ]
+        for stage in stages:
+            tables.add_stage(stage, opens=stage is stages[0], closes=stage is stages[-1])
+        first_column, tables.n_sums = first_column + reader.columns, tables.n_sums + len(axes)
+        tables.n_vectors += 2 << max(rotations.bits - layout.lane_bits, 0)
     lanes = lane_count(dtype)
     exports = [
         tables.export(*_columns(rotations, reader), lanes),
@@ -66,20 +83,21 @@ def assemble(rotations: Rotations, reader: Reader, layout: Layout, dtype: Any) -
         table(Stage, tables.stages),
         np.array(tables.walks, np.int64),
         *tape,
-        table(Entry, [e._replace(slot=e.slot + len(placed)) if e.slot >= 0 else e for e in entries]),
+        table(Entry, entries),
         table(Export, exports),
         _signs(dtype),
+        tables.n_vectors,
         {Expectations: EXPECTATIONS, Parities: PROBABILITIES, Amplitudes: AMPLITUDES}[type(reader)],
         layout.lane_bits > 0,
     )
-    return Assembled(program, len(placed) + len(axes), tables.n_cached_phases)
+    return Assembled(program, tables.n_sums, tables.n_cached_phases)
 
 
-def _measured(rotations: Rotations, reader: Expectations) -> tuple[list[Axis], list[Entry]]:
+def _measured(rotations: Rotations, reader: Reader) -> tuple[list[Axis], list[Entry]]:
     """Each distinct Pauli string once, and how the columns are made from them."""
     numbers: dict[Axis, int] = {}
     entries = []
-    for column, observable in enumerate(reader.observables):
+    for column, observable in enumerate(reader.observables if isinstance(reader, Expectations) else ()):
         for term in (pauli for whole in observable.terms for pauli in whole.paulis()):
             if term.coefficient and (axis := rotations.measured(term.x, term.z)):
                 slot = (
@@ -109,14 +127,15 @@ def _signs(dtype: Any) -> np.ndarray:
 
 class _Tables:
     def __init__(self, layout: Layout, slots: dict[int, int]) -> None:
-        self.layout, self.slots, self.n_cached_phases = layout, slots, 0
+        self.layout, self.slots = layout, slots
+        self.n_sums, self.n_vectors, self.n_cached_phases = len(slots), 0, 0
         self.operations: list[Operation] = []
         self.members: list[Member] = []
         self.branches: list[Branch] = []
         self.stages: list[Stage] = []
         self.walks: list[int] = []
 
-    def add_stage(self, stage: Tiling) -> None:
+    def add_stage(self, stage: Tiling, opens: bool, closes: bool) -> None:
         for j in range(stage.old_bits):  # a larger tile costs nothing, and gathers in longer runs
             if len(stage.span) + stage.joined < self.layout.tile_bits:
                 stage.span.add(1 << j)
@@ -130,31 +149,19 @@ class _Tables:
             local = (parities(flip, pivots), parities(select, basis)) if tiles else (flip, select)
             return Member(slot, *local, select, self.layout.inner(axis.flip), self.layout.inner(axis.select))
 
+        n_tiles = 1 << tiles.bit_count()
         for task in stage.tasks:
             if task.kind == MEASURE:
-                members, depends = (
-                    [member(len(self.slots) + number, axis) for number, axis in task.members],
-                    0,
-                )
+                members = [member(self.n_sums + number, axis) for number, axis in task.members]
             else:
                 members = [member(self.slots[id(rotation)], rotation.axis) for rotation in task.members]
-                depends = union(dependence(rotation.angle) for rotation in task.members)
-            bits = task.bits - tiles.bit_count()
+            depends = 0 if task.kind == MEASURE else union(dependence(each.angle) for each in task.members)
             start = len(self.members)
-            op = Operation(task.kind, bits, start, start + len(members), depends)
-            self.operations.append(self._detailed(op, task, members, 1 << tiles.bit_count()))
-        addresses = self._walk(basis[1:])
-        self.stages.append(
-            Stage(
-                first,
-                len(self.operations),
-                len(old),
-                len(basis) - 1,
-                tiles,
-                1 << tiles.bit_count(),
-                addresses,
-            )
-        )
+            op = Operation(task.kind, task.bits - tiles.bit_count(), start, start + len(members), depends)
+            self.operations.append(self._detailed(op, task, members, n_tiles))
+        sizes = len(old), len(basis) - 1, tiles, n_tiles
+        place = self._walk(basis[1:]), self.n_vectors, opens, closes
+        self.stages.append(Stage(first, len(self.operations), *sizes, *place))
 
     def _detailed(self, op: Operation, task: Task, members: list[Member], n_tiles: int) -> Operation:
         if op.kind == DIAGONAL:

@@ -14,6 +14,7 @@ CYCLES_PER_FLOP, CYCLES_PER_QUBIT = 4, 200_000  # it contracts small matrices th
 
 
 class Chains:
+    name = "matrix product states"
     bits = numbers_per_row = 0
 
     def __init__(self, circuit: Circuit, observables: Sequence[Observable], dtype: Any) -> None:

@@ -56,15 +56,18 @@ def broadcast(builder: Any, scalar: Any, count: int) -> Any:
 
 
 def exchange(builder: Any, vector: Any, mask: Any) -> Any:
-    """Lane k takes the value of lane `k ^ mask`. LLVM makes one instruction of this on 32-bit words."""
+    """Lane k takes the value of lane `k ^ mask`. On x86 that is one instruction on 32-bit words."""
     words = ir.VectorType(INT32, VECTOR_BYTES // 4)
     shift = builder.mul(builder.trunc(mask, INT32), INT32(words.count // vector.type.count))
     order = builder.xor(words(list(range(words.count))), broadcast(builder, shift, words.count))
     source, result = builder.bitcast(vector, words), words(ir.Undefined)
+    if "+avx2" in _FEATURES:
+        name = "llvm.x86.avx512.permvar.si.512" if VECTOR_BYTES == 64 else "llvm.x86.avx2.permd"
+        permute = cgutils.get_or_insert_function(builder.module, ir.FunctionType(words, [words, words]), name)
+        return builder.bitcast(builder.call(permute, [source, order]), vector.type)
     for k in map(INT32, range(words.count)):
-        result = builder.insert_element(
-            result, builder.extract_element(source, builder.extract_element(order, k)), k
-        )
+        word = builder.extract_element(source, builder.extract_element(order, k))
+        result = builder.insert_element(result, word, k)
     return builder.bitcast(result, vector.type)
 
 

@@ -38,6 +38,8 @@ def may_pay(body: Body) -> bool:
 class MatrixBlock:
     """It needs weights that all rows share."""
 
+    name = "a matrix for the closing block"
+
     def __init__(self, body: Body, reader: Reader, dtype: Any) -> None:
         qubits, cut = members(body.qubits()), block_start(body)
         self.head = state_vector(Body(body.starts, body.steps[:cut]), Amplitudes(qubits), dtype)

@@ -12,7 +12,6 @@ from ketlearn.engine.kernels.program import (
     JOIN,
     MEASURE,
     PASS,
-    READOUT,
     SMALL_VECTORS,
     Space,
 )
@@ -49,7 +48,7 @@ class Plan:
         )
         self.lanes = lane_count(self.dtype)
         self.group = 1 if self.program.wide else self.lanes
-        self.state_size = 2 * self.lanes << int(self.program.exports[READOUT]["bits"])
+        self.state_size = self.lanes * self.program.state_vectors
         self.state_bytes = self.state_size * self.dtype.itemsize
         tiles = np.repeat(stages["n_tiles"], stages["stop"] - stages["first"])
         each = (

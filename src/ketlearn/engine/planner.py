@@ -10,6 +10,7 @@ from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, Probs, Projector, Resolved, State
 from ketlearn.engine import matrix, objectives
+from ketlearn.engine.bundle import Bundle, can_bundle
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.losses import Objective
 from ketlearn.engine.memory import memory_limit, require
@@ -26,8 +27,6 @@ MOST_SPLIT_PROBS = 8  # qubits whose outcomes are worth reading as products
 LEAST_CHAIN_BITS = 16
 MOST_UNCHECKED_BITS = 20
 ROWS_EXPLAINED, CHOICES_REMEMBERED = 256, 64
-NAMES = {"StateVector": "one state vector", "Started": "one state vector", "Split": "separate light cones"}
-NAMES |= {"MatrixBlock": "a matrix for the closing block", "Chains": "matrix product states"}
 
 
 class Planner:
@@ -68,6 +67,8 @@ class Planner:
         split = Split(body, observables, self.dtype)
         if split.bits < bits or any(map(is_wide_projector, terms)):
             yield split
+            if can_bundle(split):
+                yield Bundle(split)
         if split.bits >= LEAST_CHAIN_BITS and not body.starts:
             from ketlearn.engine.chains import Chains
 
@@ -99,7 +100,7 @@ class Planner:
             usable = (each for each in self.methods if not (per_row and isinstance(each, matrix.MatrixBlock)))
             if len(self._chosen) > CHOICES_REMEMBERED:
                 self._chosen.clear()
-            method = self._chosen[rows, per_row] = min(usable, key=lambda each: each.cost(rows))
+            method = self._chosen[rows, per_row] = _cheapest(list(usable), rows)
         return method
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -143,7 +144,7 @@ class Planner:
             )
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        costs = sorted((method.cost(rows), NAMES[type(method).__name__]) for method in self.methods)
+        costs = sorted((method.cost(rows), method.name) for method in self.methods)
         return "\n".join(
             [
                 f"The readout sees {len(self.body.steps):,} of the circuit's {self.n_steps:,} elementary steps, "
@@ -168,6 +169,10 @@ class NamingFaults:
     def __exit__(self, kind: type | None, *_: object) -> None:
         if kind is NotFiniteError:
             check_angles(*self.arguments)
+
+
+def _cheapest(methods: list[Any], rows: int) -> Any:
+    return methods[0] if len(methods) == 1 else min(methods, key=lambda method: method.cost(rows))
 
 
 def _is_one_block(method: Any, inputs: np.ndarray) -> bool:

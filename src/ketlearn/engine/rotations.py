@@ -12,6 +12,7 @@ from ketlearn.circuit.expressions import Angle
 from ketlearn.circuit.steps import Step, members
 from ketlearn.engine.frame import Frame, Pauli
 from ketlearn.engine.gf2 import Span, parities
+from ketlearn.engine.structure import union
 
 WINDOW = 2048  # rotations are reordered only within runs this long, which keeps planning linear
 
@@ -41,7 +42,23 @@ class Rotations:
         flips = (pauli.x for window in self._windows for pauli, _, _ in window)
         self.span = Span([*(1 << q for q in reversed(start_qubits)), *flips])
         self.bits, self.count = len(self.span), sum(map(len, self._windows))
-        self.flipping = sum(pauli.x != 0 for window in self._windows for pauli, _, _ in window)
+
+    def work(self) -> float:
+        """Roughly the passes over one amplitude that they take, each on the least state that it needs."""
+        total, reached, joined = 0.0, self.start_bits, union(self.span.basis[: self.start_bits])
+        for window in self._windows:
+            alone, at_size = 0, defaultdict[int, int](int)  # sets of the window's rotations
+            for k, (pauli, _, after) in enumerate(window):
+                qubits = pauli.x | pauli.z
+                if qubits.bit_count() == 1 and not qubits & joined and not after & ~alone:
+                    alone |= 1 << k  # it is folded into the product that brings its qubit in
+                    continue
+                bits = max((size for size, earlier in at_size.items() if after & earlier), default=reached)
+                bits = max(bits, self.span.add(pauli.x).bit_length())
+                at_size[bits] |= 1 << k
+                total += (1 if pauli.x else 0.3) * 2.0 ** min(bits, 900)
+            reached, joined = max(at_size, default=reached), -1
+        return total + 4 * 2.0 ** min(self.bits, 900)
 
     def windows(self) -> Iterator[list[Rotation]]:
         for window in self._windows:

@@ -12,7 +12,6 @@ from ketlearn.engine.kernels.program import DIAGONAL, JOIN, MEASURE, MOST_PER_ME
 from ketlearn.engine.rotations import Axis, Rotation, Rotations
 
 LOOK_AHEAD = 48  # ready rotations that are tried for one pass
-RUN_BITS = 2  # a tile is gathered in runs of at least this many bits, for the memory's sake
 
 
 class Layout(NamedTuple):
@@ -20,6 +19,7 @@ class Layout(NamedTuple):
 
     lane_bits: int
     tile_bits: int
+    run_bits: int = 2  # a tile is gathered in runs of at least this many bits, for the memory's sake
 
     def outer(self, mask: int) -> int:
         """A mask on the real index, without the lanes."""
@@ -180,7 +180,7 @@ class _Scheduler:
         self.stages[-1].joined += 1
 
     def _open_stage(self) -> None:
-        run_bits = min(RUN_BITS, self.layout.tile_bits - 1)
+        run_bits = min(self.layout.run_bits, self.layout.tile_bits - 1)
         self.stages.append(Tiling(self.bits, Span(1 << j for j in range(run_bits))))
 
     def _add(self, kind: int, members: list) -> None:

@@ -26,6 +26,8 @@ def is_wide_projector(term: Term) -> bool:
 
 
 class Split:
+    name = "separate light cones"
+
     def __init__(self, body: Body, observables: Sequence[Observable], dtype: Any) -> None:
         terms = [
             (column, term) for column, each in enumerate(observables) for term in (Term(0.0), *each.terms)

@@ -17,6 +17,7 @@ from ketlearn.circuit.expressions import (
 )
 from ketlearn.circuit.operations import Operation
 from ketlearn.engine import objectives
+from ketlearn.engine.descent import Descent
 from ketlearn.engine.kernels.program import ON_START
 from ketlearn.engine.losses import Objective
 from ketlearn.engine.plan import NotFiniteError
@@ -75,6 +76,8 @@ class _Register:
 class Started:
     """A state vector whose first state is the product of some `amplitudes` operations."""
 
+    name = StateVector.name
+
     def __init__(self, starts: Sequence[Operation], inner: StateVector) -> None:
         self.registers, self.inner, self.bits = [_Register(start) for start in starts], inner, inner.bits
         self.depends = union(register.depends for register in self.registers)
@@ -98,6 +101,18 @@ class Started:
         if self.depends & ON_WEIGHTS:
             return objectives.evaluate_by_vjp(self, inputs, weights, objective)
         return self.inner.evaluate(inputs, weights, objective, self._starts(inputs, weights))
+
+    def descend(
+        self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
+    ) -> np.ndarray:
+        if self.depends & ON_WEIGHTS or not self.inner.is_small(batch_size):
+            return objectives.descend_by_batches(self, inputs, objective, order, batch_size, descent)
+        step = max(objectives.NUMBERS_PER_BLOCK // (self.numbers_per_row * batch_size), 1) * batch_size
+        losses = []
+        for rows in (order[first : first + step] for first in range(0, len(order), step)):
+            starts = self._starts(inputs[rows], descent.parameters)
+            losses.append(self.inner.descend(inputs, objective, rows, batch_size, descent, starts))
+        return np.concatenate(losses)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
         states, norms = zip(

@@ -18,6 +18,7 @@ from ketlearn.engine.statevector import StateVector
 
 # By the bytes of a real number: the largest tile that fits in a block's registers beside its costate.
 TILE_BITS = {4: 12, 8: 11}
+RUN_BITS = 4  # amplitudes of at least 8 bytes then fill a 128-byte memory transaction
 CALL_COST = 2**28  # what launching one program costs, in turns of one amplitude: an estimate
 
 Pull = Callable[[Tensor], Gradients]
@@ -40,7 +41,7 @@ class DeviceStateVector:
 
     @cached_property
     def plan(self) -> _Plan:
-        layout, columns = Layout(0, TILE_BITS[self.real_dtype.itemsize]), self.reader.columns
+        layout, columns = Layout(0, TILE_BITS[self.real_dtype.itemsize], RUN_BITS), self.reader.columns
         program = assemble(self.rotations, self.reader, layout, self.real_dtype).program
         stages = Stages(program, self.bits, self.device)
         turns, strings = stages.slots[: stages.n_turns], stages.slots[stages.n_turns :]

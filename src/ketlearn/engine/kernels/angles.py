@@ -87,7 +87,7 @@ def evaluate(program: Program, space: Space, part: int, symbols: np.ndarray, row
             for lane in range(lanes):
                 values[k * lanes + lane] = symbols[rows[lane], left]
         elif function > DIVIDE:
-            for lane in range(lanes):
+            for lane in range(len(rows)):  # not a constant, which would be unrolled and slow to compile
                 first, second = values[left * lanes + lane], values[right * lanes + lane]
                 values[k * lanes + lane] = _rare_function(function, first, second)
         else:
@@ -120,7 +120,7 @@ def evaluate(program: Program, space: Space, part: int, symbols: np.ndarray, row
     finite = True
     for k in range(section.first_slot, section.stop_slot):
         slot = program.slots[k]
-        for lane in range(lanes):
+        for lane in range(len(rows)):
             wide = values[slot.node * lanes + lane] * slot.factor
             finite &= math.isfinite(wide)
             safe = math.copysign(max(abs(math.cos(wide)), least), math.cos(wide))

@@ -78,9 +78,12 @@ def _begin(program: Program, space: Space, job: Job, first: int, count: int, fre
         row = first + min(lane, count - 1)  # idle lanes repeat the last row, with no cotangent
         rows[lane] = job.order[row] if len(job.order) else row
     finite &= evaluate(program, space, PER_ROW, job.inputs, rows)
-    store(space.state, 0, splat(space.state, 0 if program.wide else 1))
-    store(space.state, 1, splat(space.state, 0))
-    space.state[0] = 1
+    for k in range(len(program.stages)):
+        if program.stages[k].opens:
+            at = program.stages[k].offset
+            store(space.state, at, splat(space.state, 0 if program.wide else 1))
+            store(space.state, at + 1, splat(space.state, 0))
+            space.state[at * lanes] = 1
     if len(job.starts):
         move_amplitudes(
             program, START, space.state, job.starts[first:], _start_lanes(program, job, count, lanes), True
@@ -96,13 +99,13 @@ def _start_lanes(program: Program, job: Job, count: int, lanes: int) -> int:
 @kernel(_nrt=False, forceinline=True)
 def _turn_round(program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray) -> None:
     """Read the outputs, find or take their cotangent, and start the costate from it."""
-    lanes, bits = width(space.state), program.exports[READOUT].bits
+    lanes = width(space.state)
     live, scored = lanes if program.wide else count, job.loss != NO_LOSS
     outputs = space.outputs[:count] if scored else job.outputs[first : first + count]
     if len(job.kept):
         kept = job.kept[first if program.wide else first // lanes]
         target, source = (space.state, kept) if job.wrt else (kept, space.state)
-        rescale(target, source, bits, splat(kept, 1))
+        rescale(target, source, program.state_vectors, splat(kept, 1))
     if scored:
         for row in range(count):
             for column in range(outputs.shape[1]):
@@ -176,6 +179,7 @@ def run_rows(
     group = 1 if program.wide else width(space.state)
     middle, whole = len(program.stages) + 1, only_step < 0
     restoring, earliest = job.wrt != 0 and len(job.kept) > 0, _earliest(program, job.wrt)
+    keeps = job.wrt != 0 or len(job.kept) > 0
     fresh, chunk = True, take_number(chunks.counters, NEXT_CHUNK) if whole else 0
     first = first_row + chunk * chunks.rows
     while first < stop_row:
@@ -199,7 +203,7 @@ def run_rows(
                     cache = (
                         UNCACHED if job.per_row else STALE if fresh and (restoring or not back) else CURRENT
                     )
-                    run_stage(program, space, number, low, high, job.wrt * back, earliest, cache)
+                    run_stage(program, space, number, low, high, job.wrt * back, earliest, cache, keeps)
         fresh, first = job.per_row, first + count
         if first == stop_chunk and whole:
             chunk = take_number(chunks.counters, NEXT_CHUNK)

@@ -96,6 +96,9 @@ class Stage(NamedTuple):
     tiles: int  # the address bits that tell tiles apart; 0 where the state itself is the tile
     n_tiles: int
     addresses: int  # where in `walks` a tile's addresses are walked
+    offset: int  # a program may run several circuits, whose states lie one after another
+    opens: int  # whether it is the first stage of its circuit
+    closes: int
 
 
 class Node(NamedTuple):
@@ -167,6 +170,7 @@ class Program(NamedTuple):
     entries: np.ndarray
     exports: np.ndarray
     signs: np.ndarray  # vector 2 * mask + s holds (-1) ** (s + the parity of lane & mask)
+    state_vectors: int
     readout: int
     wide: bool
 

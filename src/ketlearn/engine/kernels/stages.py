@@ -9,8 +9,17 @@ from ketlearn.engine.kernels.diagonals import run_diagonal
 from ketlearn.engine.kernels.joins import run_join
 from ketlearn.engine.kernels.measures import run_measure
 from ketlearn.engine.kernels.passes import run_pass
-from ketlearn.engine.kernels.program import DIAGONAL, EXPECTATIONS, JOIN, MEASURE, PASS, Program, Space
-from ketlearn.engine.lanes import Vector, any_below, load, lowest_bit, prefetch, splat, store
+from ketlearn.engine.kernels.program import (
+    DIAGONAL,
+    EXPECTATIONS,
+    JOIN,
+    MEASURE,
+    ON_START,
+    PASS,
+    Program,
+    Space,
+)
+from ketlearn.engine.lanes import Vector, any_below, load, lowest_bit, prefetch, splat, store, width
 
 # Stored values are the true ones over `scale`. Past these they are multiplied out, long before they overflow.
 _LEAST_DOUBLE_SCALE, _LEAST_SINGLE_SCALE = 2.0**-200, 2.0**-16
@@ -18,8 +27,8 @@ _AHEAD = 16  # amplitudes
 
 
 @kernel(_nrt=False, forceinline=True)
-def rescale(target: np.ndarray, source: np.ndarray, bits: int, scale: Vector) -> None:
-    for i in range(2 << bits):
+def rescale(target: np.ndarray, source: np.ndarray, vectors: int, scale: Vector) -> None:
+    for i in range(vectors):
         store(target, i, load(source, i) * scale)
 
 
@@ -66,21 +75,31 @@ def run_stage(
     wrt: int,
     earliest: int,
     cache: int,
+    needed_later: bool,
 ) -> None:
-    """Run forwards or, if `wrt` is not 0, backwards as far as operation `earliest`."""
+    """Run forwards or, if `wrt` is not 0, backwards as far as operation `earliest`.
+
+    A last state that is only measured is put back if it is `needed_later`, for a gradient.
+    """
     stage, back, one = program.stages[number], wrt != 0, splat(space.state, 1)
     steps, tiled = program.walks[stage.addresses :], stage.tiles != 0
-    state, costate = (space.tile, space.cotile) if tiled else (space.state, space.costate)
+    whole, cowhole = (
+        space.state[stage.offset * width(space.state) :],
+        space.costate[stage.offset * width(space.state) :],
+    )
+    state, costate = (space.tile, space.cotile) if tiled else (whole, cowhole)
     bits_in, bits_out = (stage.bits_out, stage.bits_in) if back else (stage.bits_in, stage.bits_out)
     first = max(stage.first, earliest) if back else stage.first
     least_scale = _LEAST_DOUBLE_SCALE if state.itemsize == 8 else _LEAST_SINGLE_SCALE
-    blank = back and program.readout == EXPECTATIONS and number == len(program.stages) - 1
+    blank = back and program.readout == EXPECTATIONS and stage.closes != 0
     changes = stage.first < stage.stop and program.operations[stage.first].kind != MEASURE
+    unread = stage.closes != 0 and program.readout == EXPECTATIONS and not needed_later
+    spent = (earliest >= stage.first or (stage.opens != 0 and not wrt & ON_START)) if back else unread
     for tile in range(first_tile, stop_tile):
         base, scale = _first_address(tile, stage.tiles), one
         if tiled:
             for k in range(1 + (back and not blank)):
-                _gather(costate if k else state, space.costate if k else space.state, steps, base, bits_in)
+                _gather(costate if k else state, cowhole if k else whole, steps, base, bits_in)
         for i in range((2 << bits_in) * blank):
             store(costate, i, splat(costate, 0))
         for count in range(stage.stop - first):
@@ -90,7 +109,7 @@ def run_stage(
                 scale = run_pass(program, space, op, state, costate, base, scale, back, wanted)
                 if any_below(scale, least_scale):
                     for k in range(1 + back):
-                        rescale(costate if k else state, costate if k else state, op.bits, scale)
+                        rescale(costate if k else state, costate if k else state, 2 << op.bits, scale)
                     scale = one
             elif op.kind == DIAGONAL:
                 run_diagonal(program, space, op, state, costate, tile, base, scale, back, wanted, cache)
@@ -98,11 +117,11 @@ def run_stage(
                 run_join(program, space, op, state, costate, scale, back)
             else:
                 run_measure(program, space, op, state, costate, base, scale, back)
-        if back and earliest >= stage.first:
+        if spent:
             continue
         for k in range(0 if changes else 1, 1 + back):
-            source, target = (costate, space.costate) if k else (state, space.state)
+            source, target = (costate, cowhole) if k else (state, whole)
             if tiled:
                 _scatter(target, source, steps, base, bits_out, scale)
             else:
-                rescale(target, source, bits_out, scale)
+                rescale(target, source, 2 << bits_out, scale)

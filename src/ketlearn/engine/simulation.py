@@ -1,0 +1,201 @@
+"""A program on the compiled kernels: values, adjoint gradients, fused losses and whole epochs."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
+from ketlearn.engine.assemble import Assembled
+from ketlearn.engine.descent import Descent
+from ketlearn.engine.kernels.jobs import FAULTS, NO_LOSS, Chunks, Job, run_batches
+from ketlearn.engine.kernels.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
+from ketlearn.engine.lanes import lane_count
+from ketlearn.engine.losses import Objective
+from ketlearn.engine.memory import size_text
+from ketlearn.engine.objectives import descend_by_batches
+from ketlearn.engine.plan import GRADIENT_FACTOR, THREAD_CYCLES, NotFiniteError, Plan
+from ketlearn.engine.schedule import Layout
+
+TILE_BITS = 11  # with its costate, half a megabyte in 64-byte vectors
+MOST_NARROW_BITS = 13  # past this, a state for each lane would leave the cache
+LEAST_WIDE_BITS = 2  # beyond the lanes
+WIDE_PENALTY = 1.6
+MOST_KEPT_BYTES = 2**28
+CYCLES_PER_CALL = 50_000
+
+_NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
+_NO_OBJECTIVE = Objective(NO_LOSS, _NO_DOUBLES, np.empty(0), _NO_DOUBLES)
+
+Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and starts; empty if not wanted
+
+
+class Simulation(ABC):
+    """`bits` is the width of the widest state. A subclass says how the program is assembled."""
+
+    numbers_per_row = 0  # beyond its arguments and results
+
+    def __init__(self, bits: int, columns: int, dtype: Any, is_complex: bool = False) -> None:
+        self.bits, self.columns, self.is_complex = bits, columns, is_complex
+        self.dtype, self.complex_dtype = np.dtype(dtype), np.result_type(dtype, np.complex64)
+        self.lanes, self._none = lane_count(dtype), np.empty((0, 0), dtype)
+        self._plans: dict[bool, Plan] = {}
+
+    @property
+    @abstractmethod
+    def group_cycles(self) -> float:
+        """Rough cycles for one row in each lane, known without planning."""
+
+    @abstractmethod
+    def _assemble(self, layout: Layout) -> Assembled: ...
+
+    def cost(self, rows: int) -> float:
+        """Rough cycles for a forward pass."""
+        groups = WIDE_PENALTY * rows / self.lanes if self._is_wide(rows) else -(-rows // self.lanes)
+        return CYCLES_PER_CALL + groups * self.group_cycles
+
+    def _is_wide(self, rows: int) -> bool:
+        few = WIDE_PENALTY * rows < self.lanes and 1 << self.bits >= self.lanes << LEAST_WIDE_BITS
+        return few or self.bits > MOST_NARROW_BITS
+
+    def plan(self, rows: int) -> Plan:
+        wide = self._is_wide(rows) and 1 << self.bits >= self.lanes
+        if wide not in self._plans:
+            layout = Layout(self.lanes.bit_length() - 1 if wide else 0, TILE_BITS)
+            self._plans[wide] = Plan(self._assemble(layout), self.columns)
+        return self._plans[wide]
+
+    def forward(
+        self, inputs: np.ndarray, weights: np.ndarray, starts: np.ndarray | None = None
+    ) -> np.ndarray:
+        return self._forward(inputs, weights, starts, None)
+
+    def vjp(
+        self, inputs: np.ndarray, weights: np.ndarray, wrt: int, starts: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
+        """The last states are kept for the pullback where they fit; otherwise it finds them again."""
+        plan, kept, per_row = self.plan(len(inputs)), None, weights.ndim == 2
+        groups = -(-len(inputs) // plan.group)
+        if wrt and groups * plan.state_bytes <= MOST_KEPT_BYTES:
+            kept = np.empty((groups, plan.state_size), self.dtype)
+
+        def pull(cotangent: np.ndarray) -> Gradients:
+            by_inputs = np.zeros(inputs.shape) if wrt & ON_INPUTS else _NO_DOUBLES
+            by_starts = (
+                np.zeros((len(inputs), 0 if starts is None else starts.shape[1]), self.complex_dtype).view(
+                    self.dtype
+                )
+                if wrt & ON_START
+                else self._none
+            )
+            by_weights = np.zeros(weights.shape)
+            wanted = wrt, by_inputs, by_weights if per_row else _NO_DOUBLES, by_starts
+            job = self._job(inputs, weights, starts, self._reals(cotangent, self.is_complex), kept, wanted)
+            if wrt & ON_WEIGHTS and not per_row:
+                by_weights = plan.run(job, len(weights) + 1)[:-1]
+            elif wrt:
+                plan.run(job)
+            return by_inputs, by_weights, by_starts.view(self.complex_dtype)
+
+        return self._forward(inputs, weights, starts, kept), pull
+
+    def evaluate(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, starts: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        job, count = self._job(inputs, weights, starts, objective=objective), len(weights)
+        totals = self.plan(len(inputs)).run(job, count + objective.head.size + 1)
+        return float(totals[-1]), totals[:count], totals[count:-1].reshape(2, -1)
+
+    def is_small(self, batch_size: int) -> bool:
+        """Whether a batch is quicker on one thread without Python than on several with it."""
+        plan = self.plan(batch_size)
+        return -(-batch_size // plan.group) * plan.cycles * GRADIENT_FACTOR <= 4 * THREAD_CYCLES
+
+    def descend(
+        self,
+        inputs: np.ndarray,
+        objective: Objective,
+        order: np.ndarray,
+        batch_size: int,
+        descent: Descent,
+        starts: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """`starts` has a row for each entry of `order`, and needs batches that are small."""
+        plan, parameters = self.plan(batch_size), descent.parameters
+        if not self.is_small(batch_size):
+            return descend_by_batches(self, inputs, objective, order, batch_size, descent)
+        count = len(parameters) - objective.head.size
+        job = self._job(
+            inputs, parameters[:count], starts, objective=objective, order=_plain(order, np.int64)
+        )
+        chunks = Chunks(batch_size, np.zeros((1, len(parameters) + 1)), np.zeros(2, np.int64))
+        space, trained = plan.take_space(True), len(parameters) if descent.train_head else count
+        losses = np.full(-(-len(order) // batch_size), np.nan)
+        run_batches(plan.program, space, job, chunks, *descent[:4], trained, losses)
+        plan.give_back(space)
+        if chunks.counters[FAULTS] and np.isfinite(parameters).all():
+            raise NotFiniteError("An angle is NaN or infinite.")
+        return losses
+
+    def explain(self, rows: int) -> str:
+        plan = self.plan(rows)
+        program, kinds = plan.program, Counter(plan.program.operations["kind"].tolist())
+        lanes = f"{self.lanes} {'amplitudes' if program.wide else 'rows'} in each SIMD vector"
+        work = (
+            f"{kinds[JOIN]} products, {kinds[PASS]} passes, {kinds[DIAGONAL]} diagonal layers and "
+            f"{kinds[MEASURE]} measuring passes"
+        )
+        states = int(program.stages["opens"].sum())
+        head = (
+            "State vector of" if states == 1 else f"{states} state vectors, one for each light cone, of up to"
+        )
+        return (
+            f"{head} {self.bits} qubits, {lanes}: {len(program.slots):,} rotations as {work}, in "
+            f"{len(program.stages)} cache-sized stage(s). Memory: {size_text(plan.state_bytes)} for "
+            f"{plan.group} row(s) at a time, and as much again for an adjoint gradient."
+        )
+
+    def _job(
+        self,
+        inputs: np.ndarray,
+        weights: np.ndarray,
+        starts: np.ndarray | None = None,
+        outputs: np.ndarray | None = None,
+        kept: np.ndarray | None = None,
+        wanted: tuple[int, np.ndarray, np.ndarray, np.ndarray] | None = None,
+        objective: Objective | None = None,
+        order: np.ndarray = _NO_ORDER,
+    ) -> Job:
+        per_row, none = weights.ndim == 2, self._none
+        loss, targets, row_weights, head = objective or _NO_OBJECTIVE
+        return Job(
+            _plain(inputs.real),
+            _plain(weights if per_row else weights[None]),
+            per_row,
+            none if starts is None else self._reals(starts, True),
+            none if outputs is None else outputs,
+            none if kept is None else kept,
+            *(wanted or (0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none)),
+            order,
+            loss,
+            _plain(targets),
+            _plain(row_weights),
+            _plain(head),
+        )
+
+    def _forward(
+        self, inputs: np.ndarray, weights: np.ndarray, starts: np.ndarray | None, kept: np.ndarray | None
+    ) -> np.ndarray:
+        outputs = np.zeros((len(inputs), self.columns), self.complex_dtype if self.is_complex else self.dtype)
+        self.plan(len(inputs)).run(self._job(inputs, weights, starts, outputs.view(self.dtype), kept))
+        return outputs
+
+    def _reals(self, array: np.ndarray, is_complex: bool) -> np.ndarray:
+        return _plain(array, self.complex_dtype if is_complex else self.dtype).view(self.dtype)
+
+
+def _plain(array: np.ndarray, dtype: Any = float) -> np.ndarray:
+    """Any other layout, or a read-only flag, would compile the kernels again."""
+    return np.ascontiguousarray(array, dtype) if array.flags.writeable else np.array(array, dtype, order="C")
