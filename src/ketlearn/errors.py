@@ -11,3 +11,7 @@ class LimitError(KetlearnError):
 
 class DeviceError(KetlearnError):
     """A job failed on a device. The jobs that finished are kept, and are not sent again."""
+
+
+class MissingExtraError(KetlearnError, ModuleNotFoundError):
+    """An optional library is not installed. The message names the extra that has it."""

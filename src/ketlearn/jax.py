@@ -6,6 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ketlearn.extras import require_extra
+
+require_extra("jax", "ketlearn.jax")
+
 import jax
 import jax.numpy as jnp
 import numpy as np

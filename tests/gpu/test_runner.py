@@ -9,7 +9,6 @@ import torch
 import ketlearn as kl
 from ketlearn.backends.noise.channels import Channel
 from ketlearn.circuit.expressions import OPERATORS, apply
-from ketlearn.engine import gpu as package
 from ketlearn.engine.gpu import device as gpu
 from ketlearn.errors import KetlearnError, LimitError
 
@@ -58,12 +57,6 @@ def test_gpus_are_found_by_number(monkeypatch):
     assert [str(gpu.find_device(name)) for name in ("cuda", "cuda:0")] == ["cuda:1", "cuda:0"]
     with pytest.raises(KetlearnError, match="no 'cuda:2'"):
         gpu.find_device("cuda:2")
-
-
-def test_without_triton_the_error_names_the_extra(monkeypatch):
-    monkeypatch.setattr(package, "find_spec", lambda name: None if name == "triton" else name)
-    with pytest.raises(KetlearnError, match=r"needs triton: pip install 'ketlearn\[gpu\]'"):
-        kl.compile(chain(2), kl.Z(0), CUDA)
 
 
 @pytest.mark.parametrize(

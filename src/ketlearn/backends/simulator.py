@@ -14,9 +14,9 @@ from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
 from ketlearn.engine.density.noisy import Measured, Noisy
-from ketlearn.engine.gpu import require_libraries
 from ketlearn.engine.planner import Planner
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.extras import require_extra
 
 MOST_SHOTS = 10**15  # counts stay exact in double precision
 
@@ -61,7 +61,7 @@ class Simulator:
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         if self.device != "cpu":
-            require_libraries()
+            require_extra("gpu", "Simulating on a GPU (Linux only)")
             from ketlearn.engine.gpu.runner import DeviceRunner
 
             return DeviceRunner(circuit, readout, self.precision, self.device)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.errors import KetlearnError
+from ketlearn.extras import require_extra
 from ketlearn.isqtools.program import Program, as_array, flat
 
 
@@ -28,6 +29,7 @@ class TorchBackend:
     """Returns differentiable tensors, also under `torch.vmap`. `dtype` is that of states: complex64."""
 
     def __init__(self, dtype: Any = None) -> None:
+        require_extra("torch", "TorchBackend")
         import torch
 
         self.dtype = torch.complex64 if dtype is None else dtype

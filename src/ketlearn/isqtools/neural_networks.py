@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from ketlearn.extras import require_extra
+
+require_extra("torch", "TorchLayer")
+
 import torch
 from torch import Tensor
 

@@ -8,8 +8,8 @@ from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import angles_of
-from ketlearn.engine.gpu import require_libraries
 from ketlearn.engine.mps.compressed import Compressed
+from ketlearn.extras import require_extra
 from ketlearn.kernels.base import QuantumKernel, warn
 from ketlearn.kernels.factors import MatrixProducts, plan_fidelity, without_shared_tail
 from ketlearn.kernels.measured import PairCircuit, fill_pairs, nearest_semidefinite
@@ -77,7 +77,7 @@ class FidelityKernel(QuantumKernel):
 
     def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
         if on_gpu(self.backend):
-            require_libraries()
+            require_extra("gpu", "Simulating on a GPU (Linux only)")
             from ketlearn.kernels.cuda import DeviceOverlaps
 
             return self._once("plan", lambda: DeviceOverlaps(self.feature_map, self.backend))

@@ -1,5 +1,9 @@
 """Circuits as PyTorch modules. Needs the `torch` extra."""
 
+from ketlearn.extras import require_extra
+
+require_extra("torch", "ketlearn.torch")
+
 from ketlearn.torch.function import run
 from ketlearn.torch.layer import QuantumLayer
 

@@ -19,6 +19,7 @@ from ketlearn.circuit.checks import qubit_tuple, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Resolved
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.extras import require_extra
 
 # Devices that are simulated on this machine, and so hold no credentials.
 _LOCAL = ("qiskit_aer.", "qiskit.providers.", "qiskit_ibm_runtime.fake_provider.")
@@ -68,6 +69,7 @@ class QiskitBackend:
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, str):
+            require_extra("qiskit", "QiskitBackend")
             from qiskit.providers import BackendV2
 
             if not isinstance(self.backend, BackendV2):
@@ -130,6 +132,7 @@ class QiskitBackend:
             )
 
     def runner(self, circuit: Circuit, readout: Resolved) -> ShiftRunner:
+        require_extra("qiskit", "QiskitBackend")
         from ketlearn.backends.hardware.estimator import DeviceEstimator
 
         measured, width = refuse_state(readout), self.device.num_qubits

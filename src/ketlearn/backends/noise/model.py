@@ -15,6 +15,7 @@ from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY
 from ketlearn.engine.density.noisy import Measured, Noisy, Placed, qubits_of
 from ketlearn.errors import KetlearnError
+from ketlearn.extras import require_extra
 
 
 class Rule(NamedTuple):
@@ -88,6 +89,7 @@ class NoiseModel:
         A circuit's qubit k starts on the device's `qubits[k]` (by default, k). The circuit is translated to
         the device's gates and routed within as many of these qubits as it has, without optimisation.
         """
+        require_extra("qiskit", "A device's calibration")
         from ketlearn.backends.noise.calibration import calibrated
 
         return calibrated(backend, qubits)
@@ -96,6 +98,7 @@ class NoiseModel:
         """The circuit with each channel in its place, and the readout wherever routing leaves its qubits."""
         names = [op.name for op in circuit.operations]
         if self.wiring is not None:
+            require_extra("qiskit", "A device's noise model")
             from ketlearn.backends.noise.native import routed
 
             circuit, names, readout = routed(circuit, readout, self.wiring)

@@ -15,6 +15,7 @@ from ketlearn.cli.tables import layout
 from ketlearn.cli.tables.layout import Row
 from ketlearn.cli.tables.options import Options
 from ketlearn.errors import KetlearnError
+from ketlearn.extras import require_extra
 from ketlearn.study.text import counted, listing
 
 SAMPLE_ROWS = 300
@@ -209,11 +210,10 @@ def _typed(names: list[str], frames: Iterator[pd.DataFrame]) -> Iterator[pd.Data
 
 
 def _parquet(path: Path) -> Source:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError as error:
-        raise KetlearnError("Parquet needs pyarrow: pip install 'ketlearn[parquet]'.") from error
+    require_extra("parquet", "Parquet")
+    import pyarrow
+    import pyarrow.parquet
+
     try:
         file = pyarrow.parquet.ParquetFile(path, pre_buffer=False)
     except (pyarrow.ArrowException, OSError) as error:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ketlearn.cli.tables.cells import is_number
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.extras import require_extra
 from ketlearn.study.preparation import is_numeric
 from ketlearn.study.text import printable
 
@@ -103,6 +104,8 @@ def writer_for(path: Path) -> Writer:
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".npz", ".npy"):
         raise KetlearnError(f"Cannot write {suffix} files; use .csv, .tsv, .xlsx, .parquet or .json.")
+    if suffix == ".parquet":
+        require_extra("parquet", "Parquet")
     writers: dict[str, Writer] = {
         ".tsv": lambda blocks, file: write_text(blocks, file, "\t"),
         ".json": write_json,

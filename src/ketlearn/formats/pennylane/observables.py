@@ -16,10 +16,7 @@ from ketlearn.formats.pennylane.operators import as_numpy
 
 
 def readout_from_pennylane(measured: Any, wires: Sequence[Hashable] | None = None) -> Readout:
-    """The readout for a PennyLane observable, `expval`, `probs` or `state`, or for a list of expectations.
-
-    `wires` lists the wire of each qubit, as for `from_pennylane`; by default wire q is qubit q.
-    """
+    """The work of `ketlearn.readout_from_pennylane`, which describes the arguments."""
     if isinstance(measured, (list, tuple)):
         return [_expectation(item, wires) for item in measured]
     if type(measured) is StateMP:

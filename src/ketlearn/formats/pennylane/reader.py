@@ -23,13 +23,7 @@ def from_pennylane(
     wires: int | Iterable[Hashable] | None = None,
     fixed: Mapping[str, Any] | None = None,
 ) -> Circuit:
-    """Read a QNode, a quantum function or a tape.
-
-    `shapes` gives the shape of each argument that stays symbolic, as in `{"x": 4, "w": (2, 4, 3)}`, and
-    `fixed` the value of any other. Those named by `inputs` (by default `inputs` or `x`) are the features;
-    the rest are weights, in the order of the signature. `wires` lists the wire of each qubit: by default
-    the device's wires, or else wire q as qubit q, or other labels in order of first use.
-    """
+    """The work of `ketlearn.from_pennylane`, which describes the arguments."""
     if isinstance(source, QuantumFunction):
         shapes = source.shapes if shapes is None else shapes
         wires = source.circuit.n_qubits if wires is None else wires

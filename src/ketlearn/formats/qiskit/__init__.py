@@ -1,5 +1,9 @@
 """Circuits from and to Qiskit. Qubit q stays qubit q; only the indices of states and matrices reverse."""
 
+from ketlearn.extras import require_extra
+
+require_extra("qiskit", "A Qiskit circuit")
+
 from ketlearn.formats.qiskit.reader import from_qiskit
 from ketlearn.formats.qiskit.writer import to_qiskit
 

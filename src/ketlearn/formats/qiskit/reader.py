@@ -37,12 +37,7 @@ _GATE_NAMES = {name: gate.name for name, gate in gates_by_name("qiskit").items()
 
 
 def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> Circuit:
-    """Read a Qiskit `QuantumCircuit`, with its parameters, their expressions and its global phase.
-
-    `inputs` and `weights` list parameters, vectors or their names, in order. By default the inputs are
-    those called `inputs` or `x`, with `x[k]` as feature k, and the weights are the rest in the order of
-    `qc.parameters`. That is refused where first use disagrees, unless they all belong to one vector.
-    """
+    """The work of `ketlearn.from_qiskit`, which describes the arguments."""
     if not isinstance(qc, QuantumCircuit):
         raise KetlearnError(f"Expected a Qiskit QuantumCircuit, not {type(qc).__name__}.")
     if not qc.num_qubits:
