@@ -72,7 +72,7 @@ def test_bad_data_is_named_and_the_old_fit_survives(rows, labels, weights, cause
         ({"optimizer": "sgd"}, "optimizer must be"),
         ({"optimizer": "lbfgs", "batch_size": 4}, "needs all rows"),
         ({"optimizer_options": {"damping": 1}}, "no option 'damping'"),
-        ({"learning_rate": 0}, "learning_rate must be above 0"),
+        ({"learning_rate": 0}, "learning_rate must be a positive number"),
         ({"learning_rate": lambda epoch: -1}, "learning rate of epoch 1"),
         ({"weight_decay": -1}, "weight_decay"),
         ({"optimizer": "lbfgs", "weight_decay": 1}, "no weight decay"),

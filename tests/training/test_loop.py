@@ -9,7 +9,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.training import minimize
 from ketlearn.training.loop import train
 from ketlearn.training.plan import Plan, in_order, start, with_replacement
-from ketlearn.training.problem import NotFiniteError, Problem
+from ketlearn.training.problem import DivergedError, Problem
 
 
 class LeastSquares(Problem):
@@ -139,7 +139,7 @@ def test_a_stopping_rule_of_ones_own():
 @pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid value")
 def test_divergence_is_an_error_and_the_state_stays_finite():
     state = fresh()
-    with pytest.raises(NotFiniteError, match="Lower learning_rate"):
+    with pytest.raises(DivergedError, match="Lower learning_rate"):
         train(LeastSquares(), plan_for("gd", 100, 1e30), state)
     assert np.isfinite(state["parameters"]).all()
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
-from ketlearn.backends.derivatives import naming_rows
 from ketlearn.backends.function import compile
 from ketlearn.backends.partials import blocks
+from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import qubit_tuple
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, State, Term
+from ketlearn.circuit.rows import weights_of
 from ketlearn.circuit.steps import turn
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
@@ -23,21 +24,23 @@ MOST_STATE_QUBITS, MOST_TOMOGRAPHY_QUBITS = 18, 5
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
-def reduced_states(source: Any, qubits: Any, X: Any = None, W: Any = None, per_row: bool = False) -> Any:
+def reduced_states(
+    source: Any, qubits: Any, X: Any = None, weights: Any = None, per_row: bool = False
+) -> Any:
     """The density matrices of k `qubits`, `(rows, 2**k, 2**k)`, with the first listed as the high bit.
 
-    `source` is a circuit, run on `X` and `W`, or state vectors along the last axis of an array. A torch or
+    `source` is a circuit, run on `X` and `weights`, or state vectors along the last axis of an array. A torch or
     JAX array stays one, and stays differentiable.
     """
     if not isinstance(source, Circuit):
         states, n_qubits = checked_states(source)
         return _traced(states, qubit_tuple(qubits, "reduced_states", n_qubits), n_qubits)
     kept = qubit_tuple(qubits, "reduced_states", source.n_qubits)
-    return np.concatenate(list(_run(source, kept, X, W, per_row, all_at_once=True)))
+    return np.concatenate(list(_run(source, kept, X, weights, per_row, all_at_once=True)))
 
 
 def entanglement_entropy(
-    source: Any, qubits: Any, X: Any = None, W: Any = None, per_row: bool = False, base: float = math.e
+    source: Any, qubits: Any, X: Any = None, weights: Any = None, per_row: bool = False, base: float = math.e
 ) -> Any:
     """The von Neumann entropy between `qubits` and the rest, `(rows,)`; `base=2` gives bits.
 
@@ -46,7 +49,7 @@ def entanglement_entropy(
     if not base > 0 or base == 1:
         raise KetlearnError(f"The base of a logarithm is positive and not 1, not {base!r}.")
     if isinstance(source, Circuit):
-        batches = _run(source, _smaller_side(qubits, source.n_qubits), X, W, per_row, all_at_once=False)
+        batches = _run(source, _smaller_side(qubits, source.n_qubits), X, weights, per_row, all_at_once=False)
         return np.concatenate([_entropy(matrices) for matrices in batches]) / math.log(base)
     states, n_qubits = checked_states(source)
     return _entropy(_traced(states, _smaller_side(qubits, n_qubits), n_qubits)) / math.log(base)
@@ -102,8 +105,8 @@ def _run(
         _require_matrices(len(inputs), len(kept))
     yield np.zeros((0, 2 ** len(kept), 2 ** len(kept)), complex)
     for rows in blocks(len(inputs), 48 * function.output_shape[0] + 16 * 4 ** len(kept)):
-        with naming_rows(function, inputs, weights):
-            outputs = function.runner.forward(inputs[rows], weights[rows] if per_row else weights)
+        with NamingFaults(circuit, inputs, weights):
+            outputs = function.runner.forward(inputs[rows], weights_of(rows, weights))
         yield _from_paulis(outputs, len(kept)) if by_paulis else _traced(outputs, kept, circuit.n_qubits)
 
 

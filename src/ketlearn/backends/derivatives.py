@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -16,14 +15,15 @@ from ketlearn.backends.partials import Partials, blocks
 from ketlearn.backends.protocol import Backend
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit import expressions
-from ketlearn.circuit.arguments import check_angles
+from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import AMPLITUDES, angles_of
 from ketlearn.circuit.readouts import Resolved, State
+from ketlearn.circuit.rows import weights_of
 from ketlearn.engine.memory import require
 from ketlearn.engine.structure import components
-from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.errors import KetlearnError
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
@@ -89,18 +89,6 @@ class ShiftedJacobian:
         return runs[0], by_symbol.view(partials.dtype).reshape(n_rows, len(self.symbols), partials.columns)
 
 
-@contextmanager
-def naming_rows(function: Function, inputs: np.ndarray, weights: np.ndarray) -> Iterator[None]:
-    """Report a bad angle by the user's own row and gate, not by those of a batch derived from them."""
-    try:
-        yield
-    except LimitError:
-        raise
-    except KetlearnError:
-        check_angles(function.circuit, inputs, weights)
-        raise
-
-
 def jacobian(
     function: Function, X: Any = None, W: Any = None, wrt: str = "weights", per_row: bool = False
 ) -> np.ndarray:
@@ -122,7 +110,7 @@ def jacobian(
     result = np.zeros((len(inputs), columns, count), dtype)
     if result.size:
         by_shifts = derived(function, ("few turns", flag), lambda: _shifts_are_cheaper(function, flag))
-        with naming_rows(function, inputs, weights):
+        with NamingFaults(function.circuit, inputs, weights):
             (_fill_by_shifts if by_shifts else _fill_by_columns)(result, function, inputs, weights, flag)
     return result.reshape(len(inputs), *function.output_shape, *shape)
 
@@ -147,7 +135,7 @@ def _fill_by_shifts(
     )
     require(shifted.row_bytes, "The shifted runs for one row of a Jacobian")
     for rows in blocks(len(inputs), shifted.block_bytes):
-        slopes = shifted(inputs[rows], weights[rows] if weights.ndim == 2 else weights)[1]
+        slopes = shifted(inputs[rows], weights_of(rows, weights))[1]
         result[rows, :, shifted.symbols] = slopes.swapaxes(1, 2)
 
 
@@ -180,7 +168,7 @@ def metric_tensor(function: Function, X: Any = None, W: Any = None) -> np.ndarra
     require(8 * len(inputs) * count**2, f"A metric tensor of {len(inputs):,} x {count:,} x {count:,}")
     parts = derived(function, "metric", lambda: _state_jacobians(function))
     result = np.zeros((len(inputs), count, count))
-    with naming_rows(function, inputs, weights):
+    with NamingFaults(function.circuit, inputs, weights):
         for part in parts:
             place: tuple[Any, ...] = () if len(part.symbols) == count else np.ix_(part.symbols, part.symbols)
             for rows in blocks(len(inputs), part.block_bytes + 16 * len(part.symbols) ** 2):

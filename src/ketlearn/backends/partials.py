@@ -14,16 +14,16 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, Angle, apply, dependence
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Resolved, State, resolve
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError
 
 BLOCK_BYTES = 2**25  # the most that one batch of runs holds, unless a single run needs more
 AMPLITUDE_STEP = 2.0  # no multiple of it can cancel a unit vector
 
 
-def blocks(count: int, bytes_each: int) -> Iterator[slice]:
+def blocks(count: int, bytes_each: int) -> list[slice]:
     """Consecutive ranges of `count` items, each within BLOCK_BYTES or a single item."""
-    size = max(1, BLOCK_BYTES // max(1, bytes_each))
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+    return row_blocks(count, BLOCK_BYTES // max(1, bytes_each))
 
 
 class Stencil(NamedTuple):

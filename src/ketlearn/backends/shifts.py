@@ -14,6 +14,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, dependence
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Resolved
+from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import Turn
 from ketlearn.engine.memory import require
 from ketlearn.engine.structure import Body, visible
@@ -116,13 +117,13 @@ class ShiftRunner:
         row_bytes = 16 * max(runs_per_row, 1) * self._run_size
         step = max(int(min(self.estimator.batch_bytes / row_bytes, rows)), 1)
         require(step * row_bytes, "The angles of these runs")
-        return [slice(first, first + step) for first in range(0, rows, step)]
+        return row_blocks(rows, step)
 
     def _point(
         self, inputs: np.ndarray, weights: np.ndarray, rows: slice
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For some rows: the unit amplitudes, the norm that each was divided by, and the angles."""
-        features, own = inputs[rows], weights[rows] if weights.ndim == 2 else weights
+        features, own = inputs[rows], weights_of(rows, weights)
         amplitudes = np.ascontiguousarray(expressions.evaluate(self._amplitudes, features, own))
         angles = np.ascontiguousarray(expressions.evaluate(self._angles, features.real, own))
         norms = np.ones(amplitudes.shape)

@@ -13,6 +13,7 @@ from ketlearn.backends.protocol import Runner
 from ketlearn.backends.shifts import ShiftRunner, seen_angles, weights_under
 from ketlearn.circuit.operations import Operation, angles_of
 from ketlearn.circuit.readouts import Observable, Probs
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import members
 from ketlearn.engine.density.noisy import Measured, Noisy, Placed, causes, read_qubits
 from ketlearn.engine.structure import connected, union
@@ -95,8 +96,7 @@ class Draws:
                 self._lowest + span * frequencies(chances, self.shots, self.rng)
             ) @ self._lone_coefficients
         for joint in self._joint:
-            step = max(OUTCOMES_PER_BLOCK >> len(joint.qubits), 1)
-            for rows in (slice(first, first + step) for first in range(0, len(angles), step)):
+            for rows in row_blocks(len(angles), OUTCOMES_PER_BLOCK >> len(joint.qubits)):
                 outputs[rows] += (
                     self._sums(joint, joint.runner.forward(amplitudes[rows], angles[rows])) / self.shots
                 )

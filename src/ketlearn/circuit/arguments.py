@@ -8,7 +8,8 @@ import numpy as np
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, Expression, dependence, evaluate, walk
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.errors import KetlearnError
+from ketlearn.circuit.rows import row_blocks, weights_of
+from ketlearn.errors import KetlearnError, LimitError
 
 _ANGLES_PER_BLOCK = 2**22
 
@@ -94,18 +95,30 @@ def check_angles(circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> N
         if any(map(dependence, op.angles)) or op.name == AMPLITUDES
     ]
     angles = [angle for _, op in operations for angle in op.angles]
-    step = max(_ANGLES_PER_BLOCK // max(len(angles), 1), 1)
-    for first in range(0, len(inputs), step):
-        rows = slice(first, first + step)
-        values, start = evaluate(angles, inputs[rows], weights[rows] if weights.ndim == 2 else weights), 0
+    for rows in row_blocks(len(inputs), _ANGLES_PER_BLOCK // max(len(angles), 1)):
+        values, start = evaluate(angles, inputs[rows], weights_of(rows, weights)), 0
         for position, op in operations:
             own = values[:, start : (start := start + len(op.angles))]
             for row, k in np.argwhere(~np.isfinite(own))[:1]:
                 raise KetlearnError(
-                    f"In row {first + row}, the angle {op.angles[k]} of gate {position} ({op}) "
+                    f"In row {rows.start + row}, the angle {op.angles[k]} of gate {position} ({op}) "
                     f"is {own[row, k]}."
                 )
             for row in np.flatnonzero(~own.any(axis=1))[: op.name == AMPLITUDES]:
                 raise KetlearnError(
-                    f"In row {first + row}, all amplitudes are zero, so there is no state to prepare."
+                    f"In row {rows.start + row}, all amplitudes are zero, so there is no state to prepare."
                 )
+
+
+class NamingFaults:
+    """Within it, a bad angle is reported by the user's own row and gate, not by those of some inner batch."""
+
+    def __init__(self, circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> None:
+        self.arguments = circuit, inputs, weights
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type | None, error: BaseException | None, _: object) -> None:
+        if kind is not None and isinstance(error, KetlearnError) and not isinstance(error, LimitError):
+            check_angles(*self.arguments)

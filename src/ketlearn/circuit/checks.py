@@ -46,6 +46,13 @@ def real_number(value: Any, what: str) -> float:
     return float(value)
 
 
+def positive(value: Any, what: str, alternative: str = "") -> float:
+    """`alternative` names what else the caller accepts, such as " or 'auto'"."""
+    if isinstance(value, str) or real_number(value, what) <= 0:
+        raise KetlearnError(f"{what} must be a positive number{alternative}, not {value!r}.")
+    return float(value)
+
+
 def square_matrix(matrix: Any, n_qubits: int, user: str) -> np.ndarray:
     if n_qubits > MOST_MATRIX_QUBITS:
         raise LimitError(f"{user}: a matrix may act on {MOST_MATRIX_QUBITS} qubits at most, not {n_qubits}.")

@@ -1,6 +1,5 @@
 """What the quantum kernels share: parameters, checks, fitting and scikit-learn's two kernel protocols."""
 
-import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -14,10 +13,11 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_random_state
 
 from ketlearn.backends.simulator import on_gpu
-from ketlearn.circuit.checks import real_number, whole_number
+from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.engine.structure import unused_inputs
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.aligning import Alignment, align, target_columns
@@ -111,20 +111,17 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         overlaps = self._overlaps(self.backend) if self._has_states else None
         if overlaps is None or len(Y) > overlaps.rows_within(self._budget) or (self._memo and len(a) <= step):
             b = self._scaled(Y)
-            for start in range(0, len(a), step):
-                yield slice(start, start + step), self._matrix(a[start : start + step], b)
+            for rows in row_blocks(len(a), step):
+                yield rows, self._matrix(a[rows], b)
             return
         weights, held = self._flat_weights(), self._held
         if held is None or held[0] is not Y:
             held = Y, overlaps.embed(self._scaled(Y), weights)
             self._held = held if len(Y) * overlaps.row_bytes <= MOST_HELD_BYTES else None
         step = min(step, overlaps.rows_within(self._budget))
-        for start in range(0, len(a), step):
-            states = overlaps.embed(a, weights, start, step)
-            yield (
-                slice(start, start + step),
-                overlaps.fill(states, held[1], empty_matrix(len(states[0]), len(Y))),
-            )
+        for rows in row_blocks(len(a), step):
+            states = overlaps.embed(a, weights, rows.start, step)
+            yield rows, overlaps.fill(states, held[1], empty_matrix(len(states[0]), len(Y)))
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what the parameters leave open, and train the map's weights by alignment with y.
@@ -177,11 +174,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         rows, weights = self._scaled(X), self._flat_weights()
         errors = np.zeros(len(rows))
         for source in self._compressed():
-            step = max(int(self._budget // (32 * source.size)), 1)
-            for start in range(0, len(rows), step):
-                errors[start : start + step] += source.tensors_and_errors(
-                    rows[start : start + step], weights
-                )[1]
+            for block in row_blocks(len(rows), int(self._budget // (32 * source.size))):
+                errors[block] += source.tensors_and_errors(rows[block], weights)[1]
         return errors
 
     def explain(self) -> str:
@@ -327,13 +321,6 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
             raise KetlearnError("Weights must be real numbers, without NaN or infinite values.")
         return array.astype(float).ravel()
-
-
-def positive(value: Any, name: str, alternative: str = "") -> float:
-    """A finite number above zero, or an error that names the parameter."""
-    if isinstance(value, str) or not 0 < real_number(value, name) < math.inf:
-        raise KetlearnError(f"{name} must be a positive number{alternative}, not {value!r}.")
-    return float(value)
 
 
 def warn(message: str) -> None:

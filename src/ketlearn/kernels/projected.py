@@ -7,6 +7,7 @@ import numpy as np
 
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.simulator import on_gpu
+from ketlearn.circuit.checks import positive
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import X, Y, Z
@@ -15,7 +16,7 @@ from ketlearn.engine.mps.expectations import ChainRunner
 from ketlearn.engine.mps.layout import lay_out
 from ketlearn.errors import LimitError
 from ketlearn.kernels.bandwidth import sample_rows
-from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.blas import inner_products
 from ketlearn.kernels.tiles import MEMORY_BUDGET, Back, Factor, Overlaps
 

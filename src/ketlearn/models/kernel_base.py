@@ -10,10 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.engine.memory import size_text
 from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.diagnostics import collapse_warning
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.memo import SharesMemo
@@ -189,8 +190,8 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
     def _require_room(self, n_rows: int) -> None:
         if not self._fits(n_rows):
             raise LimitError(
-                f"The Gram matrix of {n_rows:,} rows needs {8e-9 * n_rows**2:.3g} GB, and memory_budget is "
-                f"{self.kernel_.memory_budget / 1e9:.3g} GB. Pass landmarks=500 or so for a Nyström "
+                f"The Gram matrix of {n_rows:,} rows needs {size_text(8 * n_rows**2)}, and memory_budget is "
+                f"{size_text(self.kernel_.memory_budget)}. Pass landmarks=500 or so for a Nyström "
                 "approximation, or raise memory_budget."
             )
 

@@ -8,9 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from ketlearn.circuit.checks import positive
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
-from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.kernels.base import QuantumKernel
 from ketlearn.models import kernel_svm as svm
 from ketlearn.models.kernel_base import KernelModel, Training, weighed
 from ketlearn.models.kernel_landmarks import Landmarks

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from ketlearn.engine.memory import size_text
 from ketlearn.errors import LimitError
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.blas import single_threaded
@@ -43,8 +44,8 @@ class Landmarks:
     def _require(self, squares: int) -> None:
         if (size := 8 * squares * self.count**2) > self.kernel.memory_budget:
             raise LimitError(
-                f"landmarks={self.count} needs {size / 1e9:.3g} GB, and memory_budget is "
-                f"{self.kernel.memory_budget / 1e9:.3g} GB. Use fewer landmarks, or raise memory_budget."
+                f"landmarks={self.count} needs {size_text(size)}, and memory_budget is "
+                f"{size_text(self.kernel.memory_budget)}. Use fewer landmarks, or raise memory_budget."
             )
 
     def _blocks(self, which: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -7,9 +7,10 @@ import scipy.linalg
 from sklearn.base import RegressorMixin
 from sklearn.svm import SVR
 
+from ketlearn.circuit.checks import positive
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
-from ketlearn.kernels.base import QuantumKernel, positive
+from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.blas import single_threaded
 from ketlearn.models.kernel_base import KernelModel, Training
 from ketlearn.models.kernel_landmarks import Landmarks

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.circuit.checks import real_number, whole_number
+from ketlearn.circuit.checks import positive, real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_circuit as default
@@ -26,12 +26,6 @@ HALVING_STEPS = (
 
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == AUTO
-
-
-def positive(value: Any, what: str) -> float:
-    if real_number(value, what) <= 0:
-        raise KetlearnError(f"{what} must be above 0, not {value!r}.")
-    return float(value)
 
 
 def flag(value: Any, what: str) -> bool:

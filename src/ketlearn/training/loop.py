@@ -8,7 +8,7 @@ import numpy as np
 
 from ketlearn.training import minimize, steppers
 from ketlearn.training.plan import Plan, State
-from ketlearn.training.problem import NotFiniteError, Problem
+from ketlearn.training.problem import DivergedError, Problem
 from ketlearn.training.progress import ProgressBar
 
 
@@ -35,7 +35,7 @@ def train(
 
     def end_epoch(parameters: np.ndarray, loss: float, memory: dict[str, Any]) -> bool:
         if not (math.isfinite(loss) and np.isfinite(parameters).all()):
-            raise NotFiniteError(
+            raise DivergedError(
                 f"The loss or the weights became NaN or infinite in epoch {len(losses) + 1}. "
                 "Lower learning_rate, or check that the loss and every angle are defined for all weights."
             )

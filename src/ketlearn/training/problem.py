@@ -13,7 +13,7 @@ Rows: TypeAlias = np.ndarray | None  # row numbers, or None for all rows
 Gradient: TypeAlias = Callable[[np.ndarray, Rows], tuple[float, np.ndarray]]
 
 
-class NotFiniteError(KetlearnError):
+class DivergedError(KetlearnError):
     """The loss or the parameters became NaN or infinite."""
 
 

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ketlearn.circuit.arguments import check_angles
+from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import AMPLITUDES, Operation, angles_of
 from ketlearn.circuit.readouts import Probs, State, Term
+from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import mask_of
 from ketlearn.engine.density import kernels
 from ketlearn.engine.density.noisy import Event, Measured, Noisy, causes
@@ -30,7 +31,7 @@ from ketlearn.engine.memory import memory_limit, require, size_text
 from ketlearn.engine.plan import NotFiniteError
 from ketlearn.engine.planner import Planner
 from ketlearn.engine.threads import for_each, thread_count
-from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.errors import LimitError
 
 MOST_QUBITS = 12
 CHEAP = 2**20  # multiply-adds a row, below which no other plan is looked for
@@ -68,13 +69,10 @@ class DensityRunner:
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         outputs = np.zeros((len(inputs), self.columns))
-        try:
+        with NamingFaults(self.circuit, inputs, weights):
             for part in self.parts:
                 for rows in part.batches(len(inputs)):
-                    part.forward(inputs[rows], weights[rows] if weights.ndim == 2 else weights, outputs[rows])
-        except KetlearnError:
-            check_angles(self.circuit, inputs, weights)  # names the row and gate, if that is the cause
-            raise
+                    part.forward(inputs[rows], weights_of(rows, weights), outputs[rows])
         return outputs
 
     def vjp(
@@ -176,8 +174,9 @@ class _Part:
         return 8 * (places.size + 2 * self._scratch_sizes[0] + self._scratch_sizes[1])
 
     def batches(self, rows: int) -> list[slice]:
-        step = max(NUMBERS_PER_BATCH // (3 * len(self._assembled[1]) + 4 * self.route.first_size), 1)
-        return [slice(first, first + step) for first in range(0, rows, step)]
+        return row_blocks(
+            rows, NUMBERS_PER_BATCH // (3 * len(self._assembled[1]) + 4 * self.route.first_size)
+        )
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray) -> None:
         """Add this part's share to the outputs."""

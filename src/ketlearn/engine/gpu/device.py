@@ -8,6 +8,7 @@ import torch
 import triton
 from torch import Tensor
 
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.engine.memory import SHARE_OF_MEMORY, memory_limit, size_text
 from ketlearn.errors import KetlearnError, LimitError
 
@@ -77,5 +78,4 @@ def batches(rows: int, row_bytes: int, device: torch.device, what: str) -> list[
     room = BATCH_BYTES
     if rows * row_bytes > UNCHECKED_BYTES:
         room = min(room, room_for(row_bytes, device, what))
-    step = max(room // row_bytes, 1)
-    return [slice(first, first + step) for first in range(0, rows, step)]
+    return row_blocks(rows, room // row_bytes)

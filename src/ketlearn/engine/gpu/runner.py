@@ -11,6 +11,7 @@ from ketlearn.circuit.arguments import check_angles, checked_inputs, numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS
 from ketlearn.circuit.readouts import Probs, Resolved, State
+from ketlearn.circuit.rows import weights_of
 from ketlearn.engine.gpu import device as gpu
 from ketlearn.engine.gpu.split import DeviceSplit
 from ketlearn.engine.gpu.starts import DeviceStarted
@@ -93,7 +94,7 @@ class DeviceRunner:
             return gpu.batches(rows, row_bytes, self.device, "One row's gradient" if backward else "One row")
 
         def run(batch: slice, wrt: int) -> tuple[Tensor, Any]:
-            own = weights[batch] if weights.ndim == 2 else weights
+            own = weights_of(batch, weights)
             return method.vjp(inputs[batch].to(self.device, wide), own.to(self.device, torch.float64), wrt)
 
         batches, kept = cut(wrt != 0), None
@@ -121,9 +122,7 @@ class DeviceRunner:
                 if of_inputs is not None:
                     by_inputs[batch] = of_inputs
                 if of_weights is not None:
-                    (by_weights[batch] if weights.ndim == 2 else by_weights).add_(
-                        of_weights.to(inputs.device)
-                    )
+                    weights_of(batch, by_weights).add_(of_weights.to(inputs.device))
             return by_inputs.expand(inputs.shape), by_weights
 
         return outputs, pull

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from ketlearn.circuit.expressions import evaluate, pull_back
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.engine.jit import entry, kernel
 from ketlearn.engine.mps.layout import IDENTITY, NO_BIT, PROJECT, TURN, Layout, Link, X, Z
 from ketlearn.engine.mps.sweep import Sweep, plan_sweep
+from ketlearn.engine.plan import NotFiniteError
 from ketlearn.engine.threads import for_each
-from ketlearn.errors import KetlearnError
 
 WORK_PER_TASK = 2**18
 FLOPS_PER_ACTION = 50.0
@@ -59,7 +60,7 @@ class States(ABC):
         values = np.ascontiguousarray(evaluate(self.angles, inputs.real, weights))
         if not np.isfinite(values).all():
             row, turn = np.argwhere(~np.isfinite(values))[0]
-            raise KetlearnError(
+            raise NotFiniteError(
                 f"In row {row}, the angle {self.angles[turn]} of {self.turns[turn].origin} "
                 f"is {values[row, turn]}."
             )
@@ -90,11 +91,10 @@ class Chain(States):
         return np.asarray(tensors.any(axis=0, keepdims=True))
 
     def _run(self, values: np.ndarray, tensors: np.ndarray, backward: bool) -> None:
-        step = max(WORK_PER_TASK // self.work, 1)
         structure = self.program, self.starts, self.bonds, self.offsets
         for_each(
-            lambda k: _build(*structure, values[k : k + step], tensors[k : k + step], backward),
-            range(0, len(values), step),
+            lambda rows: _build(*structure, values[rows], tensors[rows], backward),
+            row_blocks(len(values), WORK_PER_TASK // self.work),
         )
 
     def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
 from ketlearn.engine.mps.choice import states_for
 from ketlearn.engine.mps.layout import PAULIS, lay_out
@@ -50,9 +51,8 @@ class ChainRunner:
         )
 
     def _in_chunks(self, task: Callable[[slice, np.ndarray], None], rows: int, weights: np.ndarray) -> None:
-        step = max(ENTRIES_PER_TASK // self.states.size, 1)
-        chunks = [slice(start, start + step) for start in range(0, rows, step)]
-        for_each(lambda chunk: task(chunk, weights[chunk] if weights.ndim == 2 else weights), chunks)
+        chunks = row_blocks(rows, ENTRIES_PER_TASK // self.states.size)
+        for_each(lambda chunk: task(chunk, weights_of(chunk, weights)), chunks)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         out = np.zeros((len(inputs), self.columns))
