@@ -35,14 +35,16 @@ def haar_states(count, n):
 
 
 def test_gradient_variance_equals_the_closed_form_for_a_product_of_turns():
-    result = analysis.gradient_variance(product, [1, 2, 3, 4], samples=20_000, seed=0)
+    result = analysis.gradient_variance(product, [1, 2, 3, 4], samples=20_000, random_state=0)
     assert_allclose(result.variance[:, 0], (3 / 8) ** np.arange(4) / 8, rtol=0.05)
     assert_allclose(result.decay, 8 / 3, rtol=0.03)
 
 
 def test_a_global_readout_has_a_plateau_and_a_shallow_local_one_has_none():
     def scan(readout):
-        return analysis.gradient_variance(kl.ansatze.hardware_efficient, [4, 6, 8, 10], 2, readout, seed=0)
+        return analysis.gradient_variance(
+            kl.ansatze.hardware_efficient, [4, 6, 8, 10], 2, readout, random_state=0
+        )
 
     assert scan("global").decay[0] > 2 and scan("parity").decay[0] > 1.5
     assert 0.95 < scan("local").decay[0] < 1.05
@@ -51,7 +53,7 @@ def test_a_global_readout_has_a_plateau_and_a_shallow_local_one_has_none():
 
 @pytest.mark.parametrize("r", range(6))
 def test_r_uploads_give_frequencies_up_to_r_and_no_further(r):
-    spectrum = analysis.fourier_spectrum(uploads(r), kl.Z(0), max_frequency=12, samples=5, seed=0)
+    spectrum = analysis.fourier_spectrum(uploads(r), kl.Z(0), max_frequency=12, samples=5, random_state=0)
     assert spectrum.degree == r and spectrum.coefficients.shape == (5, 25)
     assert spectrum.magnitudes[abs(spectrum.frequencies) > r].max() < 1e-14
     assert spectrum.magnitudes[abs(spectrum.frequencies) <= r].min() > 1e-4
@@ -73,7 +75,9 @@ def test_a_spectrum_is_not_aliased_and_needs_a_period():
     assert_allclose(low.coefficients, full.coefficients[3:6], atol=1e-14)
     with pytest.raises(kl.KetlearnError, match="period="):
         analysis.fourier_spectrum(uploads(2, np.sqrt(2)), kl.Z(0))
-    spectrum = analysis.fourier_spectrum(uploads(2, np.sqrt(2)), kl.Z(0), period=np.sqrt(2) * np.pi, seed=0)
+    spectrum = analysis.fourier_spectrum(
+        uploads(2, np.sqrt(2)), kl.Z(0), period=np.sqrt(2) * np.pi, random_state=0
+    )
     assert spectrum.degree == pytest.approx(2 * np.sqrt(2))
 
 
@@ -81,14 +85,16 @@ def test_expressibility_of_haar_states_of_an_idle_qubit_and_of_deeper_circuits()
     assert 0 <= analysis.expressibility(haar_states(20_000, 4)).value < 0.005
     assert analysis.expressibility(kl.Circuit(1)).value == pytest.approx(np.log(75))
     assert analysis.expressibility(kl.Circuit(12), samples=3).value == pytest.approx(4095 * np.log(75))
-    shallow, deep = (analysis.expressibility(kl.ansatze.strongly_entangling(4, k), seed=0) for k in (1, 5))
+    shallow, deep = (
+        analysis.expressibility(kl.ansatze.strongly_entangling(4, k), random_state=0) for k in (1, 5)
+    )
     assert deep.value < 0.01 < 0.1 < shallow.value
 
 
 def test_entangling_capability_of_known_ensembles():
     assert analysis.entangling_capability(product(40), samples=50).value < 1e-12
     assert analysis.entangling_capability(kl.Circuit(3).h(0).cnot(0, 1).cnot(1, 2)).value == pytest.approx(1)
-    pair = analysis.entangling_capability(product(2).cnot(0, 1), seed=0)
+    pair = analysis.entangling_capability(product(2).cnot(0, 1), random_state=0)
     assert pair.value == pytest.approx(0.5, abs=0.03)  # the squared concurrence is sin(w[0]) ** 2
     haar = analysis.entangling_capability(haar_states(4000, 3))
     assert haar.value == pytest.approx(2 / 3, abs=0.01) and haar.haar == pytest.approx(2 / 3)
@@ -97,7 +103,7 @@ def test_entangling_capability_of_known_ensembles():
 def test_effective_dimension_equals_the_closed_form_for_a_constant_fisher_matrix():
     sizes = np.array([1e3, 1e6])
     kappa = sizes / (2 * np.pi * np.log(sizes))
-    full = analysis.effective_dimension(product(3), kl.Probs(), data_sizes=sizes, samples=5, seed=0)
+    full = analysis.effective_dimension(product(3), kl.Probs(), data_sizes=sizes, samples=5, random_state=0)
     assert_allclose(full.dimensions, 3 * np.log1p(kappa) / np.log(kappa), rtol=1e-6)
     for readout in (kl.Z(0), kl.Probs([0])):
         one = analysis.effective_dimension(product(3), readout, data_sizes=sizes, weights=[0.3, 0.2, 0.1])
@@ -136,7 +142,7 @@ def test_entropy_in_a_wide_circuit_and_through_torch():
         (lambda: analysis.gradient_variance(product, 2, samples=10**13), r"\d.*[GTP]i?B"),
         (lambda: analysis.expressibility(product(50)), r"\d.*[GTP]i?B"),
         (lambda: analysis.expressibility(np.ones((4, 3))), "amplitudes"),
-        (lambda: analysis.reduced_states(product(30), range(20), W=np.ones(30)), r"\d.*[GTP]i?B"),
+        (lambda: analysis.reduced_states(product(30), range(20), weights=np.ones(30)), r"\d.*[GTP]i?B"),
         (lambda: analysis.reduced_states([[1, 0], [0, 0]], [0]), "row 1"),
         (lambda: analysis.entanglement_entropy(np.ones(4), [2]), "out of range"),
         (lambda: analysis.fourier_spectrum(uploads(1), kl.Z(0), features=1), "1 inputs"),
@@ -174,3 +180,12 @@ def test_the_spin_chain_example_tells_the_phases_apart():
     example = runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples" / "spin_chain_phases.py"))
     fields = np.array([0.25, 0.55, 0.8, 1.25, 1.5, 2.0])
     assert example["train"]().score(example["ground_states"](fields), example["phases"](fields)) == 1
+
+
+@pytest.mark.parametrize("source", [int, np.random.default_rng, np.random.RandomState])
+def test_each_kind_of_random_state_repeats(source):
+    first, again, other = (
+        analysis.expressibility(product(2), samples=20, random_state=source(k)).fidelities for k in (0, 0, 1)
+    )
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)

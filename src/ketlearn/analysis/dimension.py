@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from ketlearn.analysis.sampling import Draw, Seed, checked_inputs, parity, uniform_angles
+from ketlearn.analysis.sampling import Draw, Seed, checked_inputs, generator, parity, uniform_angles
 from ketlearn.backends.derivatives import jacobian
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.partials import blocks
@@ -50,7 +50,7 @@ def effective_dimension(
     samples: int = 100,
     gamma: float = 1.0,
     draw: Draw = uniform_angles,
-    seed: Seed = None,
+    random_state: Seed = None,
 ) -> EffectiveDimension:
     """How many of a model's weights the data could pin down, from its Fisher information.
 
@@ -72,7 +72,7 @@ def effective_dimension(
             f"Each data size n needs gamma n > 2 pi log n (19 or more at gamma=1), not {sizes}."
         )
     function = compile(circuit, parity(circuit.n_qubits) if readout is None else readout)
-    rng, count = np.random.default_rng(seed), circuit.n_weights
+    rng, count = generator(random_state), circuit.n_weights
     if X is None:
         X = rng.standard_normal((RANDOM_ROWS if circuit.n_inputs else 1, circuit.n_inputs))
     inputs = checked_inputs(function, X)

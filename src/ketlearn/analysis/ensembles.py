@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.analysis.entanglement import checked_states, reduced_states
-from ketlearn.analysis.sampling import Draw, Seed, random_rows, uniform_angles
+from ketlearn.analysis.sampling import Draw, Seed, generator, random_rows, uniform_angles
 from ketlearn.backends.function import compile
 from ketlearn.circuit import readouts
 from ketlearn.circuit.checks import whole_number
@@ -52,7 +52,7 @@ def expressibility(
     samples: int = 5000,
     bins: int = 75,
     draw: Draw = uniform_angles,
-    seed: Seed = None,
+    random_state: Seed = None,
 ) -> Expressibility:
     """How far the fidelities of `samples` random pairs of a circuit's states are from Haar-random ones.
 
@@ -64,7 +64,7 @@ def expressibility(
     if isinstance(circuit, Circuit):
         require(16 * whole_number(samples, "samples", 1), f"The fidelities of {samples:,} pairs")
         n_qubits = circuit.n_qubits
-        fidelities = np.concatenate(list(_sampled_fidelities(circuit, X, samples, draw, seed)))
+        fidelities = np.concatenate(list(_sampled_fidelities(circuit, X, samples, draw, random_state)))
     else:
         states, n_qubits = _ensemble(circuit, 2)
         fidelities = _fidelities(states[:-1:2], states[1::2])
@@ -80,10 +80,10 @@ def expressibility(
 
 
 def _sampled_fidelities(
-    circuit: Circuit, X: Any, samples: int, draw: Draw, seed: Seed
+    circuit: Circuit, X: Any, samples: int, draw: Draw, random_state: Seed
 ) -> Iterator[np.ndarray]:
     require(48 << circuit.n_qubits, f"A pair of states of {circuit.n_qubits} qubits")
-    function, generators = compile(circuit, readouts.State()), np.random.default_rng(seed).spawn(2)
+    function, generators = compile(circuit, readouts.State()), generator(random_state).spawn(2)
     sides = [random_rows(function, samples, rng, X, draw, 32 << circuit.n_qubits) for rng in generators]
     for left, right in zip(*sides, strict=True):
         yield _fidelities(function(*left, per_row=True), function(*right, per_row=True))
@@ -99,7 +99,7 @@ def entangling_capability(
     *,
     samples: int = 1000,
     draw: Draw = uniform_angles,
-    seed: Seed = None,
+    random_state: Seed = None,
 ) -> EntanglingCapability:
     """The mean Meyer-Wallach entanglement of a circuit's states: 0 for product states, 1 for GHZ states.
 
@@ -112,7 +112,7 @@ def entangling_capability(
         function = compile(
             circuit, [axis(q) for q in range(n) for axis in (readouts.X, readouts.Y, readouts.Z)]
         )
-        batches = random_rows(function, samples, np.random.default_rng(seed), X, draw, 24 * n)
+        batches = random_rows(function, samples, generator(random_state), X, draw, 24 * n)
         measures = np.concatenate([1 - (function(x, w, per_row=True) ** 2).sum(1) / n for x, w in batches])
     else:
         states, n = _ensemble(circuit, 1)

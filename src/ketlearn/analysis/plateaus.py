@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.analysis.sampling import Draw, Seed, parity, random_rows, uniform_angles
+from ketlearn.analysis.sampling import Draw, Seed, generator, parity, random_rows, uniform_angles
 from ketlearn.backends.derivatives import jacobian
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend
@@ -52,7 +52,7 @@ def gradient_variance(
     *,
     samples: int = 1000,
     draw: Draw = uniform_angles,
-    seed: Seed = None,
+    random_state: Seed = None,
     backend: Backend | None = None,
 ) -> GradientVariance:
     """The variance of the readout's gradient over random weights, for each circuit `ansatz(width, depth)`.
@@ -69,7 +69,7 @@ def gradient_variance(
         if readout not in READOUTS:
             raise KetlearnError(f"readout is one of {list(READOUTS)} or an observable, not {readout!r}.")
         readout = READOUTS[readout]
-    samples, rng = whole_number(samples, "samples", 2), np.random.default_rng(seed)
+    samples, rng = whole_number(samples, "samples", 2), generator(random_state)
     all_widths, all_depths = _sizes(widths, "width"), _sizes(depths, "depth")
     # Compiling everything first refuses a circuit that is too wide before any time goes on the others.
     functions = {

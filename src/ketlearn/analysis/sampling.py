@@ -12,9 +12,16 @@ from ketlearn.backends.partials import blocks
 from ketlearn.circuit.readouts import Observable, Z
 from ketlearn.errors import KetlearnError
 
-Seed: TypeAlias = int | np.random.Generator | None
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 # (generator, shape) -> an array of that shape
 Draw: TypeAlias = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """A `RandomState` cannot spawn streams, so it only gives the seed."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = int(random_state.randint(2**31))
+    return np.random.default_rng(random_state)
 
 
 def uniform_angles(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.analysis.sampling import Draw, Seed, uniform_angles
+from ketlearn.analysis.sampling import Draw, Seed, generator, uniform_angles
 from ketlearn.backends.angles import split_angles
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.partials import blocks
@@ -56,7 +56,7 @@ def fourier_spectrum(
     max_frequency: float | None = None,
     samples: int = 100,
     draw: Draw = uniform_angles,
-    seed: Seed = None,
+    random_state: Seed = None,
 ) -> FourierSpectrum:
     """The Fourier coefficients of the output in one feature, or in several together.
 
@@ -71,7 +71,7 @@ def fourier_spectrum(
     drawn = weights is None and circuit.n_weights > 0
     if drawn:
         require(8 * whole_number(samples, "samples", 1) * circuit.n_weights, f"{samples:,} sets of weights")
-        sets = draw(np.random.default_rng(seed), (samples, circuit.n_weights))
+        sets = draw(generator(random_state), (samples, circuit.n_weights))
         row = function.arguments(row, sets[0], False)[0]
     else:
         row, flat = function.arguments(row, weights, False)
