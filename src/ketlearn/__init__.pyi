@@ -18,7 +18,7 @@ from .errors import LimitError as LimitError
 from .errors import MissingExtraError as MissingExtraError
 from .models.scaling import AngleScaler as AngleScaler
 from .formats.files import read_circuit as read_circuit
-from .formats.files import write_circuit as write_circuit
+from .store.programs import write_circuit as write_circuit
 from .formats.isq import from_isq as from_isq
 from .formats.bridges import from_pennylane as from_pennylane
 from .formats.bridges import readout_from_pennylane as readout_from_pennylane

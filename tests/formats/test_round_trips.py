@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from random_circuits import random_circuit, seeds
 
 import ketlearn as kl
-from ketlearn.formats.files import write_circuit
 
 
 def example(seed, **options):
@@ -30,7 +29,7 @@ def assert_same(found, expected, up_to_phase=False):
 def test_symbolic_circuits_survive(tmp_path_factory, suffix, seed):
     circuit, x, w = example(seed)
     path = tmp_path_factory.getbasetemp() / f"circuit.{suffix}"
-    write_circuit(circuit, path)
+    kl.write_circuit(circuit, path)
     back = kl.read_circuit(path)
     assert (back.n_qubits, back.measured) == (circuit.n_qubits, circuit.measured)
     assert back.n_inputs <= 3 and back.n_weights <= 5
@@ -121,7 +120,7 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path):
         with pytest.raises(kl.KetlearnError, match="bind"):
             write()
     with pytest.raises(kl.KetlearnError, match="must end in"):
-        write_circuit(circuit, tmp_path / "circuit.txt")
+        kl.write_circuit(circuit, tmp_path / "circuit.txt")
     for _ in range(60):
         angle = angle * angle
     with pytest.raises(kl.LimitError, match="terms"):

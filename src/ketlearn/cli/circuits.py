@@ -9,8 +9,9 @@ from ketlearn.cli.paths import check_outputs, picture_format
 from ketlearn.cli.terminal import say
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.drawing import to_figure, to_text
-from ketlearn.formats.files import SUFFIXES, read_circuit, write_circuit
-from ketlearn.store.atomic import draft_of, replacing
+from ketlearn.formats.files import SUFFIXES, read_circuit
+from ketlearn.store.atomic import replacing
+from ketlearn.store.programs import write_circuit
 from ketlearn.study.text import counted
 
 
@@ -68,6 +69,5 @@ def convert(arguments: SimpleNamespace) -> None:
             f"Native QCIS has no parameters. Give numbers for the {counted(circuit.n_inputs, 'input')} "
             f"with --features, and for the {counted(circuit.n_weights, 'weight')} with --weights."
         )
-    with draft_of(arguments.output) as draft:
-        write_circuit(circuit, draft, arguments.qasm_version, arguments.native)
+    write_circuit(circuit, arguments.output, arguments.qasm_version, arguments.native)
     say(f"Wrote {arguments.output}.")

@@ -46,18 +46,11 @@ def read_circuit(
     return from_qasm(text, inputs, path=path)
 
 
-def write_circuit(
-    circuit: Circuit, path: str | PathLike[str], version: int = 3, native: bool = False
-) -> None:
-    """Write a circuit in the format that the suffix names. `version` is for OpenQASM, `native` for QCIS."""
+def program_text(circuit: Circuit, path: str | PathLike[str], version: int, native: bool) -> str:
+    """What a file of this name holds for the circuit."""
     suffix = _suffix(path)
     if native and suffix != ".qcis":
         raise KetlearnError(f"Only QCIS has native gates, and {path} is not a .qcis file.")
     if suffix == ".qasm":
-        text = circuit.to_qasm(version)
-    else:
-        text = circuit.to_qcis(native) if suffix == ".qcis" else circuit.to_isq()
-    try:
-        Path(path).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise KetlearnError(f"Cannot write {path}: {error.strerror}.") from error
+        return circuit.to_qasm(version)
+    return circuit.to_qcis(native) if suffix == ".qcis" else circuit.to_isq()
