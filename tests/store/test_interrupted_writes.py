@@ -36,4 +36,5 @@ def test_the_older_file_stays_whole(writer, name, action, tmp_path):
     if action == "SIG_DFL":
         assert run.returncode == -signal.SIGXFSZ and len(list(tmp_path.glob(".draft-*"))) == 1
     else:
-        assert "File too large" in run.stderr and list(tmp_path.iterdir()) == [path]
+        cause = run.stderr.splitlines()[-1]
+        assert "File too large" in cause and name in cause and list(tmp_path.iterdir()) == [path]

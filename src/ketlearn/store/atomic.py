@@ -1,5 +1,6 @@
 """Writing a file so that a failure leaves the old one whole."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -10,32 +11,33 @@ from typing import IO
 
 from ketlearn.errors import KetlearnError
 
+OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
-def draft_of(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A new file, with the same suffix, that takes the place of `path` only if the block succeeds."""
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A new file, open for writing, that takes the place of `path` only if the block succeeds."""
     if Path(path).is_char_device() or Path(path).is_fifo():
-        yield Path(path)
+        with open(path, "wb") as file:
+            yield file
         return
     check_writable(path)
     target = Path(path).resolve()
     draft = target.with_name(f".draft-{uuid.uuid4().hex}{Path(path).suffix}")
     try:
-        with draft.open("xb") as file:
+        with draft.open("xb") as held:
             if target.exists():
                 shutil.copymode(target, draft)
-            yield draft
-            os.fsync(file.fileno())
+            with draft.open("wb") as file:  # a handle of its own, which the block may close
+                yield file
+            os.fsync(held.fileno())
         os.replace(draft, target)
+    except OSError as error:
+        if error.errno in OUT_OF_ROOM:
+            error.filename = os.fspath(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """`draft_of`, open for writing."""
-    with draft_of(path) as draft, draft.open("wb") as file:
-        yield file
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
