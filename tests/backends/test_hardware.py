@@ -191,6 +191,20 @@ def test_only_a_failed_job_is_sent_again(restart):
     assert [job["first"] for job in ledger("a")] == [0, 2, 2, 4]
 
 
+def test_a_run_goes_on_after_a_full_disk_cut_its_record_short():
+    def restarted():
+        return kl.QiskitBackend(line(), 100, run="a", sampler=sampler)
+
+    sampler = Watched()
+    first = one_qubit(restarted())(ROWS)
+    with open("ketlearn-runs/a/jobs.jsonl", "a") as file:
+        file.write('{"call": "9f')
+    f = one_qubit(restarted())
+    np.testing.assert_array_equal(f(ROWS), first)
+    f(ROWS[:2])
+    assert sampler.sizes == [6, 2] and restarted().spent == 800
+
+
 def test_a_job_in_flight_is_collected_by_its_id():
     device, held = line(), {}
 

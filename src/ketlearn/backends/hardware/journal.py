@@ -5,7 +5,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -75,8 +75,11 @@ class Journal:
 
     def note(self, call: str, first: int, circuits: int, shots: int, job_id: str) -> None:
         line = json.dumps({"call": call, "first": first, "circuits": circuits, "shots": shots, "id": job_id})
-        with (self.folder / "jobs.jsonl").open("a", encoding="utf-8") as file:
-            file.write(line + "\n")
+        with (self.folder / "jobs.jsonl").open("a+b") as file:
+            file.seek(max(file.tell() - 1, 0))
+            if file.read(1) not in (b"", b"\n"):  # a full disk or a crash cut the last line short
+                line = "\n" + line
+            file.write(f"{line}\n".encode())
             file.flush()
             os.fsync(file.fileno())
 
@@ -106,7 +109,10 @@ class Journal:
         with self.lock, ledger.open("rb") as file:
             file.seek(self._bytes_read)
             for line in file:
-                job = json.loads(line)
-                self._sent[job["call"], job["first"]] = job
-                self._spent += job["circuits"] * job["shots"]
+                if not line.endswith(b"\n"):  # still being written, or cut short
+                    break
+                with suppress(json.JSONDecodeError):
+                    job = json.loads(line)
+                    self._sent[job["call"], job["first"]] = job
+                    self._spent += job["circuits"] * job["shots"]
                 self._bytes_read += len(line)
