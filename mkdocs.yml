@@ -1,7 +1,15 @@
 site_name: ketlearn
+use_directory_urls: false  # so that the links also work from a folder
+exclude_docs: |
+  *.py
+  *.pyc
+validation:
+  omitted_files: warn
+  anchors: warn
 theme:
   name: material
   font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.follow]
 plugins:
   - search
   - mkdocstrings:
@@ -13,12 +21,19 @@ plugins:
             show_source: false
             heading_level: 3
             members_order: source
+            extensions: [docs/reference.py]
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            filters: ["!^_", "^__call__$"]
+            line_length: 80
+            show_bases: false
 markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
 nav:
-  - index.md
+  - Start: index.md
   - Tutorials:
       - tutorials/variational.md
       - tutorials/mnist.md

@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+import ketlearn
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -30,3 +32,8 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / target).exists(), target
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: ketlearn\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert set(listed) == {*ketlearn.__all__, "isqtools", "jax", "torch"}

@@ -74,6 +74,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        """Whether a quantum model helped, in plain words."""
         return " ".join([self.finding.headline, *self.finding.sentences])
 
     def predicted(self, model: str) -> np.ndarray:

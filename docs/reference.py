@@ -1,0 +1,30 @@
+"""Prepare the package's docstrings for the API reference."""
+
+import re
+from typing import Any
+
+import griffe
+
+HEADING = re.compile(r"^(\w+)\n-{3,}$", re.MULTILINE)
+ENTRY = re.compile(r"^(\w+(?:, \w+)*) : ", re.MULTILINE)
+
+
+class Reference(griffe.Extension):
+    def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        for module in pkg.modules.values():
+            # A lazy package has no `__all__` to read: its public names are the imports of its stub.
+            if not module.is_alias and "lazy_loader" in module.imports:
+                module.exports = [
+                    name for name in module.imports if name != "lazy_loader" and not module[name].is_module
+                ]
+
+    def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
+        """An override without a docstring takes its base's, as in `help`."""
+        for base in cls.mro():
+            for name in cls.members.keys() & base.members.keys():
+                cls[name].docstring = cls[name].docstring or base[name].docstring
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        """Lines of `name : meaning` become a list, which Markdown would otherwise run together."""
+        if obj.docstring and HEADING.search(obj.docstring.value):
+            obj.docstring.value = ENTRY.sub(r"- `\1`: ", HEADING.sub(r"**\1**\n", obj.docstring.value))
