@@ -60,6 +60,5 @@ def _varies(operation: Operation) -> bool:
 def _as_operation(step: Step) -> Operation:
     if not isinstance(step, Turn):
         return Operation("cnot" if step.controls else "x", (), (*members(step.controls), step.target))
-    qubits = tuple(members(step.x | step.z))
-    word = "".join("IXZY"[(step.x >> q & 1) + 2 * (step.z >> q & 1)] for q in qubits)
+    word, qubits = step.spelt()
     return Operation(PAULI_ROT, (step.angle,), qubits, word=word)

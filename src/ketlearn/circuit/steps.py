@@ -23,6 +23,11 @@ class Turn(NamedTuple):
     z: int
     angle: Angle
 
+    def spelt(self) -> tuple[str, tuple[int, ...]]:
+        """P as a word such as "XYZ", and the qubit of each letter."""
+        qubits = tuple(members(self.x | self.z))
+        return "".join("IXZY"[(self.x >> q & 1) + 2 * (self.z >> q & 1)] for q in qubits), qubits
+
 
 class Flip(NamedTuple):
     """X on the `target` qubit where all of `controls` read 1. Outside this module there is at most one."""

@@ -43,10 +43,9 @@ def lower(circuit: Circuit, names: Collection[str], controllable: Collection[str
 
 def turn_operation(step: Turn) -> Operation:
     """A turn as a pauli_rot, or as a gphase where it is on no qubit."""
-    qubits = tuple(members(step.x | step.z))
+    word, qubits = step.spelt()
     if not qubits:
         return Operation("gphase", (-step.angle / 2,), ())
-    word = "".join("IXZY"[(step.x >> q & 1) + 2 * (step.z >> q & 1)] for q in qubits)
     return Operation(PAULI_ROT, (step.angle,), qubits, word=word)
 
 

@@ -220,6 +220,12 @@ FUNCTIONS = {name: name for name, entry in OPERATORS.items() if not entry.sign} 
 PI = {"pi": math.pi, "π": math.pi}
 
 
+def require_count(name: str, arguments: Sequence[Any], count: int) -> Sequence[Any]:
+    if len(arguments) != count:
+        raise KetlearnError(f"{name} takes {count} argument(s), not {len(arguments)}.")
+    return arguments
+
+
 def call_function(name: str, arguments: Sequence[Any]) -> Any:
     if len(arguments) != 1:
         raise KetlearnError(f"{name} takes one argument, not {len(arguments)}.")

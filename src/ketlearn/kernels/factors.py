@@ -38,11 +38,8 @@ class StateVectors(Factor):
         self.row_bytes, self.pair_cost = 16 << circuit.n_qubits, 4.0 * 2**circuit.n_qubits
         self.description = f"state vectors on {circuit.n_qubits} qubits, once a row, then BLAS"
 
-    def _weights(self, weights: np.ndarray) -> np.ndarray | None:
-        return weights.reshape(self.function.circuit.weight_shape) if len(weights) else None
-
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        states = self.function(rows, self._weights(weights))
+        states = self.function(rows, weights)
         # Real states take a quarter of the arithmetic.
         return states if states[-1].imag.any() or states.imag.any() else np.ascontiguousarray(states.real)
 
@@ -50,7 +47,7 @@ class StateVectors(Factor):
         return inner_products(a, b, upper)
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
-        states, pull = self.function.vjp(rows, self._weights(weights), wrt="weights")
+        states, pull = self.function.vjp(rows, weights, wrt="weights")
         with single_threaded():
             overlaps = inner_products(states, states, upper=True)
         gram = np.empty(overlaps.shape)

@@ -46,11 +46,8 @@ class _Gaussian(Factor):
         self.row_bytes, self.pair_cost = 8 * width, width + 40.0
         self.description = f"a Gaussian of {width} expectation values, once a row"
 
-    def _weights(self, weights: np.ndarray) -> np.ndarray | None:
-        return weights.reshape(self.function.circuit.weight_shape) if len(weights) else None
-
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.asarray(self.function(rows, self._weights(weights)), float)
+        return np.asarray(self.function(rows, weights), float)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
         a, b = a - b[0], b - b[0]  # less cancels about a nearby origin, which a large gamma would magnify
@@ -61,7 +58,7 @@ class _Gaussian(Factor):
         return np.exp(exponents, out=exponents)
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
-        values, pull = self.function.vjp(rows, self._weights(weights), wrt="weights")
+        values, pull = self.function.vjp(rows, weights, wrt="weights")
         gram = self.gram(np.asarray(values, float))
 
         def back(cotangent: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ketlearn.engine.jit import entry
-from ketlearn.engine.memory import require
+from ketlearn.engine.memory import require, size_text
 from ketlearn.engine.threads import for_each
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.blas import single_threaded
@@ -71,7 +71,8 @@ class Overlaps:
         """How many rows' states fit in half of the budget."""
         if 2 * self.row_bytes > budget:
             raise LimitError(
-                f"Two states need {2 * self.row_bytes:,} bytes of memory, and memory_budget is {budget:,.0f}."
+                f"Two states need {size_text(2 * self.row_bytes)} of memory, "
+                f"and memory_budget is {size_text(int(budget))}."
             )
         return int(budget // (2 * self.row_bytes))
 

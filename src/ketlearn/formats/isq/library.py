@@ -3,21 +3,15 @@
 from functools import partial
 from typing import Any
 
-from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, require_distinct, table_gate, table_gates
 from ketlearn.formats.isq import registers
 from ketlearn.formats.isq.model import CONSTANT, Module, Procedure, Variable
 from ketlearn.formats.qcis import QUARTER_TURNS
 from ketlearn.formats.source import Source
+from ketlearn.formats.values import require_count
 
 LIBRARY_MODULES = ("std", "qft")
-
-
-def require_count(name: str, arguments: list[Any], count: int) -> list[Any]:
-    if len(arguments) != count:
-        raise KetlearnError(f"{name} takes {count} argument(s), not {len(arguments)}.")
-    return arguments
 
 
 def library(builder: Builder) -> Module:

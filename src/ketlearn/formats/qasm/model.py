@@ -126,6 +126,4 @@ def call_builtin(name: str, arguments: Sequence[Any]) -> Any:
     if name not in _FUNCTIONS:
         raise KetlearnError(f"The function {name} is not defined.")
     count, function = _FUNCTIONS[name]
-    if len(arguments) != count:
-        raise KetlearnError(f"{name} takes {count} argument(s), not {len(arguments)}.")
-    return function(*arguments)
+    return function(*values.require_count(name, arguments, count))
