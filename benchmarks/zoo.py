@@ -4,6 +4,8 @@ python benchmarks/zoo.py [--smoke]            whole fits and steps at 4, 8 and 1
 python benchmarks/zoo.py --search [--smoke]   the 5-fold search of all tabular circuit models at 6 features
 python benchmarks/zoo.py --boltzmann          the same search for the Boltzmann machine alone
 
+JAX takes minutes to compile the models at 12 features; `--features 4 8` leaves them out.
+
 Both sides use double precision. PennyLane runs default.qubit with backpropagation; its whole step, Adam
 included, is one jitted function over the batch, and its kernels take one state a row, not a circuit a pair.
 Its fit is its compile time plus our number of steps times its step, which is timed on a sample. Our fit
@@ -340,6 +342,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--smoke", "--search", "--boltzmann"):
         parser.add_argument(flag, action="store_true")
+    parser.add_argument("--features", type=int, nargs="+", default=[4, 8, 12], choices=[4, 8, 12])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     if arguments.boltzmann:
@@ -348,4 +351,4 @@ if __name__ == "__main__":
         separable = [name for name in GROUPS["separable"] if not name.startswith("boltzmann")]
         search(GROUPS["tabular"] + separable, arguments.smoke)
     else:
-        fits(*([4], 5) if arguments.smoke else ([4, 8, 12], MOST_STEPS))
+        fits(*([4], 5) if arguments.smoke else (arguments.features, MOST_STEPS))

@@ -22,7 +22,7 @@ from ketlearn.cli.tables.writing import write_text
 from ketlearn.cli.terminal import progress, say, say_json, say_table
 from ketlearn.datasets import FAMILIES, Split, suite
 from ketlearn.errors import KetlearnError
-from ketlearn.plot.ranking import ranking, ranking_size
+from ketlearn.plot.ranks import ranking, ranking_size
 from ketlearn.store.atomic import replacing
 from ketlearn.study.benchmark import Benchmark, benchmark
 from ketlearn.study.benchmark_fits import SCORED

@@ -15,7 +15,7 @@ from .kernels import kernel_matrix as kernel_matrix
 from .kernels import kernel_spectrum as kernel_spectrum
 from .plane import data as data
 from .plane import decision_regions as decision_regions
-from .ranking import ranking as ranking
+from .ranks import ranking as ranking
 from .robustness import noise_curve as noise_curve
 from .robustness import robustness_curves as robustness_curves
 from .robustness import shots_curve as shots_curve

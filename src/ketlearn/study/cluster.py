@@ -12,6 +12,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from ketlearn.errors import KetlearnError
+from ketlearn.extras import require_extra
 
 CONNECT_SECONDS = 10
 
@@ -42,10 +43,9 @@ def workers(cluster: Any = None, n_jobs: int | None = -1) -> Iterator[None]:
 
 @contextmanager
 def _client(cluster: Any) -> Iterator[Any]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise KetlearnError("A cluster needs Dask: pip install 'ketlearn[dask]'.") from error
+    require_extra("dask", "A cluster")
+    from distributed import Client
+
     if isinstance(cluster, Client):
         yield cluster
         return

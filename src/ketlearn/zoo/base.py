@@ -11,9 +11,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.errors import KetlearnError
-from ketlearn.kernels.base import positive
 from ketlearn.models.validation import bad_input, checked_data
 from ketlearn.models.variational_settings import seed_of
 
