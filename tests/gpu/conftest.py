@@ -1,6 +1,7 @@
 """These tests use a GPU where there is one, and otherwise run the same kernels in Triton's interpreter."""
 
 import os
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -10,6 +11,7 @@ if find_spec("triton") and find_spec("torch"):
 
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
+        import_module("ketlearn.engine.gpu.kernels")  # before any test can unset it
 else:
     collect_ignore_glob = ["test_*.py"]
 
