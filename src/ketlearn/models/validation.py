@@ -43,7 +43,14 @@ def checked_data(
     _check_column_order(estimator, X, reset)
     with bad_input():
         _check_labels(y)
-        if not (states and np.iscomplexobj(X)):
+        complex_rows = np.iscomplexobj(np.asarray(X))
+        if complex_rows and not states:
+            raise KetlearnError(  # scikit-learn's checks look for the first words
+                "Complex data not supported by this model. To learn from state vectors, give a circuit that "
+                "starts with kl.feature_maps.amplitude(n_qubits), and leave scale_features off. To use them as "
+                "plain features, pass np.hstack([X.real, X.imag])."
+            )
+        if not complex_rows:
             return validate_data(estimator, X, y, reset=reset, dtype=np.float64, order="C", **y_rules)
         rows = np.ascontiguousarray(X, dtype=np.complex128)
         magnitudes = X.abs() if hasattr(X, "columns") else np.abs(rows)
