@@ -67,3 +67,15 @@ def test_with_noise_each_pair_is_the_map_and_then_its_inverse():
     assert (strong.diag(X) < 0.95).all()
     assert_allclose(np.diag(strong(X[:6], X[:6])), strong.diag(X[:6]))
     assert np.linalg.eigvalsh(strong(X))[0] > -1e-12
+
+
+@pytest.mark.parametrize("settings", [{}, {"shots": 100}, {"noise": kl.Channel.depolarizing(0.01)}])
+@pytest.mark.parametrize("kind", [kl.FidelityKernel, kl.ProjectedKernel])
+def test_an_undefined_angle_names_the_users_row_whatever_the_pairs_and_blocks(kind, settings):
+    circuit, rows = kl.Circuit(1), X[:, :1].copy()
+    circuit.ry(np.arccos(circuit.inputs()), 0)
+    rows[37] = 1.01
+    k = kind(circuit, backend=kl.Simulator(**settings), memory_budget=1000)
+    for call in (lambda: k(rows, rows[:3]), lambda: list(k.blocks(rows, rows[:3]))):
+        with pytest.raises(kl.KetlearnError, match="row 37,"):
+            call()

@@ -13,6 +13,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_random_state
 
 from ketlearn.backends.simulator import on_gpu
+from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
@@ -88,7 +89,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             raise KetlearnError("eval_gradient needs Y to be None.")
         a = self._scaled(X)
         b = None if Y is None or Y is X else self._scaled(Y)
-        matrix = self._matrix(a, b)
+        with self._naming_faults(a), self._naming_faults(a if b is None else b):
+            matrix = self._matrix(a, b)
         if Y is None:
             matrix = self._repaired(matrix)
         return (matrix, np.empty((*matrix.shape, 0))) if eval_gradient else matrix
@@ -112,7 +114,9 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if overlaps is None or len(Y) > overlaps.rows_within(self._budget) or (self._memo and len(a) <= step):
             b = self._scaled(Y)
             for rows in row_blocks(len(a), step):
-                yield rows, self._matrix(a[rows], b)
+                with self._naming_faults(a):
+                    block = self._matrix(a[rows], b)
+                yield rows, block
             return
         weights, held = self._flat_weights(), self._held
         if held is None or held[0] is not Y:
@@ -120,7 +124,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             self._held = held if len(Y) * overlaps.row_bytes <= MOST_HELD_BYTES else None
         step = min(step, overlaps.rows_within(self._budget))
         for rows in row_blocks(len(a), step):
-            states = overlaps.embed(a, weights, rows.start, step)
+            with self._naming_faults(a):
+                states = overlaps.embed(a, weights, rows.start, step)
             yield rows, overlaps.fill(states, held[1], empty_matrix(len(states[0]), len(Y)))
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -237,6 +242,9 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     @property
     def _budget(self) -> float:
         return positive(self.memory_budget, "memory_budget")
+
+    def _naming_faults(self, rows: np.ndarray) -> NamingFaults:
+        return NamingFaults(self.feature_map, rows, self._flat_weights())
 
     def _once(self, name: Any, make: Any) -> Any:
         compiled = self.__dict__.setdefault("_compiled", {})
