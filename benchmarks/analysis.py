@@ -7,12 +7,12 @@ In the scan, PennyLane is charged for the two greatest widths only, extrapolated
 initialisations, so the speed-up is a lower bound. ketlearn does it all, building and planning included.
 """
 
-import argparse
-import time
+from functools import partial
 
 import jax
 import numpy as np
 import pennylane as qml
+from harness import command_line, row, table, timed
 
 import ketlearn as kl
 
@@ -21,15 +21,6 @@ PEER_SAMPLES = 32
 PEER_BATCH_AMPLITUDES = 2**16  # keeps a batch under jax.vmap small in memory
 
 jax.config.update("jax_enable_x64", True)
-
-
-def timed(job, *arguments, repeats=3):
-    """The best time, which leaves out any compilation, and the result."""
-    times = []
-    for _ in range(repeats):
-        start, result = time.perf_counter(), jax.block_until_ready(job(*arguments))
-        times.append(time.perf_counter() - start)
-    return min(times), result
 
 
 def peer(device, n, measurement, **options):
@@ -47,13 +38,13 @@ def parity(n):
 
 def report(job, ours, peers):
     for name, seconds in peers.items():
-        print(f"| {job} | {name} | {seconds:.4g} | {ours:.4g} | {seconds / ours:.1f}x |", flush=True)
+        row(job, name, f"{seconds:.4g}", f"{ours:.4g}", f"{seconds / ours:.1f}x")
 
 
 def metric_tensor(n, layers):
     weights = np.random.default_rng(0).uniform(0, 2 * np.pi, (layers, n, 3))
     function = kl.compile(kl.ansatze.strongly_entangling(n, layers), kl.Z(0))
-    ours, (expected,) = timed(function.metric_tensor, None, weights, repeats=20)
+    ours, (expected,) = timed(partial(function.metric_tensor, None, weights), 20)
     state = peer("default.qubit", n, lambda _: qml.state())
 
     @jax.jit
@@ -70,8 +61,10 @@ def metric_tensor(n, layers):
         return qml.adjoint_metric_tensor(qml.tape.QuantumScript(turns, [qml.state()]))
 
     ways = {
-        "adjoint_metric_tensor": timed(adjoint, weights, repeats=2),
-        "by hand: jax.jit of the state's Jacobian": timed(from_state, weights, repeats=20),
+        "adjoint_metric_tensor": timed(partial(adjoint, weights), 2),
+        "by hand: jax.jit of the state's Jacobian": timed(
+            lambda: jax.block_until_ready(from_state(weights)), 20
+        ),
     }
     for _, result in ways.values():
         np.testing.assert_allclose(np.reshape(result, expected.shape), expected, atol=1e-10, rtol=0)
@@ -92,8 +85,8 @@ def peer_seconds_a_sample(n, samples):
     compiled = jax.jit(jax.vmap(jax.grad(peer("default.qubit", n, parity))))
     batches = np.split(sets, samples // np.gcd(samples, max(1, PEER_BATCH_AMPLITUDES >> n)))
     ways = [
-        timed(lambda: [lightning(qml.numpy.array(weights)) for weights in sets], repeats=2),
-        timed(lambda: np.concatenate([compiled(batch) for batch in batches])),
+        timed(lambda: [lightning(qml.numpy.array(weights)) for weights in sets], 2),
+        timed(lambda: np.concatenate([compiled(batch) for batch in batches]), 3),
     ]
     for _, gradients in ways:
         np.testing.assert_allclose(np.var(np.array(gradients), 0, ddof=1), expected, atol=1e-10, rtol=0)
@@ -101,7 +94,7 @@ def peer_seconds_a_sample(n, samples):
 
 
 def scan(widths, samples, peer_samples):
-    ours, _ = timed(our_scan, widths, samples)
+    ours, _ = timed(partial(our_scan, widths, samples), 3)
     seconds = samples * np.array([peer_seconds_a_sample(n, peer_samples) for n in widths[-2:]])
     peers = {
         "lightning.qubit, adjoint": seconds[:, 0].sum(),
@@ -114,10 +107,8 @@ def scan(widths, samples, peer_samples):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--smoke", action="store_true")
-    smoke = parser.parse_args().smoke
-    print("| Job | PennyLane's way | PennyLane (s) | ketlearn (s) | Speed-up |\n|---|---|--:|--:|--:|")
+    smoke = command_line(__doc__).parse_args().smoke
+    table("Job", "PennyLane's way", "PennyLane (s)", "ketlearn (s)", "Speed-up", text=(0, 1))
     metric_tensor(*((2, 1) if smoke else (8, 4)))
     scan(*((range(2, 4), 8, 4) if smoke else (range(4, 15, 2), 1000, PEER_SAMPLES)))
 

@@ -3,7 +3,6 @@
 python benchmarks/command.py [--smoke] [--penguins FILE]
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from harness import command_line, row, table
 
 import ketlearn as kl
 
@@ -40,14 +40,13 @@ def run(*words: object) -> tuple[float, float, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--smoke", action="store_true", help="a tiny run, on any machine")
+    parser = command_line(__doc__)
     parser.add_argument("--penguins", type=Path, default=PENGUINS, help="the Palmer penguins as CSV")
     arguments = parser.parse_args()
-    print("| Command | Seconds | Peak MB of the main process | Check |\n|---|--:|--:|---|")
+    table("Command", "Seconds", "Peak MB of the main process", "Check", text=(0, 3))
 
     def show(title: str, seconds: float, megabytes: float, check: str) -> None:
-        print(f"| {title} | {seconds:.2f} | {megabytes:.0f} | {check} |", flush=True)
+        row(title, f"{seconds:.2f}", f"{megabytes:.0f}", check)
 
     show("`--help`", *min(run("--help")[:2] for _ in range(5)), "best of 5")
     with tempfile.TemporaryDirectory() as name:
@@ -71,13 +70,13 @@ def main() -> None:
             f"{len(found['models'])} models; outcome: {found['outcome']}",
         )
 
-        table = pd.read_csv(data)
+        frame = pd.read_csv(data)
         for rows in [2000] if arguments.smoke else [250_000, 1_000_000]:
-            chosen = np.random.default_rng(0).integers(len(table), size=rows)
-            table.iloc[chosen].to_csv(folder / "rows.csv", index=False)
+            chosen = np.random.default_rng(0).integers(len(frame), size=rows)
+            frame.iloc[chosen].to_csv(folder / "rows.csv", index=False)
             for model in models:
                 *cost, _ = run("predict", folder / model, folder / "rows.csv", "-o", folder / "out.csv")
-                expected = kl.load(folder / model).predict(table)[chosen]
+                expected = kl.load(folder / model).predict(frame)[chosen]
                 assert np.array_equal(pd.read_csv(folder / "out.csv")["prediction"], expected)
                 show(f"`predict`, {model}, {rows:,} rows", *cost, "equal to the library's predictions")
 

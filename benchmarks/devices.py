@@ -6,12 +6,10 @@ Both sides use double precision, and neither side's compilation is counted. Wher
 extrapolated from the sample of the rows or pairs that the table names; ketlearn does them all.
 """
 
-import argparse
-import time
-
 import jax
 import numpy as np
 import pennylane as qml
+from harness import command_line, row, table, timed
 from qiskit.circuit.library import real_amplitudes, zz_feature_map
 from qiskit_aer.primitives import SamplerV2
 from qiskit_machine_learning.kernels import FidelityQuantumKernel, FidelityStatevectorKernel
@@ -26,17 +24,8 @@ jax.config.update("jax_enable_x64", True)
 rng = np.random.default_rng(0)
 
 
-def timed(job, repeats=3):
-    """The best time, which leaves out any compilation, and the result."""
-    times = []
-    for _ in range(repeats):
-        start, result = time.perf_counter(), jax.block_until_ready(job())
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
 def report(job, peer, theirs, ours):
-    print(f"| {job} | {peer} | {theirs:.4g} | {ours:.4g} | {theirs / ours:.1f}x |", flush=True)
+    row(job, peer, f"{theirs:.4g}", f"{ours:.4g}", f"{theirs / ours:.1f}x")
 
 
 def mixed_loss(n):
@@ -67,7 +56,7 @@ def noisy_step(n, sample):
     f = kl.compile(circuit, sum(map(kl.Z, range(n))), kl.Simulator(noise=kl.Channel.depolarizing(NOISE)))
     ours, _ = timed(lambda: f.loss_and_grad(X, W, y), 20)
     step = jax.jit(jax.value_and_grad(mixed_loss(n)))
-    theirs, expected = timed(lambda: step(W, X[:sample], y[:sample]), 4)
+    theirs, expected = timed(lambda: jax.block_until_ready(step(W, X[:sample], y[:sample])), 4)
     for mine, other in zip(f.loss_and_grad(X[:sample], W, y[:sample]), expected, strict=True):
         np.testing.assert_allclose(mine, other, rtol=0, atol=1e-10)
     peer = f"default.mixed, jax.jit and vmap ({sample} rows)"
@@ -131,10 +120,8 @@ def shot_gram(n, rows, sample):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--smoke", action="store_true", help="run a tiny size")
-    smoke = parser.parse_args().smoke
-    print("| Job | Peer | Peer (s) | ketlearn (s) | Ratio |\n|---|---|---|---|---|")
+    smoke = command_line(__doc__).parse_args().smoke
+    table("Job", "Peer", "Peer (s)", "ketlearn (s)", "Ratio", text=(0, 1))
     for n, sample in [(2, BATCH)] if smoke else [(4, BATCH), (6, BATCH), (8, 8)]:
         noisy_step(n, sample)
     for n in [2] if smoke else [4, 8]:

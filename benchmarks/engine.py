@@ -3,7 +3,6 @@
 python benchmarks/engine.py [--smoke]
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from harness import command_line, row, table, timed
 
 import ketlearn as kl
 from ketlearn.engine.kernels.program import DIAGONAL, JOIN, PASS
@@ -34,12 +34,7 @@ PEAK = "\nimport resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_max
 
 
 def best(work, seconds=1.0):
-    times = []
-    while len(times) < 2 or sum(times) < seconds:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return timed(work, seconds=seconds, least=2)[0]
 
 
 @numba.njit(nogil=True)
@@ -84,10 +79,8 @@ def step(case, precision="double"):
 
 def efficiency(cases):
     rate = peak()
-    print(f"Peak: {2 * DOUBLES * rate / 1e9:.0f} GFLOP/s on {thread_count()} cores.\n")
-    print(
-        "| Rings, qubits x rows | ms | Share of peak | Single precision gains | All cores gain |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"Peak: {2 * DOUBLES * rate / 1e9:.0f} GFLOP/s on {thread_count()} cores.")
+    table("Rings, qubits x rows", "ms", "Share of peak", "Single precision gains", "All cores gain")
     for case in cases:
         f, work = step(case)
         seconds, single = best(work), best(step(case, "single")[1])
@@ -95,8 +88,8 @@ def efficiency(cases):
         alone = best(work)
         del os.environ["NUMBA_NUM_THREADS"]
         share = multiply_adds(f, case.rows) / seconds / rate
-        gains = f"{seconds / single:.2f}x | {alone / seconds:.2f}x"
-        print(f"| {case.n} x {case.rows:,} | {1000 * seconds:.3g} | {share:.0%} | {gains} |")
+        gains = f"{seconds / single:.2f}x", f"{alone / seconds:.2f}x"
+        row(f"{case.n} x {case.rows:,}", f"{1000 * seconds:.3g}", f"{share:.0%}", *gains)
 
 
 def python(code, **environment):
@@ -108,30 +101,28 @@ def python(code, **environment):
 
 
 def memory(sizes):
-    print("\n| Gradient: qubits, depth, rows | Peak MB of the process | Seconds from launch |\n|---|--:|--:|")
+    table("Gradient: qubits, depth, rows", "Peak MB of the process", "Seconds from launch")
     for n, layers, rows in sizes:
         seconds, megabytes = python(GRADIENT.format(n, layers, rows) + PEAK)
-        print(f"| {n}, {layers}, {rows:,} | {int(megabytes):,} | {seconds:.1f} |")
+        row(f"{n}, {layers}, {rows:,}", f"{int(megabytes):,}", f"{seconds:.1f}")
 
 
 def start_up(smoke):
     case = Case("rings", 10, 32, 25)
     (circuit, readout), (X, W, y) = circuit_and_readout(case), case.data()
     first = best(lambda: kl.compile(circuit, readout).loss_and_grad(X, W, y), 0.3)
-    print("\n| Start-up | Seconds |\n|---|--:|")
-    print(f"| Plan a new circuit of {len(case.gates)} gates and take its first gradient | {first:.3f} |")
+    table("Start-up", "Seconds")
+    row(f"Plan a new circuit of {len(case.gates)} gates and take its first gradient", f"{first:.3f}")
     for code in ("import numba", "import ketlearn", "from ketlearn import compile"):
-        print(f"| `python -c '{code}'` | {min(python(code)[0] for _ in range(3)):.2f} |")
+        row(f"`python -c '{code}'`", f"{min(python(code)[0] for _ in range(3)):.2f}")
     with tempfile.TemporaryDirectory() as folder:
         for name in () if smoke else ("first ever, which compiles the kernels", "later"):
             seconds = python(GRADIENT.format(4, 2, 8), NUMBA_CACHE_DIR=folder)[0]
-            print(f"| A script with one gradient: {name} | {seconds:.1f} |")
+            row(f"A script with one gradient: {name}", f"{seconds:.1f}")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--smoke", action="store_true")
-    smoke = parser.parse_args().smoke
+    smoke = command_line(__doc__).parse_args().smoke
     efficiency(HEADLINE[:1] if smoke else [*HEADLINE, Case("rings", 10, 4096, 4), Case("rings", 22, 1, 4)])
     memory([(4, 2, 8)] if smoke else [(16, 4, 4), (16, 40, 4), (8, 4, 1000), (8, 4, 1_000_000), (26, 2, 1)])
     start_up(smoke)

@@ -3,31 +3,16 @@
 python benchmarks/formats.py [load] [device] [isqtools] [--smoke]
 """
 
-import argparse
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from harness import command_line, row, table, timed
 
 import ketlearn as kl
 
 IRIS = Path(__file__).resolve().parents[1] / "examples" / "iris.isq"
-
-
-def timed(work, repeats=3, patience=2.0):
-    """The best time and the last result. Stops repeating once `patience` seconds are spent."""
-    times = []
-    while len(times) < repeats and sum(times) < patience:
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
-def table(*headings):
-    print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
 
 
 def long_circuit(gates):
@@ -55,10 +40,10 @@ def load(smoke):
     for name, (read, texts) in programs.items():
         read(texts[0])
         times, counts = zip(
-            *(timed(lambda t=text, read=read: len(read(t).operations)) for text in texts), strict=True
+            *(timed(lambda t=text, read=read: len(read(t).operations), 3, 2) for text in texts), strict=True
         )
         assert counts == sizes
-        print(f"| {name} | {times[0]:.3f} | {times[1]:.3f} | {times[1] / times[0]:.1f} |", flush=True)
+        row(name, f"{times[0]:.3f}", f"{times[1]:.3f}", f"{times[1] / times[0]:.1f}")
 
 
 def device(smoke):
@@ -104,9 +89,9 @@ def device(smoke):
                 # PennyLane gathers lightning's rows into a float32 tensor.
                 tolerance = 1e-6 if name == "lightning.qubit" else 1e-10
                 np.testing.assert_allclose(gradient, gradients[0], atol=tolerance)
-            cells = " | ".join(f"{1e3 * seconds:.1f}" for seconds in times)
+            cells = [f"{1e3 * seconds:.1f}" for seconds in times]
             label = function.__name__.replace("_", " ")
-            print(f"| {label} | {n} | {rows} | {cells} | {min(times[1:]) / times[0]:.1f}x |", flush=True)
+            row(label, n, rows, *cells, f"{min(times[1:]) / times[0]:.1f}x")
     print("\nThe speed-up is over the faster peer. All three simulate in double precision, through torch.")
 
 
@@ -148,19 +133,18 @@ def isqtools(smoke):
     epochs, results = 3 if smoke else 1_000, {}
     for package in (isqtools, ketlearn.isqtools):
         train_iris(package, 2)
-        results[package.__name__] = timed(partial(train_iris, package, epochs), patience=10)
+        results[package.__name__] = timed(partial(train_iris, package, epochs), 3, 10)
     table(f"Iris tutorial, {epochs:,} epochs", "Seconds", "Loss", "Accuracy", "Speed-up")
     slow, expected = results["isqtools"]
     for name, (seconds, found) in results.items():
         np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
-        print(f"| {name} | {seconds:.2f} | {found[0]:.6f} | {found[1]:.5f} | {slow / seconds:.1f}x |")
+        row(name, f"{seconds:.2f}", f"{found[0]:.6f}", f"{found[1]:.5f}", f"{slow / seconds:.1f}x")
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (load, device, isqtools)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command_line(__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--smoke", action="store_true")
     options = parser.parse_args()
     for name in options.parts:
         parts[name](options.smoke)

@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from harness import command_line, row, table, timed
 
 sys.path.insert(0, str(Path(__file__).resolve().parent / "circuits"))
 import peers
@@ -58,13 +59,8 @@ def build(simulator, case, X, y):
     return getattr(peers, simulator)(case, X, y)
 
 
-def best_time(work, seconds=0.5):
-    times = []
-    while len(times) < 2 or sum(times) < seconds:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def best_time(work):
+    return timed(work, seconds=0.5, least=2)[0]
 
 
 def bytes_moved(step, W):
@@ -135,7 +131,7 @@ def check(case, results):
         np.testing.assert_allclose(result["gradient"], expected[rows], 0, tolerance, err_msg=simulator)
 
 
-def line(size, results, bandwidth):
+def show(size, results, bandwidth):
     cells = [
         f"{1e3 * results[name]['seconds']:,.2f} ({results[name]['first']:.0f})" if name in results else "-"
         for name in OURS | PEERS
@@ -143,7 +139,7 @@ def line(size, results, bandwidth):
     ours, others = results["double"], [results[name]["seconds"] for name in PEERS if name in results]
     ratio = f"{min(others) / ours['seconds']:.1f}x" if others else "-"
     share = f"{ours['bytes'] / ours['seconds'] / bandwidth:.0%}"
-    return "| " + " | ".join([*map(str, size), *cells, ratio, share]) + " |"
+    row(*size, *cells, ratio, share)
 
 
 def main(sizes, limit):
@@ -152,16 +148,9 @@ def main(sizes, limit):
         sys.exit(device["failure"])
     print(f"On {device['name']}, which streams {device['bandwidth'] / 1e9:,.0f} GB/s.")
     print("Milliseconds for a gradient step, and in brackets seconds for the first.")
-    print(f"Lightning's time is scaled up from at most {MOST_LIGHTNING_ROWS} rows.\n")
-    heads = [
-        "Qubits",
-        "Rows",
-        "Layers",
-        *(OURS | PEERS).values(),
-        "Against the fastest",
-        "Share of bandwidth",
-    ]
-    print("| " + " | ".join(heads) + " |\n" + "|---" * len(heads) + "|")
+    print(f"Lightning's time is scaled up from at most {MOST_LIGHTNING_ROWS} rows.")
+    names = (OURS | PEERS).values()
+    table("Qubits", "Rows", "Layers", *names, "Against the fastest", "Share of bandwidth", text=())
     for size in sizes:
         results = {name: run(name, size, None if name in OURS else limit) for name in OURS | PEERS}
         for name in [name for name, result in results.items() if "failure" in result]:
@@ -169,13 +158,12 @@ def main(sizes, limit):
             if name in OURS:
                 sys.exit(notes[-1])
         check(case_of(size), results)
-        print(line(size, results, device["bandwidth"]), flush=True)
+        show(size, results, device["bandwidth"])
     print("", *notes, sep="\n")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--smoke", action="store_true")
+    parser = command_line(__doc__)
     parser.add_argument("--limit", type=float, default=180, help="seconds for a peer on one size")
     parser.add_argument("--one", nargs="+", help=argparse.SUPPRESS)
     given = parser.parse_args()

@@ -6,14 +6,13 @@ Both sides run the same loop on float32 tensors, after a short warm-up; the best
 includes building the layer. isqtools simulates in single precision, so ketlearn is shown in both.
 """
 
-import argparse
 import runpy
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from harness import command_line, row, table, timed
 from isqtools import IsqCircuit
 from isqtools.backend import TorchBackend
 from isqtools.neural_networks import TorchLayer
@@ -44,10 +43,10 @@ def isqtools_model(qcis):
 
 
 def train(build, epochs):
-    """The seconds taken, and the last validation loss and accuracy."""
+    """The last validation loss and accuracy."""
     x_train, x_valid, y_train, y_valid = DATA
     torch.manual_seed(217)
-    start, model = time.perf_counter(), build()
+    model = build()
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     for _ in range(epochs):
         optimizer.zero_grad()
@@ -56,28 +55,24 @@ def train(build, epochs):
         with torch.no_grad():
             scores = model(x_valid)
             loss, right = cross_entropy(scores, y_valid).item(), (scores.argmax(1) == y_valid).sum().item()
-    return time.perf_counter() - start, loss, right / len(y_valid)
+    return loss, right / len(y_valid)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--smoke", action="store_true")
-    epochs = 5 if parser.parse_args().smoke else 1000
+    epochs = 5 if command_line(__doc__).parse_args().smoke else 1000
     sides = {
         "isqtools, single precision": partial(isqtools_model, CIRCUIT.to_qcis().strip()),
         "ketlearn, single precision": partial(ketlearn_model, "single"),
         "ketlearn, double precision": partial(ketlearn_model, "double"),
     }
-    print(f"| Iris, {epochs:,} epochs | Seconds | Loss | Accuracy | Speed-up |\n|---|--:|--:|--:|--:|")
+    table(f"Iris, {epochs:,} epochs", "Seconds", "Loss", "Accuracy", "Speed-up")
     peer = None
     for name, build in sides.items():
         train(build, 2)
-        seconds, loss, accuracy = result = min(train(build, epochs) for _ in range(3))
+        seconds, (loss, accuracy) = result = timed(partial(train, build, epochs), 3)
         peer = peer or result
-        np.testing.assert_allclose(result[1:], peer[1:], atol=1e-5, rtol=0)
-        print(
-            f"| {name} | {seconds:.3f} | {loss:.6f} | {accuracy:.5f} | {peer[0] / seconds:.1f}x |", flush=True
-        )
+        np.testing.assert_allclose(result[1], peer[1], atol=1e-5, rtol=0)
+        row(name, f"{seconds:.3f}", f"{loss:.6f}", f"{accuracy:.5f}", f"{peer[0] / seconds:.1f}x")
 
 
 if __name__ == "__main__":

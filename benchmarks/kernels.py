@@ -1,21 +1,18 @@
 """Quantum kernels beside their peers, and at sizes that the peers do not reach.
 
-python benchmarks/kernels.py [SECTION ...] [--mnist FILE] [--peer-python PYTHON] [--smoke]
+python benchmarks/kernels.py [SECTION ...] [--mnist FILE] [--smoke]
 
-FILE holds MNIST as `images` and `labels`; without it, the data is fetched from OpenML. PYTHON is an
-interpreter that has quimb (default: this one). Each section runs in a process of its own.
+FILE holds MNIST as `images` and `labels`; without it, the data is fetched from OpenML.
+Each section runs in a process of its own.
 """
 
-import argparse
-import json
 import resource
 import subprocess
 import sys
-import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+from harness import command_line, row, table, timed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import fetch_openml
 from sklearn.decomposition import PCA
@@ -25,25 +22,17 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 
+best = partial(timed, repeats=200, seconds=1.5)
 
-def best(work, seconds=1.5, most=200):
-    """The least time of repeated calls, and the result."""
-    times = []
-    while sum(times) < seconds and len(times) < most:
-        result, start = None, time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+
+def show(headings, *lines):
+    table(*headings)
+    for line in lines:
+        row(*line)
 
 
 def peak():
     return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB"
-
-
-def table(head, *rows):
-    for row in (head, ["---"] * len(head), *rows):
-        print("|", " | ".join(map(str, row)), "|")
-    print()
 
 
 def mnist(options, digits=range(10)):
@@ -94,9 +83,7 @@ def gram(options):
             lines.append(
                 [f"{n} x {count:,}", entanglement, f"{1e3 * ours:.1f}", peer, f"{theirs / ours:.1f}x"]
             )
-    table(
-        ["ZZ map, qubits x rows", "Entanglement", "ketlearn, ms", "PennyLane + JAX, ms", "Speed-up"], *lines
-    )
+    show(["ZZ map, qubits x rows", "Entanglement", "ketlearn, ms", "PennyLane + JAX, ms", "Speed-up"], *lines)
 
 
 def tutorial(options):
@@ -121,32 +108,30 @@ def tutorial(options):
         ("`SVC(kernel=k)`", SVC(kernel=kernel)),
         ("`SVC`, closed form in NumPy", SVC(kernel=closed_form)),
     ):
-        results.append(best(lambda model=model: model.fit(X_train, y_train).predict(X_test), 6, 3))
+        results.append(
+            best(lambda model=model: model.fit(X_train, y_train).predict(X_test), repeats=3, seconds=6)
+        )
         assert_array_equal(results[-1][1], results[0][1])
         seconds, right = results[-1][0], np.sum(results[-1][1] == y_test)
         lines.append(
             [name, f"{seconds:.2f}", f"{seconds / results[0][0]:.1f}x", f"{right} of {len(y_test)}", peak()]
         )
-    table(
-        ["MNIST 3 against 6, fit and predict", "Seconds", "Relative", "Right", "Peak memory so far"], *lines
-    )
+    show(["MNIST 3 against 6, fit and predict", "Seconds", "Relative", "Right", "Peak memory so far"], *lines)
 
 
 def beside_quimb(options, name, kernel, X):
     """quimb's time for the whole matrix is extrapolated from a few states and their overlaps."""
     kernel(X[:2])
-    seconds, matrix = best(partial(kernel, X), 3, 3)
+    seconds, matrix = best(partial(kernel, X), repeats=3, seconds=3)
     sample = X[: 3 if options.smoke else 8]
-    command = [options.peer_python, Path(__file__).with_name("kernels_quimb.py"), name]
-    rows = json.dumps((sample * getattr(kernel, "bandwidth_", 1)).tolist())
-    peer = json.loads(
-        subprocess.run(command, input=rows, stdout=subprocess.PIPE, text=True, check=True).stdout
-    )
-    error = np.max(np.abs(matrix[np.triu_indices(len(sample), 1)] / peer["entries"] - 1))
+    from kernels_quimb import measure
+
+    entries, state_seconds, overlap_seconds = measure(name, sample * getattr(kernel, "bandwidth_", 1))
+    error = np.max(np.abs(matrix[np.triu_indices(len(sample), 1)] / entries - 1))
     assert error < 1e-9, error
-    theirs = len(X) * peer["state"] + len(X) * (len(X) - 1) / 2 * peer["overlap"]
+    theirs = len(X) * state_seconds + len(X) * (len(X) - 1) / 2 * overlap_seconds
     median = kl.kernels.concentration(matrix).median
-    table(
+    show(
         [
             "Qubits x rows",
             "Median entry",
@@ -181,7 +166,7 @@ def pixels(options):
     kernel = kl.FidelityKernel(circuit, bandwidth="auto").fit(X[:count])
     beside_quimb(options, "pixels", kernel, X[:count])
     accuracy = kl.KernelClassifier(kernel).fit(X[:count], y[:count]).score(X[count:], y[count : 2 * count])
-    print(f"3 against 6, on {count:,} other images: accuracy {accuracy:.3f}.\n")
+    print(f"\n3 against 6, on {count:,} other images: accuracy {accuracy:.3f}.")
 
 
 def zz(options):
@@ -197,10 +182,10 @@ def digits(options):
     ours, lines = kl.KernelClassifier(kl.FidelityKernel(kl.feature_maps.angle(16), bandwidth="auto")), []
     for name, model in (("Angle map, 16 qubits", ours), ("RBF `SVC`", SVC())):
         seconds, score = best(
-            lambda m=model: m.fit(X[:count], y[:count]).score(X[60_000:], y[60_000:]), most=1
+            lambda m=model: m.fit(X[:count], y[:count]).score(X[60_000:], y[60_000:]), repeats=1
         )
         lines.append([name, f"{seconds:.1f}", f"{score:.4f}", peak()])
-    table([f"Ten digits, {count:,} rows", "Seconds", "Accuracy", "Peak memory so far"], *lines)
+    show([f"Ten digits, {count:,} rows", "Seconds", "Accuracy", "Peak memory so far"], *lines)
 
 
 def landmarks(options):
@@ -211,10 +196,10 @@ def landmarks(options):
     y = X[:, 0] * X[:, 1] + 0.1 * rng.normal(size=len(X)) > 0
     model = kl.KernelClassifier(landmarks=300, memory_budget=1e9, random_state=0).fit(X[:1000], y[:1000])
     for count in sizes:
-        seconds = best(partial(model.fit, X[:count], y[:count]), most=1)[0]
+        seconds = best(partial(model.fit, X[:count], y[:count]), repeats=1)[0]
         score = model.score(X[-10_000:], y[-10_000:])
         lines.append([f"{count:,}", f"{seconds:.1f}", f"{1e6 * seconds / count:.1f}", f"{score:.3f}", peak()])
-    table(["Rows, 300 landmarks", "Seconds", "µs a row", "Accuracy", "Peak memory so far"], *lines)
+    show(["Rows, 300 landmarks", "Seconds", "µs a row", "Accuracy", "Peak memory so far"], *lines)
 
 
 def alignment(options):
@@ -247,22 +232,18 @@ def alignment(options):
                 f"{after:.3f}",
             ]
         )
-    table(["Map", "Gram matrix, ms", "Gradient, ms", "Ratio", "Held-out accuracy before", "After"], *lines)
+    show(["Map", "Gram matrix, ms", "Gradient, ms", "Ratio", "Held-out accuracy before", "After"], *lines)
 
 
 SECTIONS = {each.__name__: each for each in (gram, tutorial, pixels, zz, digits, landmarks, alignment)}
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = command_line(__doc__)
     parser.add_argument(
         "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all"
     )
     parser.add_argument("--mnist", default="")
-    parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--smoke", action="store_true")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section is named {unknown.pop()}")
@@ -270,13 +251,7 @@ def main():
         SECTIONS[options.sections[0]](options)
         return
     for name in options.sections or SECTIONS:
-        passed = [
-            "--mnist",
-            options.mnist,
-            "--peer-python",
-            options.peer_python,
-            *["--smoke"] * options.smoke,
-        ]
+        passed = ["--mnist", options.mnist, *["--smoke"] * options.smoke]
         subprocess.run([sys.executable, __file__, name, *passed], check=True)
 
 

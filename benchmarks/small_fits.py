@@ -7,26 +7,16 @@ A fit's time includes checking the data and planning the circuit. The engine's i
 batch and with two.
 """
 
-import argparse
-import time
 from functools import partial
 from unittest import mock
 
 import numpy as np
+from harness import command_line, row, table, timed
 from sklearn.datasets import make_classification
 
 import ketlearn as kl
 
 BATCH, EPOCHS, LAYERS = 32, 100, 3
-
-
-def best_time(job, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def measure(n, rows, repeats):
@@ -41,22 +31,20 @@ def measure(n, rows, repeats):
     calls = [call.args for call in spy.call_args_list]
     function, inputs, objective, _, _, descent = calls[0]
     one, two = (
-        best_time(partial(function.descend, inputs, objective, np.arange(k * BATCH), BATCH, descent), 200)
+        timed(partial(function.descend, inputs, objective, np.arange(k * BATCH), BATCH, descent), 200)[0]
         for k in (1, 2)
     )
-    inside = best_time(lambda: [kl.Function.descend(*call) for call in calls], repeats)
-    return best_time(lambda: model.fit(X, y), repeats), inside - len(calls) * max(2 * one - two, 0)
+    inside = timed(lambda: [kl.Function.descend(*call) for call in calls], repeats)[0]
+    return timed(lambda: model.fit(X, y), repeats)[0], inside - len(calls) * max(2 * one - two, 0)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--smoke", action="store_true")
-    smoke = parser.parse_args().smoke
-    print(f"| Qubits | Rows | Fit of {EPOCHS} epochs, ms | In the engine |\n|--:|--:|--:|--:|")
+    smoke = command_line(__doc__).parse_args().smoke
+    table("Qubits", "Rows", f"Fit of {EPOCHS} epochs, ms", "In the engine", text=())
     for n in [2] if smoke else [2, 3, 4, 6]:
         for rows in [128] if smoke else [128, 1024, 8192]:
             whole, engine = measure(n, rows, 1 if smoke else 5)
-            print(f"| {n} | {rows} | {1000 * whole:.1f} | {engine / whole:.0%} |", flush=True)
+            row(n, rows, f"{1000 * whole:.1f}", f"{engine / whole:.0%}")
 
 
 if __name__ == "__main__":
