@@ -45,7 +45,7 @@ class Landmarks:
         if (size := 8 * squares * self.count**2) > self.kernel.memory_budget:
             raise LimitError(
                 f"landmarks={self.count} needs {size_text(size)}, and memory_budget is "
-                f"{size_text(self.kernel.memory_budget)}. Use fewer landmarks, or raise memory_budget."
+                f"{size_text(int(self.kernel.memory_budget))}. Use fewer landmarks, or raise memory_budget."
             )
 
     def _blocks(self, which: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
