@@ -209,3 +209,13 @@ def test_default_weights_keep_a_deep_circuit_off_the_plateau():
     default = torch.autograd.grad(layer(), layer.weights)[0].norm()
     torch.nn.init.uniform_(layer.weights, 0, 2 * np.pi)
     assert default > 3 * torch.autograd.grad(layer(), layer.weights)[0].norm()
+
+
+def test_a_layer_moves_to_another_backend():
+    layer = QuantumLayer(kl.ansatze.real_amplitudes(1, reps=0), [kl.Z(0)], initial_weights=[0.7])
+    layer.backend = kl.Simulator(noise=kl.Channel.depolarizing(0.25))
+    assert layer().item() == pytest.approx(0.75 * np.cos(0.7))
+    with pytest.raises(kl.KetlearnError, match="backend must be"):
+        layer.backend = "noisy"
+    layer.backend = None
+    assert layer().item() == pytest.approx(np.cos(0.7))

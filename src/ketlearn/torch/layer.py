@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -36,6 +37,7 @@ class QuantumLayer(nn.Module):
     ) -> None:
         super().__init__()
         self.function = compile(circuit, readout, backend)
+        self._readout = copy.copy(readout)
         if dtype is not None and not dtype.is_floating_point:
             raise KetlearnError(f"Weights are real floating-point numbers; dtype cannot be {dtype}.")
         self.weights = nn.Parameter(torch.empty(circuit.weight_shape, device=device, dtype=dtype))
@@ -63,6 +65,15 @@ class QuantumLayer(nn.Module):
     def circuit(self) -> Circuit:
         """The circuit as it was when the layer was made."""
         return self.function.circuit
+
+    @property
+    def backend(self) -> Backend:
+        """Where the circuit runs. Assign another to move a trained layer to shots, noise or hardware."""
+        return self.function.backend
+
+    @backend.setter
+    def backend(self, backend: Backend | None) -> None:
+        self.function = compile(self.circuit, self._readout, backend)
 
     def reset_parameters(self) -> None:
         """Draw the default weights again."""
