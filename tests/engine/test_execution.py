@@ -250,3 +250,23 @@ def test_kernels_load_where_no_cache_folder_is_writable():
 def test_importing_ketlearn_loads_nothing_heavy():
     code = "import sys, ketlearn; print({'numba', 'sklearn', 'torch', 'matplotlib', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_projector_may_span_more_qubits_than_a_word_has_bits():
+    circuit = kl.Circuit(70).h(0)
+    for q in range(69):
+        circuit.cnot(q, q + 1)
+    readout = [kl.Projector(bits, range(70)) for bits in ("0" * 70, "1" * 70, "1" + "0" * 69)]
+    np.testing.assert_allclose(kl.compile(circuit, readout)(), [[0.5, 0.5, 0]], atol=1e-14)
+
+
+@pytest.mark.parametrize("kind", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_a_cap_on_the_process_is_respected(kind):
+    code = f"""
+import resource, numpy as np, ketlearn as kl
+resource.setrlimit(resource.{kind}, (2 * 10**9, 2 * 10**9))
+kl.compile(kl.feature_maps.angle(12), kl.Probs())(np.zeros((60_000, 12)))
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert "LimitError: The output for these rows would need 1.97 GB" in done.stderr

@@ -115,7 +115,11 @@ def _columns(rotations: Rotations, reader: Reader) -> tuple[list[int], int]:
     axes = [axis for z in reversed(strings) if (axis := rotations.measured(0, z))]
     selects = [axis.select for axis in axes]
     first = sum((axis.sign < 0) << k for k, axis in enumerate(axes))
-    return [parities(2 << j, selects) for j in range(rotations.bits)], first ^ offset
+    columns = [first ^ offset, *(parities(2 << j, selects) for j in range(rotations.bits))]
+    # Past the kept columns only zero matters, so those bits become coordinates, which fit in a word.
+    kept, span = (reader.columns - 1).bit_length(), Span()
+    first, *changes = (span.add(column >> kept) << kept | column & (1 << kept) - 1 for column in columns)
+    return changes, first
 
 
 @cache

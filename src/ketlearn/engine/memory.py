@@ -21,8 +21,12 @@ def memory_limit() -> int:
         with contextlib.suppress(OSError, ValueError):
             caps.append(int(Path(name).read_text()))
     if hasattr(psutil, "RLIMIT_AS"):
-        caps.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
-    return int(SHARE_OF_MEMORY * min(cap for cap in caps if cap > 0))
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (cap := process.rlimit(kind)[0]) > 0:
+                caps.append(max(cap - taken, 1))
+    return int(SHARE_OF_MEMORY * min(caps))
 
 
 def require(n_bytes: int, what: str) -> None:

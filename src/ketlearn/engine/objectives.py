@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_WEIGHTS
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.losses import Objective, loss_and_cotangent
 
@@ -22,10 +23,8 @@ def evaluate(
         numbers_per_row += objective.targets.shape[1]
     if len(inputs) * numbers_per_row <= NUMBERS_PER_BLOCK:
         return fused(inputs, weights, objective)
-    step = max(NUMBERS_PER_BLOCK // numbers_per_row, 1)
     totals: list[Any] = [0.0, 0.0, 0.0]
-    for first in range(0, len(inputs), step):
-        rows = slice(first, first + step)
+    for rows in row_blocks(len(inputs), NUMBERS_PER_BLOCK // numbers_per_row):
         block = objective._replace(targets=objective.targets[rows], row_weights=objective.row_weights[rows])
         totals = [
             total + part for total, part in zip(totals, fused(inputs[rows], weights, block), strict=True)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.circuit.arguments import check_angles
+from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, Probs, Projector, Resolved, State
+from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.engine import matrix, objectives
 from ketlearn.engine.bundle import Bundle, can_bundle
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.losses import Objective
 from ketlearn.engine.memory import memory_limit, require
 from ketlearn.engine.objectives import NUMBERS_PER_BLOCK
-from ketlearn.engine.plan import NotFiniteError
 from ketlearn.engine.readers import Amplitudes, Expectations, Parities, Reader
 from ketlearn.engine.split import Split, is_wide_projector
 from ketlearn.engine.starts import state_vector
@@ -109,7 +109,7 @@ class Planner:
             if _is_one_block(method, inputs):
                 return method.forward(inputs, weights)
             return np.concatenate(
-                [method.forward(inputs[rows], own) for rows, own in _blocks(method, inputs, weights)]
+                [method.forward(inputs[rows], weights_of(rows, weights)) for rows in _blocks(method, inputs)]
             )
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
@@ -121,10 +121,10 @@ class Planner:
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             by_inputs, by_weights = np.zeros_like(inputs), np.zeros(weights.shape)
-            for rows, own in _blocks(method, inputs, weights):
-                gradients = method.vjp(inputs[rows], own, wrt)[1](cotangent[rows])
+            for rows in _blocks(method, inputs):
+                gradients = method.vjp(inputs[rows], weights_of(rows, weights), wrt)[1](cotangent[rows])
                 by_inputs[rows], part = _typed(inputs[rows], *gradients[:2])
-                by_weights[rows if weights.ndim == 2 else ...] += part
+                weights_of(rows, by_weights)[...] += part
             return by_inputs, by_weights
 
         return self.forward(inputs, weights), pull
@@ -157,20 +157,6 @@ class Planner:
         )
 
 
-class NamingFaults:
-    """Within it, a kernel's bare report of a bad angle becomes an error that names the row and the gate."""
-
-    def __init__(self, circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> None:
-        self.arguments = circuit, inputs, weights
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: type | None, *_: object) -> None:
-        if kind is NotFiniteError:
-            check_angles(*self.arguments)
-
-
 def _cheapest(methods: list[Any], rows: int) -> Any:
     return methods[0] if len(methods) == 1 else min(methods, key=lambda method: method.cost(rows))
 
@@ -179,12 +165,9 @@ def _is_one_block(method: Any, inputs: np.ndarray) -> bool:
     return len(inputs) == 1 or method.numbers_per_row * len(inputs) <= NUMBERS_PER_BLOCK
 
 
-def _blocks(method: Any, inputs: np.ndarray, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """Runs of rows, with their weights, short enough to bound the method's own memory."""
-    step = max(NUMBERS_PER_BLOCK // method.numbers_per_row, 1)
-    for first in range(0, len(inputs), step):
-        rows = slice(first, first + step)
-        yield rows, weights[rows] if weights.ndim == 2 else weights
+def _blocks(method: Any, inputs: np.ndarray) -> list[slice]:
+    """Runs of rows short enough to bound the method's own memory."""
+    return row_blocks(len(inputs), NUMBERS_PER_BLOCK // method.numbers_per_row)
 
 
 def _typed(

@@ -170,6 +170,8 @@ class Simulation(ABC):
     ) -> Job:
         per_row, none = weights.ndim == 2, self._none
         loss, targets, row_weights, head = objective or _NO_OBJECTIVE
+        if wanted is None:
+            wanted = 0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none
         return Job(
             _plain(inputs.real),
             _plain(weights if per_row else weights[None]),
@@ -177,7 +179,7 @@ class Simulation(ABC):
             none if starts is None else self._reals(starts, True),
             none if outputs is None else outputs,
             none if kept is None else kept,
-            *(wanted or (0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none)),
+            *wanted,
             order,
             loss,
             _plain(targets),

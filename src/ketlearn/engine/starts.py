@@ -16,6 +16,7 @@ from ketlearn.circuit.expressions import (
     pull_back,
 )
 from ketlearn.circuit.operations import Operation
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.engine import objectives
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.kernels.program import ON_START
@@ -109,7 +110,7 @@ class Started:
             return objectives.descend_by_batches(self, inputs, objective, order, batch_size, descent)
         step = max(objectives.NUMBERS_PER_BLOCK // (self.numbers_per_row * batch_size), 1) * batch_size
         losses = []
-        for rows in (order[first : first + step] for first in range(0, len(order), step)):
+        for rows in (order[block] for block in row_blocks(len(order), step)):
             starts = self._starts(inputs[rows], descent.parameters)
             losses.append(self.inner.descend(inputs, objective, rows, batch_size, descent, starts))
         return np.concatenate(losses)
