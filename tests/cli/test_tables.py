@@ -25,8 +25,9 @@ CLEAN = pd.DataFrame(
 CLEAN.loc[[3, 40], "length"] = np.nan
 
 
-def text(**options):
-    return CLEAN.to_csv(**{"index": False, **options})
+def text(lineterminator="\n", **options):
+    # From Python 3.13, csv refuses a line ending that holds the separator.
+    return CLEAN.to_csv(**{"index": False, **options}, lineterminator="\n").replace("\n", lineterminator)
 
 
 def with_line(place, line):
