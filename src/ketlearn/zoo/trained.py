@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ketlearn.kernels.blas import single_threaded
 from ketlearn.training.loop import train
-from ketlearn.training.plan import EpochOrder, Plan, start
+from ketlearn.training.plan import EpochOrder, Plan, start, with_replacement
 from ketlearn.zoo.base import ZooModel, estimator, two_sided
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.levelling import UntilLevel
@@ -57,9 +57,7 @@ class TrainedModel(ZooModel):
 
     def _batches(self, codes: np.ndarray) -> tuple[int, EpochOrder]:
         """The rows in a batch, and how to draw those of an epoch."""
-        return self.batch_size, lambda rng, n_rows: rng.integers(
-            n_rows, size=STEPS_PER_EPOCH * self.batch_size
-        )
+        return self.batch_size, with_replacement(STEPS_PER_EPOCH * self.batch_size)
 
     def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
         self._prepare(rows, codes, rng)
