@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import ketlearn as kl
+from ketlearn import extras
 from ketlearn.extras import MODULES
 
 USES = [
@@ -78,3 +80,9 @@ def test_the_table_matches_the_declared_extras():
         if extra != "dev"
     }
     assert declared == MODULES
+
+
+def test_a_qiskit_that_would_be_misread_is_refused(monkeypatch):
+    monkeypatch.setattr(extras, "version", lambda name: "2.3.1")
+    with pytest.raises(kl.MissingExtraError, match=r"needs qiskit 2\.4 or newer"):
+        kl.QiskitBackend(None)

@@ -1,5 +1,6 @@
 """The optional libraries, and the extra that installs each."""
 
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from ketlearn.errors import MissingExtraError
@@ -13,9 +14,14 @@ MODULES = {
     "qiskit": ("qiskit",),
     "torch": ("torch",),
 }
+# An older Qiskit, installed without the extra, would have some of its angles read wrongly and silently.
+OLDEST_QISKIT = (2, 4)
 
 
 def require_extra(extra: str, purpose: str) -> None:
     """Refuse `purpose`, with the command that mends it, unless this extra's libraries are installed."""
-    if missing := [name for name in MODULES[extra] if find_spec(name) is None]:
+    missing = [name for name in MODULES[extra] if find_spec(name) is None]
+    if extra == "qiskit" and not missing and tuple(map(int, version(extra).split(".")[:2])) < OLDEST_QISKIT:
+        missing = ["qiskit {}.{} or newer".format(*OLDEST_QISKIT)]
+    if missing:
         raise MissingExtraError(f"{purpose} needs {' and '.join(missing)}: pip install 'ketlearn[{extra}]'.")
