@@ -56,10 +56,13 @@ class Function:
         weights = checked_weights(self.circuit, W, per_row)
         inputs = checked_inputs(self.circuit, X, len(weights) if per_row else 1)
         if per_row and len(weights) != len(inputs):
-            raise KetlearnError(f"There are {len(inputs)} rows of inputs, but {len(weights)} sets of weights.")
+            raise KetlearnError(
+                f"There are {len(inputs)} rows of inputs, but {len(weights)} sets of weights."
+            )
         return inputs, weights
 
     def __call__(self, inputs: Any = None, weights: Any = None, *, per_row: bool = False) -> np.ndarray:
+        """The readout of each row, shaped `(rows, *output_shape)`."""
         inputs, weights = self.arguments(inputs, weights, per_row)
         self._require_rows(len(inputs))
         outputs = self.runner.forward(inputs, weights) if len(inputs) else np.empty(0, self._dtype)
@@ -87,7 +90,9 @@ class Function:
         def pull(cotangent: Any) -> Gradients:
             cotangent = numeric(cotangent, "cotangent", self._dtype is complex)
             if cotangent.shape != shape:
-                raise KetlearnError(f"The cotangent must have the output's shape {shape}, not {cotangent.shape}.")
+                raise KetlearnError(
+                    f"The cotangent must have the output's shape {shape}, not {cotangent.shape}."
+                )
             by_inputs, by_weights = pull_rows(
                 cotangent.astype(self._dtype, copy=False).reshape(len(rows), self._columns)
             )
@@ -112,7 +117,9 @@ class Function:
             raise KetlearnError("A loss needs real outputs, not State(), and at least one row.")
         head = np.zeros((2, self._columns))
         head[0] = 1
-        objective = Objective(code, self._targets(y, len(rows), code), _shares(sample_weight, len(rows)), head)
+        objective = Objective(
+            code, self._targets(y, len(rows), code), _shares(sample_weight, len(rows)), head
+        )
         value, gradient, _ = self.objective(rows, flat, objective)
         return value, gradient.reshape(self.circuit.weight_shape if weights is None else np.shape(weights))
 
@@ -157,7 +164,9 @@ class Function:
         if loss == CROSS_ENTROPY and self._columns > 1 and targets.shape == (rows,):
             targets = (targets[:, None] == np.arange(self._columns)).astype(float)
         if targets.shape != (rows, *self.output_shape):
-            raise KetlearnError(f"y must have the output's shape {(rows, *self.output_shape)}, not {targets.shape}.")
+            raise KetlearnError(
+                f"y must have the output's shape {(rows, *self.output_shape)}, not {targets.shape}."
+            )
         targets = targets.reshape(rows, self._columns)
         if loss == HINGE and (np.abs(targets) != 1).any():
             raise KetlearnError("The hinge loss needs targets of -1 and 1.")
