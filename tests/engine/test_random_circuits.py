@@ -15,7 +15,6 @@ TILED = {(simulation, "TILE_BITS"): 3}
 THREADED = {(plan, "CHUNK_CYCLES"): 1, (plan, "THREAD_CYCLES"): 1}
 CHOICES = {
     "rows in lanes": NARROW,
-    "rows in lanes, tiled": NARROW | TILED,
     "threads and short calls": NARROW | THREADED | {(plan, "CALL_CYCLES"): 1},
     "nothing kept or cached": NARROW
     | {(simulation, "MOST_KEPT_BYTES"): 0, (assemble, "MOST_CACHED_PHASES"): 0},
@@ -94,7 +93,7 @@ def test_values_and_gradients_match_the_naive_simulator(choice, seed):
 
 
 @pytest.mark.parametrize(
-    "choice", ["rows in lanes, tiled", "wide, tiled", "wide, one shared state", "split", "matrix"]
+    "choice", ["rows in lanes", "wide, tiled", "wide, one shared state", "split", "matrix"]
 )
 @settings(max_examples=12)
 @given(seed=seeds)

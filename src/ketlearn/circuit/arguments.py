@@ -18,14 +18,10 @@ def numeric(values: Any, what: str, allow_complex: bool = False, finite: bool = 
     """The values as a C-contiguous, writable array in double precision: the one kind that kernels take."""
     try:
         array = np.asarray(values)
-        if array.dtype.kind in "USMm":
+        if (kind := array.dtype.kind) in "USMm":
             raise TypeError(f"they are of type {array.dtype}")
-        dtype = complex if array.dtype.kind == "c" else float
-        array = (
-            np.asarray(array, dtype, order="C")
-            if array.flags.writeable
-            else np.array(array, dtype, order="C")
-        )
+        dtype = complex if kind == "c" else float
+        array = np.array(array, dtype, order="C", copy=None if array.flags.writeable else True)
     except (TypeError, ValueError) as error:
         raise KetlearnError(f"The {what} must be an array of numbers: {error}") from None
     if dtype is complex and not allow_complex:

@@ -191,12 +191,8 @@ class _Tables:
         self._branch([(span.add(m.select >> 1 & (1 << op.bits) - 1), m) for m in members], 0)
         keys = self._walk([parities(1 << j, span.basis) for j in range(op.bits)])
         op = op._replace(rank=len(span), keys=keys, first_branch=first_branch, stop_branch=len(self.branches))
-        size = 2 * n_tiles << op.rank
-        if (
-            self.layout.lane_bits
-            or op.depends & ON_INPUTS
-            or self.n_cached_phases + size > MOST_CACHED_PHASES
-        ):
+        size, varies = 2 << op.rank, self.layout.lane_bits or n_tiles > 1 or op.depends & ON_INPUTS
+        if varies or self.n_cached_phases + size > MOST_CACHED_PHASES:
             return op
         self.n_cached_phases += size
         return op._replace(cached=self.n_cached_phases - size)

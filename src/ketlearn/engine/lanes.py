@@ -211,6 +211,14 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def unsigned(_: Any, index: Any) -> Any:
+    """An index that LLVM knows is not negative, which spares Numba's test for one that counts from the end."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.and_(
+        args[0], args[0].type(2**61 - 1)
+    )
+
+
+@intrinsic
 def take_number(_: Any, counters: Any, position: Any) -> Any:
     """Add one to a counter that threads share, and return its old value."""
 

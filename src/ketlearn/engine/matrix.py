@@ -14,10 +14,7 @@ from ketlearn.engine.statevector import StateVector
 from ketlearn.engine.structure import Body, union
 
 MOST_QUBITS = 10
-CYCLES_PER_ENTRY, CYCLES_PER_COPY = (
-    0.25,
-    8,
-)  # relative to a forward pass, for a gradient needs few more products
+CYCLES_PER_ENTRY, CYCLES_PER_COPY = 0.6, 16  # fitted so that gradient steps rank rightly
 
 
 def block_start(body: Body) -> int:
@@ -32,7 +29,7 @@ def block_start(body: Body) -> int:
 
 def may_pay(body: Body) -> bool:
     width = body.qubits().bit_count()
-    return width <= MOST_QUBITS and len(body.steps) - block_start(body) > (1 << width) // 4 + 32
+    return width <= MOST_QUBITS and len(body.steps) - block_start(body) > (1 << width) + 32
 
 
 class MatrixBlock:

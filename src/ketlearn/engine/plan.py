@@ -1,8 +1,11 @@
 """One assembled program: its cost, its working memory, and how its rows are shared among threads."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numba import typeof
 
 from ketlearn.engine.assemble import Assembled
 from ketlearn.engine.kernels.jobs import FAULTS, NEXT_CHUNK, Chunks, Job, run_rows
@@ -32,6 +35,7 @@ MOST_PARTS = 64
 MOST_SPARE_BYTES = 40 * 2**20
 MOST_PRIVATE_STATE_BYTES = 4 * 2**20  # threads share a larger state, so that memory does not grow with them
 _PAGE, _STAGGER = 4096, 1088
+_compiled: dict[np.dtype, Callable[..., None]] = {}
 
 
 class NotFiniteError(KetlearnError):
@@ -79,15 +83,23 @@ class Plan:
         # Row 0 carries the sum so far, so chunks are added in one order however many a call takes.
         totals = np.zeros((1 + count if n_totals else 1, n_totals))
         chunks = Chunks(groups * self.group, totals[1:], counters)
+        helping = Chunks(chunks.rows, chunks.totals, counters, bool(groups * cycles < THREAD_CYCLES))
         for first in range(0, rows, count * chunks.rows):
             if first:
                 totals[0], totals[1:], counters[NEXT_CHUNK] = np.add.reduce(totals), 0, 0
             stop = min(first + count * chunks.rows, rows)
-            together(
-                partial(self._run_chunks, job, chunks, first, stop), min(count, work // THREAD_CYCLES + 1)
-            )
+            own, lent = (partial(self._run_chunks, job, each, first, stop) for each in (chunks, helping))
+            together(own, min(count, work // THREAD_CYCLES + 1), lent)
             _check(counters)
         return np.add.reduce(totals)
+
+    def _call(self, *arguments: Any) -> None:
+        """Their types never vary within a precision, and Numba takes as long to check as a small job to run."""
+        if (compiled := _compiled.get(self.dtype)) is None:
+            compiled = _compiled[self.dtype] = run_rows.compile(
+                tuple(map(typeof, (self.program, *arguments)))
+            )
+        compiled(self.program, *arguments)
 
     def _shares_state(self, rows: int, cycles: int) -> bool:
         large = self.state_bytes > MOST_PRIVATE_STATE_BYTES or cycles > 2 * CALL_CYCLES
@@ -95,7 +107,7 @@ class Plan:
 
     def _run_chunks(self, job: Job, chunks: Chunks, first: int, stop: int) -> None:
         space = self.take_space(job.wrt != 0)
-        run_rows(self.program, space, job, chunks, first, stop, -1, 0, 1)
+        self._call(space, job, chunks, first, stop, -1, 0, 1)
         self.give_back(space)
 
     def _run_sharing(self, job: Job, chunks: Chunks) -> None:
@@ -110,7 +122,7 @@ class Plan:
             view = own._replace(
                 state=space.state, costate=space.costate, factors=space.factors, sums=sums[part]
             )
-            run_rows(self.program, view, job, chunks, row, row + 1, step, part, parts)
+            self._call(view, job, chunks, row, row + 1, step, part, parts)
             self.give_back(own)
 
         for row in range(len(job.inputs)):
@@ -119,7 +131,7 @@ class Plan:
                     for_each(run_part, [(row, step, part, parts) for part in range(parts)])
                     continue
                 space.sums[:], sums[:] = sums.sum(axis=0), 0
-                run_rows(self.program, space, job, chunks, row, row + 1, step, 0, 1)
+                self._call(space, job, chunks, row, row + 1, step, 0, 1)
                 _check(chunks.counters)
         self.give_back(space)
 

@@ -19,10 +19,10 @@ from ketlearn.engine.objectives import descend_by_batches
 from ketlearn.engine.plan import GRADIENT_FACTOR, THREAD_CYCLES, NotFiniteError, Plan
 from ketlearn.engine.schedule import Layout
 
-TILE_BITS = 11  # with its costate, half a megabyte in 64-byte vectors
+TILE_BITS = 12  # with its costate, a megabyte in 64-byte vectors
 MOST_NARROW_BITS = 13  # past this, a state for each lane would leave the cache
-LEAST_WIDE_BITS = 2  # beyond the lanes
-WIDE_PENALTY = 1.6
+LEAST_THREADED_BITS = 10  # from here one group of rows is worth two threads
+WIDE_PENALTY, WIDE_OVERHEAD = 1.2, 24  # a factor on all work; more work for each operation, in vectors
 MOST_KEPT_BYTES = 2**28
 CYCLES_PER_CALL = 50_000
 
@@ -53,17 +53,22 @@ class Simulation(ABC):
 
     def cost(self, rows: int) -> float:
         """Rough cycles for a forward pass."""
-        groups = WIDE_PENALTY * rows / self.lanes if self._is_wide(rows) else -(-rows // self.lanes)
+        groups = self._wide_groups(rows) if self._is_wide(rows) else -(-rows // self.lanes)
         return CYCLES_PER_CALL + groups * self.group_cycles
 
+    def _wide_groups(self, rows: int) -> float:
+        """The groups of one row a lane that cost as much as these rows do with lanes across amplitudes."""
+        return rows * (WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**self.bits)
+
     def _is_wide(self, rows: int) -> bool:
-        few = WIDE_PENALTY * rows < self.lanes and 1 << self.bits >= self.lanes << LEAST_WIDE_BITS
-        return few or self.bits > MOST_NARROW_BITS
+        together = 2 if self.bits >= LEAST_THREADED_BITS else 1
+        narrow = -(-rows // (together * self.lanes)) * together
+        return self.bits > MOST_NARROW_BITS or self._wide_groups(rows) < narrow
 
     def plan(self, rows: int) -> Plan:
         wide = self._is_wide(rows) and 1 << self.bits >= self.lanes
         if wide not in self._plans:
-            layout = Layout(self.lanes.bit_length() - 1 if wide else 0, TILE_BITS)
+            layout = Layout(self.lanes.bit_length() - 1, TILE_BITS) if wide else Layout(0, self.bits)
             self._plans[wide] = Plan(self._assemble(layout), self.columns)
         return self._plans[wide]
 

@@ -66,9 +66,12 @@ def thread_count() -> int:
     return int(os.environ.get("NUMBA_NUM_THREADS") or config.NUMBA_DEFAULT_NUM_THREADS)
 
 
-def together(work: Callable[[], Any], most: int) -> None:
-    """Call `work` here, and on up to `most - 1` free threads. The calls must share the job out themselves."""
-    offers = _pool.offer(work, min(most, thread_count()) - 1) if most > 1 else ()
+def together(work: Callable[[], Any], most: int, helper_work: Callable[[], Any] | None = None) -> None:
+    """Call `work` here, and it or `helper_work` on up to `most - 1` free threads.
+
+    The calls must share the job out themselves.
+    """
+    offers = _pool.offer(helper_work or work, min(most, thread_count()) - 1) if most > 1 else ()
     try:
         work()
     finally:

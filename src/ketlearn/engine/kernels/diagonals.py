@@ -9,7 +9,7 @@ from typing import Any
 from ketlearn.engine.jit import kernel
 from ketlearn.engine.kernels.passes import sign_of
 from ketlearn.engine.kernels.program import COSINE, SINE, STALE, UNCACHED, Program, Space
-from ketlearn.engine.lanes import Vector, load, lowest_bit, parity, splat, store, width
+from ketlearn.engine.lanes import Vector, load, lowest_bit, parity, splat, store, unsigned, width
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -74,7 +74,6 @@ def run_diagonal(
     op: Any,
     state: Any,
     costate: Any,
-    tile: int,
     base: int,
     scale: Vector,
     back: bool,
@@ -84,7 +83,7 @@ def run_diagonal(
     """Apply the phases, or undo them on both arrays."""
     table, sums, entries = space.table, space.table_sums, 1 << op.rank
     cached, steps, key = op.cached >= 0 and cache != UNCACHED, program.walks[op.keys :], 0
-    phases = space.cached_phases[max(op.cached, 0) + 2 * entries * tile :]
+    phases = space.cached_phases[max(op.cached, 0) :]
     if cache == STALE or not cached:
         _build(program, space, op, base)
         for i in range(2 * entries * cached):
@@ -95,8 +94,8 @@ def run_diagonal(
     for i in range(1 << op.bits):
         if cached:
             cosine, sine = (
-                splat(table, phases[2 * key & _POSITIVE]),
-                splat(table, phases[2 * key + 1 & _POSITIVE]),
+                splat(table, phases[unsigned(2 * key)]),
+                splat(table, phases[unsigned(2 * key) + 1]),
             )
         else:
             cosine, sine = load(table, 2 * key), load(table, 2 * key + 1)
@@ -115,6 +114,3 @@ def run_diagonal(
         key ^= steps[lowest_bit(i + 1)]
     if wanted:
         _share_out(program, space, op, base, scale * scale)
-
-
-_POSITIVE = 2**62 - 1  # masking an index spares Numba's test for a negative one

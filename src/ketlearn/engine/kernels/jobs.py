@@ -64,6 +64,7 @@ class Chunks(NamedTuple):
     rows: int
     totals: np.ndarray  # the gradients by shared weights and by the head, then the loss
     counters: np.ndarray
+    helping: bool = False  # a helper leaves the last chunk to the caller, who then need not sleep for it
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -206,6 +207,8 @@ def run_rows(
                     run_stage(program, space, number, low, high, job.wrt * back, earliest, cache, keeps)
         fresh, first = job.per_row, first + count
         if first == stop_chunk and whole:
+            if chunks.helping and first_row + (chunks.counters[NEXT_CHUNK] + 1) * chunks.rows >= stop_row:
+                return
             chunk = take_number(chunks.counters, NEXT_CHUNK)
             first = first_row + chunk * chunks.rows
 

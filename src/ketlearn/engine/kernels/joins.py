@@ -6,21 +6,24 @@ from ketlearn.engine.jit import kernel
 from ketlearn.engine.kernels.program import COSINE, SINE, Program, Space
 from ketlearn.engine.lanes import Vector, load, splat, store
 
-_CO = 4  # in `Space.small`, the qubit's four real numbers come first, then their cotangents
+Qubit = tuple[Vector, Vector, Vector, Vector]  # the real and imaginary parts of its two amplitudes
 
 
 @kernel(_nrt=False, forceinline=True)
-def _rotate(small: Any, at: int, member: Any, cosine: Vector, sine: Vector) -> None:
-    for i in (0, _other_even(member)):
-        first, second = load(small, at + i), load(small, at + (i ^ member.flip))
-        store(small, at + i, first * cosine - second * sine)
-        store(small, at + (i ^ member.flip), second * cosine + first * sine)
+def _image(member: Any, qubit: Qubit) -> Qubit:
+    """A member's axis applied to the qubit. Three flips with two selects each are all that there are."""
+    a, b, c, d = qubit
+    if member.flip == 1:
+        return (b * -1, a, d * -1, c) if member.select == 1 else (b * -1, a, d, c * -1)
+    if member.flip == 2:
+        return (c * -1, d * -1, a, b) if member.select == 2 else (c * -1, d, a, b * -1)
+    return (d * -1, c, b * -1, a) if member.select == 1 else (d * -1, c * -1, b, a)
 
 
 @kernel(_nrt=False, forceinline=True)
-def _other_even(member: Any) -> int:
-    """The index below 4, other than 0, on which the member's select is even."""
-    return (member.select & 1) << 1 | member.select >> 1
+def _mixed(qubit: Qubit, image: Qubit, cosine: Vector, sine: Vector) -> Qubit:
+    (a, b, c, d), (e, f, g, h) = qubit, image
+    return a * cosine + e * sine, b * cosine + f * sine, c * cosine + g * sine, d * cosine + h * sine
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -28,15 +31,13 @@ def run_join(
     program: Program, space: Space, op: Any, state: Any, costate: Any, scale: Vector, back: bool
 ) -> None:
     """Double the state by a product with the new qubit, or with `back` project both arrays onto it."""
-    small, factors, half = space.small, space.factors, 2 << op.bits
-    for i in range(4):
-        store(small, i, splat(small, 1 if i == 0 else 0))
+    factors, half, zero = space.factors, 2 << op.bits, splat(state, 0)
+    qubit = splat(state, 1), zero, zero, zero
     for k in range(op.first, op.stop):
         member = program.members[k]
-        _rotate(
-            small, 0, member, load(factors, 3 * member.slot + COSINE), load(factors, 3 * member.slot + SINE)
-        )
-    re0, im0, re1, im1 = load(small, 0), load(small, 1), load(small, 2), load(small, 3)
+        cosine, sine = load(factors, 3 * member.slot + COSINE), load(factors, 3 * member.slot + SINE)
+        qubit = _mixed(qubit, _image(member, qubit), cosine, sine)
+    re0, im0, re1, im1 = qubit
     if not back:
         for pair in range(half >> 1):
             i = 2 * pair
@@ -46,7 +47,7 @@ def run_join(
             store(state, half + i, re * re1 - im * im1)
             store(state, half + i + 1, re * im1 + im * re1)
         return
-    by_re0 = by_im0 = by_re1 = by_im1 = splat(small, 0)
+    by_re0 = by_im0 = by_re1 = by_im1 = zero
     for pair in range(half >> 1):
         i = 2 * pair
         a, b, c, d = load(state, i), load(state, i + 1), load(state, half + i), load(state, half + i + 1)
@@ -63,17 +64,11 @@ def run_join(
         store(state, i + 1, im)
         store(costate, i, a * re0 + b * im0 + c * re1 + d * im1)
         store(costate, i + 1, b * re0 - a * im0 + d * re1 - c * im1)
-    store(small, _CO, by_re0)
-    store(small, _CO + 1, by_im0)
-    store(small, _CO + 2, by_re1)
-    store(small, _CO + 3, by_im1)
+    co = by_re0, by_im0, by_re1, by_im1
     for k in range(op.stop - 1, op.first - 1, -1):
         member = program.members[k]
-        gain = splat(small, 0)
-        for i in (0, _other_even(member)):
-            j = i ^ member.flip
-            gain += load(small, _CO + j) * load(small, i) - load(small, _CO + i) * load(small, j)
+        image = _image(member, qubit)
+        gain = co[0] * image[0] + co[1] * image[1] + (co[2] * image[2] + co[3] * image[3])
         store(space.sums, member.slot, load(space.sums, member.slot) + gain * scale * scale)
         cosine, sine = load(factors, 3 * member.slot + COSINE), load(factors, 3 * member.slot + SINE) * -1
-        _rotate(small, 0, member, cosine, sine)
-        _rotate(small, _CO, member, cosine, sine)
+        qubit, co = _mixed(qubit, image, cosine, sine), _mixed(co, _image(member, co), cosine, sine)

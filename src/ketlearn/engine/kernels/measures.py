@@ -30,15 +30,20 @@ def run_measure(
         re, im = load(state, i ^ flip), load(state, (i + 1) ^ flip) * twist
         if lane_flip:
             re, im = exchanged(re, lane_flip), exchanged(im, lane_flip)
-        p0, p1, p2, p3 = parity(i & s0), parity(i & s1), parity(i & s2), parity(i & s3)
         if back:
-            weight = (load(small, p0) + load(small, 2 + p1)) + (load(small, 4 + p2) + load(small, 6 + p3))
+            weight = load(small, parity(i & s0))
+            if first < last:
+                weight += load(small, 2 + parity(i & s1)) + load(small, 4 + parity(i & s2))
+                weight += load(small, 6 + parity(i & s3))
             store(costate, i, load(costate, i) + weight * re)
             store(costate, i + 1, load(costate, i + 1) + weight * im)
         else:
             product = load(state, i) * re + load(state, i + 1) * im
-            sum0, sum1 = sum0 + product * load(signs, p0), sum1 + product * load(signs, p1)
-            sum2, sum3 = sum2 + product * load(signs, p2), sum3 + product * load(signs, p3)
+            sum0 += product * load(signs, parity(i & s0))
+            if first < last:
+                sum1 += product * load(signs, parity(i & s1))
+                sum2 += product * load(signs, parity(i & s2))
+                sum3 += product * load(signs, parity(i & s3))
     if not back:
         found = (sum0, sum1, sum2, sum3)
         for k in range(op.stop - first):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ketlearn.engine.jit import kernel
 from ketlearn.engine.kernels.program import READOUT, TANGENT, Program, Space
-from ketlearn.engine.lanes import load, lowest_bit, splat, store, width
+from ketlearn.engine.lanes import load, lowest_bit, splat, store, unsigned, width
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -86,15 +86,16 @@ def move_amplitudes(
     lane_columns, flat = program.walks[export.lane_columns :], outer.reshape(-1)
     address = column = 0
     for i in range(1 << export.bits):
-        if inwards:
+        if inwards and live < lanes:
             store(state, address, splat(state, 0))
             store(state, address + 1, splat(state, 0))
-        for lane in range(live):
-            inner = np.uint64(address * lanes + lane)  # unsigned, to spare Numba's test for negative indices
-            at = np.uint64(lane * stride + 2 * (column ^ lane_columns[lane]))
-            if inwards:
-                state[inner], state[inner + np.uint64(lanes)] = flat[at], flat[at + np.uint64(1)]
-            else:
-                flat[at], flat[at + np.uint64(1)] = state[inner], state[inner + np.uint64(lanes)]
+        for lane in range(lanes):
+            if lane < live:
+                inner = unsigned(address * lanes + lane)
+                at = unsigned(lane * stride + 2 * (column ^ lane_columns[lane]))
+                if inwards:
+                    state[inner], state[inner + lanes] = flat[at], flat[at + 1]
+                else:
+                    flat[at], flat[at + 1] = state[inner], state[inner + lanes]
         address ^= addresses[lowest_bit(i + 1)]
         column ^= columns[lowest_bit(i + 1)]

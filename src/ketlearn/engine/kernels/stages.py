@@ -33,27 +33,30 @@ def rescale(target: np.ndarray, source: np.ndarray, vectors: int, scale: Vector)
 
 
 @kernel(_nrt=False, forceinline=True)
-def _gather(tile: np.ndarray, state: np.ndarray, steps: np.ndarray, address: int, bits: int) -> None:
+def _move_tile(
+    tile: np.ndarray,
+    state: np.ndarray,
+    steps: np.ndarray,
+    address: int,
+    bits: int,
+    scale: Vector,
+    gather: bool,
+) -> None:
+    """Gather a tile, or put it back times `scale`. No hardware prefetcher can guess these addresses."""
     size, later = 1 << bits, address
     for i in range(min(_AHEAD, size - 1)):
         later ^= steps[lowest_bit(i + 1)]
     for i in range(size):
         prefetch(state, later)
         prefetch(state, later + 1)
-        store(tile, 2 * i, load(state, address))
-        store(tile, 2 * i + 1, load(state, address + 1))
+        if gather:
+            store(tile, 2 * i, load(state, address))
+            store(tile, 2 * i + 1, load(state, address + 1))
+        else:
+            store(state, address, load(tile, 2 * i) * scale)
+            store(state, address + 1, load(tile, 2 * i + 1) * scale)
         address ^= steps[lowest_bit(i + 1)]
         later ^= steps[lowest_bit(min(i + 1 + _AHEAD, size))]
-
-
-@kernel(_nrt=False, forceinline=True)
-def _scatter(
-    state: np.ndarray, tile: np.ndarray, steps: np.ndarray, address: int, bits: int, scale: Vector
-) -> None:
-    for i in range(1 << bits):
-        store(state, address, load(tile, 2 * i) * scale)
-        store(state, address + 1, load(tile, 2 * i + 1) * scale)
-        address ^= steps[lowest_bit(i + 1)]
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -65,7 +68,7 @@ def _first_address(tile: int, mask: int) -> int:
     return address
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def run_stage(
     program: Program,
     space: Space,
@@ -99,7 +102,7 @@ def run_stage(
         base, scale = _first_address(tile, stage.tiles), one
         if tiled:
             for k in range(1 + (back and not blank)):
-                _gather(costate if k else state, cowhole if k else whole, steps, base, bits_in)
+                _move_tile(costate if k else state, cowhole if k else whole, steps, base, bits_in, one, True)
         for i in range((2 << bits_in) * blank):
             store(costate, i, splat(costate, 0))
         for count in range(stage.stop - first):
@@ -112,7 +115,7 @@ def run_stage(
                         rescale(costate if k else state, costate if k else state, 2 << op.bits, scale)
                     scale = one
             elif op.kind == DIAGONAL:
-                run_diagonal(program, space, op, state, costate, tile, base, scale, back, wanted, cache)
+                run_diagonal(program, space, op, state, costate, base, scale, back, wanted, cache)
             elif op.kind == JOIN:
                 run_join(program, space, op, state, costate, scale, back)
             else:
@@ -122,6 +125,6 @@ def run_stage(
         for k in range(0 if changes else 1, 1 + back):
             source, target = (costate, cowhole) if k else (state, whole)
             if tiled:
-                _scatter(target, source, steps, base, bits_out, scale)
+                _move_tile(source, target, steps, base, bits_out, scale, False)
             else:
                 rescale(target, source, 2 << bits_out, scale)
