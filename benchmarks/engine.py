@@ -30,24 +30,19 @@ f = kl.compile(kl.feature_maps.angle(n) + kl.ansatze.strongly_entangling(n, laye
 X, W = np.ones((rows, n)), np.ones((layers, n, 3))
 f.loss_and_grad(X, W, np.ones(rows))
 """
-PEAK = "\nimport resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"
+PEAK = "\nfrom harness import peak_mb; print(peak_mb())"
 
 
 def best(work, seconds=1.0):
+    work()
     return timed(work, seconds=seconds, least=2)[0]
 
 
 @numba.njit(nogil=True)
 def _multiply_add(data, repeats):
     a, b, c, d, e = load(data, 0), load(data, 1), load(data, 2), load(data, 3), load(data, 4)
-    f, g, h, i, j, k = (
-        load(data, 5),
-        load(data, 6),
-        load(data, 7),
-        load(data, 8),
-        load(data, 9),
-        load(data, 10),
-    )
+    f, g, h, i, j = load(data, 5), load(data, 6), load(data, 7), load(data, 8), load(data, 9)
+    k = load(data, 10)
     for _ in range(repeats):
         a, b, c, d, e = a * k + k, b * k + k, c * k + k, d * k + k, e * k + k
         f, g, h, i, j = f * k + k, g * k + k, h * k + k, i * k + k, j * k + k
@@ -103,7 +98,9 @@ def python(code, **environment):
 def memory(sizes):
     table("Gradient: qubits, depth, rows", "Peak MB of the process", "Seconds from launch")
     for n, layers, rows in sizes:
-        seconds, megabytes = python(GRADIENT.format(n, layers, rows) + PEAK)
+        seconds, megabytes = python(
+            GRADIENT.format(n, layers, rows) + PEAK, PYTHONPATH=str(Path(__file__).parent)
+        )
         row(f"{n}, {layers}, {rows:,}", f"{int(megabytes):,}", f"{seconds:.1f}")
 
 
@@ -124,7 +121,7 @@ def start_up(smoke):
 def main():
     smoke = command_line(__doc__).parse_args().smoke
     efficiency(HEADLINE[:1] if smoke else [*HEADLINE, Case("rings", 10, 4096, 4), Case("rings", 22, 1, 4)])
-    memory([(4, 2, 8)] if smoke else [(16, 4, 4), (16, 40, 4), (8, 4, 1000), (8, 4, 1_000_000), (26, 2, 1)])
+    memory([(4, 2, 8)] if smoke else [(16, 4, 4), (16, 40, 4), (8, 4, 1000), (8, 4, 1_000_000), (26, 4, 1)])
     start_up(smoke)
 
 

@@ -2,7 +2,9 @@
 
 import argparse
 import math
+import re
 import time
+from pathlib import Path
 
 
 def timed(work, repeats=math.inf, seconds=math.inf, least=1):
@@ -18,6 +20,11 @@ def timed(work, repeats=math.inf, seconds=math.inf, least=1):
         taken = time.perf_counter() - start
         best, spent, calls = min(best, taken), spent + taken, calls + 1
     return best, result
+
+
+def peak_mb():
+    """This process's peak resident memory, on Linux. `ru_maxrss` would count its parent's too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 // 10**6
 
 
 def row(*cells):

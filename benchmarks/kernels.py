@@ -2,17 +2,17 @@
 
 python benchmarks/kernels.py [SECTION ...] [--mnist FILE] [--smoke]
 
-FILE holds MNIST as `images` and `labels`; without it, the data is fetched from OpenML.
+FILE (or the variable MNIST_FILE) holds MNIST as `images` and `labels`; without it, the data is fetched from OpenML.
 Each section runs in a process of its own.
 """
 
-import resource
+import os
 import subprocess
 import sys
 from functools import partial
 
 import numpy as np
-from harness import command_line, row, table, timed
+from harness import command_line, peak_mb, row, table, timed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import fetch_openml
 from sklearn.decomposition import PCA
@@ -32,7 +32,7 @@ def show(headings, *lines):
 
 
 def peak():
-    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB"
+    return f"{peak_mb() / 1000:.2f} GB"
 
 
 def mnist(options, digits=range(10)):
@@ -243,7 +243,7 @@ def main():
     parser.add_argument(
         "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all"
     )
-    parser.add_argument("--mnist", default="")
+    parser.add_argument("--mnist", default=os.environ.get("MNIST_FILE", ""))
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section is named {unknown.pop()}")

@@ -90,7 +90,11 @@ def main():
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--picture", type=Path)
-    parser.add_argument("--jax-cache", help="reuse JAX's compiled steps from this folder, but for one case")
+    parser.add_argument(
+        "--jax-cache",
+        default=os.environ.get("JAX_CACHE"),
+        help="reuse JAX's compiled steps from this folder, but for one case",
+    )
     parser.add_argument("--smoke", action="store_true")
     given = parser.parse_args()
     results = {}

@@ -3,31 +3,30 @@
 import argparse
 import importlib
 import json
-import resource
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from cases import CASES
 
-MODULES = {"ketlearn": "ours", "ketlearn_single": "ours"}
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from harness import peak_mb, timed
+
 OUTPUTS_COMPARED = 64  # rows
 
 
 def measure(simulator, case, rows, seconds):
     X, W, y = case.data()
     start = time.perf_counter()
-    build = getattr(importlib.import_module(MODULES.get(simulator, "peers")), simulator)
+    build = getattr(importlib.import_module("ours" if simulator == "ketlearn" else "peers"), simulator)
     step = build(case, X[:rows], y[:rows])
     answer = np.asarray(getattr(step, "answer", step)(W))
-    first, times = time.perf_counter() - start, []
-    while not times or sum(times) < seconds:
-        start = time.perf_counter()
-        step(W)
-        times.append(time.perf_counter() - start)
+    first, best = time.perf_counter() - start, timed(lambda: step(W), seconds=seconds)[0]
     return {
-        "seconds": min(times) / getattr(step, "count", 1) * case.rows / rows,
+        "seconds": best / getattr(step, "count", 1) * case.rows / rows,
         "first_seconds": first,
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+        "peak_mb": peak_mb(),
         "answer": (answer[:OUTPUTS_COMPARED] if case.work == "forward" else answer).ravel().tolist(),
     }
 

@@ -38,10 +38,6 @@ def ketlearn(case, X, y, backend=None):
     return (lambda W: f(X, W)) if case.work == "forward" else lambda W: f.loss_and_grad(X, W, y)[1]
 
 
-def ketlearn_single(case, X, y):
-    return ketlearn(case, X, y, kl.Simulator(precision="single"))
-
-
 def _layer(case, circuit, readout, X, y, backend):
     import torch
 
