@@ -113,7 +113,7 @@ def shot_gram(n, rows, sample):
     assert_within_shot_noise([block, gram[:sample, :sample]], exact[:sample, :sample])
     scale = rows * (rows - 1) / (sample * (sample - 1))
     report(job, f"FidelityQuantumKernel on Aer ({sample} rows)", theirs * scale, ours)
-    from_states = FidelityStatevectorKernel(feature_map=zz_feature_map(n), shots=SHOTS)
+    from_states = FidelityStatevectorKernel(feature_map=zz_feature_map(n), shots=SHOTS, enforce_psd=False)
     theirs, whole = timed(lambda: from_states.evaluate(X), 2)
     assert_within_shot_noise([whole, gram], exact)
     report(job, "FidelityStatevectorKernel, without Aer", theirs, ours)

@@ -1,8 +1,9 @@
 """Every case on ketlearn and on each peer that can be in the running, one after another.
 
-python benchmarks/circuits/compare.py [--only TEXT] [--peers NAME ...] [--picture PATH]
+python benchmarks/circuits/compare.py [--only TEXT] [--peers NAME ...] [--results FILE]
 
-Each figure is the best of repeated calls, in a fresh process. Answers must agree to 1e-9.
+Each figure is the best of repeated calls, in a fresh process, and each ratio is to ketlearn's time just before.
+Answers must agree to 1e-9.
 """
 
 import argparse
@@ -40,7 +41,9 @@ def rows_for(peer, case):
     if peer == "pennylane_jax":
         return case.rows * (case.n <= 16 and gates <= 400)
     if peer == "tensorcircuit":
-        return case.rows * (small or (case.n <= 8 and gates <= 100))
+        return case.rows * (case.n <= 10 and gates <= 260)
+    if peer == "catalyst" and gates > 400:
+        return 0
     if peer == "isqtools":
         return case.rows * (small or (case.n == 8 and case in HEADLINE))
     if peer == "qiskit_ml":
@@ -89,23 +92,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    parser.add_argument("--results", type=Path, help="a JSON file; what it holds already is not run again")
     parser.add_argument("--picture", type=Path)
-    parser.add_argument(
-        "--jax-cache",
-        default=os.environ.get("JAX_CACHE"),
-        help="reuse JAX's compiled steps from this folder, but for one case",
-    )
+    parser.add_argument("--jax-cache", help="reuse JAX's compiled steps from this folder, but for one case")
     parser.add_argument("--smoke", action="store_true")
     given = parser.parse_args()
-    results = {}
+    results = json.loads(given.results.read_text()) if given.results and given.results.exists() else {}
     for name, case in CASES.items():
-        if given.only in name and not (given.smoke and case.n != 3):
-            cache = None if case is report.START_UP_CASE else given.jax_cache
-            results[name] = {}
-            for simulator in ("ketlearn", *given.peers):
-                if rows := case.rows if simulator == "ketlearn" else rows_for(simulator, case):
-                    results[name][simulator] = result = run(simulator, case, rows, cache)
-                    print(json.dumps([name, simulator, result]), file=sys.stderr, flush=True)
+        if given.only not in name or (given.smoke and case.n != 3):
+            continue
+        runs, cache = results.setdefault(name, {}), None if case is report.START_UP_CASE else given.jax_cache
+        if peers := [peer for peer in given.peers if peer not in runs and rows_for(peer, case)]:
+            runs["ketlearn"] = run("ketlearn", case, case.rows)
+        for peer in peers:
+            runs[peer] = run(peer, case, rows_for(peer, case), cache) | {
+                "beside": runs["ketlearn"]["seconds"]
+            }
+            print(name, peer, runs[peer], file=sys.stderr, flush=True)
+            if given.results:
+                given.results.write_text(json.dumps(results))
     print(report.tables(results))
     if given.picture:
         report.plot(results).savefig(given.picture, dpi=110)

@@ -106,34 +106,48 @@ def pennylane_jax(case, X, y, device="default.qubit"):
 
 
 def catalyst(case, X, y):
-    if case.work == "gradient" and (case.readout != "z" or case.family in ("convolutional", "random")):
-        raise NotImplementedError("its compiler fails on these gradients")
+    """The circuit takes one vector of angles: its compiler fails on gradients beside constant arguments."""
+    if case.work == "gradient" and (case.amplitudes or len(case.columns) > 1):
+        raise NotImplementedError(
+            "it would need one adjoint pass for each output, or cannot prepare the state"
+        )
     import catalyst
     import pennylane as qml
 
-    jnp, (_, matrix, constant) = _jax().numpy, _basis(case)
-    gates = [(name, qubits, [angle] if angle else []) for name, qubits, angle in _without_rot(case)]
-    device = qml.device("lightning.qubit", wires=case.n)
-    node = qml.QNode(_pennylane_circuit(case, gates, False), device, diff_method="adjoint")
+    jnp, (observables, matrix, constant) = _jax().numpy, _basis(case)
+    gates, observables = list(_without_rot(case)), [_pennylane_observable(terms) for terms in observables]
+    chain = _Angles([angle for *_, angle in gates if angle], X)
 
-    def outputs(x, w):
-        return jnp.stack(node(x, w)) @ np.ascontiguousarray(matrix) + np.copy(constant)
+    @qml.qnode(qml.device("lightning.qubit", wires=case.n), diff_method="adjoint")
+    def node(angles, *state):
+        supply = iter(angles)
+        if state:
+            qml.StatePrep(*state, range(case.n), validate_norm=False)
+        for name, qubits, angle in gates:
+            _pennylane_gate(name)(*([next(supply)] if angle else []), wires=qubits)
+        return (
+            [qml.expval(each) for each in observables] if len(observables) > 1 else qml.expval(*observables)
+        )
 
     @qml.qjit
-    def compiled(W, X, y):
-        @catalyst.for_loop(0, len(X), 1)
-        def add_row(r, total):
+    def compiled(values, *states):
+        @catalyst.for_loop(0, len(values), 1)
+        def run_row(r, out, slopes):
             if case.work == "forward":
-                return total.at[r].set(outputs(X[r], W))
-            return (
-                total
-                + catalyst.grad(lambda w, x, t: ((outputs(x, w) - t) ** 2).sum())(W, X[r], y[r]) / y.size
-            )
+                return out.at[r].set(jnp.asarray(node(values[r], *(each[r] for each in states)))), slopes
+            value, slope = catalyst.value_and_grad(node)(values[r])
+            return out.at[r].set(value), slopes.at[r].set(slope)
 
-        return add_row(jnp.zeros_like(y if case.work == "forward" else W))
+        return run_row(jnp.zeros((len(values), len(observables))), jnp.zeros_like(values))
 
-    X = _unit(X) if case.amplitudes else X
-    return lambda W: compiled(W, X, y)
+    states = [_unit(X)] if case.amplitudes else []
+
+    def step(W):
+        out, slopes = map(np.asarray, compiled(chain.values(W), *states))
+        out = out @ matrix + constant
+        return out if case.work == "forward" else chain.pull(W, 2 * (out - y) / y.size * slopes)
+
+    return step
 
 
 def tensorcircuit(case, X, y):

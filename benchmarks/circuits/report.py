@@ -35,11 +35,11 @@ def _ratios(results):
     """For each case, its fastest peer and how many times slower that is."""
     found = {}
     for name, runs in results.items():
-        times = {
-            peer: run["seconds"] for peer, run in runs.items() if peer != "ketlearn" and "seconds" in run
+        ratios = {
+            peer: r["seconds"] / r["beside"] for peer, r in runs.items() if {"seconds", "beside"} <= set(r)
         }
-        if times:
-            found[name] = min(times, key=times.get), min(times.values()) / runs["ketlearn"]["seconds"]
+        if ratios:
+            found[name] = min(ratios.items(), key=lambda item: item[1])
     return found
 
 
@@ -60,7 +60,7 @@ def tables(results):
                 work,
                 NAMES[peer],
                 _ms(runs[peer]),
-                _ms(runs["ketlearn"]),
+                _ms({"seconds": runs[peer]["beside"]}),
                 f"{ratio:.1f}x",
             ]
         )
