@@ -131,3 +131,9 @@ def test_bad_input_is_refused_and_leaves_no_trace(model, X, message):
     with pytest.raises(kl.KetlearnError, match=message):
         model.fit(X, SPECIES)
     assert set(vars(model)) == set(model.get_params())
+
+
+def test_a_feature_far_beyond_the_training_range_does_not_wrap_round():
+    X = np.linspace(0, 1, 40)[:, None]
+    model = zoo.SeparableKernelClassifier().fit(X, X[:, 0] > 0.5)
+    assert model.predict([[2.0], [2.2], [1e6], [-1.0], [-1.2], [-1e6]]).tolist() == [True] * 3 + [False] * 3

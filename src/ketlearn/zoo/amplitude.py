@@ -7,7 +7,7 @@ import numpy as np
 from ketlearn.circuit import ansatze
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.zoo.base import RATES, estimator, unchanged
+from ketlearn.zoo.base import RATES, Scales, estimator, unchanged
 from ketlearn.zoo.circuits import check_amplitudes
 from ketlearn.zoo.trained import FusedModel
 
@@ -26,7 +26,7 @@ class AmplitudeModel(FusedModel):
 
     _loss, _trains_bias = "square", True
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return unchanged(X)
 
     def _features(self, rows: np.ndarray) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+import sys
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,6 +20,8 @@ from ketlearn.models.variational_settings import seed_of
 T = TypeVar("T")
 
 RATES, SMALL_RATES, PENALTIES = [0.001, 0.01, 0.1], [0.0001, 0.001, 0.01], [0.1, 1.0, 10.0, 100.0]
+# Angles stop this far out, short of wrapping round. The paper does not clip, and its test rows stay within it.
+REACH = 1.7
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True)
@@ -27,19 +30,27 @@ def estimator(cls: type[T]) -> type[T]:
     return dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True)
 
 
-def mapped_to(limit: float, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The factors and offsets that take each feature's range to [-limit, limit]."""
+class Scales(NamedTuple):
+    """Each feature's factor and offset, and the size at which a scaled one is clipped."""
+
+    factors: np.ndarray
+    offsets: np.ndarray
+    bound: float = sys.float_info.max
+
+
+def mapped_to(limit: float, X: np.ndarray) -> Scales:
+    """Take each feature's range to [-limit, limit]."""
     scaler = MinMaxScaler((-limit, limit)).fit(X)
-    return scaler.scale_, scaler.min_
+    return Scales(scaler.scale_, scaler.min_, REACH * limit)
 
 
-def standardised(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def standardised(X: np.ndarray) -> Scales:
     scaler = StandardScaler().fit(X)
-    return 1 / scaler.scale_, -scaler.mean_ / scaler.scale_
+    return Scales(1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
 
 
-def unchanged(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.ones(X.shape[1]), np.zeros(X.shape[1])
+def unchanged(X: np.ndarray) -> Scales:
+    return Scales(np.ones(X.shape[1]), np.zeros(X.shape[1]))
 
 
 def image_side(n_features: int, least: int) -> int:
@@ -77,7 +88,7 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
     def _odds(self, rows: np.ndarray) -> np.ndarray:
         """`(rows, classes)` numbers in proportion to the probabilities."""
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return mapped_to(np.pi / 2, X)
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -93,7 +104,9 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
                 raise KetlearnError(
                     f"A classifier needs two classes, but the data has one class: {y.tolist()[0]!r}."
                 )
-            self.scale_, self.offset_ = (self.scaling * part for part in self._scales(X))
+            factors, offsets, bound = self._scales(X)
+            self.scale_, self.offset_ = self.scaling * factors, self.scaling * offsets
+            self.bound_ = min(self.scaling * bound, sys.float_info.max)
             self._learn(self._scaled(X), codes, np.random.default_rng(seed_of(self.random_state)))
         except BaseException:
             self.__dict__ = before
@@ -115,7 +128,7 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
         return self._scaled(checked_data(self, X, reset=False))
 
     def _scaled(self, X: np.ndarray) -> np.ndarray:
-        return X * self.scale_ + self.offset_
+        return np.clip(X * self.scale_ + self.offset_, -self.bound_, self.bound_)
 
     def _check_settings(self) -> None:
         """A field's type says what it may hold: a count, a positive number, a flag or one of some words."""

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ketlearn.errors import LimitError
-from ketlearn.zoo.base import RATES, estimator, standardised, two_sided
+from ketlearn.zoo.base import RATES, Scales, estimator, standardised, two_sided
 from ketlearn.zoo.circuits import leading
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem
 from ketlearn.zoo.thermal import SeparableThermalState, ThermalState
@@ -34,7 +34,7 @@ class QuantumBoltzmannMachine(TrainedModel):
     _choices: ClassVar = {"visible_qubits": ("single", "half", "full", "all")}
     _state: ClassVar[Any] = ThermalState
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return standardised(X)
 
     def _n_fields(self, n: int) -> int:

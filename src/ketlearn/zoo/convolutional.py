@@ -10,7 +10,7 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout
 from ketlearn.errors import LimitError
-from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, standardised
+from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, standardised
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.network import Network
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss
@@ -31,7 +31,7 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     grid: ClassVar[dict[str, list[Any]]] = {"kernel_shape": [2, 3, 5], "learning_rate": SMALL_RATES}
     takes_images = True
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return standardised(X)
 
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
@@ -75,7 +75,7 @@ class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
     grid: ClassVar = {**ConvolutionalNeuralNetwork.grid, "n_qchannels": [1, 5, 10], "qkernel_shape": [2, 3]}
     _structure = ("qkernel_shape",)
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return CircuitModel._scales(self, X)
 
     def _circuit(self, n_features: int) -> Circuit:

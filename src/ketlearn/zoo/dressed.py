@@ -10,7 +10,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
 from ketlearn.engine.jit import entry
 from ketlearn.engine.losses import CROSS_ENTROPY, score_row
-from ketlearn.zoo.base import RATES, estimator, standardised
+from ketlearn.zoo.base import RATES, Scales, estimator, standardised
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem
 from ketlearn.zoo.trained import TrainedModel
@@ -54,7 +54,7 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
     _structure, _takes_many_classes = ("n_layers",), True
     _separable: ClassVar[bool] = False
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return standardised(X)
 
     def _circuit(self, n_features: int) -> Circuit:

@@ -12,7 +12,7 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.engine.memory import require
 from ketlearn.models.unentangled import without_entanglement
-from ketlearn.zoo.base import ZooModel, estimator, mapped_to
+from ketlearn.zoo.base import Scales, ZooModel, estimator, mapped_to
 
 BITS_PER_BLOCK = 2**17
 MOST_ITERATIONS = 1000
@@ -34,7 +34,7 @@ class QuantumKitchenSinks(ZooModel):
     grid: ClassVar = {"n_episodes": [10, 100, 500, 2000], "n_qfeatures": ["full", "half"]}
     _choices: ClassVar = {"n_qfeatures": ("full", "half")}
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return mapped_to(1.0, X)
 
     def _circuit(self, n: int) -> Circuit:

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, unchanged
+from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, unchanged
 from ketlearn.zoo.circuits import CircuitModel, check_amplitudes
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss
 from ketlearn.zoo.trained import TrainedModel
@@ -37,7 +37,7 @@ class WeiNet(TrainedModel, CircuitModel):
     takes_images = True
     _choices: ClassVar = {"filter_name": tuple(FILTERS)}
 
-    def _scales(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scales(self, X: np.ndarray) -> Scales:
         return unchanged(X)
 
     def _circuit(self, n_features: int) -> Circuit:
