@@ -175,8 +175,8 @@ class Simulation(ABC):
     ) -> Job:
         per_row, none = weights.ndim == 2, self._none
         loss, targets, row_weights, head = objective or _NO_OBJECTIVE
-        if wanted is None:
-            wanted = 0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none
+        usual = 0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none
+        wrt, by_inputs, by_row_weights, by_starts = wanted or usual
         return Job(
             _plain(inputs.real),
             _plain(weights if per_row else weights[None]),
@@ -184,7 +184,10 @@ class Simulation(ABC):
             none if starts is None else self._reals(starts, True),
             none if outputs is None else outputs,
             none if kept is None else kept,
-            *wanted,
+            wrt,
+            by_inputs,
+            by_row_weights,
+            by_starts,
             order,
             loss,
             _plain(targets),
