@@ -97,7 +97,9 @@ def plot(results):
     axes = figure.subplots()
     labels = [_label(CASES[name]) + " (forward)" * (CASES[name].work == "forward") for name, _ in ratios]
     bars = axes.barh(labels, [ratio - 1 for _, (_, ratio) in ratios], left=1, color="#3b6ea5")
-    axes.bar_label(bars, [f" {ratio:.{int(ratio < 10)}f}x {NAMES[peer]}" for _, (peer, ratio) in ratios], fontsize=8)
+    axes.bar_label(
+        bars, [f" {ratio:.{int(ratio < 10)}f}x {NAMES[peer]}" for _, (peer, ratio) in ratios], fontsize=8
+    )
     axes.set(
         xscale="log", xlabel="times faster than the fastest peer of each case", ylim=(-0.6, len(ratios) - 0.4)
     )
