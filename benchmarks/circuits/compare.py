@@ -41,7 +41,7 @@ def rows_for(peer, case):
     if peer == "pennylane_jax":
         return case.rows * (case.n <= 16 and gates <= 400)
     if peer == "tensorcircuit":
-        return case.rows * (case.n <= 10 and gates <= 260)
+        return case.rows * (case.n <= (10 if case.work == "forward" else 9) and gates <= 150)
     if peer == "catalyst" and gates > 400:
         return 0
     if peer == "isqtools":
