@@ -196,9 +196,9 @@ def test_losses_match_their_formulas(loss, columns):
 @pytest.mark.parametrize("adam", [False, True])
 def test_a_compiled_epoch_equals_its_steps_taken_from_python(monkeypatch, adam, precision):
     f, X, W, y = model(3, 2, 45, [kl.Z(0), kl.X(1)], precision)
-    if adam:
+    if adam:  # no weight here is a mere global phase, whose rounding noise Adam would scale up to whole steps
         f = kl.compile(
-            kl.feature_maps.amplitude(3, 3) + kl.ansatze.strongly_entangling(3, 2), f.readout, f.backend
+            kl.feature_maps.amplitude(3, 3) + kl.ansatze.real_amplitudes(3, 5), f.readout, f.backend
         )
         monkeypatch.setattr(objectives, "NUMBERS_PER_BLOCK", 700)
     rng = np.random.default_rng(0)
