@@ -270,3 +270,17 @@ kl.compile(kl.feature_maps.angle(12), kl.Probs())(np.zeros((60_000, 12)))
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert "LimitError: The output for these rows would need 1.97 GB" in done.stderr
+
+
+def test_the_bits_of_a_fit_do_not_depend_on_what_the_process_ran_before():
+    code = """
+import sys, numpy as np, ketlearn as kl
+X = np.random.default_rng(0).normal(size=(80, 4))
+for batch_size in eval(sys.argv[1]):
+    model = kl.VariationalClassifier(max_iter=30, batch_size=batch_size, random_state=0).fit(X, X[:, 0] > 0)
+print(model.weights_.tobytes().hex())
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", code, runs]) for runs in ("[32]", "[None, 32]")
+    )
+    assert first == second

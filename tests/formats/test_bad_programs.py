@@ -177,6 +177,7 @@ def test_errors_show_file_line_column_and_source(tmp_path, language, text, line,
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
     with pytest.raises(kl.SourceError) as caught:
         kl.read_circuit(path)
+    caught.value.__context__ = None  # once Dask is imported, pickle would take the parser's own error too
     first, shown, caret = str(pickle.loads(pickle.dumps(caught.value))).split("\n")
     assert first.startswith(f"{path}:{line}:{column}: ")
     assert (shown[4:], caret[4:]) == (text.split("\n")[line - 1], " " * (column - 1) + "^")

@@ -38,7 +38,7 @@ class Descent(NamedTuple):
         )
 
 
-@entry(_nrt=False)
+@entry(_nrt=False, forceinline=True)  # kernels call it too
 def take_step(
     parameters: np.ndarray, moments: np.ndarray, rate: float, adam: bool, gradient: np.ndarray
 ) -> None:

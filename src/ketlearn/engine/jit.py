@@ -18,8 +18,12 @@ _SECONDS_BEFORE_NOTICE = 1.5
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """A compiled function that only other compiled functions call."""
-    return numba.njit(function, **_OPTIONS, no_cpython_wrapper=True, **options)
+    """A compiled function that only other compiled functions call.
+
+    It is always inlined. Otherwise each cached caller holds a copy, rounded as its own optimisation fell, and
+    whichever loads first serves them all: the last bits would depend on what a process had run before.
+    """
+    return numba.njit(function, **_OPTIONS, no_cpython_wrapper=True, forceinline=True, **options)
 
 
 def entry(function: Callable[..., Any] | None = None, **options: Any) -> Any:

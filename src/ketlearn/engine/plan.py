@@ -93,6 +93,11 @@ class Plan:
             _check(counters)
         return np.add.reduce(totals)
 
+    def load(self, space: Space, job: Job, chunks: Chunks) -> None:
+        """Run no rows. `run_batches` holds a copy of the kernel, which must never be the first to load."""
+        if self.dtype not in _compiled:
+            self._call(space, job, chunks, 0, 0, 0, 0, 1)
+
     def _call(self, *arguments: Any) -> None:
         """Their types never vary within a precision, and Numba takes as long to check as a small job to run."""
         if (compiled := _compiled.get(self.dtype)) is None:

@@ -138,6 +138,7 @@ class Simulation(ABC):
         chunks = Chunks(batch_size, np.zeros((1, len(parameters) + 1)), np.zeros(2, np.int64))
         space, trained = plan.take_space(True), len(parameters) if descent.train_head else count
         losses = np.full(-(-len(order) // batch_size), np.nan)
+        plan.load(space, job, chunks)
         run_batches(plan.program, space, job, chunks, *descent[:4], trained, losses)
         plan.give_back(space)
         if chunks.counters[FAULTS] and np.isfinite(parameters).all():

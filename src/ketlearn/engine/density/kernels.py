@@ -37,35 +37,35 @@ def workspace(states: int, stages: int, matrices: int) -> list[Array]:
     return [space[skip + start : skip + stop] for start, stop in pairwise(ends)]
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _load(array: Array, at: int) -> Vector:
     """Positions here count numbers, as the gathers need, and not vectors."""
     return load(array, at >> SHIFT)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _store(array: Array, at: int, value: Vector) -> None:
     store(array, at >> SHIFT, value)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _clear(array: Array, start: int, count: int) -> None:
     for at in range(start, start + count, DOUBLES):
         _store(array, at, splat(array, 0))
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _wave(waves: Array, index: int) -> tuple[float, float]:
     return (waves[index, 0], waves[index, 1]) if index >= 0 else (0.0, 0.0)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _stage(block: Array, count: int) -> int:
     """Where the product of a block's first `count` factors lies."""
     return block[STAGES] + count * block[SIDE] * block[SIDE]
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _kept(block: Array, per_row: bool) -> int:
     """How many of a block's factors are the same for every row."""
     return 0 if per_row and block[DEPENDS] else block[N_SHARED]
@@ -119,7 +119,7 @@ def _unbuild(
             by_angles[factors[f, 0]] = total(slope)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _four(tables: Array, block: Array, base: int, i: int) -> tuple[int, int, int, int]:
     """Where four neighbouring groups of a block's inputs start. Past the end, the last is repeated."""
     first, last = block[INNER] + i, block[INNER] + block[N_INNER] - 1
@@ -131,7 +131,7 @@ def _four(tables: Array, block: Array, base: int, i: int) -> tuple[int, int, int
     )
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _four_rows(block: Array, base: int, o: int, i: int) -> tuple[int, int, int, int]:
     """Where their outputs start."""
     side, spare = block[SIDE], block[N_INNER] - 1 - i
@@ -139,7 +139,7 @@ def _four_rows(block: Array, base: int, o: int, i: int) -> tuple[int, int, int, 
     return first, first + min(1, spare) * side, first + min(2, spare) * side, first + min(3, spare) * side
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _multiply(
     source: Array, starts: tuple, steps: Array, matrix: Array, at: int, side: int, out: Array, ends: tuple
 ) -> None:

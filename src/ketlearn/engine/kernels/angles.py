@@ -63,7 +63,7 @@ def _rare_function(function: int, a: float, b: float) -> float:
     return abs(a) if function == ABSOLUTE else np.sign(a)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _sine_and_cosine(values: np.ndarray, angle: Vector, least: float) -> tuple[Vector, Vector]:
     turns = rounded(angle * (1 / math.pi))
     rest = fused(turns, -_PI_REST, fused(turns, -math.pi, angle))

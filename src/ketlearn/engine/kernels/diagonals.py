@@ -12,7 +12,7 @@ from ketlearn.engine.kernels.program import COSINE, SINE, STALE, UNCACHED, Progr
 from ketlearn.engine.lanes import Vector, load, lowest_bit, parity, splat, store, unsigned, width
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _build(program: Program, space: Space, op: Any, base: int) -> None:
     table = space.table
     for position in range(op.first_branch, op.stop_branch):
@@ -39,7 +39,7 @@ def _build(program: Program, space: Space, op: Any, base: int) -> None:
             store(table, conjugated + 1, im * cosine - re * sine)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _share_out(program: Program, space: Space, op: Any, base: int, weight: Vector) -> None:
     """From the gradient by each phase of the table to that by each member."""
     sums = space.table_sums
@@ -67,7 +67,7 @@ def _share_out(program: Program, space: Space, op: Any, base: int, weight: Vecto
                 store(sums, i, load(sums, i) + load(sums, i + half))
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def run_diagonal(
     program: Program,
     space: Space,

@@ -67,7 +67,7 @@ class Chunks(NamedTuple):
     helping: bool = False  # a helper leaves the last chunk to the caller, who then need not sleep for it
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _begin(program: Program, space: Space, job: Job, first: int, count: int, fresh: bool) -> bool:
     """Find the group's angles and first state. False if an angle is not finite."""
     lanes, rows, finite = width(space.state), space.rows, True
@@ -92,12 +92,12 @@ def _begin(program: Program, space: Space, job: Job, first: int, count: int, fre
     return finite
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _start_lanes(program: Program, job: Job, count: int, lanes: int) -> int:
     return min(lanes, job.starts.shape[1] // 2) if program.wide else count
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _turn_round(program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray) -> None:
     """Read the outputs, find or take their cotangent, and start the costate from it."""
     lanes = width(space.state)
@@ -135,7 +135,7 @@ def _turn_round(program: Program, space: Space, job: Job, first: int, count: int
         move_probabilities(program, space, outputs, live, True)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _end(
     program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray, closing: bool
 ) -> None:
@@ -149,7 +149,7 @@ def _end(
         pull_back(program, space, SHARED, job.wrt, totals, count, True)
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def _earliest(program: Program, wrt: int) -> int:
     """The first operation that the backward pass must reach; -1 for the start itself."""
     if wrt & ON_START or not wrt:

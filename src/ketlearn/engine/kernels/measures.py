@@ -8,7 +8,7 @@ from ketlearn.engine.kernels.program import MOST_PER_MEASURE, TANGENT, Program, 
 from ketlearn.engine.lanes import Vector, exchanged, load, parity, splat, store
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def run_measure(
     program: Program, space: Space, op: Any, state: Any, costate: Any, base: int, scale: Vector, back: bool
 ) -> None:

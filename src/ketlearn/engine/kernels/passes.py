@@ -134,13 +134,13 @@ def _sweep(_: Any, shape: Any, arrays: Any, small: Any, size: Any, pivots: Any, 
     return types.void(types.int64, arrays, small, types.int64, types.int64, masks), emit
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def sign_of(signs: np.ndarray, member: Any, base: int) -> Vector:
     """What a member's select gives in each lane of the tile at `base`."""
     return load(signs, 2 * member.lane_select + parity(member.tile_select & base))
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def run_pass(
     program: Program,
     space: Space,

@@ -12,7 +12,7 @@ from ketlearn.engine.kernels.program import READOUT, TANGENT, Program, Space
 from ketlearn.engine.lanes import load, lowest_bit, splat, store, unsigned, width
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def read_expectations(program: Program, space: Space, outputs: np.ndarray, live: int, wanted: bool) -> None:
     """Empty the sums of the measured strings, into the outputs if they are wanted."""
     lanes, stride = width(space.sums), not program.wide
@@ -30,7 +30,7 @@ def read_expectations(program: Program, space: Space, outputs: np.ndarray, live:
         store(space.sums, slot, splat(space.sums, 0))
 
 
-@kernel(_nrt=False, forceinline=True)
+@kernel(_nrt=False)
 def weigh_expectations(program: Program, space: Space, cotangent: np.ndarray, live: int) -> None:
     """Give each measured string the weight with which it enters the costate."""
     factors, lanes, stride = space.factors, width(space.sums), not program.wide

@@ -84,7 +84,7 @@ def _plus_product(s: Strip, x: Strip, y: Strip) -> Strip:
     )
 
 
-@kernel(forceinline=True, _nrt=False)
+@kernel(_nrt=False)
 def _advance(
     sweep: Sweep,
     site: int,
