@@ -2,7 +2,7 @@
 
 python benchmarks/zoo.py [--smoke]            whole fits and steps at 4, 8 and 12 features
 python benchmarks/zoo.py --search [--smoke]   the 5-fold search of all tabular circuit models at 6 features
-python benchmarks/zoo.py --boltzmann          the same search for the Boltzmann machine alone
+python benchmarks/zoo.py --boltzmann          one fit of the Boltzmann machine on that data
 
 JAX takes minutes to compile the models at 12 features; `--features 4 8` leaves them out.
 
@@ -25,6 +25,7 @@ import pennylane as qml
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVC
 
 import ketlearn as kl
@@ -338,6 +339,15 @@ def search(names, smoke):
     print(f"\n{len(result.fits):,} fits on {name} took {seconds:.0f} s, with a process for each core.")
 
 
+def boltzmann(smoke):
+    X, _, y, _ = kl.datasets.suite("hidden_manifold")["hidden_manifold-6manifold-6d"]
+    seconds, model = our_fit(zoo.QuantumBoltzmannMachine(**({"max_steps": 5} if smoke else {})), X, y)
+    print(
+        f"The Boltzmann machine is timed apart. One fit with its defaults on the same data took {seconds:.0f} s, "
+        f"for {model.n_iter_:,} steps; its search is {5 * len(ParameterGrid(model.grid)) + 5} fits."
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--smoke", "--search", "--boltzmann"):
@@ -346,7 +356,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     if arguments.boltzmann:
-        search(["boltzmann"], arguments.smoke)
+        boltzmann(arguments.smoke)
     elif arguments.search:
         separable = [name for name in GROUPS["separable"] if not name.startswith("boltzmann")]
         search(GROUPS["tabular"] + separable, arguments.smoke)

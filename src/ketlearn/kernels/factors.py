@@ -1,6 +1,7 @@
 """The ways to get a fidelity exactly, and the choice among them for each unconnected part of a map."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ METHODS = ("auto", "statevector", "mps")
 TYPICAL_PAIRS_PER_ROW = 300
 PASS_COST = 100  # multiplying one more factor's tile into the result
 CHAIN_SLOWNESS = 1.5
+MOST_UNTHREADED_WORK = 2**15  # a product this small takes less time than setting BLAS's threads does
 ALWAYS_DENSE_QUBITS, MOST_DENSE_QUBITS = 16, 28
 
 
@@ -48,15 +50,16 @@ class StateVectors(Factor):
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         states, pull = self.function.vjp(rows, weights, wrt="weights")
-        with single_threaded():
+        one_thread = single_threaded if len(states) * states.size > MOST_UNTHREADED_WORK else nullcontext
+        with one_thread():
             overlaps = inner_products(states, states, upper=True)
         gram = np.empty(overlaps.shape)
         place(overlaps, gram, 0, 0, True, True)
 
         def back(cotangent: np.ndarray) -> np.ndarray:
             weighted = 4 * cotangent * overlaps
-            weighted += np.triu(weighted, 1).conj().T
-            with single_threaded():
+            weighted += weighted.conj().T  # the diagonal counts twice, but no weight changes a norm
+            with one_thread():
                 by_states = weighted @ states
             return np.asarray(pull(by_states)[1]).ravel()
 
