@@ -45,6 +45,7 @@ def tutorial_code(text):
 @pytest.mark.filterwarnings("ignore")
 def test_the_iris_tutorial_with_only_its_imports_changed(shared, capsys, monkeypatch):
     code = tutorial_code((shared / "tutorials" / "iris-isq.txt").read_text(encoding="utf-8"))
+    pytest.importorskip("torch._dynamo")  # an optimiser loads it, and it must not meet the stand-in below
     monkeypatch.setitem(sys.modules, "tqdm", SimpleNamespace(trange=range))  # only its progress bar
     names = {}
     exec(code.replace("from isqtools", "from ketlearn.isqtools"), names)
