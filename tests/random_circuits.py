@@ -1,6 +1,10 @@
-"""Seeded random circuits and readouts that reach every gate and kind of angle."""
+"""Seeded random circuits and readouts that reach every gate and kind of angle, and their check."""
 
+from contextlib import contextmanager
+
+import naive
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 from scipy.stats import unitary_group
 
@@ -78,3 +82,46 @@ def random_readout(rng, n):
         kl.State,
     ]
     return choices[rng.integers(len(choices))]()
+
+
+@contextmanager
+def forced(settings):
+    """Replace the attributes that are keyed by (owner, name)."""
+    with pytest.MonkeyPatch.context() as patch:
+        for (owner, name), value in settings.items():
+            patch.setattr(owner, name, value)
+        yield
+
+
+def check_against_naive(
+    rng, circuit, readout, backend, rows, per_row, tolerance, alone=("inputs", "weights")
+):
+    """Check the first and last row's values and gradients, and that those in `alone` are the same by themselves.
+
+    Returns the function and its arguments, for further checks.
+    """
+    X, W = rng.normal(size=(rows, 3)), rng.normal(size=(rows,) * per_row + (circuit.n_weights,))
+    checked = sorted({0, rows - 1})
+
+    def twin(X, W):
+        return np.array([naive.read(circuit, readout, X[r], W[r] if per_row else W) for r in checked])
+
+    f = kl.compile(circuit, readout, backend)
+    out, pull = f.vjp(X, W, per_row=per_row)
+    np.testing.assert_allclose(out[checked], twin(X, W), atol=tolerance)
+    cotangent = np.zeros_like(out)
+    cotangent[checked] = rng.normal(size=out[checked].shape) * (np.exp(1j) if out.dtype.kind == "c" else 1)
+    dX, dW = pull(cotangent)
+    u, v = rng.normal(size=X.shape), rng.normal(size=W.shape)
+    expected = naive.slope(
+        lambda t: np.vdot(cotangent[checked], twin(X + t * u, W + t * v)).real, 0.0, 1.0, 3e-4
+    )
+    np.testing.assert_allclose(np.sum(dX * u) + np.sum(dW * v), expected, atol=max(1e-8, 100 * tolerance))
+    for wrt in alone:
+        again, pull_one = f.vjp(X, W, wrt=wrt, per_row=per_row)
+        np.testing.assert_array_equal(again, out)
+        k, gradients = ("inputs", "weights").index(wrt), pull_one(cotangent)
+        assert gradients[1 - k] is None
+        np.testing.assert_allclose(gradients[k], (dX, dW)[k], atol=10 * tolerance)
+    assert f.explain()
+    return f, X, W

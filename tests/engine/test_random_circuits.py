@@ -1,10 +1,9 @@
 """Every path of the engine against the naive simulator, with each of the planner's choices forced in turn."""
 
-import naive
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from random_circuits import random_circuit, random_readout, seeds
+from random_circuits import check_against_naive, forced, random_circuit, random_readout, seeds
 
 import ketlearn as kl
 from ketlearn.engine import assemble, bundle, matrix, objectives, plan, planner, rotations, simulation, split
@@ -48,41 +47,17 @@ def check(seed, choice, precision="double", tolerance=1e-11):
     readout, per_row = random_readout(rng, n), choice != "matrix" and rng.random() < 0.3
     if "bundle" in choice:
         readout = [kl.X(0) + 2 * kl.Z(7) @ kl.Y(5) - 1, kl.Z(3) - kl.Y(8), kl.Z(7)]
-    rows = int(rng.choice([1, 2, 3, 19]))
-    X, W = rng.normal(size=(rows, 3)), rng.normal(size=(rows,) * per_row + (circuit.n_weights,))
-    checked = sorted({0, rows - 1})
-
-    def twin(X, W):
-        return np.array([naive.read(circuit, readout, X[r], W[r] if per_row else W) for r in checked])
-
-    with pytest.MonkeyPatch.context() as patch:
-        for (owner, name), value in CHOICES[choice].items():
-            patch.setattr(owner, name, value)
-        f = kl.compile(circuit, readout, kl.Simulator(precision=precision))
+    rows, backend = int(rng.choice([1, 2, 3, 19])), kl.Simulator(precision=precision)
+    with forced(CHOICES[choice]):
+        f, X, W = check_against_naive(rng, circuit, readout, backend, rows, per_row, tolerance)
         out, pull = f.vjp(X, W, per_row=per_row)
-        np.testing.assert_allclose(out[checked], twin(X, W), atol=tolerance)
         np.testing.assert_array_equal(f(X, W, per_row=per_row), out)
-        cotangent = np.zeros_like(out)
-        cotangent[checked] = rng.normal(size=out[checked].shape) * (
-            np.exp(1j) if out.dtype.kind == "c" else 1
-        )
-        dX, dW = pull(cotangent)
-        for wrt, full, k in (("inputs", dX, 0), ("weights", dW, 1)):
-            alone = f.vjp(X, W, wrt=wrt, per_row=per_row)[1](cotangent)
-            assert alone[1 - k] is None
-            np.testing.assert_allclose(alone[k], full, atol=10 * tolerance)
         if not per_row and out.dtype.kind != "c":
             y = rng.normal(size=out.shape)
             loss, gradient = f.loss_and_grad(X, W, y)
             np.testing.assert_allclose(loss, np.mean((out - y) ** 2), atol=10 * tolerance)
             np.testing.assert_allclose(gradient, pull(2 * (out - y) / out.size)[1], atol=100 * tolerance)
         assert "bundle" not in choice or "in one program" in f.explain()
-        assert f.explain()
-    u, v = rng.normal(size=X.shape), rng.normal(size=W.shape)
-    expected = naive.slope(
-        lambda t: np.vdot(cotangent[checked], twin(X + t * u, W + t * v)).real, 0.0, 1.0, 3e-4
-    )
-    np.testing.assert_allclose(np.sum(dX * u) + np.sum(dW * v), expected, atol=max(1e-8, 100 * tolerance))
 
 
 @pytest.mark.parametrize("choice", CHOICES)

@@ -2,11 +2,10 @@
 
 import os
 
-import naive
 import numpy as np
 import pytest
 import torch
-from random_circuits import random_circuit, random_readout
+from random_circuits import check_against_naive, forced, random_circuit, random_readout
 
 import ketlearn as kl
 from ketlearn.engine import planner, rotations, split
@@ -43,32 +42,9 @@ def check(seed, choice, precision="double", tolerance=1e-11):
     circuit = random_circuit(rng, n, gates, amplitudes=rng.random() < 0.25)
     readout, per_row = random_readout(rng, n), rng.random() < 0.3
     rows = 2 if choice == "a row at a time" else int(rng.choice([1, 2, 3, 19 if ON_GPU else 5]))
-    X, W = rng.normal(size=(rows, 3)), rng.normal(size=(rows,) * per_row + (circuit.n_weights,))
-    checked = sorted({0, rows - 1})
-
-    def twin(X, W):
-        return np.array([naive.read(circuit, readout, X[r], W[r] if per_row else W) for r in checked])
-
-    with pytest.MonkeyPatch.context() as patch:
-        for (owner, name), value in CHOICES[choice].items():
-            patch.setattr(owner, name, value)
-        f = kl.compile(circuit, readout, kl.Simulator(precision=precision, device="cuda"))
-        out, pull = f.vjp(X, W, per_row=per_row)
-        np.testing.assert_allclose(out[checked], twin(X, W), atol=tolerance)
-        cotangent = np.zeros_like(out)
-        phase = np.exp(1j) if out.dtype.kind == "c" else 1
-        cotangent[checked] = rng.normal(size=out[checked].shape) * phase
-        dX, dW = pull(cotangent)
-        wrt, k = [("inputs", 0), ("weights", 1)][seed % 2]
-        again, pull_one = f.vjp(X, W, wrt=wrt, per_row=per_row)
-        np.testing.assert_array_equal(again, out)
-        np.testing.assert_allclose(pull_one(cotangent)[k], (dX, dW)[k], atol=10 * tolerance)
-        assert f.explain()
-    u, v = rng.normal(size=X.shape), rng.normal(size=W.shape)
-    expected = naive.slope(
-        lambda t: np.vdot(cotangent[checked], twin(X + t * u, W + t * v)).real, 0.0, 1.0, 3e-4
-    )
-    np.testing.assert_allclose(np.sum(dX * u) + np.sum(dW * v), expected, atol=max(1e-8, 100 * tolerance))
+    backend, alone = kl.Simulator(precision=precision, device="cuda"), [("inputs", "weights")[seed % 2]]
+    with forced(CHOICES[choice]):
+        check_against_naive(rng, circuit, readout, backend, rows, per_row, tolerance, alone)
 
 
 @pytest.mark.parametrize("seed", range(EXAMPLES))
