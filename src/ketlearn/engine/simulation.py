@@ -10,7 +10,7 @@ import numpy as np
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.engine.assemble import Assembled
 from ketlearn.engine.descent import Descent
-from ketlearn.engine.kernels.jobs import FAULTS, NO_LOSS, Chunks, Job, run_batches
+from ketlearn.engine.kernels.jobs import NO_LOSS, Job
 from ketlearn.engine.kernels.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
 from ketlearn.engine.lanes import lane_count
 from ketlearn.engine.losses import Objective
@@ -28,6 +28,7 @@ CYCLES_PER_CALL = 50_000
 
 _NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
 _NO_OBJECTIVE = Objective(NO_LOSS, _NO_DOUBLES, np.empty(0), _NO_DOUBLES)
+_NO_EPOCH = _NO_ORDER, Descent.start(np.empty(0), 0.0), np.empty(0)
 
 Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and starts; empty if not wanted
 
@@ -128,21 +129,16 @@ class Simulation(ABC):
         starts: np.ndarray | None = None,
     ) -> np.ndarray:
         """`starts` has a row for each entry of `order`, and needs batches that are small."""
-        plan, parameters = self.plan(batch_size), descent.parameters
         if not self.is_small(batch_size):
             return descend_by_batches(self, inputs, objective, order, batch_size, descent)
-        count = len(parameters) - objective.head.size
-        job = self._job(
-            inputs, parameters[:count], starts, objective=objective, order=_plain(order, np.int64)
-        )
-        chunks = Chunks(batch_size, np.zeros((1, len(parameters) + 1)), np.zeros(2, np.int64))
-        space, trained = plan.take_space(True), len(parameters) if descent.train_head else count
-        losses = np.full(-(-len(order) // batch_size), np.nan)
-        plan.load(space, job, chunks)
-        run_batches(plan.program, space, job, chunks, *descent[:4], trained, losses)
-        plan.give_back(space)
-        if chunks.counters[FAULTS] and np.isfinite(parameters).all():
-            raise NotFiniteError("An angle is NaN or infinite.")
+        parameters, losses = descent.parameters, np.full(-(-len(order) // batch_size), np.nan)
+        weights, epoch = parameters[: -objective.head.size], (_plain(order, np.int64), descent, losses)
+        job = self._job(inputs, weights, starts, objective=objective, epoch=epoch)
+        try:
+            self.plan(batch_size).run_alone(job, len(order), batch_size, len(parameters) + 1)
+        except NotFiniteError:
+            if np.isfinite(parameters).all():  # otherwise the fit diverged, as the losses show
+                raise
         return losses
 
     def explain(self, rows: int) -> str:
@@ -172,12 +168,15 @@ class Simulation(ABC):
         kept: np.ndarray | None = None,
         wanted: tuple[int, np.ndarray, np.ndarray, np.ndarray] | None = None,
         objective: Objective | None = None,
-        order: np.ndarray = _NO_ORDER,
+        epoch: tuple[np.ndarray, Descent, np.ndarray] = _NO_EPOCH,
     ) -> Job:
         per_row, none = weights.ndim == 2, self._none
         loss, targets, row_weights, head = objective or _NO_OBJECTIVE
+        if objective is not None:
+            targets, row_weights, head = _plain(targets), _plain(row_weights), _plain(head)
         usual = 0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none
         wrt, by_inputs, by_row_weights, by_starts = wanted or usual
+        order, descent, batch_losses = epoch
         return Job(
             _plain(inputs.real),
             _plain(weights if per_row else weights[None]),
@@ -191,9 +190,11 @@ class Simulation(ABC):
             by_starts,
             order,
             loss,
-            _plain(targets),
-            _plain(row_weights),
-            _plain(head),
+            targets,
+            row_weights,
+            head,
+            descent,
+            batch_losses,
         )
 
     def _forward(

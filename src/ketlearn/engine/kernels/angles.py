@@ -152,7 +152,7 @@ def pull_back(
             store(adjoints, at, load(adjoints, at) + gain)
     for k in range(section.first_node, section.stop_node):
         node: Any = program.nodes[k]
-        if len(gradient) and INPUT <= node.function <= WEIGHT:
+        if gradient.size and INPUT <= node.function <= WEIGHT:
             if together:
                 for v in range(vectors):
                     gradient[0, node.left] += total(load(adjoints, k * vectors + v))

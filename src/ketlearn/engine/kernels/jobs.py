@@ -1,10 +1,10 @@
-"""The entry points: take groups of rows, one row a lane, through a whole program and back."""
+"""The one entry point: take groups of rows, one row a lane, through a whole program and back."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ketlearn.engine.descent import take_step
+from ketlearn.engine.descent import Descent, take_step
 from ketlearn.engine.jit import entry, kernel
 from ketlearn.engine.kernels.angles import evaluate, pull_back
 from ketlearn.engine.kernels.program import (
@@ -32,7 +32,7 @@ from ketlearn.engine.lanes import splat, store, take_number, width
 from ketlearn.engine.losses import score_row
 
 NEXT_CHUNK, FAULTS = range(2)  # the counters that threads share
-NO_LOSS = -1
+NO_LOSS = EVERY_STEP = -1
 
 
 class Job(NamedTuple):
@@ -56,6 +56,8 @@ class Job(NamedTuple):
     targets: np.ndarray
     row_weights: np.ndarray
     head: np.ndarray
+    descent: Descent  # for an epoch, whose weights and head are views of these parameters
+    batch_losses: np.ndarray  # to fill; only an epoch has any
 
 
 class Chunks(NamedTuple):
@@ -160,6 +162,19 @@ def _earliest(program: Program, wrt: int) -> int:
     return len(program.operations)
 
 
+@kernel(_nrt=False)
+def _finish_batch(job: Job, batch: int, rows: int, totals: np.ndarray) -> None:
+    """Write the batch's loss, step the parameters, and empty the totals."""
+    descent = job.descent
+    for k in range(len(totals)):
+        totals[k] *= len(job.inputs) / rows
+    job.batch_losses[batch] = totals[-1]
+    trained = len(descent.parameters) if descent.train_head else job.weights.shape[1]
+    take_step(descent.parameters, descent.moments, descent.learning_rate, descent.adam, totals[:trained])
+    for k in range(len(totals)):
+        totals[k] = 0
+
+
 @entry(_nrt=False)
 def run_rows(
     program: Program,
@@ -176,25 +191,27 @@ def run_rows(
 
     A group takes these steps: begin, each stage, turn round, each stage backwards, end. Threads that share
     one state instead call this for one group, with `only_step` and their part of the stage's tiles.
+
+    In an epoch one thread takes every chunk. Each is a batch, and they use the same totals in turn.
     """
     group = 1 if program.wide else width(space.state)
-    middle, whole = len(program.stages) + 1, only_step < 0
+    middle, whole = len(program.stages) + 1, only_step == EVERY_STEP
     restoring, earliest = job.wrt != 0 and len(job.kept) > 0, _earliest(program, job.wrt)
-    keeps = job.wrt != 0 or len(job.kept) > 0
+    keeps, epoch = job.wrt != 0 or len(job.kept) > 0, len(job.batch_losses) > 0
     fresh, chunk = True, take_number(chunks.counters, NEXT_CHUNK) if whole else 0
     first = first_row + chunk * chunks.rows
     while first < stop_row:
         stop_chunk = min(first_row + (chunk + 1) * chunks.rows, stop_row)
-        count = min(group, stop_chunk - first)
+        count, totals = min(group, stop_chunk - first), chunks.totals[0 if epoch else chunk :]
         last_step = 2 * middle if job.wrt else middle
         for step in range(0 if whole else only_step, (last_step if whole else only_step) + 1):
             if step == 0:
                 if not _begin(program, space, job, first, count, fresh):
                     chunks.counters[FAULTS] = 1
             elif step == middle:
-                _turn_round(program, space, job, first, count, chunks.totals[chunk:])
+                _turn_round(program, space, job, first, count, totals)
             elif step == 2 * middle:
-                _end(program, space, job, first, count, chunks.totals[chunk:], first + count == stop_chunk)
+                _end(program, space, job, first, count, totals, first + count == stop_chunk)
             else:
                 back = step > middle
                 number = 2 * middle - 1 - step if back else step - 1
@@ -207,39 +224,12 @@ def run_rows(
                     run_stage(program, space, number, low, high, job.wrt * back, earliest, cache, keeps)
         fresh, first = job.per_row, first + count
         if first == stop_chunk and whole:
+            if epoch:
+                if chunks.counters[FAULTS]:
+                    return
+                _finish_batch(job, chunk, stop_chunk - first_row - chunk * chunks.rows, totals[0])
+                fresh = True
             if chunks.helping and first_row + (chunks.counters[NEXT_CHUNK] + 1) * chunks.rows >= stop_row:
                 return
             chunk = take_number(chunks.counters, NEXT_CHUNK)
             first = first_row + chunk * chunks.rows
-
-
-@entry(_nrt=False)
-def run_batches(
-    program: Program,
-    space: Space,
-    job: Job,
-    chunks: Chunks,
-    parameters: np.ndarray,
-    moments: np.ndarray,
-    rate: float,
-    adam: bool,
-    trained: int,
-    losses: np.ndarray,
-) -> None:
-    """Step the first `trained` parameters after each batch of `job.order`, and write each batch's loss.
-
-    The job's weights and head are views of the parameters, and each batch is one chunk.
-    """
-    totals = chunks.totals[0]
-    for batch in range(len(losses)):
-        first, stop = batch * chunks.rows, min((batch + 1) * chunks.rows, len(job.order))
-        chunks.counters[NEXT_CHUNK] = 0
-        run_rows(program, space, job, chunks, first, stop, np.int64(-1), np.int64(0), np.int64(1))
-        if chunks.counters[FAULTS]:
-            break
-        for k in range(len(totals)):
-            totals[k] *= len(job.inputs) / (stop - first)
-        losses[batch] = totals[-1]
-        take_step(parameters, moments, rate, adam, totals[:trained])
-        for k in range(len(totals)):
-            totals[k] = 0
