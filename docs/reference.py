@@ -13,10 +13,9 @@ class Reference(griffe.Extension):
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
         for module in pkg.modules.values():
             # A lazy package has no `__all__` to read: its public names are the imports of its stub.
-            if not module.is_alias and "lazy_loader" in module.imports:
-                module.exports = [
-                    name for name in module.imports if name != "lazy_loader" and not module[name].is_module
-                ]
+            if not module.is_alias and module.filepath.with_suffix(".pyi").exists():
+                own = [name for name, path in module.imports.items() if path.startswith("ketlearn.")]
+                module.exports = [name for name in own if not module[name].is_module]
 
     def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
         """An override without a docstring takes its base's, as in `help`."""

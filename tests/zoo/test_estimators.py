@@ -1,4 +1,8 @@
 import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,9 +15,29 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 import ketlearn as kl
 from ketlearn import zoo
 from ketlearn.zoo import circuits
-from ketlearn.zoo.registry import MODELS, SEPARABLE, model_named
+from ketlearn.zoo.registry import CLASSES, SEPARABLE, model_named
 
-KINDS = [getattr(zoo, name) for name in MODELS.values()]
+KINDS = list(CLASSES.values())
+PUBLISHED_GRID_SIZES = {
+    "circuit-centric": 27,
+    "data-reuploading": 36,
+    "dressed-circuit": 12,
+    "iqp-variational": 36,
+    "metric-learner": 9,
+    "boltzmann": 27,
+    "tree-tensor": 3,
+    "iqp-kernel": 12,
+    "projected-kernel": 108,
+    "kitchen-sinks": 8,
+    "quanvolutional": 54,
+    "weinet": 9,
+    "separable-variational": 12,
+    "separable-kernel": 16,
+    "data-reuploading-separable": 36,
+    "dressed-circuit-separable": 12,
+    "boltzmann-separable": 27,
+    "cnn": 9,
+}
 IRIS, SPECIES = load_iris(return_X_y=True)
 NAMES = np.array(["setosa", "versicolor", "virginica"])[SPECIES]
 CORNERS = np.eye(16)[[0, 3, 15]][SPECIES] * 3 + np.random.default_rng(0).normal(0, 0.1, (150, 16))
@@ -61,22 +85,44 @@ def test_scikit_learn_conventions(kind):
 
 def test_grids_and_names_are_the_published_ones(shared):
     published = pd.read_csv(shared / "data/published_accuracy.csv")
-    for kind in KINDS:
+    for name, size in PUBLISHED_GRID_SIZES.items():
+        kind = model_named(name)
+        assert len(ParameterGrid(kind.grid)) == size
         settings = published[published["model"] == kind.__name__]["best_hyperparams"]
         assert len(settings)
         for setting in map(json.loads, set(settings)):
             kind(**setting)._check_settings()
             assert set(kind.grid) <= set(setting)
-    sizes = [27, 36, 12, 36, 9, 27, 3, 12, 108, 8, 54, 9, 12, 16, 36, 12, 27, 9]
-    assert [len(ParameterGrid(kind.grid)) for kind in KINDS] == sizes
 
 
 def test_models_are_found_by_any_spelling():
-    assert sorted(MODELS.values()) == sorted(zoo.__all__)
+    for kind in KINDS:
+        assert (
+            model_named(kind.short_name) is model_named(kind.__name__) is getattr(zoo, kind.__name__) is kind
+        )
     assert {model_named(name) for name in ("iqp-kernel", "IQPKernel", "iqp_kernel_classifier")} == {
         zoo.IQPKernelClassifier
     }
     assert model_named("kernel") is None
+
+
+def test_the_stub_shows_every_model():
+    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools/zoo_stub.py"))
+    assert tool["STUB"].read_text() == tool["text"](), "Run: python tools/zoo_stub.py"
+
+
+def test_a_subclass_from_elsewhere_is_no_model_of_the_zoo(tmp_path):
+    class Own(zoo.TreeTensorClassifier):
+        short_name = "own"
+
+    assert model_named("own") is None
+    with pytest.raises(kl.KetlearnError, match="Own"):
+        kl.save(Own(), tmp_path / "model")
+
+
+def test_the_default_models_do_not_load_the_zoo():
+    code = "import sys, ketlearn.cli.fit, ketlearn.cli.compare; sys.exit('ketlearn.zoo' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_fits_share_a_plan_but_not_a_circuit():

@@ -4,7 +4,6 @@ from typing import Any
 
 from sklearn.base import clone
 
-import ketlearn
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.models.unentangled import Unentangled, entangles, without_entanglement
@@ -12,7 +11,6 @@ from ketlearn.models.variational_base import VariationalModel
 from ketlearn.study.inspection import final_step
 from ketlearn.study.trials import Candidate
 from ketlearn.study.verdict import CONTROL
-from ketlearn.zoo.registry import SEPARABLE
 
 
 def unentangled(candidate: Candidate) -> Candidate | None:
@@ -43,8 +41,10 @@ def _twin(model: Any) -> Any:
         final_step(twin).set_params(entangle=False)
     elif isinstance(final, VariationalModel) and final.circuit is None:
         final_step(twin).set_params(backend=Unentangled(final.backend or Simulator()))
-    elif name in SEPARABLE and final is model:
-        return getattr(ketlearn.zoo, SEPARABLE[name])(**own)
+    elif hasattr(final, "short_name") and final is model:
+        from ketlearn.zoo.registry import CLASSES, SEPARABLE
+
+        return CLASSES[SEPARABLE[name]](**own) if name in SEPARABLE else None
     else:
         return None
     return twin

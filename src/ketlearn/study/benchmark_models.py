@@ -11,8 +11,8 @@ from sklearn.svm import SVC
 from ketlearn.errors import KetlearnError
 from ketlearn.models.kernel_classifier import KernelClassifier
 from ketlearn.models.variational import VariationalClassifier
-from ketlearn.zoo.base import PENALTIES, RATES
-from ketlearn.zoo.registry import MODELS, model_named, spelling
+from ketlearn.zoo.base import PENALTIES, RATES, ZooModel
+from ketlearn.zoo.registry import CLASSES, MODELS, model_named, spelling
 
 
 class Entrant(NamedTuple):
@@ -35,22 +35,16 @@ OTHERS: dict[str, tuple[Any, dict[str, list[Any]]]] = {
     "VariationalClassifier": (VariationalClassifier(), {}),
     "KernelClassifier": (KernelClassifier(), {"C": PENALTIES}),
 }
+
+
+def _group_of(kind: type[ZooModel]) -> str:
+    return "image" if kind.takes_images else "separable" if "Separable" in kind.__name__ else "tabular"
+
+
 GROUPS = {
-    "tabular": [
-        "circuit-centric",
-        "data-reuploading",
-        "dressed-circuit",
-        "iqp-variational",
-        "metric-learner",
-        "tree-tensor",
-        "iqp-kernel",
-        "projected-kernel",
-        "kitchen-sinks",
-    ],
-    "separable": [name for name in MODELS if "separable" in name],
-    "image": ["quanvolutional", "weinet", "cnn"],
-    "classical": ["svc", "mlp"],
-}
+    group: [kind.short_name for kind in CLASSES.values() if _group_of(kind) == group and not kind.costly]
+    for group in ("tabular", "separable", "image")
+} | {"classical": ["svc", "mlp"]}
 DEFAULT_MODELS = ("tabular", "classical")
 
 

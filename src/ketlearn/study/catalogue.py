@@ -21,12 +21,10 @@ from ketlearn.study.targets import CLASSIFICATION
 from ketlearn.study.text import listing
 from ketlearn.study.trials import Candidate, Problem
 from ketlearn.study.verdict import CHANCE, CLASSICAL, NO_ENTANGLEMENT, QUANTUM
-from ketlearn.zoo import registry
 
 Models = str | Sequence[Any] | Mapping[str, Any] | None
 
 DEFAULT_MODELS = ("variational", "kernel", "entangled-kernel")
-ZOO = {short: full for short, full in registry.MODELS.items() if short != "cnn"}  # that one is classical
 MOST_ENTANGLED_QUBITS = 10
 PENALTIES = (1, 10, 100, 0.1, 3, 0.3)
 RIDGES = (1, 0.1, 0.001, 0.01, 10, 1e-5)
@@ -35,18 +33,20 @@ RIDGES = (1, 0.1, 0.001, 0.01, 10, 1e-5)
 def quantum_name(name: str) -> str:
     """The usual spelling of a quantum model's name."""
     usual = name.strip().lower().replace("_", "-")
-    if usual in DEFAULT_MODELS:
-        return usual
-    kind = registry.model_named(name)
-    for short, full in ZOO.items():
-        if kind is not None and kind.__name__ == full:
-            return short
-    known = listing([*DEFAULT_MODELS, *ZOO], 40)
-    raise KetlearnError(f"There is no quantum model named {name!r}. There are {known}.")
+    return usual if usual in DEFAULT_MODELS else _from_zoo(name).short_name
+
+
+def _from_zoo(name: str) -> Any:
+    from ketlearn.zoo.registry import CLASSES, model_named  # slow, and the default models do without it
+
+    if (kind := model_named(name)) and kind.quantum:
+        return kind
+    known = [*DEFAULT_MODELS, *(kind.short_name for kind in CLASSES.values() if kind.quantum)]
+    raise KetlearnError(f"There is no quantum model named {name!r}. There are {listing(known, 40)}.")
 
 
 def takes_images(name: str) -> bool:
-    return name in ZOO and registry.model_named(name).takes_images
+    return name not in DEFAULT_MODELS and _from_zoo(name).takes_images
 
 
 def usual_names(circuit: Circuit | None) -> Sequence[str]:
@@ -63,7 +63,7 @@ def named(name: str, problem: Problem, circuit: Circuit | None = None, scale: bo
     if name not in DEFAULT_MODELS:
         if circuit is not None or not classify:
             raise KetlearnError(f"The {name} model is a classifier with a circuit of its own.")
-        kind: Any = registry.model_named(name)
+        kind = _from_zoo(name)
         return Candidate(QUANTUM, kind(**common), [{}, *_grid(kind.grid, problem.seed)])
     if circuit is not None:
         common["scale_features"] = scale

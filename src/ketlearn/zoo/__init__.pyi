@@ -1,3 +1,4 @@
+# Written by tools/zoo_stub.py.
 from .amplitude import CircuitCentricClassifier as CircuitCentricClassifier
 from .amplitude import TreeTensorClassifier as TreeTensorClassifier
 from .angle import IQPVariationalClassifier as IQPVariationalClassifier

@@ -45,6 +45,7 @@ class CircuitCentricClassifier(AmplitudeModel):
     n_input_copies: int = 2
     n_layers: int = 4
 
+    short_name = "circuit-centric"
     grid: ClassVar = {"learning_rate": RATES, "n_input_copies": [1, 2, 3], "n_layers": [1, 5, 10]}
     _structure, _loss_factor = ("n_input_copies", "n_layers"), 0.5
 
@@ -64,6 +65,7 @@ class CircuitCentricClassifier(AmplitudeModel):
 class TreeTensorClassifier(AmplitudeModel):
     """The padded row as the amplitudes of a power of two of qubits, gathered by a tree of RY and CNOT."""
 
+    short_name = "tree-tensor"
     grid: ClassVar = {"learning_rate": RATES}
 
     def _circuit(self, n_features: int) -> Circuit:

@@ -27,6 +27,7 @@ class IQPVariationalClassifier(FusedModel):
     reentangle: bool = True
     n_layers: int = 10
 
+    short_name = "iqp-variational"
     grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 5, 10, 15], "repeats": [1, 5, 10]}
     _structure = ("repeats", "reentangle", "n_layers")
     _loss, _loss_factor = "hinge", 0.5  # linear, since no score passes 1
@@ -47,6 +48,7 @@ class SeparableVariationalClassifier(FusedModel):
 
     encoding_layers: int = 3
 
+    short_name = "separable-variational"
     grid: ClassVar = {"encoding_layers": [1, 3, 5, 10], "learning_rate": RATES}
     _structure, _loss = ("encoding_layers",), "cross_entropy"
 

@@ -76,8 +76,11 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
     max_vmap: int | None = None  # without effect: the published settings name it
     random_state: Any = 42
 
+    short_name: ClassVar[str]  # for `--model`; a class of this package that sets it is a model of the zoo
     grid: ClassVar[dict[str, list[Any]]]
     takes_images: ClassVar[bool] = False
+    quantum: ClassVar[bool] = True
+    costly: ClassVar[bool] = False  # a benchmark runs it only where it is named
     _choices: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     @abstractmethod

@@ -26,6 +26,7 @@ class QuantumBoltzmannMachine(TrainedModel):
     visible_qubits: str = "single"
     temperature: float = 10.0
 
+    short_name, costly = "boltzmann", True
     grid: ClassVar = {
         "learning_rate": RATES,
         "temperature": [1.0, 10.0, 100.0],
@@ -77,6 +78,7 @@ class QuantumBoltzmannMachine(TrainedModel):
 class QuantumBoltzmannMachineSeparable(QuantumBoltzmannMachine):
     """`QuantumBoltzmannMachine` without couplings, at any number of features."""
 
+    short_name, costly = "boltzmann-separable", False
     _state = SeparableThermalState
 
     def _n_fields(self, n: int) -> int:

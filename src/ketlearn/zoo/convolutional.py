@@ -28,6 +28,7 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     kernel_shape: int = 3
     learning_rate: float = 0.001
 
+    short_name, quantum = "cnn", False
     grid: ClassVar[dict[str, list[Any]]] = {"kernel_shape": [2, 3, 5], "learning_rate": SMALL_RATES}
     takes_images = True
 
@@ -72,6 +73,7 @@ class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
     n_qchannels: int = 5
     qkernel_shape: int = 2
 
+    short_name, quantum = "quanvolutional", True
     grid: ClassVar = {**ConvolutionalNeuralNetwork.grid, "n_qchannels": [1, 5, 10], "qkernel_shape": [2, 3]}
     _structure = ("qkernel_shape",)
 

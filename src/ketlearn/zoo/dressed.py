@@ -50,6 +50,7 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
     n_layers: int = 3
     max_steps: int = 100_000
 
+    short_name = "dressed-circuit"
     grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 5, 10, 15]}
     _structure, _takes_many_classes = ("n_layers",), True
     _separable: ClassVar[bool] = False
@@ -109,4 +110,5 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
 class DressedQuantumCircuitClassifierSeparable(DressedQuantumCircuitClassifier):
     """`DressedQuantumCircuitClassifier` without CNOT gates."""
 
+    short_name = "dressed-circuit-separable"
     _separable = True

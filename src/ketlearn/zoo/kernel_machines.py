@@ -52,6 +52,7 @@ class IQPKernelClassifier(KernelMachine):
     repeats: int = 1
     reentangle: bool = True
 
+    short_name = "iqp-kernel"
     grid: ClassVar = {"C": PENALTIES, "repeats": [1, 5, 10]}
     _structure = ("repeats", "reentangle")
 
@@ -65,6 +66,7 @@ class SeparableKernelClassifier(KernelMachine):
 
     encoding_layers: int = 1
 
+    short_name = "separable-kernel"
     grid: ClassVar = {"C": PENALTIES, "encoding_layers": [1, 3, 5, 10]}
     _structure = ("encoding_layers",)
 
@@ -90,6 +92,7 @@ class ProjectedQuantumKernel(KernelMachine):
     trotter_steps: int = 3
     embedding: str = "Hamiltonian"
 
+    short_name = "projected-kernel"
     grid: ClassVar = {
         "C": PENALTIES,
         "gamma_factor": [0.1, 1.0, 10.0],

@@ -31,6 +31,7 @@ class QuantumKitchenSinks(ZooModel):
     n_qfeatures: str = "full"
     entangle: bool = True
 
+    short_name = "kitchen-sinks"
     grid: ClassVar = {"n_episodes": [10, 100, 500, 2000], "n_qfeatures": ["full", "half"]}
     _choices: ClassVar = {"n_qfeatures": ("full", "half")}
 

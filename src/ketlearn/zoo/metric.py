@@ -32,6 +32,7 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
     batch_size: int = 16
     max_steps: int = 50_000
 
+    short_name = "metric-learner"
     grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 3, 4]}
     _structure, _takes_many_classes = ("n_layers",), True
 

@@ -1,32 +1,30 @@
-"""The zoo's models by name. Importing this loads none of them."""
+"""The zoo's models: the classes in this package that set a `short_name`. Importing this loads them all."""
 
+import pkgutil
+from importlib import import_module
 from typing import Any
 
 from ketlearn import zoo
+from ketlearn.zoo.base import ZooModel
 
-MODELS = {
-    "circuit-centric": "CircuitCentricClassifier",
-    "data-reuploading": "DataReuploadingClassifier",
-    "dressed-circuit": "DressedQuantumCircuitClassifier",
-    "iqp-variational": "IQPVariationalClassifier",
-    "metric-learner": "QuantumMetricLearner",
-    "boltzmann": "QuantumBoltzmannMachine",
-    "tree-tensor": "TreeTensorClassifier",
-    "iqp-kernel": "IQPKernelClassifier",
-    "projected-kernel": "ProjectedQuantumKernel",
-    "kitchen-sinks": "QuantumKitchenSinks",
-    "quanvolutional": "QuanvolutionalNeuralNetwork",
-    "weinet": "WeiNet",
-    "separable-variational": "SeparableVariationalClassifier",
-    "separable-kernel": "SeparableKernelClassifier",
-    "data-reuploading-separable": "DataReuploadingClassifierSeparable",
-    "dressed-circuit-separable": "DressedQuantumCircuitClassifierSeparable",
-    "boltzmann-separable": "QuantumBoltzmannMachineSeparable",
-    "cnn": "ConvolutionalNeuralNetwork",
-}
 
-# Each model's twin without entanglement, where the paper has one.
-SEPARABLE = {name: name + "Separable" for name in MODELS.values() if name + "Separable" in MODELS.values()}
+def _find() -> list[type[ZooModel]]:
+    """Only this package's own files count, since a model file may name any class found here."""
+    names = [found.name for found in pkgutil.iter_modules(zoo.__path__, "ketlearn.zoo.")]
+    kinds: list[Any] = [
+        kind
+        for name in names
+        for kind in vars(import_module(name)).values()
+        if isinstance(kind, type) and kind.__module__ == name and "short_name" in vars(kind)
+    ]
+    return sorted(kinds, key=lambda kind: kind.short_name)
+
+
+CLASSES = {kind.__name__: kind for kind in _find()}
+MODELS = {kind.short_name: name for name, kind in CLASSES.items()}
+
+# Each model's twin without entanglement, where it has one.
+SEPARABLE = {name: name + "Separable" for name in CLASSES if name + "Separable" in CLASSES}
 
 
 def spelling(name: str) -> str:
@@ -34,9 +32,9 @@ def spelling(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower())).replace("classifier", "")
 
 
-def model_named(name: str) -> Any:
+def model_named(name: str) -> type[ZooModel] | None:
     """The class with this short name or class name, or None."""
     for short, full in MODELS.items():
         if spelling(name) in (spelling(short), spelling(full)):
-            return getattr(zoo, full)
+            return CLASSES[full]
     return None

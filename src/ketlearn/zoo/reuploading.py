@@ -21,6 +21,7 @@ class DataReuploadingClassifier(FusedModel):
     n_layers: int = 5
     observable_type: str = "single"
 
+    short_name = "data-reuploading"
     grid: ClassVar = {
         "learning_rate": RATES,
         "n_layers": [1, 5, 10, 15],
@@ -72,4 +73,5 @@ class DataReuploadingClassifier(FusedModel):
 class DataReuploadingClassifierSeparable(DataReuploadingClassifier):
     """`DataReuploadingClassifier` without CZ gates, and with one rotation for each qubit and layer."""
 
+    short_name = "data-reuploading-separable"
     _separable = True

@@ -33,6 +33,7 @@ class WeiNet(TrainedModel, CircuitModel):
 
     filter_name: str = "edge_detect"
 
+    short_name = "weinet"
     grid: ClassVar = {"filter_name": list(FILTERS), "learning_rate": SMALL_RATES}
     takes_images = True
     _choices: ClassVar = {"filter_name": tuple(FILTERS)}
