@@ -28,9 +28,9 @@ from .formats.bridges import from_pennylane as from_pennylane
 from .formats.bridges import from_qiskit as from_qiskit
 from .formats.bridges import readout_from_pennylane as readout_from_pennylane
 from .formats.files import read_circuit as read_circuit
-from .formats.isq import from_isq as from_isq
-from .formats.qasm import from_qasm as from_qasm
-from .formats.qcis import from_qcis as from_qcis
+from .formats.languages.isq import from_isq as from_isq
+from .formats.languages.qasm import from_qasm as from_qasm
+from .formats.languages.qcis import from_qcis as from_qcis
 from .formats.source import SourceError as SourceError
 from .kernels.fidelity import FidelityKernel as FidelityKernel
 from .kernels.projected import ProjectedKernel as ProjectedKernel

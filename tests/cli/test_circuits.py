@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ketlearn as kl
+from ketlearn.formats.languages import SUFFIXES
 
 CIRCUIT = kl.feature_maps.angle(2, "Y") + kl.ansatze.real_amplitudes(2, 2)
 ROWS = np.random.default_rng(0).normal(size=(5, 2))
@@ -24,11 +25,12 @@ def test_draw(command):
         assert Path(f"c.{suffix}").read_bytes().startswith(start)
 
 
-@pytest.mark.parametrize("words", ["out.isq", "out.qcis", "out.qasm"])
-def test_convert_keeps_the_probabilities(command, words):
-    assert command(f"convert c.qasm {words}").status == 0
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_convert_keeps_the_probabilities(command, suffix):
+    assert suffix in command("convert --help").out
+    assert command(f"convert c.qasm out{suffix}").status == 0
     after, before = (
-        kl.compile(c, kl.Probs())(ROWS, WEIGHTS) for c in (kl.read_circuit(words.split()[0]), CIRCUIT)
+        kl.compile(c, kl.Probs())(ROWS, WEIGHTS) for c in (kl.read_circuit(f"out{suffix}"), CIRCUIT)
     )
     assert np.allclose(after, before, atol=1e-12)
 
@@ -60,7 +62,10 @@ def test_a_circuit_without_weights_is_a_feature_map(command, trees):
     [
         ("convert c.qasm c.qasm", "also an input"),
         ("convert c.qasm c.py", "Cannot tell the format"),
-        ("convert c.qasm out.qasm --native", "--native"),
+        ("convert c.qasm out.qasm --native", "native is for .qcis files"),
+        ("convert c.qasm out.isq --qasm-version 2", "version is for .qasm files"),
+        ("convert c.qasm out.qasm --qasm-version 2", "OpenQASM 2 has no parameters"),
+        ("draw c.qasm --int-arg 1", "int_args is for .isq files"),
         ("draw c.qasm -o c.gif", "Cannot tell the format"),
         ("draw absent.qasm", "absent.qasm"),
         ("fit trees.csv -t kind --circuit c.qasm --no-scale", "4 features"),

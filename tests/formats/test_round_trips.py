@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from random_circuits import random_circuit, seeds
 
 import ketlearn as kl
+from ketlearn.formats.languages import SUFFIXES
 
 
 def example(seed, **options):
@@ -23,17 +24,17 @@ def assert_same(found, expected, up_to_phase=False):
     np.testing.assert_allclose(found, expected, atol=1e-11)
 
 
-@pytest.mark.parametrize("suffix", ["isq", "qasm", "qcis"])
+@pytest.mark.parametrize("suffix", SUFFIXES)
 @settings(max_examples=20)
 @given(seeds)
 def test_symbolic_circuits_survive(tmp_path_factory, suffix, seed):
     circuit, x, w = example(seed)
-    path = tmp_path_factory.getbasetemp() / f"circuit.{suffix}"
+    path = tmp_path_factory.getbasetemp() / f"circuit{suffix}"
     kl.write_circuit(circuit, path)
     back = kl.read_circuit(path)
     assert (back.n_qubits, back.measured) == (circuit.n_qubits, circuit.measured)
     assert back.n_inputs <= 3 and back.n_weights <= 5
-    assert_same(naive.unitary(back, x, w), naive.unitary(circuit, x, w), up_to_phase=suffix == "qcis")
+    assert_same(naive.unitary(back, x, w), naive.unitary(circuit, x, w), up_to_phase=suffix == ".qcis")
 
 
 @settings(max_examples=15)
@@ -97,8 +98,8 @@ def test_we_read_qiskits_openqasm(version):
         assert_same(naive.unitary(kl.from_qasm(text)), qiskit_matrix(program), up_to_phase=True)
 
 
-@pytest.mark.parametrize("language", ["isq", "qasm", "qcis"])
-def test_awkward_names_and_every_function_survive(language):
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_awkward_names_and_every_function_survive(suffix, tmp_path):
     circuit = kl.Circuit(1)
     x = circuit.inputs()
     names = ["q", "pi", "gate", "θ[1]", "lambda", "H", "Q0", "2 a", "q"]
@@ -106,7 +107,8 @@ def test_awkward_names_and_every_function_survive(language):
     angles = [np.tanh(w[0]), abs(w[1]), np.exp(w[2]), np.log(2 + w[3]), np.sqrt(3 + w[4]), np.arctan(w[5])]
     for angle in [*angles, np.arcsin(w[6]) * 1e-7, -(w[7] ** 2), 2 ** -w[8], np.tan(x) / (x - -3)]:
         circuit.rx(angle, 0).s(0)
-    back = getattr(kl, f"from_{language}")(getattr(circuit, f"to_{language}")())
+    kl.write_circuit(circuit, tmp_path / f"circuit{suffix}")
+    back = kl.read_circuit(tmp_path / f"circuit{suffix}")
     weights = np.linspace(-0.9, 0.8, 9)
     assert (back.n_inputs, back.n_weights) == (1, 9)
     assert_same(naive.unitary(back, [0.3], weights), naive.unitary(circuit, [0.3], weights))
@@ -121,6 +123,8 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path):
             write()
     with pytest.raises(kl.KetlearnError, match="must end in"):
         kl.write_circuit(circuit, tmp_path / "circuit.txt")
+    with pytest.raises(kl.KetlearnError, match="option named 'colour'"):
+        kl.write_circuit(circuit, tmp_path / "circuit.qasm", colour="red")
     for _ in range(60):
         angle = angle * angle
     with pytest.raises(kl.LimitError, match="terms"):

@@ -271,19 +271,19 @@ class Circuit:
 
     def to_isq(self) -> str:
         """The circuit as an isQ program."""
-        from ketlearn.formats.isq import to_isq
+        from ketlearn.formats.languages.isq import to_isq
 
         return to_isq(self)
 
     def to_qcis(self, native: bool = False) -> str:
         """The circuit as QCIS; with `native`, in the gates that hardware runs."""
-        from ketlearn.formats.qcis import to_qcis
+        from ketlearn.formats.languages.qcis import to_qcis
 
         return to_qcis(self, native)
 
     def to_qasm(self, version: int = 3) -> str:
         """The circuit as OpenQASM 2 or 3."""
-        from ketlearn.formats.qasm import to_qasm
+        from ketlearn.formats.languages.qasm import to_qasm
 
         return to_qasm(self, version)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
@@ -30,6 +30,7 @@ class Operator(NamedTuple):
     sign: str = ""
     precedence: int = 5
     total: bool = True  # finite wherever its operands are of ordinary size
+    stand_in: Callable[..., Angle] | None = None  # the same value by other operators, where it is lacking
 
 
 OPERATORS: dict[str, Operator] = {
@@ -45,11 +46,11 @@ OPERATORS: dict[str, Operator] = {
     "arcsin": Operator(np.arcsin, lambda r, a: (1 / (1 - a * a).sqrt(),), total=False),
     "arccos": Operator(np.arccos, lambda r, a: (-1 / (1 - a * a).sqrt(),), total=False),
     "arctan": Operator(np.arctan, lambda r, a: (1 / (1 + a * a),)),
-    "tanh": Operator(np.tanh, lambda r, a: (1 - r * r,)),
+    "tanh": Operator(np.tanh, lambda r, a: (1 - r * r,), stand_in=lambda a: 1 - 2 / ((2 * a).exp() + 1)),
     "exp": Operator(np.exp, lambda r, a: (r,), total=False),
     "log": Operator(np.log, lambda r, a: (1 / a,), total=False),
-    "sqrt": Operator(np.sqrt, lambda r, a: (0.5 / r,), total=False),
-    "absolute": Operator(np.absolute, lambda r, a: (apply("sign", a),)),
+    "sqrt": Operator(np.sqrt, lambda r, a: (0.5 / r,), total=False, stand_in=lambda a: a**0.5),
+    "absolute": Operator(np.absolute, lambda r, a: (a.sign(),), stand_in=lambda a: (a * a).sqrt()),
     "sign": Operator(np.sign, lambda r, a: (0.0,)),
 }
 
@@ -97,10 +98,6 @@ class Expression:
     __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
     __pow__, __rpow__ = _binary("power"), _binary("power", True)
     __neg__, __abs__ = _unary("negative"), _unary("absolute")
-    # NumPy's functions call the method of their own name on an object.
-    sin, cos, tan, tanh = _unary("sin"), _unary("cos"), _unary("tan"), _unary("tanh")
-    arcsin, arccos, arctan = _unary("arcsin"), _unary("arccos"), _unary("arctan")
-    exp, log, sqrt = _unary("exp"), _unary("log"), _unary("sqrt")
 
     def __pos__(self) -> Expression:
         return self
@@ -122,6 +119,12 @@ class Expression:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (flatten([self])[0], self.owner)
+
+
+# NumPy's functions call the method of their own name on an object.
+for _name, _operator in OPERATORS.items():
+    if not _operator.sign:
+        setattr(Expression, _name, _unary(_name))
 
 
 class SymbolError(KetlearnError, TypeError):
@@ -201,6 +204,20 @@ def fold(
 def substitute(angles: Sequence[Angle], inputs: Sequence[Angle], weights: Sequence[Angle]) -> list[Angle]:
     """Put other angles in place of the symbols."""
     return fold(angles, lambda s: (inputs if s.op == INPUT else weights)[s.index], apply)
+
+
+def limited_to(angles: Sequence[Angle], functions: Collection[str], language: str) -> list[Angle]:
+    """The same angles for a language that has only arithmetic and these functions."""
+
+    def combine(name: str, *operands: Angle) -> Angle:
+        operator = OPERATORS[name]
+        if operator.sign or name in functions:
+            return apply(name, *operands)
+        if operator.stand_in is None:
+            raise KetlearnError(f"{language} has no {name} function for an angle.")
+        return operator.stand_in(*operands)
+
+    return fold(angles, lambda s: s, combine)
 
 
 def evaluate(angles: Sequence[Angle], inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from ketlearn.cli.paths import check_outputs, picture_format
 from ketlearn.cli.terminal import say
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.drawing import to_figure, to_text
-from ketlearn.formats.files import SUFFIXES, read_circuit
+from ketlearn.formats.files import read_circuit, writer_for
 from ketlearn.store.atomic import replacing
 from ketlearn.store.programs import write_circuit
 from ketlearn.study.text import counted
@@ -57,10 +57,9 @@ def _numbers(text: str | None) -> list[float] | None:
 
 def convert(arguments: SimpleNamespace) -> None:
     check_outputs([arguments.output], [arguments.circuit])
-    if arguments.output.suffix.lower() not in SUFFIXES:
-        raise KetlearnError(f"Cannot tell the format of {arguments.output}: use {', '.join(SUFFIXES)}.")
-    if arguments.native and arguments.output.suffix.lower() != ".qcis":
-        raise KetlearnError("--native is for .qcis files.")
+    given = {"version": arguments.qasm_version, "native": arguments.native}
+    options = {name: value for name, value in given.items() if value}
+    writer_for(arguments.output, **options)  # refuses a wrong suffix or option before any reading
     circuit = given_circuit(arguments)
     if arguments.features or arguments.weights:
         circuit = circuit.bind(_numbers(arguments.features), _numbers(arguments.weights))
@@ -69,5 +68,5 @@ def convert(arguments: SimpleNamespace) -> None:
             f"Native QCIS has no parameters. Give numbers for the {counted(circuit.n_inputs, 'input')} "
             f"with --features, and for the {counted(circuit.n_weights, 'weight')} with --weights."
         )
-    write_circuit(circuit, arguments.output, arguments.qasm_version, arguments.native)
+    write_circuit(circuit, arguments.output, **options)
     say(f"Wrote {arguments.output}.")

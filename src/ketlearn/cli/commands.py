@@ -231,7 +231,7 @@ def robustness(
 
 @app.command()
 def draw(
-    circuit: Annotated[Path, Argument(help="An .isq, .qcis or .qasm file, or a model file.")],
+    circuit: o.Program,
     output: Annotated[
         Path | None,
         Option(
@@ -257,11 +257,12 @@ def draw(
 
 @app.command()
 def convert(
-    circuit: Annotated[Path, Argument(help="An .isq, .qcis or .qasm file, or a model file.")],
-    output: Annotated[Path, Argument(help="The .isq, .qcis or .qasm file to write.")],
+    circuit: o.Program,
+    output: Annotated[Path, Argument(help=f"The file to write: {o.LANGUAGES}.")],
     qasm_version: Annotated[
-        int, Option(min=2, max=3, metavar="2|3", help="The version of OpenQASM to write.")
-    ] = 3,
+        int | None,
+        Option(min=2, max=3, metavar="2|3", help="The version of OpenQASM to write; by default 3."),
+    ] = None,
     native: Annotated[bool, Option("--native", help="Write QCIS in the gates that hardware runs.")] = False,
     features: Annotated[str | None, Option(metavar="A,B,...", help="Numbers in place of the inputs.")] = None,
     weights: Annotated[str | None, Option(metavar="A,B,...", help="Numbers in place of the weights.")] = None,

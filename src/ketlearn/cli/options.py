@@ -6,6 +6,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ketlearn.formats.languages import SUFFIXES
+
+LANGUAGES = ", ".join(SUFFIXES)
+
 
 class Task(StrEnum):
     classification = "classification"
@@ -52,8 +56,9 @@ Encoding = Annotated[
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The Excel sheet; by default the fullest.")]
 Missing = Annotated[list[str] | None, _repeated("Another way in which the table marks a gap.", "TEXT")]
 
+Program = Annotated[Path, Argument(help=f"A circuit file ({LANGUAGES}), or a model file.")]
 CircuitFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Your own circuit or feature map: .isq, .qcis or .qasm.")
+    Path | None, Option(metavar="FILE", help=f"Your own circuit or feature map: {LANGUAGES}.")
 ]
 Inputs = Annotated[
     list[str] | None, _repeated("A circuit parameter that holds features (by default inputs or x).", "NAME")

@@ -16,7 +16,7 @@ from ketlearn.circuit.readouts import Observable, Probs, State, Term
 from ketlearn.circuit.steps import mask_of
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.files import read_circuit
-from ketlearn.formats.qcis import from_qcis
+from ketlearn.formats.languages.qcis import from_qcis
 from ketlearn.formats.source import read_text
 from ketlearn.isqtools.backend import NumpyBackend, TorchBackend
 from ketlearn.isqtools.program import Program

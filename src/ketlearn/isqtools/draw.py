@@ -3,7 +3,7 @@
 from typing import Any
 
 from ketlearn.errors import KetlearnError
-from ketlearn.formats.qcis import from_qcis
+from ketlearn.formats.languages.qcis import from_qcis
 
 
 class Drawer:

@@ -7,7 +7,7 @@ from typing import Any
 from qiskit.circuit import Parameter, ParameterExpression
 
 from ketlearn.circuit.checks import real_number
-from ketlearn.circuit.expressions import Angle, Expression, apply, fold
+from ketlearn.circuit.expressions import Angle, Expression, apply, fold, limited_to
 from ketlearn.errors import KetlearnError
 
 # Each of our operators that Qiskit has: its opcode, and how to apply it to Qiskit's expressions.
@@ -27,16 +27,13 @@ _SHARED: dict[str, tuple[str, Callable[..., Any]]] = {
         for name in ("sin", "cos", "tan")
     },
 }
-_WRITTEN = {name: write for name, (_, write) in _SHARED.items()} | {
-    "negative": operator.neg,
-    "sqrt": lambda a: a**0.5,
-    "tanh": lambda a: 1 - 2 / ((2 * a).exp() + 1),
-}
+_WRITTEN = {name: write for name, (_, write) in _SHARED.items()} | {"negative": operator.neg}
 _NAMES = {opcode: name for name, (opcode, _) in _SHARED.items()}
 _BINARY = ("ADD", "SUB", "MUL", "DIV", "POW", "RSUB", "RDIV", "RPOW")
 
 
 def write_angles(angles: Sequence[Angle], parameter: Callable[[Expression], Parameter]) -> list[Any]:
+    angles = limited_to(angles, _WRITTEN, "Qiskit")
     return fold(angles, parameter, lambda name, *operands: _WRITTEN[name](*operands))
 
 

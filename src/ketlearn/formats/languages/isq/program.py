@@ -11,10 +11,10 @@ from ketlearn.circuit import checks
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.builder import Builder, collector_paused
-from ketlearn.formats.isq.definitions import TopLevel, arguments_of
-from ketlearn.formats.isq.library import LIBRARY_MODULES, library
-from ketlearn.formats.isq.model import Module
-from ketlearn.formats.isq.syntax import Node, parse, position
+from ketlearn.formats.languages.isq.definitions import TopLevel, arguments_of
+from ketlearn.formats.languages.isq.library import LIBRARY_MODULES, library
+from ketlearn.formats.languages.isq.model import Module
+from ketlearn.formats.languages.isq.syntax import Node, parse, position
 from ketlearn.formats.parameters import InputNames
 from ketlearn.formats.source import Source, read_text
 from ketlearn.formats.values import Array, bounded

@@ -10,7 +10,7 @@ from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.synthesis import multiplexed
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.builder import Builder, require_distinct
-from ketlearn.formats.isq.model import Ket, is_quantum
+from ketlearn.formats.languages.isq.model import Ket, is_quantum
 from ketlearn.formats.lowering import turn_operation
 from ketlearn.formats.modifiers import controlled
 from ketlearn.formats.values import Array, as_angle, as_int, as_qubits, mismatch

@@ -5,9 +5,9 @@ from typing import Any
 
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, require_distinct, table_gate, table_gates
-from ketlearn.formats.isq import registers
-from ketlearn.formats.isq.model import CONSTANT, Module, Procedure, Variable
-from ketlearn.formats.qcis import QUARTER_TURNS
+from ketlearn.formats.languages.isq import registers
+from ketlearn.formats.languages.isq.model import CONSTANT, Module, Procedure, Variable
+from ketlearn.formats.languages.qcis import QUARTER_TURNS
 from ketlearn.formats.source import Source
 from ketlearn.formats.values import require_count
 

@@ -12,13 +12,13 @@ from ketlearn.circuit.expressions import Angle, Expression
 from ketlearn.circuit.operations import Operation
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.builder import Definition, collector_paused, require_distinct
+from ketlearn.formats.languages.qasm import syntax
+from ketlearn.formats.languages.qasm.classical import Classical, End
+from ketlearn.formats.languages.qasm.expressions import Node, Program
+from ketlearn.formats.languages.qasm.library import INCLUDES, library
+from ketlearn.formats.languages.qasm.model import QUBIT, Type, Variable
 from ketlearn.formats.modifiers import controlled, inverted, powered
 from ketlearn.formats.parameters import InputNames
-from ketlearn.formats.qasm import syntax
-from ketlearn.formats.qasm.classical import Classical, End
-from ketlearn.formats.qasm.expressions import Node, Program
-from ketlearn.formats.qasm.library import INCLUDES, library
-from ketlearn.formats.qasm.model import QUBIT, Type, Variable
 from ketlearn.formats.source import Source, read_text
 from ketlearn.formats.values import Array, Qubit, as_angle, as_int, as_qubits, mismatch
 

@@ -4,8 +4,8 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import UNITARY
 from ketlearn.formats.builder import Builder
-from ketlearn.formats.isq.library import library
-from ketlearn.formats.isq.syntax import keywords
+from ketlearn.formats.languages.isq.library import library
+from ketlearn.formats.languages.isq.syntax import keywords
 from ketlearn.formats.lowering import lower
 from ketlearn.formats.spelling import Spelling, number
 

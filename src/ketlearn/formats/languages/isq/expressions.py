@@ -6,7 +6,7 @@ from typing import Any
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition, require_distinct
-from ketlearn.formats.isq.model import (
+from ketlearn.formats.languages.isq.model import (
     QBIT,
     Ket,
     Module,
@@ -16,7 +16,7 @@ from ketlearn.formats.isq.model import (
     is_quantum,
     ket_arithmetic,
 )
-from ketlearn.formats.isq.syntax import Node, position
+from ketlearn.formats.languages.isq.syntax import Node, position
 from ketlearn.formats.modifiers import controlled, inverted
 from ketlearn.formats.parameters import Parameter
 from ketlearn.formats.source import FAULTS

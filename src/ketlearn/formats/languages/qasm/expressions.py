@@ -10,7 +10,7 @@ from openqasm3 import ast
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition
-from ketlearn.formats.qasm.model import (
+from ketlearn.formats.languages.qasm.model import (
     CONSTANTS,
     Duration,
     Type,
@@ -21,7 +21,7 @@ from ketlearn.formats.qasm.model import (
     is_bits,
     number,
 )
-from ketlearn.formats.qasm.syntax import Piece
+from ketlearn.formats.languages.qasm.syntax import Piece
 from ketlearn.formats.source import FAULTS
 from ketlearn.formats.values import OUTCOME, Array, Qubit, as_int, mismatch
 

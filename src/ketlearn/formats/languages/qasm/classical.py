@@ -7,8 +7,8 @@ from openqasm3 import ast
 
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
-from ketlearn.formats.qasm.expressions import Evaluator, Node, inclusive
-from ketlearn.formats.qasm.model import BIT, QUBIT, Type, Variable, is_bits
+from ketlearn.formats.languages.qasm.expressions import Evaluator, Node, inclusive
+from ketlearn.formats.languages.qasm.model import BIT, QUBIT, Type, Variable, is_bits
 from ketlearn.formats.values import Array, Jump, as_bool, as_int
 
 

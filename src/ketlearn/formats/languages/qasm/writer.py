@@ -1,19 +1,18 @@
 """Writing a circuit as OpenQASM, in nothing but the gates of the version's own library."""
 
-from typing import Any
-
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import Angle, apply, fold
+from ketlearn.circuit.expressions import limited_to
 from ketlearn.circuit.gates import gates_by_name
 from ketlearn.circuit.operations import angles_of, with_angles
 from ketlearn.errors import KetlearnError
+from ketlearn.formats.languages.qasm.library import library
+from ketlearn.formats.languages.qasm.model import CONSTANTS, FUNCTION_NAMES
+from ketlearn.formats.languages.qasm.syntax import KEYWORDS_OF_3
 from ketlearn.formats.lowering import lower
-from ketlearn.formats.qasm.library import library
-from ketlearn.formats.qasm.model import CONSTANTS, FUNCTION_NAMES
-from ketlearn.formats.qasm.syntax import KEYWORDS_OF_3
 from ketlearn.formats.spelling import Spelling, require_numbers
 
 _NAMES = {gate.name: name for name, gate in gates_by_name("qasm").items()}
+_FUNCTIONS = {"sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt"}
 _NOT_IN_3 = {"sxdg", "rxx", "rzz"}
 _NOT_IN_2 = _NOT_IN_3 | {"sx", "swap", "cswap", "crx", "cry", "gphase"}
 _GATES = {
@@ -32,7 +31,7 @@ def to_qasm(circuit: Circuit, version: int = 3) -> str:
         require_numbers(circuit, "OpenQASM 2")
     lowered = lower(circuit, names, controllable=names if version == 3 else ())
     operations = [op for op in lowered.operations if op.name in names]
-    operations = with_angles(operations, fold(angles_of(operations), lambda symbol: symbol, _in_qasm))
+    operations = with_angles(operations, limited_to(angles_of(operations), _FUNCTIONS, "OpenQASM"))
     spelling = Spelling(
         circuit.copy(operations), {*KEYWORDS_OF_3, *library(3), *CONSTANTS, *FUNCTION_NAMES}, False
     )
@@ -52,14 +51,3 @@ def to_qasm(circuit: Circuit, version: int = 3) -> str:
         operands = ", ".join(f"{q}[{qubit}]" for qubit in op.controls + op.qubits)
         lines.append(f"{controls}{names[op.name]}{angles} {operands}".rstrip() + ";")
     return "\n".join([*lines, *ending, ""])
-
-
-def _in_qasm(operator: str, *operands: Any) -> Angle:
-    """The same value, without the functions that OpenQASM lacks."""
-    if operator == "tanh":
-        return 1 - 2 / (apply("exp", 2 * operands[0]) + 1)
-    if operator == "absolute":
-        return apply("sqrt", operands[0] * operands[0])
-    if operator == "sign":
-        raise KetlearnError("OpenQASM has no sign function for an angle.")
-    return apply(operator, *operands)

@@ -10,11 +10,19 @@ from ketlearn.circuit.operations import UNITARY, Operation
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Definition
-from ketlearn.formats.isq import registers
-from ketlearn.formats.isq.expressions import as_array
-from ketlearn.formats.isq.model import CONSTANT, PROCEDURE, QBIT, Argument, Procedure, Variable, convert
-from ketlearn.formats.isq.statements import Interpreter
-from ketlearn.formats.isq.syntax import Node
+from ketlearn.formats.languages.isq import registers
+from ketlearn.formats.languages.isq.expressions import as_array
+from ketlearn.formats.languages.isq.model import (
+    CONSTANT,
+    PROCEDURE,
+    QBIT,
+    Argument,
+    Procedure,
+    Variable,
+    convert,
+)
+from ketlearn.formats.languages.isq.statements import Interpreter
+from ketlearn.formats.languages.isq.syntax import Node
 from ketlearn.formats.values import Array, as_int, require_count
 
 Result = tuple[str, Node | None]  # a returned type, and its size if it is an array

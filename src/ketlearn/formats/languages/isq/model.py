@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Definition
-from ketlearn.formats.isq.syntax import Node
+from ketlearn.formats.languages.isq.syntax import Node
 from ketlearn.formats.parameters import Parameter
 from ketlearn.formats.source import Source
 from ketlearn.formats.values import OUTCOME, Array, Qubit, mismatch

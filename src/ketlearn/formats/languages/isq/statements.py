@@ -6,10 +6,18 @@ from typing import Any
 from ketlearn.circuit.operations import Operation
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
-from ketlearn.formats.isq import registers
-from ketlearn.formats.isq.expressions import Evaluator, as_array
-from ketlearn.formats.isq.model import CONSTANT, QBIT, Ket, Variable, convert, convert_array, is_quantum
-from ketlearn.formats.isq.syntax import Node, position
+from ketlearn.formats.languages.isq import registers
+from ketlearn.formats.languages.isq.expressions import Evaluator, as_array
+from ketlearn.formats.languages.isq.model import (
+    CONSTANT,
+    QBIT,
+    Ket,
+    Variable,
+    convert,
+    convert_array,
+    is_quantum,
+)
+from ketlearn.formats.languages.isq.syntax import Node, position
 from ketlearn.formats.modifiers import controlled, inverted
 from ketlearn.formats.parameters import Parameter
 from ketlearn.formats.values import OUTCOME, Array, Jump, Qubit, as_bool, as_int, as_qubits

@@ -1,6 +1,0 @@
-"""OpenQASM 2 and 3, read with the reference parser, and written."""
-
-from ketlearn.formats.qasm.statements import from_qasm
-from ketlearn.formats.qasm.writer import to_qasm
-
-__all__ = ["from_qasm", "to_qasm"]
