@@ -14,7 +14,7 @@ import ketlearn as kl
 from ketlearn.store.checkpoints import Checkpoint
 
 FIT = "fit trees.csv -t kind -m kernel"
-COMPARE = "compare trees.csv -t kind -m kernel --budget 1 --folds 2 -j 1"
+COMPARE = "compare trees.csv -t kind -m kernel --budget 1 --cv 2 -j 1"
 
 
 def test_help_imports_no_numerical_library():
@@ -38,7 +38,7 @@ def test_the_score_is_that_of_the_saved_model_on_the_test_file(command, trees):
     trees[:50].to_csv("train.csv", index=False)
     test = trees[50:].assign(kind=np.where(np.arange(30) < 6, "oak", trees.kind[50:]))
     test[test.columns[::-1]].to_csv("test.csv", index=False, sep=";", decimal=",")
-    found = command("fit train.csv -t KIND --epochs 20 --test test.csv -o m.ketl --json").json
+    found = command("fit train.csv -t KIND --max-iter 20 --test test.csv -o m.ketl --json").json
     assert (found["train_rows"], found["test_rows"]) == (50, 30)
     assert found["score"] == pytest.approx(kl.load("m.ketl").score(test, test.kind))
     assert 0.8 < found["score"] < 0.95
@@ -83,7 +83,7 @@ def test_compare_on_a_cluster_gives_the_same_scores(command, trees):
 
 
 def test_shots_and_noise(command, trees):
-    found = command("fit trees.csv -t kind --epochs 10 -o m.ketl --robustness --report r.html --json").json
+    found = command("fit trees.csv -t kind --max-iter 10 -o m.ketl --robustness --report r.html --json").json
     assert found["robustness"]["exact"] == found["score"]
     assert "Shots and noise" in Path("r.html").read_text(encoding="utf-8")
     table = command("robustness m.ketl trees.csv --shots 1 --shots 5000 --noise 0.7 --plot p.png --json").json
@@ -104,7 +104,7 @@ def test_shots_and_noise(command, trees):
         ("fit trees.csv -t kind -m oracle", "no quantum model"),
         (f"{FIT} --set depth=3", "depth=3"),
         (f"{FIT} --set C=-1", "C must be"),
-        (f"{FIT} --epochs 3", "not trained in epochs"),
+        (f"{FIT} --max-iter 3", "not trained in epochs"),
         (f"{FIT} --report trees.csv", "also an input"),
         (f"{FIT} --report link.csv", "also an input"),
         (f"{FIT} --report old.ketl", "another output"),
@@ -133,7 +133,7 @@ def test_names_and_labels_cannot_drive_the_terminal(command, trees):
 @pytest.mark.parametrize("optimizer", ["adam", "lbfgs"])
 def test_resuming_after_ctrl_c_ends_with_the_same_file(command, trees, monkeypatch, optimizer):
     words = (
-        f"fit trees.csv -t kind --epochs 8 --holdout 0 --set optimizer={optimizer} --checkpoint-every 0 -o"
+        f"fit trees.csv -t kind --max-iter 8 --holdout 0 --set optimizer={optimizer} --checkpoint-every 0 -o"
     )
     command(words, "whole.ketl")
     offer, epochs = Checkpoint.offer, []
@@ -157,7 +157,7 @@ def test_resuming_after_ctrl_c_ends_with_the_same_file(command, trees, monkeypat
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_resuming_after_a_kill(command, trees):
-    words = "fit trees.csv -t kind --epochs 300 --holdout 0 -q -o"
+    words = "fit trees.csv -t kind --max-iter 300 --holdout 0 -q -o"
     child = subprocess.Popen(
         [sys.executable, "-m", "ketlearn", *words.split(), "broken.ketl", "--checkpoint-every=0"]
     )

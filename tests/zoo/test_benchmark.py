@@ -14,7 +14,7 @@ from ketlearn.study.benchmark_ledger import fingerprint
 
 NAME = "two_curves-5degree-0.1offset-2d"
 SETS = kl.datasets.suite(NAME)
-SMALL = {"folds": 2, "seeds": 2, "n_jobs": 1}
+SMALL = {"cv": 2, "seeds": 2, "n_jobs": 1}
 OWN_MODEL = """
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -153,7 +153,7 @@ def test_the_command(tmp_path, monkeypatch, capsys):
         "iris",
         "-m",
         "svc,own.py:Constant",
-        "--folds",
+        "--cv",
         "2",
         "--seeds",
         "1",

@@ -34,7 +34,7 @@ def benchmark(
         ),
     ] = Path("benchmark"),
     json: o.Json = False,
-    folds: Annotated[int, Option("--folds", "--cv", min=2, metavar="N", help="The folds of the search.")] = 5,
+    cv: Annotated[int, Option(min=2, metavar="N", help="The folds of the search.")] = 5,
     seeds: Annotated[
         int, Option(min=1, metavar="N", help="How often each winner is refitted and tested.")
     ] = 5,

@@ -53,7 +53,7 @@ def run(arguments: SimpleNamespace) -> None:
             sets,
             models,
             folder=arguments.output,
-            folds=arguments.folds,
+            cv=arguments.cv,
             seeds=arguments.seeds,
             retry=arguments.retry,
             n_jobs=arguments.jobs,

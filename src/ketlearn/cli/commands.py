@@ -59,11 +59,8 @@ def fit(
     group: o.Group = None,
     task: o.TaskName = None,
     metric: o.Metric = None,
-    epochs: Annotated[
-        int | None,
-        Option(
-            "--epochs", "--max-iter", min=1, metavar="N", help="By default chosen from the number of rows."
-        ),
+    max_iter: Annotated[
+        int | None, Option(min=1, metavar="N", help="The epochs; by default chosen from the number of rows.")
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -151,9 +148,7 @@ def compare(
             help="A quantum model; by default variational, kernel and entangled-kernel. May be repeated.",
         ),
     ] = None,
-    folds: Annotated[
-        int, Option("--folds", "--cv", min=2, metavar="N", help="The number of outer folds.")
-    ] = 5,
+    cv: Annotated[int, Option(min=2, metavar="N", help="The number of outer folds.")] = 5,
     test: o.Test = None,
     group: o.Group = None,
     task: o.TaskName = None,

@@ -23,7 +23,7 @@ def run(arguments: SimpleNamespace) -> None:
     }
     for candidate in models.values():
         set_backend(candidate.estimator, arguments)
-    cv = arguments.folds if data.test is None else [(np.flatnonzero(~data.test), np.flatnonzero(data.test))]
+    cv = arguments.cv if data.test is None else [(np.flatnonzero(~data.test), np.flatnonzero(data.test))]
     with learning.checkpoint_for(arguments, data, circuit) as checkpoint:
         with workers(arguments.cluster, arguments.jobs), progress("fits", arguments.quiet) as show_progress:
             comparison = compare(

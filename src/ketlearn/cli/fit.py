@@ -76,7 +76,7 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
         model, problem, test = comparison.fitted(name), comparison.problem, comparison.splits[0][1]
         rows = model[:-1].transform(problem.X.iloc[test])
         robustness = kl.robustness(
-            model[-1], rows, problem.y[test], scoring=problem.metric, random_state=problem.seed
+            model[-1], rows, problem.y[test], metric=problem.metric, random_state=problem.seed
         )
         result["robustness"] = robustness.to_dict()
         if not arguments.json:
@@ -100,10 +100,10 @@ def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit:
     estimator = catalogue.named(name, problem, circuit, arguments.scale).estimator
     set_backend(estimator, arguments)
     known, settings = estimator.get_params(), {}
-    if arguments.epochs is not None:
+    if arguments.max_iter is not None:
         if not hasattr(estimator, "resume"):
-            raise KetlearnError(f"The {name} model is not trained in epochs; leave out --epochs.")
-        settings["max_iter"] = arguments.epochs
+            raise KetlearnError(f"The {name} model is not trained in epochs; leave out --max-iter.")
+        settings["max_iter"] = arguments.max_iter
     for setting in arguments.settings or ():
         key, equals, text = setting.partition("=")
         key = key.strip().replace("-", "_")

@@ -81,7 +81,7 @@ def align(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The trained weights, and the alignment at each step. Past `batch_size` rows, a step draws its own."""
-    name = minimize.ALIASES.get(str(optimizer).lower(), str(optimizer).lower())
+    name = minimize.optimizer_name(optimizer)
     if name not in (known := ("adam", "gd", "spsa", *minimize.METHODS)):
         raise KetlearnError(f"optimizer must be one of {', '.join(known)}; not {optimizer!r}.")
     plan = Plan(

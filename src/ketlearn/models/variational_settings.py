@@ -102,7 +102,7 @@ def _decay(model: Any, optimizer: Any, steps: int, share: float) -> float:
 def _optimizer(given: Any) -> Any:
     if callable(given):
         return given
-    name = minimize.ALIASES.get(str(given).lower(), str(given).lower())
+    name = minimize.optimizer_name(given)
     if name not in (*STEPPERS, *minimize.METHODS):
         raise KetlearnError(
             f"optimizer must be one of {[*STEPPERS, 'lbfgs']} or a method of scipy.optimize.minimize, "

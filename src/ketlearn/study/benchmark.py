@@ -74,7 +74,7 @@ def benchmark(
     models: Any = DEFAULT_MODELS,
     *,
     folder: str | os.PathLike[str] | None = None,
-    folds: int = 5,
+    cv: int = 5,
     seeds: int = 5,
     retry: bool = False,
     n_jobs: int | None = -1,
@@ -91,12 +91,12 @@ def benchmark(
     models : names, groups, classifiers or `(classifier, grid)` pairs, in a list or in a dict that names them.
         A classifier alone is searched over its `grid` attribute, if it has one.
     folder : where each fit is recorded as it ends. A later run skips those that it finds there.
-    folds, seeds : how many stratified, unshuffled folds the search has, and how often the winner is refitted.
+    cv, seeds : how many stratified, unshuffled folds the search has, and how often the winner is refitted.
     retry : whether to run again the recorded fits that have no score.
     n_jobs, cluster : local processes, or a Dask cluster, as `workers` takes them.
     progress : called with the number of fits done and the number planned.
     """
-    folds, seeds = whole_number(folds, "folds", 2), whole_number(seeds, "seeds", 1)
+    folds, seeds = whole_number(cv, "cv", 2), whole_number(seeds, "seeds", 1)
     if not isinstance(datasets, Mapping):
         datasets = suite(*([datasets] if isinstance(datasets, str) else datasets))
     if not datasets:

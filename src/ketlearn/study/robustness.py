@@ -85,14 +85,14 @@ def robustness(
     noise: Iterable[float] = NOISE,
     channel: Callable[[float], Channel | NoiseModel] = Channel.depolarizing,
     repeats: int = 10,
-    scoring: Any = None,
+    metric: Any = None,
     tolerance: float = 0.01,
     random_state: int | None = 0,
 ) -> Robustness:
     """Score a fitted model or pipeline on held-out rows: exactly, with shots alone, and with noise alone.
 
     Each number of shots is sampled `repeats` times. Each level of `noise` puts `channel(level)` after every
-    gate, with no sampling. The model is not changed or trained again. `scoring` is as in scikit-learn.
+    gate, with no sampling. The model is not changed or trained again. `metric` is a scikit-learn `scoring`.
     """
     counts = sorted({whole_number(count, "shots", 1) for count in shots})
     levels = {level: channel(level) for level in sorted({real_number(p, "A level of noise") for p in noise})}
@@ -105,7 +105,7 @@ def robustness(
         raise KetlearnError(
             f"{type(model).__name__} has no backend parameter, so shots and noise cannot reach it."
         )
-    scorer = check_scoring(model, scoring)
+    scorer = check_scoring(model, metric)
 
     def score(backend: Simulator) -> float:
         for part in parts:
@@ -119,9 +119,9 @@ def robustness(
         scores = [score(Simulator(shots=count, seed=seed)) for seed in seeds]
         rows.append(("shots", float(count), float(np.mean(scores)), float(np.std(scores))))
     table = pd.DataFrame(rows + noisy, columns=["against", "level", "mean", "std"])
-    default = "score" if scoring else "accuracy" if is_classifier(model) else "R²"
+    default = "score" if metric else "accuracy" if is_classifier(model) else "R²"
     return Robustness(
-        scoring.replace("_", " ") if isinstance(scoring, str) else default, exact, tolerance, table
+        metric.replace("_", " ") if isinstance(metric, str) else default, exact, tolerance, table
     )
 
 

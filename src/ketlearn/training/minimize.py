@@ -13,8 +13,13 @@ WITHOUT_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
 WITH_GRADIENT = ("l-bfgs-b", "bfgs", "cg", "newton-cg", "tnc", "slsqp", "trust-constr")
 WITH_HESSIAN = ("dogleg", "trust-exact", "trust-ncg", "trust-krylov")
 METHODS = (*WITH_GRADIENT, *WITH_HESSIAN, *WITHOUT_GRADIENT)
-ALIASES = {"lbfgs": "l-bfgs-b", "l-bfgs": "l-bfgs-b"}
 NO_LIMIT = 10**6  # the loop counts the epochs, since `maxiter` means other things to some methods
+
+
+def optimizer_name(given: Any) -> str:
+    """An optimiser's name as the loop knows it. "lbfgs" is scikit-learn's word for SciPy's method."""
+    name = str(given).lower()
+    return "l-bfgs-b" if name == "lbfgs" else name
 
 
 class _Stop(Exception):
