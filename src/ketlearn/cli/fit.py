@@ -1,7 +1,6 @@
 """`ketlearn fit`."""
 
 import ast
-import time
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,6 +17,7 @@ from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.files import save
 from ketlearn.study import catalogue
 from ketlearn.study.baselines import baseline
+from ketlearn.study.clock import clock
 from ketlearn.study.comparison import Comparison, leaks, problem_of
 from ketlearn.study.preparation import preparation
 from ketlearn.study.running import run_trials
@@ -43,11 +43,11 @@ def run(arguments: SimpleNamespace) -> None:
     result: dict[str, Any] = {"score": None, "metric": problem.metric, "model": name}
     with learning.checkpoint_for(arguments, data, circuit) as checkpoint:
         say(f"Training the {name} model on {counted(len(train), 'row')}.", aside=arguments.json)
-        began = time.perf_counter()
+        began = clock()
         steps = preparation(data.layout, data.target)
         rows = steps.fit_transform(problem.X.iloc[train])
         model = pipeline(steps, _trained(estimator, rows, problem.y[train], checkpoint, arguments.quiet))
-        seconds = time.perf_counter() - began
+        seconds = clock() - began
         if arguments.output:
             save(model, arguments.output)
             say(f"Saved the model to {arguments.output}.", aside=arguments.json)

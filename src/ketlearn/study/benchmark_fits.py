@@ -1,6 +1,5 @@
 """Running a benchmark's fits, so that none of them can stop the others."""
 
-import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from sklearn.utils import _safe_indexing
 from ketlearn.datasets.split import Split
 from ketlearn.kernels.blas import single_threaded
 from ketlearn.study.benchmark_models import configured
+from ketlearn.study.clock import clock
 from ketlearn.study.cluster import CRASHES, ProcessWide
 
 SCORED, FAILED, NOT_CONVERGED = "ok", "failed", "not converged"
@@ -45,7 +45,7 @@ def run_fit(key: str, fit: Fit) -> tuple[str, dict[str, Any]]:
     X, X_test, y, y_test = fit.data
     if fit.rows is not None:
         X, X_test, y, y_test = (_safe_indexing(part, rows) for part in (X, y) for rows in fit.rows)
-    began = time.perf_counter()
+    began = clock()
     try:
         with _warnings_judged, single_threaded():  # with more threads, BLAS may round differently
             model = configured(fit.estimator, fit.setting, fit.seed).fit(X.copy(), y.copy())
@@ -58,7 +58,7 @@ def run_fit(key: str, fit: Fit) -> tuple[str, dict[str, Any]]:
         outcome = {"status": NOT_CONVERGED, "message": str(warning)}
     except (Exception, SystemExit) as error:
         outcome = {"status": FAILED, "message": f"{type(error).__name__}: {error}"}
-    return key, outcome | {"seconds": round(time.perf_counter() - began, 4)}
+    return key, outcome | {"seconds": round(clock() - began, 4)}
 
 
 def run_fits(fits: Mapping[str, Fit]) -> Iterator[tuple[str, dict[str, Any]]]:

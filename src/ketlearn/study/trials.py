@@ -1,6 +1,5 @@
 """One model on one split: tuned inside the training rows, then scored on the rest."""
 
-import time
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from ketlearn.errors import KetlearnError
+from ketlearn.study.clock import clock
 from ketlearn.study.preparation import preparation
 from ketlearn.study.splits import Split, folds
 from ketlearn.study.statistics import row_scores
@@ -74,20 +74,20 @@ class Trial(NamedTuple):
 
 def run_trial(name: str, candidate: Candidate, problem: Problem, split: Split, keep_model: bool) -> Trial:
     train, test = split
-    began = time.perf_counter()
+    began = clock()
     try:
         with warnings.catch_warnings(action="ignore"):
             choice = _tuned(candidate, problem, train)
         with warnings.catch_warnings(record=True, action="always") as caught:
             warnings.simplefilter("ignore", ConvergenceWarning)
-            tuned = time.perf_counter()
+            tuned = clock()
             model = fitted(candidate, choice, problem, train)
     except ValueError as error:
         raise KetlearnError(f"The model {name!r} could not be fitted: {error}") from error
-    trial = scored(model, problem, test, time.perf_counter() - tuned)
+    trial = scored(model, problem, test, clock() - tuned)
     return trial._replace(
         choice=choice,
-        total_seconds=time.perf_counter() - began,
+        total_seconds=clock() - began,
         warnings=[str(found.message) for found in caught if issubclass(found.category, UserWarning)],
         model=model if keep_model else None,
     )
@@ -108,10 +108,10 @@ def pipeline(steps: Pipeline, estimator: Any) -> Pipeline:
 
 def scored(model: Pipeline, problem: Problem, test: np.ndarray, fit_seconds: float) -> Trial:
     """The trial of a model that is already fitted."""
-    began = time.perf_counter()
+    began = clock()
     rows, final = model[:-1].transform(problem.X.iloc[test]), model[-1]
     predicted = final.predict(rows)
-    seconds = time.perf_counter() - began
+    seconds = clock() - began
     confidence = None
     if problem.task == CLASSIFICATION and (found := _confidence(final, rows)) is not None:
         classes = np.unique(problem.y)
