@@ -1,6 +1,8 @@
 """`ketlearn predict`."""
 
 import io
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -137,3 +139,27 @@ def test_memory_does_not_grow_with_the_rows(command, trees, model, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+
+
+# The sheet goes to a temporary file, and then into the workbook. Either may be the one that runs out of room.
+FULL_DISK = """
+import gc, resource, signal, sys
+from ketlearn.cli import main
+
+main("predict m.ketl 1.csv -o whole.xlsx".split())
+print("ready", file=sys.stderr)
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+for rows, room in (1, 100), (1, 2000), (800, 2000), (800, 100_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+    assert main(f"predict m.ketl {rows}.csv -o out.xlsx".split()) == 1
+    gc.collect()
+"""
+
+
+def test_a_workbook_on_a_full_disk_fails_in_one_line(trees, model):
+    pytest.importorskip("resource")
+    for rows in 1, 800:
+        trees.sample(rows, replace=True, random_state=0).to_csv(f"{rows}.csv", index=False)
+    run = subprocess.run([sys.executable, "-Bc", FULL_DISK], capture_output=True, text=True)
+    assert run.stderr.partition("ready\n")[2] == "error: out.xlsx: File too large.\n" * 4
+    assert run.returncode == 0 and not Path("out.xlsx").exists()

@@ -4,9 +4,11 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pandas as pd
 
@@ -62,6 +64,7 @@ def write_json(blocks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
 def _write_sheet(blocks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.writer.excel import ExcelWriter
 
     book = Workbook(write_only=True)
     sheet, rows = book.create_sheet("predictions"), 1
@@ -81,10 +84,15 @@ def _write_sheet(blocks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
                 )
             for row in _rows(block, as_text):
                 sheet.append(row)
-    except BaseException:
         sheet.close()
+    except BaseException:
+        # Left open, openpyxl's two streams would each meet a full disk again when collected, and say so.
+        for stream in filter(None, (sheet._rows, sheet._writer)):
+            with suppress(Exception):
+                stream.close()
         raise
-    book.save(file)
+    with ZipFile(file, "w", ZIP_DEFLATED) as archive:  # `book.save` leaves its own open if it fails
+        ExcelWriter(book, archive).save()
 
 
 def _write_parquet(blocks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
