@@ -37,6 +37,7 @@ STYLE: Any = {
     "svg.hashsalt": "ketlearn",
 }
 MOST_GATES, MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 80, 400, 200, 10
+CUT = f" The first {MOST_GATES} are drawn; ketlearn draw --max-gates 0 draws all of a saved model's."
 LONGEST_LABEL, SMALL = 20, (3.5, 3.0)
 
 
@@ -95,8 +96,11 @@ def _circuits(comparison: Comparison) -> Iterator[Picture]:
             counts = circuit.n_qubits, len(circuit.operations), circuit.n_inputs, circuit.n_weights
             size = ", ".join(map(counted, counts, ("qubit", "gate", "input", "weight")))
             drawn = trained_circuit(comparison.fitted(name)) if circuit.n_weights else None
+            cut = CUT if len((drawn or circuit).operations) > MOST_GATES else ""
             with mpl.rc_context({"figure.constrained_layout.use": False}):
-                yield _picture(to_figure(drawn or circuit, 11, MOST_GATES), f"{name}: {size}.", wide=True)
+                yield _picture(
+                    to_figure(drawn or circuit, 11, MOST_GATES), f"{name}: {size}.{cut}", wide=True
+                )
 
 
 def _training(comparison: Comparison) -> Iterator[Picture]:

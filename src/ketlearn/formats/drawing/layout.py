@@ -52,7 +52,7 @@ def lay_out(circuit: Circuit, max_gates: int | None) -> Layout:
     if phases := [op.angles[0] for op in shown if op.name == "gphase" and not op.controls]:
         notes.append(f"Global phase: {labels.angle(sum(phases))}")
     if count < total:
-        notes.append(f"The first {count:,} of {total:,} gates; max_gates sets how many are drawn.")
+        notes.append(f"The first {count:,} of {total:,} gates are drawn.")
     qubits = list(range(circuit.n_qubits))
     used = sorted(set(meters).union(*gates))
     if len(qubits) - len(used) > MOST_IDLE_QUBITS:
