@@ -50,3 +50,5 @@ from .study.comparison import Comparison as Comparison
 from .study.comparison import compare as compare
 from .study.robustness import Robustness as Robustness
 from .study.robustness import robustness as robustness
+
+__version__: str

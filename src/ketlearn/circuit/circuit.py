@@ -6,6 +6,7 @@ import copy
 import math
 import uuid
 from collections.abc import Iterable, Sequence
+from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -40,9 +41,17 @@ def _gate_method(name: str) -> Any:
     def method(self: Circuit, *arguments: Any) -> Circuit:
         return self.add(name, arguments[: gate.n_angles], arguments[gate.n_angles :])
 
-    method.__name__ = name
-    method.__doc__ = f"Add {gate.label}: {gate.n_angles} angle(s), then {gate.n_qubits} qubit(s)."
+    angles = _numbered("angle", gate.n_angles)
+    controls = _numbered("control", gate.n_controls)
+    qubits = _numbered("target" if controls else "qubit", gate.n_qubits - gate.n_controls)
+    words = ["self", *angles, *controls, *qubits]
+    method.__signature__ = Signature([Parameter(word, Parameter.POSITIONAL_ONLY) for word in words])  # type: ignore[attr-defined]
+    method.__name__, method.__doc__ = name, f"Add the {gate.label} gate."
     return method
+
+
+def _numbered(word: str, count: int) -> list[str]:
+    return [word] if count == 1 else [f"{word}_{k}" for k in range(count)]
 
 
 class Circuit:

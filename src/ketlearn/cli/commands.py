@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option, Typer
 
+import ketlearn as kl
 from ketlearn.cli import options as o
 from ketlearn.cli.benchmark import benchmark
 
@@ -20,9 +21,7 @@ app = Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print("ketlearn", version("ketlearn"))
+        print("ketlearn", kl.__version__)
         raise Exit
 
 

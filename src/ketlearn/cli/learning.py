@@ -4,7 +4,6 @@ import shlex
 import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
+import ketlearn as kl
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.cli.circuits import given_circuit
 from ketlearn.cli.paths import check_outputs
@@ -88,7 +88,7 @@ def checkpoint_for(
     settings = {name: repr(value) for name, value in vars(arguments).items() if name not in NOT_PART_OF_A_JOB}
     matrices: list[np.ndarray] = []
     rows = pd.util.hash_pandas_object(data.X).to_numpy(), repr(data.y.tolist()), data.groups, data.test
-    job = joblib.hash([version("ketlearn"), repr(settings), repr(encode(circuit, matrices)), matrices, rows])
+    job = joblib.hash([kl.__version__, repr(settings), repr(encode(circuit, matrices)), matrices, rows])
     checkpoint = Checkpoint(path, job, getattr(arguments, "checkpoint_every", 0))
     if checkpoint.foreign and arguments.resume:
         raise KetlearnError(

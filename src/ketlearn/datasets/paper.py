@@ -25,6 +25,7 @@ FAMILIES = {
     "mnist_pca-": [f"mnist_3-5_{k}d-{SUBSAMPLE}" for k in SWEEP],
     "mnist_cg": [f"mnist_pixels_3-5_{k}x{k}" for k in SIDES],
 }
+"""Each family's name, with the names of its data sets. `suite` takes either."""
 
 # Each seed's stream runs on through its families, in this order, splits included.
 STREAMS: dict[tuple[int, Callable[..., Any]], dict[str, list[tuple[float, ...]]]] = {
