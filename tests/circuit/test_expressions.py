@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ketlearn as kl
+from ketlearn.backends.formulas import Formulas
 from ketlearn.circuit import expressions
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, OPERATORS, evaluate, pull_back
 
@@ -41,6 +42,22 @@ def test_values_and_slopes(formula):
     by_inputs, by_weights = pull_back(angles, X, W, np.ones((2, 1)), BOTH)
     assert_allclose(by_inputs, naive.slope(lambda x: formula(x, W), X, 1.0, 5e-4), atol=1e-9)
     assert_allclose(by_weights, naive.slope(lambda w: formula(X, w), W, 1.0, 5e-4).sum(0), atol=1e-9)
+
+
+def test_prepared_formulas_give_the_same_values():
+    x, w = symbols()
+    angles = [0.25, x, w, *(formula(x, w) for formula in FORMULAS.values())]
+    for weights in W, np.array([W, W / 2]):
+        assert_allclose(Formulas(angles)(X, weights), evaluate(angles, X, weights), rtol=1e-14)
+
+
+@pytest.mark.parametrize("name", [name for name, operator in OPERATORS.items() if operator.stand_in])
+def test_a_stand_in_has_the_same_value(name):
+    x, _ = symbols()
+    operator, rows = OPERATORS[name], np.array([[-0.7], [0.3]])
+    assert_allclose(
+        evaluate([operator.stand_in(x)], rows, W), evaluate([operator.ufunc(x)], rows, W), rtol=1e-14
+    )
 
 
 @formulas

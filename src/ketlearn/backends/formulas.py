@@ -12,7 +12,10 @@ NUMBER = "number"
 
 
 class Formulas:
-    """Gives what `expressions.evaluate` does, with one NumPy call for all like operators of equal depth."""
+    """Gives what `expressions.evaluate` does, with one NumPy call for all like operators of equal depth.
+
+    Preparing costs about as much as `evaluate` itself, so this is for angles that are evaluated many times.
+    """
 
     def __init__(self, angles: Sequence[Angle]) -> None:
         slots: dict[tuple[Any, ...], tuple[int, int]] = {}  # equal subexpressions share a slot
