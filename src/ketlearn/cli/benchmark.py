@@ -1,68 +1,114 @@
-"""`ketlearn benchmark`: its arguments. The work is imported only when it runs, so that help is instant."""
+"""`ketlearn benchmark`."""
 
+import pkgutil
+import runpy
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+import pandas as pd
+from matplotlib.figure import Figure
 
-from ketlearn.cli import options as o
+from ketlearn.cli.benchmark_data import datasets
+from ketlearn.cli.paths import check_outputs
+from ketlearn.cli.tables.writing import write_text
+from ketlearn.cli.terminal import progress, say, say_json, say_table
+from ketlearn.datasets import Split
+from ketlearn.errors import KetlearnError
+from ketlearn.plot.ranks import ranking, ranking_size
+from ketlearn.store.atomic import replacing
+from ketlearn.study.benchmark import Benchmark, benchmark
+from ketlearn.study.benchmark_fits import SCORED
+from ketlearn.study.benchmark_models import DEFAULT_MODELS, entrants
+from ketlearn.study.text import counted
+
+TABLE, PLOT = "results.csv", "ranking.png"
+MOST_REASONS = 10
 
 
-def benchmark(
-    data: Annotated[
-        list[str],
-        Argument(
-            help="A family or set of the paper, such as two_curves or linearly_separable_6d; a "
-            "NAME_train.csv beside its NAME_test.csv, or a folder of such pairs; or a table, with --target."
-        ),
-    ],
-    models: Annotated[
-        list[str] | None,
-        Option(
-            "--model",
-            "-m",
-            metavar="NAME",
-            help="A model, such as iqp-kernel; a group: tabular, separable, image or classical; or "
-            "your own, as FILE.py:NAME or MODULE:NAME. By default tabular and classical. May be repeated.",
-        ),
-    ] = None,
-    output: Annotated[
-        Path,
-        Option(
-            "--output", "-o", metavar="FOLDER", help="Where results are kept. A rerun skips finished fits."
-        ),
-    ] = Path("benchmark"),
-    json: o.Json = False,
-    cv: Annotated[int, Option(min=2, metavar="N", help="The folds of the search.")] = 5,
-    seeds: Annotated[
-        int, Option(min=1, metavar="N", help="How often each winner is refitted and tested.")
-    ] = 5,
-    retry: Annotated[
-        bool, Option("--retry", help="Run again the fits that failed or did not converge.")
-    ] = False,
-    jobs: Annotated[
-        int, Option("--jobs", "-j", metavar="N", help="Worker processes; -1 is one for each core.")
-    ] = -1,
-    cluster: o.Cluster = None,
-    mnist: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="MNIST as an .npz file with images and labels, for its families."),
-    ] = None,
-    target: o.Target = None,
-    drop: o.Drop = None,
-    keep: o.Keep = None,
-    text: o.Text = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    header: o.Header = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    missing: o.Missing = None,
-    quiet: o.Quiet = False,
-) -> None:
-    """Tune and test classifiers on data sets by the protocol of "Better than classical?", and rank them."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.benchmark_run import run
+def run(arguments: SimpleNamespace) -> None:
+    models = _models(
+        [name.strip() for given in arguments.models or DEFAULT_MODELS for name in given.split(",")]
+    )
+    if arguments.output.is_dir():
+        check_outputs([arguments.output / TABLE, arguments.output / PLOT], [*map(Path, arguments.data)])
+    sets: dict[str, Split] = {}
+    for given in dict.fromkeys(arguments.data):
+        for name, data in datasets(given, arguments):
+            if sets.setdefault(name, data) is not data:
+                raise KetlearnError(
+                    f"Two data sets are called {name}; give each once, and rename a file if need be."
+                )
+    with progress("fits", arguments.quiet) as show:
+        result = benchmark(
+            sets,
+            models,
+            folder=arguments.output,
+            cv=arguments.cv,
+            seeds=arguments.seeds,
+            retry=arguments.retry,
+            n_jobs=arguments.jobs,
+            cluster=arguments.cluster,
+            progress=show,
+        )
+    _write(result, arguments.output)
+    if arguments.json:
+        tables = {"results": result.table, "ranking": result.ranking().reset_index()}
+        say_json({name: table.to_dict("records") for name, table in tables.items()})
+    else:
+        _show(result, arguments.output)
+    _explain_missing_scores(result.fits)
+    if not result.table["n_seeds"].any():
+        raise KetlearnError("No model has a score.")
 
-    run(arguments)
+
+def _models(names: list[str]) -> dict[str, Any]:
+    built_in = [name for name in names if ":" not in name]
+    models: dict[str, Any] = {
+        name: (estimator, [{key: [value] for key, value in setting.items()} for setting in settings])
+        for name, (estimator, settings) in (entrants(built_in) if built_in else {}).items()
+    }
+    for given in (name for name in names if ":" in name):
+        source, _, name = given.rpartition(":")
+        try:
+            model = runpy.run_path(source)[name] if source.endswith(".py") else pkgutil.resolve_name(given)
+        except Exception as error:
+            raise KetlearnError(
+                f"Cannot load {name!r} from {source}: {type(error).__name__}: {error}"
+            ) from error
+        models[given if name in models else name] = model
+    return models
+
+
+def _write(result: Benchmark, folder: Path) -> None:
+    with replacing(folder / TABLE) as file:
+        write_text([result.table.astype(object).fillna("")], file)
+    figure = Figure(ranking_size(result), layout="constrained")
+    ranking(result, figure.add_subplot())
+    with replacing(folder / PLOT) as file:
+        figure.savefig(file, format="png", dpi=150)
+
+
+def _show(result: Benchmark, folder: Path) -> None:
+    rows = [["data set", "model", "test accuracy", "seeds", "fits without a score", "best setting"]]
+    for row in result.table.to_dict("records"):
+        accuracy = f"{row['test_acc_mean']:.3f} ± {row['test_acc_std']:.3f}" if row["n_seeds"] else "none"
+        lost = [f"{row[kind]} {kind.replace('_', ' ')}" for kind in ("failed", "not_converged") if row[kind]]
+        setting = "" if pd.isna(row["best_hyperparams"]) else row["best_hyperparams"][1:-1].replace('"', "")
+        rows.append([row["dataset"], row["model"], accuracy, str(row["n_seeds"]), ", ".join(lost), setting])
+    say_table(rows)
+    if result.table["dataset"].nunique() > 1:
+        places = [
+            [str(name), f"{rank:.2f}", f"{accuracy:.3f}" if sets else "none", str(sets)]
+            for name, rank, accuracy, sets in result.ranking().itertuples()
+        ]
+        say("")
+        say_table([["model", "mean rank", "mean test accuracy", "sets with a score"], *places])
+    say("", f"Wrote {folder / TABLE} and {folder / PLOT}.")
+
+
+def _explain_missing_scores(fits: pd.DataFrame) -> None:
+    lost = fits[fits["status"] != SCORED].groupby(["model", "status"])["message"]
+    for (model, status), messages in list(lost)[:MOST_REASONS]:
+        reason = " ".join(messages.iloc[0].split())[:300]
+        say(f"warning: {model}: {counted(len(messages), 'fit')} {status}. The first: {reason}", aside=True)

@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ketlearn.cli import learning
+from ketlearn.cli import results
 from ketlearn.cli.backends import set_backend
+from ketlearn.cli.checkpoints import checkpoint_for
+from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.terminal import progress, say_json
 from ketlearn.study import catalogue
 from ketlearn.study.cluster import workers
@@ -15,7 +17,7 @@ from ketlearn.study.comparison import compare, problem_of
 def run(arguments: SimpleNamespace) -> None:
     names = [name.strip() for given in arguments.models or () for name in given.split(",")]
     names = [catalogue.quantum_name(name) for name in names]
-    data, circuit = learning.read_inputs(arguments, names)
+    data, circuit = read_inputs(arguments, names)
     problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
     models = {
         name: catalogue.named(name, problem, circuit, arguments.scale)
@@ -24,7 +26,7 @@ def run(arguments: SimpleNamespace) -> None:
     for candidate in models.values():
         set_backend(candidate.estimator, arguments)
     cv = arguments.cv if data.test is None else [(np.flatnonzero(~data.test), np.flatnonzero(data.test))]
-    with learning.checkpoint_for(arguments, data, circuit) as checkpoint:
+    with checkpoint_for(arguments, data, circuit) as checkpoint:
         with workers(arguments.cluster, arguments.jobs), progress("fits", arguments.quiet) as show_progress:
             comparison = compare(
                 data.X,
@@ -43,8 +45,8 @@ def run(arguments: SimpleNamespace) -> None:
                 checkpoint=checkpoint,
             )
         if arguments.json:
-            say_json(learning.findings(comparison) | learning.summary(data) | {"seed": arguments.seed})
+            say_json(results.findings(comparison) | results.summary(data) | {"seed": arguments.seed})
         else:
-            learning.show(comparison)
+            results.show(comparison)
         if arguments.report:
-            learning.write_report(arguments, data, comparison)
+            results.write_report(arguments, data, comparison)

@@ -8,8 +8,10 @@ import numpy as np
 
 import ketlearn as kl
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.cli import learning
+from ketlearn.cli import results
 from ketlearn.cli.backends import set_backend
+from ketlearn.cli.checkpoints import checkpoint_for
+from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.tables.dataset import Dataset
 from ketlearn.cli.terminal import progress, say, say_json
 from ketlearn.errors import KetlearnError
@@ -35,13 +37,13 @@ def run(arguments: SimpleNamespace) -> None:
         raise KetlearnError(
             "--report and --robustness need held-out rows: raise --holdout above 0, or give --test."
         )
-    data, circuit = learning.read_inputs(arguments, [name] if name else [])
+    data, circuit = read_inputs(arguments, [name] if name else [])
     name = name or catalogue.usual_names(circuit)[0]
     problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
     train, test = split = _split(arguments, data, problem)
     estimator = _estimator(name, arguments, problem, circuit)
     result: dict[str, Any] = {"score": None, "metric": problem.metric, "model": name}
-    with learning.checkpoint_for(arguments, data, circuit) as checkpoint:
+    with checkpoint_for(arguments, data, circuit) as checkpoint:
         say(f"Training the {name} model on {counted(len(train), 'row')}.", aside=arguments.json)
         began = clock()
         steps = preparation(data.layout, data.target)
@@ -58,7 +60,7 @@ def run(arguments: SimpleNamespace) -> None:
             )
     if arguments.json:
         sizes = {"train_rows": len(train), "test_rows": len(test), "seconds": seconds, "seed": arguments.seed}
-        say_json(result | sizes | learning.summary(data))
+        say_json(result | sizes | results.summary(data))
 
 
 def _results(name: str, comparison: Comparison, data: Dataset, arguments: SimpleNamespace) -> dict[str, Any]:
@@ -68,10 +70,10 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
         "score": table.score[name],
         "interval": [table.low[name], table.high[name]],
         "baseline": {"model": rival, "score": table.score[rival]},
-        **learning.findings(comparison),
+        **results.findings(comparison),
     }
     if not arguments.json:
-        learning.show(comparison)
+        results.show(comparison)
     if arguments.robustness:
         model, problem, test = comparison.fitted(name), comparison.problem, comparison.splits[0][1]
         rows = model[:-1].transform(problem.X.iloc[test])
@@ -82,7 +84,7 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
         if not arguments.json:
             say("", *str(robustness).split("\n"))
     if arguments.report:
-        learning.write_report(arguments, data, comparison, robustness=robustness)
+        results.write_report(arguments, data, comparison, robustness=robustness)
     return result
 
 

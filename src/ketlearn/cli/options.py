@@ -88,6 +88,7 @@ CheckpointFile = Annotated[
 ]
 Interval = Annotated[float, Option(min=0, metavar="SECONDS", help="The time between checkpoints.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the checkpoint of the same command.")]
+Jobs = Annotated[int, Option("--jobs", "-j", metavar="N", help="Worker processes; -1 is one for each core.")]
 Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is at this address.")
 ]

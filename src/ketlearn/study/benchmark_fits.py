@@ -16,7 +16,8 @@ from ketlearn.datasets.split import Split
 from ketlearn.kernels.blas import single_threaded
 from ketlearn.study.benchmark_models import configured
 from ketlearn.study.clock import clock
-from ketlearn.study.cluster import CRASHES, ProcessWide
+from ketlearn.study.cluster import CRASHES
+from ketlearn.study.process_wide import ProcessWide
 
 SCORED, FAILED, NOT_CONVERGED = "ok", "failed", "not converged"
 IN_FLIGHT_PER_WORKER = 4  # at least as many as joblib has handed out at any time

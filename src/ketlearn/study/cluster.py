@@ -1,10 +1,9 @@
 """Where joblib's tasks run: in local processes, or on a Dask cluster."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from joblib import ParallelBackendBase, parallel_config
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
+from ketlearn.study.process_wide import ProcessWide
 
 CONNECT_SECONDS = 10
 
@@ -100,25 +100,6 @@ class _DaskBackend(ParallelBackendBase):
     def get_nested_backend(self) -> tuple[Any, None]:
         with parallel_config(backend="sequential") as config:
             return config["backend"], None
-
-
-class ProcessWide:
-    """A setting of the whole process, in force while any thread is within its block."""
-
-    def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
-        self.setting, self.lock, self.users, self.stack = setting, threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.stack.enter_context(self.setting())
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.stack.close()
 
 
 @ProcessWide
