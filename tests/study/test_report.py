@@ -105,4 +105,6 @@ def test_the_caption_says_when_a_circuit_is_cut(layers, tmp_path):
     model = kl.VariationalClassifier(circuit, max_iter=1)
     result = kl.compare(rows, rows[:, 0] > 0, model, baselines="linear", cv=2, budget=1, ablate=False)
     result.report(tmp_path / "r.html")
-    assert ("The first 80 are drawn" in (tmp_path / "r.html").read_text(encoding="utf-8")) == (layers == 40)
+    assert ("the first 80 gates are drawn" in (tmp_path / "r.html").read_text(encoding="utf-8")) == (
+        layers == 40
+    )

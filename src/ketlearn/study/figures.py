@@ -37,7 +37,7 @@ STYLE: Any = {
     "svg.hashsalt": "ketlearn",
 }
 MOST_GATES, MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 80, 400, 200, 10
-CUT = f" The first {MOST_GATES} are drawn; ketlearn draw --max-gates 0 draws all of a saved model's."
+CUT = f" Only the first {MOST_GATES} gates are drawn here; ketlearn draw shows a saved model's circuit."
 LONGEST_LABEL, SMALL = 20, (3.5, 3.0)
 
 
