@@ -22,6 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 format: .venv/.dev
+	$(BIN)/python tools/zoo_stub.py
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 

@@ -59,7 +59,7 @@ def main() -> None:
         models = ["kernel"] if arguments.smoke else ["variational", "kernel"]
         for model in models:  # this also fills the cache of compiled kernels
             run("fit", data, "-t", target, "-m", model, "-o", folder / model)
-        small = ["-m", "kernel", "--budget", 1, "--folds", 2, "-j", 1] * arguments.smoke
+        small = ["-m", "kernel", "--budget", 1, "--cv", 2, "-j", 1] * arguments.smoke
         *cost, output = run(
             "compare", data, "-t", target, "--report", folder / "report.html", "--json", *small
         )
