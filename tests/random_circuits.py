@@ -36,7 +36,11 @@ def random_circuit(rng, n, gates, n_inputs=3, n_weights=5, names=None, controls=
     circuit = kl.Circuit(n)
     x = circuit.inputs(n_inputs) if n_inputs else []
     w = circuit.weights(n_weights) if n_weights else []
-    if amplitudes:
+    if amplitudes == "features":  # a run of them, which may leave amplitudes to be padded
+        qubits = rng.permutation(n)[: rng.integers(1, n + 1)]
+        first = rng.integers(3)
+        circuit.amplitudes(x[first : first + rng.integers(2, 2 ** len(qubits) + 1)], qubits)
+    elif amplitudes:
         qubits = rng.permutation(n)[: rng.integers(1, min(n, 4) + 1)]
         circuit.amplitudes([3.0] + [random_angle(rng, x, w) for _ in range(2 ** len(qubits) - 1)], qubits)
     names = names or [*GATES, "pauli_rot", "unitary", "rot", "ry", "rx", "cnot"]
@@ -100,7 +104,10 @@ def check_against_naive(
 
     Returns the function and its arguments, for further checks.
     """
-    X, W = rng.normal(size=(rows, 3)), rng.normal(size=(rows,) * per_row + (circuit.n_weights,))
+    X, W = (
+        rng.normal(size=(rows, circuit.n_inputs)),
+        rng.normal(size=(rows,) * per_row + (circuit.n_weights,)),
+    )
     checked = sorted({0, rows - 1})
 
     def twin(X, W):

@@ -152,6 +152,25 @@ def test_angles_of_any_size_are_reduced_exactly(size):
     np.testing.assert_allclose(out, np.hstack([np.cos(X), np.sin(X)]), atol=2e-15, rtol=0)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-15), ("single", 1e-6)])
+@pytest.mark.parametrize("rows", [1, 19])
+@pytest.mark.parametrize("power", [-1070, -600, -470, 0, 470, 600, 1019])
+def test_amplitudes_of_any_size_are_normalised(power, rows, precision, tolerance):
+    X = np.random.default_rng(0).integers(-9, 10, (rows, 21)).astype(float)
+    expected = np.pad(X / np.linalg.norm(X, axis=1, keepdims=True), ((0, 0), (0, 11)))
+    f = kl.compile(kl.feature_maps.amplitude(5, 21), kl.State(), kl.Simulator(precision=precision))
+    cotangent, plain = np.ones((rows, 32)), X.copy()
+    X[-1] = np.ldexp(X[-1], power)
+    out, pull = f.vjp(X)
+    np.testing.assert_allclose(out, expected, atol=tolerance, rtol=0)
+    if abs(power) < 1000:  # the gradient is in range too
+        usual = f.vjp(plain)[1](cotangent)[0][-1]
+        np.testing.assert_allclose(np.ldexp(pull(cotangent)[0][-1], power), usual, atol=tolerance, rtol=0)
+    X[-1] = 0
+    with pytest.raises(kl.KetlearnError, match=f"In row {rows - 1}, all amplitudes are zero"):
+        f(X)
+
+
 @pytest.mark.parametrize("name", sorted(OPERATORS))
 def test_every_function_of_an_angle_runs_in_the_kernels(name):
     circuit, function = kl.Circuit(1), OPERATORS[name].ufunc
@@ -193,14 +212,15 @@ def test_losses_match_their_formulas(loss, columns):
 
 
 @pytest.mark.parametrize("precision", ["double", "single"])
-@pytest.mark.parametrize("adam", [False, True])
-def test_a_compiled_epoch_equals_its_steps_taken_from_python(monkeypatch, adam, precision):
+@pytest.mark.parametrize(("adam", "dtype"), [(False, float), (True, float), (True, complex)])
+def test_a_compiled_epoch_equals_its_steps_taken_from_python(monkeypatch, adam, dtype, precision):
     f, X, W, y = model(3, 2, 45, [kl.Z(0), kl.X(1)], precision)
     if adam:  # no weight here is a mere global phase, whose rounding noise Adam would scale up to whole steps
         f = kl.compile(
             kl.feature_maps.amplitude(3, 3) + kl.ansatze.real_amplitudes(3, 5), f.readout, f.backend
         )
         monkeypatch.setattr(objectives, "NUMBERS_PER_BLOCK", 700)
+    X = X.astype(dtype)  # complex amplitudes come from NumPy, in blocks; real ones from the kernels
     rng = np.random.default_rng(0)
     shares, order, runs = rng.dirichlet(np.ones(45)), rng.permutation(45), []
     for limit in 10**9, 0:

@@ -31,11 +31,14 @@ CHOICES = {
 }
 
 
-def check(seed, choice, precision="double", tolerance=1e-11):
+def check(seed, choice, precision="double", tolerance=1e-11, features=False):
     rng = np.random.default_rng(seed)
     n = int(rng.integers(5, 9) if "wide" in choice or "tiled" in choice else rng.integers(1, 8))
     gates = rng.integers(1, 14) if choice == "split" else rng.integers(1, 40)
-    circuit = random_circuit(rng, n, gates, amplitudes=rng.random() < 0.25)
+    if features:
+        circuit = random_circuit(rng, n, gates, n_inputs=40, amplitudes="features")
+    else:
+        circuit = random_circuit(rng, n, gates, amplitudes=rng.random() < 0.25)
     if "bundle" in choice:
         n = 9
         circuit = kl.Circuit(n).append(kl.feature_maps.angle(3, "Y"), [0, 3, 6])
@@ -74,3 +77,17 @@ def test_values_and_gradients_match_the_naive_simulator(choice, seed):
 @given(seed=seeds)
 def test_single_precision_matches_to_its_own_rounding(choice, seed):
     check(seed, choice, "single", 1e-5)
+
+
+@pytest.mark.parametrize("choice", [choice for choice in CHOICES if "bundle" not in choice])
+@settings(max_examples=10)
+@given(seed=seeds)
+def test_features_as_amplitudes_match_the_naive_simulator(choice, seed):
+    check(seed, choice, features=True)
+
+
+@pytest.mark.parametrize("choice", ["rows in lanes", "wide, tiled"])
+@settings(max_examples=10)
+@given(seed=seeds)
+def test_features_as_amplitudes_match_in_single_precision(choice, seed):
+    check(seed, choice, "single", 1e-5, features=True)

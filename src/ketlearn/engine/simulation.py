@@ -27,10 +27,13 @@ MOST_KEPT_BYTES = 2**28
 CYCLES_PER_CALL = 50_000
 
 _NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
+_NO_FEATURES = slice(0, 0)
 _NO_OBJECTIVE = Objective(NO_LOSS, _NO_DOUBLES, np.empty(0), _NO_DOUBLES)
 _NO_EPOCH = _NO_ORDER, Descent.start(np.empty(0), 0.0), np.empty(0)
 
 Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and starts; empty if not wanted
+# Each row's first state; or a run of real features to normalise, whose gradient goes to the inputs.
+Starts = np.ndarray | slice | None
 
 
 class Simulation(ABC):
@@ -73,13 +76,11 @@ class Simulation(ABC):
             self._plans[wide] = Plan(self._assemble(layout), self.columns)
         return self._plans[wide]
 
-    def forward(
-        self, inputs: np.ndarray, weights: np.ndarray, starts: np.ndarray | None = None
-    ) -> np.ndarray:
+    def forward(self, inputs: np.ndarray, weights: np.ndarray, starts: Starts = None) -> np.ndarray:
         return self._forward(inputs, weights, starts, None)
 
     def vjp(
-        self, inputs: np.ndarray, weights: np.ndarray, wrt: int, starts: np.ndarray | None = None
+        self, inputs: np.ndarray, weights: np.ndarray, wrt: int, starts: Starts = None
     ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
         """The last states are kept for the pullback where they fit; otherwise it finds them again."""
         plan, kept, per_row = self.plan(len(inputs)), None, weights.ndim == 2
@@ -89,13 +90,9 @@ class Simulation(ABC):
 
         def pull(cotangent: np.ndarray) -> Gradients:
             by_inputs = np.zeros(inputs.shape) if wrt & ON_INPUTS else _NO_DOUBLES
-            by_starts = (
-                np.zeros((len(inputs), 0 if starts is None else starts.shape[1]), self.complex_dtype).view(
-                    self.dtype
-                )
-                if wrt & ON_START
-                else self._none
-            )
+            by_starts = self._none
+            if wrt & ON_START and isinstance(starts, np.ndarray):
+                by_starts = np.zeros(starts.shape, self.complex_dtype).view(self.dtype)
             by_weights = np.zeros(weights.shape)
             wanted = wrt, by_inputs, by_weights if per_row else _NO_DOUBLES, by_starts
             job = self._job(inputs, weights, starts, self._reals(cotangent, self.is_complex), kept, wanted)
@@ -108,7 +105,7 @@ class Simulation(ABC):
         return self._forward(inputs, weights, starts, kept), pull
 
     def evaluate(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, starts: np.ndarray | None = None
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, starts: Starts = None
     ) -> tuple[float, np.ndarray, np.ndarray]:
         job, count = self._job(inputs, weights, starts, objective=objective), len(weights)
         totals = self.plan(len(inputs)).run(job, count + objective.head.size + 1)
@@ -126,9 +123,9 @@ class Simulation(ABC):
         order: np.ndarray,
         batch_size: int,
         descent: Descent,
-        starts: np.ndarray | None = None,
+        starts: Starts = None,
     ) -> np.ndarray:
-        """`starts` has a row for each entry of `order`, and needs batches that are small."""
+        """`starts` needs batches that are small. As an array, it has a row for each entry of `order`."""
         if not self.is_small(batch_size):
             return descend_by_batches(self, inputs, objective, order, batch_size, descent)
         parameters, losses = descent.parameters, np.full(-(-len(order) // batch_size), np.nan)
@@ -163,7 +160,7 @@ class Simulation(ABC):
         self,
         inputs: np.ndarray,
         weights: np.ndarray,
-        starts: np.ndarray | None = None,
+        starts: Starts = None,
         outputs: np.ndarray | None = None,
         kept: np.ndarray | None = None,
         wanted: tuple[int, np.ndarray, np.ndarray, np.ndarray] | None = None,
@@ -177,11 +174,14 @@ class Simulation(ABC):
         usual = 0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none
         wrt, by_inputs, by_row_weights, by_starts = wanted or usual
         order, descent, batch_losses = epoch
+        features = starts if isinstance(starts, slice) else _NO_FEATURES
         return Job(
             _plain(inputs.real),
             _plain(weights if per_row else weights[None]),
             per_row,
-            none if starts is None else self._reals(starts, True),
+            self._reals(starts, True) if isinstance(starts, np.ndarray) else none,
+            features.start,
+            features.stop,
             none if outputs is None else outputs,
             none if kept is None else kept,
             wrt,
@@ -198,7 +198,7 @@ class Simulation(ABC):
         )
 
     def _forward(
-        self, inputs: np.ndarray, weights: np.ndarray, starts: np.ndarray | None, kept: np.ndarray | None
+        self, inputs: np.ndarray, weights: np.ndarray, starts: Starts, kept: np.ndarray | None
     ) -> np.ndarray:
         outputs = np.zeros((len(inputs), self.columns), self.complex_dtype if self.is_complex else self.dtype)
         self.plan(len(inputs)).run(self._job(inputs, weights, starts, outputs.view(self.dtype), kept))

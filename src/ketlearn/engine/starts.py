@@ -1,4 +1,4 @@
-"""Amplitude encoding: each row's first state is made with NumPy and handed to the kernels."""
+"""Amplitude encoding: the kernels normalise a run of real features, and NumPy makes any other first state."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -90,7 +90,13 @@ class Started:
     def explain(self, rows: int) -> str:
         return f"{self.inner.explain(rows)} It starts from each row's normalised amplitudes."
 
-    def _starts(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _features(self, inputs: np.ndarray) -> slice | None:
+        """The columns from which the kernels can make the whole first state, if there are any."""
+        return self.registers[0].features if len(self.registers) == 1 and inputs.dtype.kind != "c" else None
+
+    def _starts(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray | slice:
+        if features := self._features(inputs):
+            return features
         return _product([register.normalised(inputs, weights)[0] for register in self.registers])
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -108,6 +114,8 @@ class Started:
     ) -> np.ndarray:
         if self.depends & ON_WEIGHTS or not self.inner.is_small(batch_size):
             return objectives.descend_by_batches(self, inputs, objective, order, batch_size, descent)
+        if features := self._features(inputs):
+            return self.inner.descend(inputs, objective, order, batch_size, descent, features)
         step = max(objectives.NUMBERS_PER_BLOCK // (self.numbers_per_row * batch_size), 1) * batch_size
         losses = []
         for rows in (order[block] for block in row_blocks(len(order), step)):
@@ -116,10 +124,12 @@ class Started:
         return np.concatenate(losses)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+        through = ON_START if self.depends & wrt else 0
+        if features := self._features(inputs):
+            return self.inner.vjp(inputs, weights, wrt | through, features)
         states, norms = zip(
             *(register.normalised(inputs, weights) for register in self.registers), strict=True
         )
-        through = ON_START if self.depends & wrt else 0
         outputs, pull_inner = self.inner.vjp(inputs, weights, wrt | through, _product(states))
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -52,7 +52,7 @@ class Workspace:
             cotangent=outputs,
         )
         tape = len(program.nodes) * lanes
-        arrays |= _carve(np.dtype(float), values=tape, adjoints=tape)
+        arrays |= _carve(np.dtype(float), values=tape, adjoints=tape, normalisers=2 * lanes)
         for name in "sums", "adjoints":
             arrays[name].fill(0)
         for name in "outputs", "cotangent":

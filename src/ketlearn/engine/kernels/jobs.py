@@ -7,6 +7,7 @@ import numpy as np
 from ketlearn.engine.descent import Descent, take_step
 from ketlearn.engine.jit import entry, kernel
 from ketlearn.engine.kernels.angles import evaluate, pull_back
+from ketlearn.engine.kernels.features import encode_features, pull_features
 from ketlearn.engine.kernels.program import (
     AMPLITUDES,
     CURRENT,
@@ -45,6 +46,8 @@ class Job(NamedTuple):
     weights: np.ndarray  # one row for all, or with `per_row` one for each
     per_row: bool
     starts: np.ndarray
+    first_feature: int  # in place of `starts`, the columns of the inputs to normalise
+    stop_feature: int
     outputs: np.ndarray  # zeros to fill or, going back without a loss, the cotangent
     kept: np.ndarray  # each group's last state: written going forwards, and used going back
     wrt: int
@@ -70,8 +73,10 @@ class Chunks(NamedTuple):
 
 
 @kernel(_nrt=False)
-def _begin(program: Program, space: Space, job: Job, first: int, count: int, fresh: bool) -> bool:
-    """Find the group's angles and first state. False if an angle is not finite."""
+def _begin(
+    program: Program, space: Space, job: Job, first: int, count: int, fresh: bool, restoring: bool
+) -> bool:
+    """Find the group's angles and, unless its last state is kept, its first. False if one is not finite."""
     lanes, rows, finite = width(space.state), space.rows, True
     if fresh:
         for lane in range(lanes):
@@ -81,16 +86,19 @@ def _begin(program: Program, space: Space, job: Job, first: int, count: int, fre
         row = first + min(lane, count - 1)  # idle lanes repeat the last row, with no cotangent
         rows[lane] = job.order[row] if len(job.order) else row
     finite &= evaluate(program, space, PER_ROW, job.inputs, rows)
+    if restoring:
+        return finite
     for k in range(len(program.stages)):
         if program.stages[k].opens:
             at = program.stages[k].offset
             store(space.state, at, splat(space.state, 0 if program.wide else 1))
             store(space.state, at + 1, splat(space.state, 0))
             space.state[at * lanes] = 1
-    if len(job.starts):
-        move_amplitudes(
-            program, START, space.state, job.starts[first:], _start_lanes(program, job, count, lanes), True
-        )
+    if job.stop_feature:
+        finite &= encode_features(program, space, job.inputs, job.first_feature, job.stop_feature)
+    elif len(job.starts):
+        live = _start_lanes(program, job, count, lanes)
+        move_amplitudes(program, START, space.state, job.starts[first:], live, True)
     return finite
 
 
@@ -141,7 +149,10 @@ def _turn_round(program: Program, space: Space, job: Job, first: int, count: int
 def _end(
     program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray, closing: bool
 ) -> None:
-    if job.wrt & ON_START:
+    if job.wrt & ON_START and job.stop_feature:
+        inputs, by_inputs = job.inputs[first : first + count], job.by_inputs[first:]
+        pull_features(program, space, inputs, by_inputs, job.first_feature, job.stop_feature)
+    elif job.wrt & ON_START:
         live = _start_lanes(program, job, count, width(space.state))
         move_amplitudes(program, START, space.costate, job.by_starts[first:], live, False)
     pull_back(program, space, PER_ROW, job.wrt, job.by_inputs[first:], count, program.wide)
@@ -206,7 +217,7 @@ def run_rows(
         last_step = 2 * middle if job.wrt else middle
         for step in range(0 if whole else only_step, (last_step if whole else only_step) + 1):
             if step == 0:
-                if not _begin(program, space, job, first, count, fresh):
+                if not _begin(program, space, job, first, count, fresh, restoring):
                     chunks.counters[FAULTS] = 1
             elif step == middle:
                 _turn_round(program, space, job, first, count, totals)

@@ -192,6 +192,7 @@ class Space(NamedTuple):
     cotangent: np.ndarray
     values: np.ndarray
     adjoints: np.ndarray
+    normalisers: np.ndarray  # two factors for each lane
     rows: np.ndarray  # the row in each lane
 
 
