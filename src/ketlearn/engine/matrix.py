@@ -8,6 +8,7 @@ import numpy as np
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.steps import Turn, members
 from ketlearn.engine.kernels.program import ON_START
+from ketlearn.engine.losses import Objective
 from ketlearn.engine.readers import Amplitudes, Reader
 from ketlearn.engine.starts import state_vector
 from ketlearn.engine.statevector import StateVector
@@ -62,15 +63,17 @@ class MatrixBlock:
             ]
         )
 
+    def _matrix(self, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+        """Row k is what the block makes of basis state k."""
+        return self.block.vjp(np.empty((self.side, 0)), weights, wrt, np.eye(self.side))
+
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        matrix = self.block.forward(np.empty((self.side, 0)), weights, np.eye(self.side))
+        matrix = self._matrix(weights, 0)[0]
         return self.tail.forward(inputs, weights, self.head.forward(inputs, weights) @ matrix)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
         states, pull_head = self.head.vjp(inputs, weights, wrt & self.head_depends)
-        matrix, pull_block = self.block.vjp(
-            np.empty((self.side, 0)), weights, wrt & ON_WEIGHTS, np.eye(self.side)
-        )
+        matrix, pull_block = self._matrix(weights, wrt & ON_WEIGHTS)
         outputs, pull_tail = self.tail.vjp(inputs, weights, ON_START, states @ matrix)
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +81,27 @@ class MatrixBlock:
             if wrt & self.head_depends:
                 by_inputs, by_weights, *_ = pull_head(by_results @ matrix.conj().T)
             if wrt & ON_WEIGHTS:
-                by_weights = by_weights + pull_block(states.conj().T @ by_results)[1]
+                by_weights = by_weights + pull_block(_by_matrix(states, by_results))[1]
             return by_inputs, by_weights
 
         return outputs, pull
+
+    def evaluate(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The loss is applied in the kernels, which write each row's gradient over its state."""
+        states, pull_head = self.head.vjp(inputs, weights, ON_WEIGHTS & self.head_depends)
+        matrix, pull_block = self._matrix(weights, ON_WEIGHTS)
+        results = by_results = states @ matrix
+        loss, _, by_head = self.tail.evaluate(inputs, weights, objective, results, by_results)
+        by_weights = pull_block(_by_matrix(states, by_results))[1]
+        if ON_WEIGHTS & self.head_depends:
+            by_weights += pull_head(by_results @ matrix.conj().T)[1]
+        return loss, by_weights, by_head
+
+
+def _by_matrix(states: np.ndarray, by_results: np.ndarray) -> np.ndarray:
+    """`states.conj().T @ by_results`, as a product of real views so that no conjugate is copied."""
+    real = states.real.dtype
+    parts = (states.view(real).T @ by_results.view(real)).view(states.dtype)
+    return parts[::2] - 1j * parts[1::2]

@@ -105,9 +105,18 @@ class Simulation(ABC):
         return self._forward(inputs, weights, starts, kept), pull
 
     def evaluate(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, starts: Starts = None
+        self,
+        inputs: np.ndarray,
+        weights: np.ndarray,
+        objective: Objective,
+        starts: Starts = None,
+        by_starts: np.ndarray | None = None,
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        job, count = self._job(inputs, weights, starts, objective=objective), len(weights)
+        """`by_starts` is filled if given, and may be `starts` itself: each row is read before it is written."""
+        wanted, count = None, len(weights)
+        if by_starts is not None:
+            wanted = ON_WEIGHTS | ON_START, _NO_DOUBLES, _NO_DOUBLES, by_starts.view(self.dtype)
+        job = self._job(inputs, weights, starts, wanted=wanted, objective=objective)
         totals = self.plan(len(inputs)).run(job, count + objective.head.size + 1)
         return float(totals[-1]), totals[:count], totals[count:-1].reshape(2, -1)
 
