@@ -13,7 +13,6 @@ includes building and planning the circuit, but not the kernels' compilation, wh
 installation.
 """
 
-import argparse
 import time
 import warnings
 from functools import partial, reduce
@@ -22,6 +21,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
+from harness import command_line, row, table, timed
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
@@ -257,17 +257,11 @@ SOLVED = [
 ]
 
 
-def timed(function, *arguments):
-    start = time.perf_counter()
-    result = jax.block_until_ready(function(*arguments))
-    return time.perf_counter() - start, result
-
-
 def our_fit(model, X, y):
     """After a short fit has loaded the kernels."""
     clone(model).set_params(**({"max_steps": 2} if hasattr(model, "max_steps") else {})).fit(X, y)
     circuits._design.cache_clear()
-    return timed(clone(model).fit, X, y)
+    return timed(partial(clone(model).fit, X, y), repeats=1)
 
 
 def peer_training(model, loss, X, y):
@@ -287,12 +281,13 @@ def peer_training(model, loss, X, y):
         return (p, mean, square, count + 1), value
 
     state = tuple(map(jnp.array, (parameters, 0 * parameters, 0 * parameters, np.float64(1))))
-    first, (state, value) = timed(step, state, batches[0])
+    first, (state, value) = timed(lambda: jax.block_until_ready(step(state, batches[0])), repeats=1)
     ours, gradient = model._problem(rows, y).loss_and_gradient(parameters, batches[0])
     gaps = (
         model._loss_factor * ours - value,
         *(model._loss_factor * gradient * trained - 10 * np.array(state[1])),
     )
+    # The mean, not the best: it stands for a whole fit, as our step does.
     count, start = 0, time.perf_counter()
     while count < 3 or time.perf_counter() - start < SAMPLE_SECONDS:
         state, value = step(state, batches[count % len(batches)])
@@ -303,26 +298,25 @@ def peer_training(model, loss, X, y):
 
 
 def fits(widths, most_steps):
-    print("| Model | Features | Steps | Our fit | PennyLane | Ratio | Our step | PennyLane | Ratio |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+    table("Model", "Features", "Steps", "Our fit", "PennyLane", "Ratio", "Our step", "PennyLane", "Ratio")
     jax.jit(jnp.sin)(1.0)  # JAX's own start-up does not count
     for model, peer in TRAINED + SOLVED:
         for d in widths:
             X, _, signs, _ = kl.datasets.suite("hidden_manifold")[f"hidden_manifold-6manifold-{d}d"]
-            y, steps, per_step = (signs + 1) // 2, "", "| | |"
+            y, steps, per_step = (signs + 1) // 2, "", ("", "", "")
             if hasattr(model, "max_steps"):
                 seconds, fitted = our_fit(model.set_params(max_steps=most_steps), X, y)
                 compiling, each, gap = peer_training(fitted, peer(d), X, y)
                 steps, theirs = fitted.n_iter_, compiling + fitted.n_iter_ * each
                 ours = seconds / steps
-                per_step = f"{1e6 * ours:,.0f} µs | {1e6 * each:,.0f} µs | {each / ours:.1f}x |"
+                per_step = f"{1e6 * ours:,.0f} µs", f"{1e6 * each:,.0f} µs", f"{each / ours:.1f}x"
             else:
                 seconds, fitted = our_fit(model, X, y)
-                theirs, find_gap = timed(peer, fitted, fitted._rows(X), y)
+                theirs, find_gap = timed(partial(peer, fitted, fitted._rows(X), y), repeats=1)
                 gap = find_gap()
             assert gap < 1e-9, f"{model!r} differs from PennyLane by {gap} at {d} features"
-            whole = f"{seconds:.3f} s | {theirs:.2f} s | {theirs / seconds:.0f}x"
-            print(f"| {type(model).__name__} | {d} | {steps} | {whole} | {per_step}", flush=True)
+            whole = f"{seconds:.3f} s", f"{theirs:.2f} s", f"{theirs / seconds:.0f}x"
+            row(type(model).__name__, d, steps, *whole, *per_step)
     print(f"\nFits stop by the paper's rule, or at {most_steps} steps. Our step is our fit over its steps.")
     print("PennyLane's fits are extrapolated from its compile time and a sample of its steps.")
 
@@ -330,12 +324,13 @@ def fits(widths, most_steps):
 def search(names, smoke):
     models = [(name, {key: values[:1] for key, values in model_named(name).grid.items()}) for name in names]
     name = f"hidden_manifold-6manifold-{2 if smoke else 6}d"
-    seconds, result = timed(partial(kl.benchmark, name, models if smoke else names, seeds=1 if smoke else 5))
-    print("| Model | Fits | Without a score | Seconds in fits | Test accuracy |\n|---|--:|--:|--:|--:|")
-    for row in result.table.itertuples():
-        spent = result.fits.loc[result.fits["model"] == row.model, "seconds"]
-        lost = row.failed + row.not_converged
-        print(f"| {row.model} | {len(spent)} | {lost} | {spent.sum():.1f} | {row.test_acc_mean:.3f} |")
+    work = partial(kl.benchmark, name, models if smoke else names, seeds=1 if smoke else 5)
+    seconds, result = timed(work, repeats=1)
+    table("Model", "Fits", "Without a score", "Seconds in fits", "Test accuracy")
+    for each in result.table.itertuples():
+        spent = result.fits.loc[result.fits["model"] == each.model, "seconds"]
+        lost = each.failed + each.not_converged
+        row(each.model, len(spent), lost, f"{spent.sum():.1f}", f"{each.test_acc_mean:.3f}")
     print(f"\n{len(result.fits):,} fits on {name} took {seconds:.0f} s, with a process for each core.")
 
 
@@ -349,8 +344,8 @@ def boltzmann(smoke):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("--smoke", "--search", "--boltzmann"):
+    parser = command_line(__doc__)
+    for flag in ("--search", "--boltzmann"):
         parser.add_argument(flag, action="store_true")
     parser.add_argument("--features", type=int, nargs="+", default=[4, 8, 12], choices=[4, 8, 12])
     arguments = parser.parse_args()

@@ -6,13 +6,13 @@ DATA holds published_accuracy.csv and suite/FAMILY/NAME_{train,test}.csv. Fits r
 in FOLDER, so a later run goes on from there; --minutes 0 only prints the table.
 """
 
-import argparse
 import json
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import command_line, row, table
 
 import ketlearn as kl
 from ketlearn.study.benchmark_fits import Fit, run_fits
@@ -59,13 +59,13 @@ def forms(name, setting):
 
 def published(folder):
     """`label` is a row of the printed table, and `run` the name under which its fits are kept."""
-    table, rows = pd.read_csv(folder / "published_accuracy.csv").query("not test_is_really_train"), []
+    cases, rows = pd.read_csv(folder / "published_accuracy.csv").query("not test_is_really_train"), []
     for name in MODELS.values():
-        for row in table[table["model"] == name].to_dict("records"):
-            stem = folder / "suite" / row["family"] / row["dataset"]
+        for case in cases[cases["model"] == name].to_dict("records"):
+            stem = folder / "suite" / case["family"] / case["dataset"]
             if Path(f"{stem}_train.csv").exists():
-                for label, run, estimator in forms(name, json.loads(row["best_hyperparams"])):
-                    rows.append(row | {"stem": stem, "label": label, "run": run, "estimator": estimator})
+                for label, run, estimator in forms(name, json.loads(case["best_hyperparams"])):
+                    rows.append(case | {"stem": stem, "label": label, "run": run, "estimator": estimator})
     return pd.DataFrame(rows)
 
 
@@ -85,13 +85,13 @@ def cost(model, n_features):
     return len(circuit.operations) * 2 ** (circuit.n_qubits if entangled else 1)
 
 
-def run(table, ledger, minutes):
-    queue, sets = [], {stem: load(stem) for stem in set(table["stem"])}
-    for row in table.drop_duplicates(["run", "dataset"]).itertuples():
-        work = cost(row.estimator, row.n_features) * (FLAWED_FACTOR if row.model in FLAWED else 1)
-        for seed in range(1 if row.model in UNSEEDED else SEEDS):
-            if (key := f"{row.run} {row.dataset} {seed}") not in ledger:
-                fit = Fit(row.estimator, {}, seed, sets[row.stem], None)
+def run(cases, ledger, minutes):
+    queue, sets = [], {stem: load(stem) for stem in set(cases["stem"])}
+    for case in cases.drop_duplicates(["run", "dataset"]).itertuples():
+        work = cost(case.estimator, case.n_features) * (FLAWED_FACTOR if case.model in FLAWED else 1)
+        for seed in range(1 if case.model in UNSEEDED else SEEDS):
+            if (key := f"{case.run} {case.dataset} {seed}") not in ledger:
+                fit = Fit(case.estimator, {}, seed, sets[case.stem], None)
                 queue.append((work * (LATER_SEED_FACTOR if seed else 1), key, fit))
     end = time.monotonic() + 60 * minutes
     for key, outcome in run_fits({key: fit for _, key, fit in sorted(queue)}):
@@ -100,25 +100,29 @@ def run(table, ledger, minutes):
             break
 
 
-def report(table, ledger):
+def report(cases, ledger):
     fits = pd.DataFrame(ledger.values(), columns=["model", "dataset", "status", "test_acc"])
     ours = fits.groupby(["model", "dataset"]).agg(
         ours=("test_acc", "mean"), fits=("status", "size"), scored=("test_acc", "count")
     )
-    table = table.join(ours, on=["run", "dataset"])
-    print("| Model | Sets | Fits | Without a score | Ours | Paper | Difference | Mean gap | Equal |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+    cases = cases.join(ours, on=["run", "dataset"])
+    table("Model", "Sets", "Fits", "Without a score", "Ours", "Paper", "Difference", "Mean gap", "Equal")
     skipped = []
-    for name, rows in table.groupby("label", sort=False):
+    for name, rows in cases.groupby("label", sort=False):
         done = rows.dropna(subset="ours")
         if len(done):
             gaps = done["ours"] - done["test_acc_mean"]
             lost = (rows["fits"] - rows["scored"]).sum()
-            print(
-                f"| `{name}`{' †' * (name in FLAWED)} | {len(done)} of {len(rows)} "
-                f"| {rows['fits'].sum():.0f} | {lost:.0f} "
-                f"| {done['ours'].mean():.3f} | {done['test_acc_mean'].mean():.3f} | {gaps.mean():+.3f} "
-                f"| {gaps.abs().mean():.3f} | {(gaps.abs() < 1e-5).sum()} |"
+            row(
+                f"`{name}`{' †' * (name in FLAWED)}",
+                f"{len(done)} of {len(rows)}",
+                f"{rows['fits'].sum():.0f}",
+                f"{lost:.0f}",
+                f"{done['ours'].mean():.3f}",
+                f"{done['test_acc_mean'].mean():.3f}",
+                f"{gaps.mean():+.3f}",
+                f"{gaps.abs().mean():.3f}",
+                (gaps.abs() < 1e-5).sum(),
             )
         for what, chosen in (
             ("not run", rows["fits"].isna()),
@@ -139,23 +143,22 @@ def listing(rows):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command_line(__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--minutes", type=float, default=np.inf, help="start no fit after this long")
     parser.add_argument("--model", action="append", help="only these models")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--smoke", action="store_true", help="only one small data set")
     arguments = parser.parse_args()
-    table, ledger = published(arguments.data), Ledger(arguments.folder)
+    cases, ledger = published(arguments.data), Ledger(arguments.folder)
     if arguments.model:
-        table = table[table["model"].isin([model_named(name).__name__ for name in arguments.model])]
+        cases = cases[cases["model"].isin([model_named(name).__name__ for name in arguments.model])]
     if arguments.smoke:
-        table = table[table["dataset"] == "linearly_separable_2d"]
+        cases = cases[cases["dataset"] == "linearly_separable_2d"]
     if arguments.minutes:
         with kl.workers(n_jobs=arguments.jobs):
-            run(table, ledger, arguments.minutes)
-    report(table, ledger)
+            run(cases, ledger, arguments.minutes)
+    report(cases, ledger)
 
 
 if __name__ == "__main__":
