@@ -8,7 +8,6 @@ import numpy as np
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable
 from ketlearn.engine.mps.expectations import ChainRunner
-from ketlearn.engine.plan import NotFiniteError
 
 CYCLES_PER_FLOP, CYCLES_PER_QUBIT = 4, 200_000  # it contracts small matrices through NumPy
 
@@ -28,13 +27,8 @@ class Chains:
         return self.runner.explain()
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._checked(self.runner.forward(inputs.real, weights))
+        return self.runner.forward(inputs.real, weights).astype(self.dtype, copy=False)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
         outputs, pull = self.runner.vjp(inputs.real, weights, wrt)
-        return self._checked(outputs), pull
-
-    def _checked(self, outputs: np.ndarray) -> np.ndarray:
-        if not np.isfinite(outputs).all():
-            raise NotFiniteError("An angle is NaN or infinite.")
-        return outputs.astype(self.dtype, copy=False)
+        return outputs.astype(self.dtype, copy=False), pull

@@ -28,6 +28,13 @@ def lane_count(dtype: Any) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
+def aligned(make: Callable[[int], np.ndarray], count: int) -> np.ndarray:
+    """Doubles from `np.empty` or `np.zeros`, placed so that no vector straddles two cache lines."""
+    room = make(count + DOUBLES)
+    start = -room.ctypes.data // 8 % DOUBLES
+    return room[start : start + count]
+
+
 class Lanes(types.Type):
     def __init__(self, dtype: types.Float) -> None:
         self.dtype, self.count = dtype, 8 * VECTOR_BYTES // dtype.bitwidth

@@ -21,7 +21,7 @@ from ketlearn.engine.density.program import (
     STAGES,
 )
 from ketlearn.engine.jit import entry, kernel
-from ketlearn.engine.lanes import DOUBLES, Vector, load, splat, store, total
+from ketlearn.engine.lanes import DOUBLES, Vector, aligned, load, splat, store, total
 
 Array = np.ndarray
 MOST_SIDE = 256
@@ -32,9 +32,8 @@ SHIFT = DOUBLES.bit_length() - 1
 def workspace(states: int, stages: int, matrices: int) -> list[Array]:
     """A thread's states, partial products, gradients by those, transposes and a tile, all aligned."""
     ends = list(accumulate((0, states, stages, stages, matrices, 4 * MOST_SIDE)))
-    space = np.empty(ends[-1] + DOUBLES)
-    skip = -space.ctypes.data // 8 % DOUBLES
-    return [space[skip + start : skip + stop] for start, stop in pairwise(ends)]
+    space = aligned(np.empty, ends[-1])
+    return [space[start:stop] for start, stop in pairwise(ends)]
 
 
 @kernel(_nrt=False)

@@ -85,10 +85,9 @@ class DensityRunner:
             by_inputs, by_weights = np.zeros_like(inputs), np.zeros_like(weights)
             for part in self.parts:
                 for rows in part.batches(len(inputs)):
-                    own = rows if weights.ndim == 2 else slice(None)
-                    gradients = part.backward(inputs[rows], weights[own], cotangent[rows], wrt)
+                    gradients = part.backward(inputs[rows], weights_of(rows, weights), cotangent[rows], wrt)
                     by_inputs[rows] += gradients[0]
-                    by_weights[own] += gradients[1]
+                    weights_of(rows, by_weights)[...] += gradients[1]
             return by_inputs, by_weights
 
         return self.forward(inputs, weights), pull

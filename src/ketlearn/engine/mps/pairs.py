@@ -6,7 +6,7 @@ A strip is a complex number for each of WIDTH pairs: the real parts, then the im
 import numpy as np
 
 from ketlearn.engine.jit import entry, kernel
-from ketlearn.engine.lanes import DOUBLES, Vector, load, prefetch, splat, store, total
+from ketlearn.engine.lanes import DOUBLES, Vector, aligned, load, prefetch, splat, store, total
 from ketlearn.engine.memory import require
 from ketlearn.engine.mps.sweep import Sweep
 from ketlearn.engine.threads import for_each
@@ -51,10 +51,7 @@ def gram_cotangent(tensors: np.ndarray, sweep: Sweep, cotangent: np.ndarray) -> 
 
 
 def _strips(count: int) -> np.ndarray:
-    """Zeros, placed so that no vector straddles two cache lines."""
-    room = np.zeros(2 * WIDTH * count + DOUBLES)
-    start = -room.ctypes.data // 8 % DOUBLES
-    return room[start : start + 2 * WIDTH * count].reshape(count, -1)
+    return aligned(np.zeros, 2 * WIDTH * count).reshape(count, -1)
 
 
 @kernel
