@@ -45,6 +45,8 @@ class Simulation(ABC):
         self.bits, self.columns, self.is_complex = bits, columns, is_complex
         self.dtype, self.complex_dtype = np.dtype(dtype), np.result_type(dtype, np.complex64)
         self.lanes, self._none = lane_count(dtype), np.empty((0, 0), dtype)
+        # What one row costs with lanes across amplitudes, in groups of one row a lane.
+        self._wide_share = WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**bits
         self._plans: dict[bool, Plan] = {}
 
     @property
@@ -57,17 +59,13 @@ class Simulation(ABC):
 
     def cost(self, rows: int) -> float:
         """Rough cycles for a forward pass."""
-        groups = self._wide_groups(rows) if self._is_wide(rows) else -(-rows // self.lanes)
+        groups = rows * self._wide_share if self._is_wide(rows) else -(-rows // self.lanes)
         return CYCLES_PER_CALL + groups * self.group_cycles
-
-    def _wide_groups(self, rows: int) -> float:
-        """The groups of one row a lane that cost as much as these rows do with lanes across amplitudes."""
-        return rows * (WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**self.bits)
 
     def _is_wide(self, rows: int) -> bool:
         together = 2 if self.bits >= LEAST_THREADED_BITS else 1
         narrow = -(-rows // (together * self.lanes)) * together
-        return self.bits > MOST_NARROW_BITS or self._wide_groups(rows) < narrow
+        return self.bits > MOST_NARROW_BITS or rows * self._wide_share < narrow
 
     def plan(self, rows: int) -> Plan:
         wide = self._is_wide(rows) and 1 << self.bits >= self.lanes
