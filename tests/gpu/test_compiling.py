@@ -18,7 +18,8 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.engine import planner
 from ketlearn.engine.gpu import device as gpu
 from ketlearn.engine.gpu import stages, statevector
-from ketlearn.engine.gpu.kernels import _places
+from ketlearn.engine.gpu.kernels import _addresses
+from ketlearn.engine.gpu.members import Block, Placement
 
 # CUDA's limits for one block. Every GPU has this much shared memory without being asked for more.
 MOST_REGISTERS, MOST_SHARED_BYTES = 65_536, 48 * 1024
@@ -42,17 +43,17 @@ def test_kernels_compile_for_an_h100_and_stay_on_chip():
 
 
 @triton.jit
-def write_places(out, addresses, row, tile):
-    rows, tiles = tl.zeros((1, 1), tl.int64) + row, tl.zeros((1, 1), tl.int32) + tile
-    places = _places(addresses, rows, tiles, 36, 2, 2)
-    tl.store(out + tl.arange(0, 4), tl.reshape(places, (4,)))
+def write_addresses(out, table, tile):
+    zero = tl.zeros((1, 1), tl.int32)
+    tl.store(out + tl.arange(0, 8)[:, None], _addresses(table, zero + tile, zero, 0))
 
 
-def test_offsets_pass_32_bits(device):
-    out = torch.zeros(4, dtype=torch.int64, device=device)
-    write_places[(1,)](out, torch.tensor([0, 2**35 + 1, 2**31, 2**33], device=device), 5, 3)
-    first = 2 * (5 * 2**36 + 2**31 + 2**33)
-    assert out.tolist() == [first, first + 1, first + 2**36 + 2, first + 2**36 + 3]
+def test_addresses_pass_32_bits(device):
+    tiles = [1 << j for j in range(25, 35)]
+    table = Placement([], [], Block.of_tile(3)).addresses([1, 2, 2**35], tiles)[0]
+    out = torch.zeros(8, dtype=torch.int64, device=device)
+    write_addresses[(1,)](out, torch.tensor(table, device=device), 0b1000000001)
+    assert out.tolist() == [2**25 + 2**34 + high + low for high in (0, 2**35) for low in range(4)]
 
 
 class CheckedLaunch:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from random_circuits import random_circuit, random_readout
 
 import ketlearn as kl
 
@@ -25,6 +26,19 @@ def test_every_tile_size_matches_the_cpu_and_repeats_bit_for_bit(n, rows, precis
     for found, again, expected in zip(step(f), step(f), step(kl.compile(circuit, readout)), strict=True):
         np.testing.assert_allclose(found, expected, atol=tolerance)
         np.testing.assert_array_equal(found, again)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_deep_random_circuits_match_the_cpu(seed):
+    rng, n = np.random.default_rng(seed), 8 + seed % 10
+    circuit, readout = random_circuit(rng, n, 300, amplitudes=seed % 4 == 0), random_readout(rng, n)
+    X, W = rng.normal(size=(3, 3)), rng.normal(size=circuit.n_weights)
+    (out, pull), (expected, pull_expected) = (
+        kl.compile(circuit, readout, kl.Simulator(device=device)).vjp(X, W) for device in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(out, expected, atol=1e-11)
+    for found, wanted in zip(pull(expected), pull_expected(expected), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-10)
 
 
 def test_a_state_of_2_to_the_32_numbers():

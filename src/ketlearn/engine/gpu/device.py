@@ -1,6 +1,8 @@
-"""Find the GPU, put tables on it, and say how many rows fit in its memory."""
+"""Find the GPU, put tables and recordings on it, and say how many rows fit in its memory."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from ketlearn.errors import KetlearnError, LimitError
 # Enough to keep any GPU busy. Being fixed, it keeps the order of sums the same while memory is ample.
 BATCH_BYTES = 2**31
 UNCHECKED_BYTES = 2**26  # asking the driver takes longer than such a batch does
+_RECORDING = Lock()  # torch allows one at a time in a process
 
 
 def find_device(name: str) -> torch.device:
@@ -41,6 +44,34 @@ def describe(device: torch.device) -> str:
 def current(device: torch.device) -> AbstractContextManager[Any]:
     """Triton launches on the current device, whatever device its arguments are on."""
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
+def stream_number(device: torch.device) -> int:
+    return torch.cuda.current_stream(device).stream_id if device.type == "cuda" else 0
+
+
+def can_record(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def recorder(device: torch.device) -> Callable[[Callable[[], Any]], tuple[Callable[[], None], Any]]:
+    """A function that records some work without doing it, and gives what replays it and the tensors that fills.
+
+    Its recordings share memory, so they must be replayed in the order they were made.
+    """
+    pool = torch.cuda.graph_pool_handle()
+
+    def record(work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
+        graph = torch.cuda.CUDAGraph()
+        # `torch.cuda.graph` would also wait for the whole device, and empty the caller's cache of memory.
+        with _RECORDING, torch.cuda.stream(torch.cuda.Stream(device)):
+            graph.capture_begin(pool, capture_error_mode="thread_local")
+            try:
+                return graph.replay, work()
+            finally:
+                graph.capture_end()
+
+    return record
 
 
 def upload(values: Any, device: torch.device, dtype: Any = np.int64) -> Tensor:

@@ -1,12 +1,11 @@
 """The Triton kernels: one stage of a program, forwards or backwards.
 
-A unit is one tile of one row's state. A block loads `GROUP` units of `SIZE` amplitudes into registers, takes
-them through every turn of the stage, and stores them. Units share no address, and no block reads what it or
-another block wrote, so there are no atomics and results do not depend on the order of blocks.
+A unit is one tile of one row's state. `2**LANE_BITS` threads share it, each with `HELD` amplitudes in registers,
+and a block has `THREADS` threads; so amplitudes are `(HELD, THREADS)` and a thread's own values `(1, THREADS)`.
+A block loads its units, takes them through every turn of the stage, and stores them. Units share no address, and
+no block reads what it or another block wrote, so there are no atomics and the order of blocks does not matter.
 
-`members` has a row for each turn, then for each measured string: the flip and select within a tile (as in
-`engine.kernels.program`), the select on the tile's number, what the angle depends on, and for a diagonal turn
-the run of such turns that it is in. A run's phases are multiplied together and applied once.
+`engine.gpu.members` describes the tables. A turn's entries are loaded one turn early, to hide the wait for them.
 """
 
 # Triton reads annotations as the types of a kernel's arguments.
@@ -16,167 +15,268 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-_FLIP, _SELECT, _TILE_SELECT, _DEPENDS, _RUN_FIRST, _RUN_STOP, _WIDTH = map(tl.constexpr, range(7))
+from ketlearn.engine.gpu.members import HELD_BITS, IMAGE_BITS, LOW_TILE_BITS, SHIFTS, WARP
+
+_LANE_SELECT, _SIGNS, _KIND, _DEPENDS, _OPENS, _CLOSES, _REGROUPS, _TILE_SELECT = map(tl.constexpr, SHIFTS)
+_HELD_BITS, HELD, _IMAGE_BITS, _LOW_TILE_BITS, _WARP = map(
+    tl.constexpr, (HELD_BITS, 1 << HELD_BITS, IMAGE_BITS, LOW_TILE_BITS, WARP)
+)
+_KINDS, _DIAGONAL = tl.constexpr(2 * HELD_BITS + 2), tl.constexpr(1)
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 # Triton would otherwise compile again whenever one of these is 1 or a multiple of 16.
-_NUMBERS = ("rows", "state_bits", "tile_bits", "n_turns", "first", "middle", "stop", "read", "written")
+_NUMBERS = (
+    "rows",
+    "state_bits",
+    "tile_bits",
+    "n_turns",
+    "first",
+    "middle",
+    "stop",
+    "regroup",
+    "read",
+    "written",
+)
 
 
 @triton.jit
-def _units(rows, tile_bits, GROUP: tl.constexpr):
-    """The block's units, their rows and tiles, and which of them exist. Those that do not read row 0."""
-    unit = tl.program_id(0).to(tl.int64) * GROUP + tl.arange(0, GROUP)[:, None]
-    row = unit >> tile_bits
-    live = row < rows
-    return unit, tl.where(live, row, 0), (unit - (row << tile_bits)).to(tl.int32), live
+def _threads(rows, tile_bits, LANE_BITS: tl.constexpr, THREADS: tl.constexpr):
+    """Each thread's number, row, tile and lane, and whether its unit exists. Those that do not read row 0."""
+    own = tl.arange(0, THREADS)[None, :]
+    unit = tl.program_id(0).to(tl.int64) * (THREADS >> LANE_BITS) + (own >> LANE_BITS)
+    row, lane = unit >> tile_bits, own & (1 << LANE_BITS) - 1
+    tile = (unit - (row << tile_bits)).to(tl.int32)
+    return (unit << LANE_BITS) + lane, tl.where(row < rows, row, 0), tile, lane, row < rows
 
 
 @triton.jit
-def _places(addresses, row, tile, state_bits, tile_bits, SIZE: tl.constexpr):
-    """64-bit offsets of the real and imaginary parts. `addresses` has a tile's, then those of its bits."""
-    base = row << state_bits
-    for j in range(tile_bits):
-        base ^= tl.where(((tile >> j) & 1) != 0, tl.load(addresses + SIZE + j), 0)
-    amplitude = base ^ tl.load(addresses + tl.arange(0, SIZE)[None, :])
-    return 2 * amplitude[:, :, None] + tl.arange(0, 2)[None, None, :]
+def _addresses(table, tile, lane, LANE_BITS: tl.constexpr):
+    """Each amplitude's 64-bit index in its row, from the four parts of a table of addresses."""
+    held = table + (1 << LANE_BITS)
+    low, high = tile & 2**_LOW_TILE_BITS - 1, (tile >> _LOW_TILE_BITS) + 2**_LOW_TILE_BITS
+    own = tl.load(table + lane) ^ tl.load(held + HELD + low) ^ tl.load(held + HELD + high)
+    return own ^ tl.load(held + tl.arange(0, HELD)[:, None])
 
 
 @triton.jit
-def _load(state, places, live, count, SIZE: tl.constexpr):
-    """The first `count` amplitudes of each unit. The others belong to qubits that are still |0>."""
-    wanted = live & (tl.arange(0, SIZE)[None, :] < count)
-    return tl.split(tl.load(state + places, mask=wanted[:, :, None], other=0.0))
+def _pairs(numbers, places):
+    """Pointers to real and imaginary parts. On a flat axis, neighbouring threads take neighbouring places."""
+    return numbers + 2 * tl.ravel(places)[:, None] + tl.arange(0, 2)[None, :]
 
 
 @triton.jit
-def _store(state, places, live, count, re, im, SIZE: tl.constexpr):
-    wanted = live & (tl.arange(0, SIZE)[None, :] < count)
-    tl.store(state + places, tl.join(re, im), mask=wanted[:, :, None])
+def _load(numbers, places, wanted):
+    re, im = tl.split(tl.load(_pairs(numbers, places), mask=tl.ravel(wanted)[:, None], other=0.0))
+    return tl.reshape(re, places.shape), tl.reshape(im, places.shape)
 
 
 @triton.jit
-def _odd(member, tile, SIZE: tl.constexpr):
-    """Where a member's select is odd on the real parts."""
-    select, tile_select = tl.load(member + _SELECT), tl.load(member + _TILE_SELECT)
-    bits = (tl.arange(0, SIZE)[None, :] & (select >> 1)) ^ (tile & tile_select)
+def _store(numbers, places, wanted, re, im):
+    tl.store(_pairs(numbers, places), tl.join(tl.ravel(re), tl.ravel(im)), mask=tl.ravel(wanted)[:, None])
+
+
+@triton.jit
+def _turn(members, phases, places, turn, exists):
+    """A turn's member, and each thread's cosine and sine."""
+    pairs = phases + 2 * (places + turn)[:, :, None] + tl.arange(0, 2)[None, None, :]
+    cosine, sine = tl.split(tl.load(pairs, mask=exists, other=0.0))
+    return tl.load(members + turn, mask=exists, other=0), cosine, sine
+
+
+@triton.jit
+def _field(member, SHIFT: tl.constexpr, NEXT: tl.constexpr):
+    return (member >> SHIFT).to(tl.int32) & 2 ** (NEXT - SHIFT) - 1
+
+
+@triton.jit
+def _gathered(values, sources):
+    # Gathering from one flat axis goes through shared memory. From an axis of a matrix, Triton would move
+    # each unit into one warp, at a number of shuffles that grows with the square of its size.
+    return tl.reshape(tl.gather(tl.ravel(values), tl.ravel(sources), 0), values.shape)
+
+
+@triton.jit
+def _sources(regroups, number, lane, LANE_BITS: tl.constexpr):
+    """Where in the block each amplitude comes from, under a linear map given by the images of the bits."""
+    EACH: tl.constexpr = 64 // _IMAGE_BITS
+    words = regroups + number * ((LANE_BITS + _HELD_BITS + EACH - 1) // EACH)
+    of_thread, of_held = tl.arange(0, lane.shape[1])[None, :] ^ lane, tl.zeros((HELD, 1), tl.int32)
+    for j in tl.static_range(LANE_BITS + _HELD_BITS):
+        image = (tl.load(words + j // EACH) >> j * _IMAGE_BITS % 64).to(tl.int32) & 2**_IMAGE_BITS - 1
+        if j < LANE_BITS:
+            of_thread ^= ((lane >> j) & 1) * image
+        else:
+            of_held ^= ((tl.arange(0, HELD)[:, None] >> j - LANE_BITS) & 1) * image
+    return of_thread ^ of_held
+
+
+@triton.jit
+def _as_integers(values):
+    return values.to(tl.int64 if values.dtype == tl.float64 else tl.int32, bitcast=True)
+
+
+@triton.jit
+def _negated(values, odd):
+    """The values, negated where bit 0 of `odd` is set. This leaves the floating-point units free."""
+    whole = _as_integers(values)
+    return (whole ^ odd.to(whole.dtype) << whole.dtype.primitive_bitwidth - 1).to(values.dtype, bitcast=True)
+
+
+@triton.jit
+def _by_thread(values, member, tile, lane):
+    """The values, negated where the member's select is odd on the thread's tile and lane."""
+    bits = (lane & member.to(tl.int32)) ^ (tile & (member >> _TILE_SELECT).to(tl.int32))
     if _INTERPRETED:  # the interpreter has no libdevice
         for shift in tl.static_range(5):
             bits ^= bits >> (16 >> shift)
     else:
         bits = libdevice.popc(bits)
-    return (bits & 1) != 0
+    return _negated(values, bits)
 
 
 @triton.jit
-def _flipped(re, im, flip, GROUP: tl.constexpr, SIZE: tl.constexpr):
-    """Each number's partner, with the sign that the select has on imaginary parts."""
-    # Gathering from one flat axis goes through shared memory. From an axis of a matrix, Triton would move
-    # each unit into one warp, at a number of shuffles that grows with the square of its size.
-    partner = tl.arange(0, GROUP * SIZE) ^ (flip >> 1)
-    re = tl.reshape(tl.gather(tl.reshape(re, (GROUP * SIZE,)), partner, 0), (GROUP, SIZE))
-    im = tl.reshape(tl.gather(tl.reshape(im, (GROUP * SIZE,)), partner, 0), (GROUP, SIZE))
+def _by_held(values, member):
+    """The values, negated where the member's select is odd on the place among a thread's amplitudes."""
+    return _negated(values, _field(member, _SIGNS, _KIND) >> tl.arange(0, HELD)[:, None])
+
+
+@triton.jit
+def _swapped(values, FLIP: tl.constexpr):
+    """Swap each thread's values in pairs. The compiler reduces this sum of integers to a renaming."""
+    pairs = tl.reshape(_as_integers(values), (HELD // FLIP // 2, 2, FLIP, values.shape[1]))
+    return tl.reshape(tl.sum(pairs, 1, keep_dims=True) - pairs, values.shape).to(values.dtype, bitcast=True)
+
+
+@triton.jit
+def _partners(re, im, KIND: tl.constexpr):
+    """Each number's partner in its own thread, with the sign that the select has on imaginary parts."""
+    if KIND > _DIAGONAL:
+        re, im = _swapped(re, 2 ** (KIND // 2 - 1)), _swapped(im, 2 ** (KIND // 2 - 1))
+    if KIND & 1:
+        re, im = im, -1.0 * re  # this is folded into the next product, where `-re` would be a subtraction
+    return re, im
+
+
+@triton.jit
+def _image(re, im, flip):
+    """As `_partners`, for a measured string, whose partners may be in any thread."""
+    if flip > 1:
+        sources = tl.reshape(tl.arange(0, re.numel), re.shape) ^ (flip >> 1)
+        re, im = _gathered(re, sources), _gathered(im, sources)
     if (flip & 1) != 0:
         re, im = im, -re
     return re, im
 
 
 @triton.jit
-def _store_sum(targets, live, values, odd, wanted):
-    """Each unit's sum of the values, negated where `odd`; or zero."""
-    total = tl.zeros(targets.shape, values.dtype)
-    if wanted:
-        total = tl.sum(tl.where(odd, -values, values), 1, keep_dims=True)
-    tl.store(targets, total, mask=live)
+def _overlap(re, im, other_re, other_im, member):
+    """Each thread's inner product, with the member's signs within the thread."""
+    return tl.sum(_by_held(re * other_re + im * other_im, member), 0, keep_dims=True)
+
+
+@triton.jit
+def _store_sums(sums, number, values, thread, live, units, LANE_BITS: tl.constexpr):
+    """One sum for each warp, or unit if that is smaller: adding across warps would make them wait for each other."""
+    SUMMED: tl.constexpr = min(1 << LANE_BITS, _WARP)
+    parts = tl.reshape(values, (values.numel // SUMMED, SUMMED))
+    totals = tl.reshape(tl.broadcast_to(tl.sum(parts, 1, keep_dims=True), parts.shape), values.shape)
+    targets = sums + number * units * ((1 << LANE_BITS) // SUMMED) + thread // SUMMED
+    tl.store(targets, totals, mask=live & (thread % SUMMED == 0))
 
 
 @triton.jit(do_not_specialize=_NUMBERS, do_not_specialize_on_alignment=("sums",))
 def run_forwards(
-    state, addresses, members, cosines, sines, sums,
-    rows, state_bits, tile_bits, n_turns, first, middle, stop, read, written,
-    GROUP: tl.constexpr, SIZE: tl.constexpr,
+    state, phases, before, after, members, flips, regroups, sums,
+    rows, state_bits, tile_bits, n_turns, first, middle, stop, regroup,
+    read: tl.int64, written: tl.int64,
+    LANE_BITS: tl.constexpr, THREADS: tl.constexpr,
 ):  # fmt: skip
-    """Apply members `first` to `middle`, and measure the rest up to `stop` into `sums[member, unit]`."""
-    unit, row, tile, live = _units(rows, tile_bits, GROUP)
-    units, own = rows.to(tl.int64) << tile_bits, row * n_turns
-    re, im = _load(state, _places(addresses, row, tile, state_bits, tile_bits, SIZE), live, read, SIZE)
-    turn = first
-    while turn < middle:
-        member = members + turn * _WIDTH
-        flip, following = tl.load(member + _FLIP), tl.minimum(tl.load(member + _RUN_STOP), middle)
-        cosine, sine = tl.load(cosines + own + turn), tl.load(sines + own + turn)
-        signed = tl.where(_odd(member, tile, SIZE), -sine, sine)
-        if flip == 1:
-            real, imag = tl.broadcast_to(cosine, (GROUP, SIZE)), signed
-            for k in range(turn + 1, following):
-                c, s = tl.load(cosines + own + k), tl.load(sines + own + k)
-                here = tl.where(_odd(members + k * _WIDTH, tile, SIZE), -s, s)
-                real, imag = real * c - imag * here, imag * c + real * here
-            re, im = real * re - imag * im, real * im + imag * re
-        else:
-            other_re, other_im = _flipped(re, im, flip, GROUP, SIZE)
-            re, im = cosine * re - signed * other_re, cosine * im - signed * other_im
-        turn = following
+    """Apply members `first` to `middle`, and measure the rest up to `stop` into `sums[member, row, part]`.
+
+    `before` and `after` are the addresses around the turns. `read` and `written` count the amplitudes of a row
+    that are loaded and stored; the others belong to qubits that are still |0>.
+    """
+    thread, row, tile, lane, live = _threads(rows, tile_bits, LANE_BITS, THREADS)
+    coming, coming_c, coming_s = _turn(members, phases, row * n_turns, first, first < middle)
+    addresses = _addresses(before, tile, lane, LANE_BITS)
+    re, im = _load(state, (row << state_bits) + addresses, live & (addresses < read))
+    cosine, sine = coming_c, coming_s
+    for turn in range(first, middle):
+        member, c, s = coming, coming_c, _by_thread(coming_s, coming, tile, lane)
+        coming, coming_c, coming_s = _turn(members, phases, row * n_turns, turn + 1, turn + 1 < middle)
+        if _field(member, _REGROUPS, _REGROUPS + 1) != 0:
+            sources = _sources(regroups, regroup, lane, LANE_BITS)
+            re, im, regroup = _gathered(re, sources), _gathered(im, sources), regroup + 1
+        if _field(member, _OPENS, _CLOSES) == 0:
+            c, s = cosine * c - sine * s, sine * c + cosine * s
+        cosine, sine = c, s
+        if _field(member, _CLOSES, _REGROUPS) != 0:
+            signed = _by_held(sine, member)
+            for kind in tl.static_range(_DIAGONAL, _KINDS):
+                if _field(member, _KIND, _DEPENDS) == kind:
+                    other_re, other_im = _partners(re, im, kind)
+                    re, im = cosine * re - signed * other_re, cosine * im - signed * other_im
+    addresses = _addresses(after, tile, lane, LANE_BITS)
     tl.debug_barrier()  # every thread has loaded before any stores
-    _store(state, _places(addresses, row, tile, state_bits, tile_bits, SIZE), live, written, re, im, SIZE)
+    _store(state, (row << state_bits) + addresses, live & (addresses < written), re, im)
     for k in range(middle, stop):
-        string = members + k * _WIDTH
-        its_flip, image_re, image_im = tl.load(string + _FLIP), re, im
-        if its_flip != 0:
-            image_re, image_im = _flipped(re, im, its_flip, GROUP, SIZE)
-        overlap = re * image_re + im * image_im
-        _store_sum(sums + (k - middle) * units + unit, live, overlap, _odd(string, tile, SIZE), True)
+        string = tl.load(members + k)
+        image_re, image_im = _image(re, im, tl.load(flips + k - n_turns))
+        overlap = _by_thread(_overlap(re, im, image_re, image_im, string), string, tile, lane)
+        _store_sums(sums, k - middle, overlap, thread, live, rows.to(tl.int64) << tile_bits, LANE_BITS)
 
 
-@triton.jit(do_not_specialize=(*_NUMBERS, "co_written", "wrt"), do_not_specialize_on_alignment=("sums",))
+@triton.jit(
+    do_not_specialize=(*_NUMBERS, "co_read", "co_written", "wrt"), do_not_specialize_on_alignment=("sums",)
+)
 def run_backwards(
-    state, costate, addresses, members, cosines, sines, shares, sums,
-    rows, state_bits, tile_bits, n_turns, first, middle, stop, read, written, co_written, wrt,
-    GROUP: tl.constexpr, SIZE: tl.constexpr,
+    state, costate, phases, shares, before, after, members, flips, regroups, sums,
+    rows, state_bits, tile_bits, n_turns, first, middle, stop, regroup,
+    read: tl.int64, written: tl.int64, co_read: tl.int64, co_written: tl.int64, wrt,
+    LANE_BITS: tl.constexpr, THREADS: tl.constexpr,
 ):  # fmt: skip
     """Add each measured string's image to the costate, weighted by `shares[string, row]`; then undo the turns
-    on both, with the gradient by each angle in `sums[turn, unit]`. `read` counts the costate's amplitudes.
+    on both, with the gradient by each angle in `sums[turn, row, part]`.
     """
-    unit, row, tile, live = _units(rows, tile_bits, GROUP)
-    units, own = rows.to(tl.int64) << tile_bits, row * n_turns
-    places = _places(addresses, row, tile, state_bits, tile_bits, SIZE)
-    re, im = _load(state, places, live, SIZE, SIZE)
-    co_re, co_im = _load(costate, places, live, read, SIZE)
+    thread, row, tile, lane, live = _threads(rows, tile_bits, LANE_BITS, THREADS)
+    coming, coming_c, coming_s = _turn(members, phases, row * n_turns, middle - 1, first < middle)
+    addresses = _addresses(after, tile, lane, LANE_BITS)
+    re, im = _load(state, (row << state_bits) + addresses, live & (addresses < read))
+    co_re, co_im = _load(costate, (row << state_bits) + addresses, live & (addresses < co_read))
     for k in range(middle, stop):
-        string = members + k * _WIDTH
-        its_flip, image_re, image_im = tl.load(string + _FLIP), re, im
-        if its_flip != 0:
-            image_re, image_im = _flipped(re, im, its_flip, GROUP, SIZE)
+        string = tl.load(members + k)
+        image_re, image_im = _image(re, im, tl.load(flips + k - n_turns))
         share = tl.load(shares + (k - n_turns) * rows.to(tl.int64) + row).to(re.dtype)
-        weight = tl.where(_odd(string, tile, SIZE), -share, share)
+        weight = _by_held(_by_thread(share, string, tile, lane), string)
         co_re, co_im = co_re + weight * image_re, co_im + weight * image_im
-    turn = middle - 1
-    while turn >= first:
-        member = members + turn * _WIDTH
-        flip, earliest = tl.load(member + _FLIP), tl.maximum(tl.load(member + _RUN_FIRST), first)
-        if flip == 1:
-            slopes = co_im * re - co_re * im  # no phase changes these
-            real, imag = tl.full((GROUP, SIZE), 1, re.dtype), tl.zeros((GROUP, SIZE), re.dtype)
-            for j in range(earliest, turn + 1):
-                c, s = tl.load(cosines + own + j), tl.load(sines + own + j)
-                odd_here = _odd(members + j * _WIDTH, tile, SIZE)
-                here = tl.where(odd_here, -s, s)
-                real, imag = real * c - imag * here, imag * c + real * here
-                needed = (tl.load(members + j * _WIDTH + _DEPENDS) & wrt) != 0
-                _store_sum(sums + (j - first) * units + unit, live, slopes, odd_here, needed)
-            re, im = real * re + imag * im, real * im - imag * re
-            co_re, co_im = real * co_re + imag * co_im, real * co_im - imag * co_re
-        else:
-            cosine, sine = tl.load(cosines + own + turn), tl.load(sines + own + turn)
-            odd, wanted = _odd(member, tile, SIZE), (tl.load(member + _DEPENDS) & wrt) != 0
-            signed = tl.where(odd, -sine, sine)
-            other_re, other_im = _flipped(re, im, flip, GROUP, SIZE)
-            gains = -(co_re * other_re + co_im * other_im)
-            _store_sum(sums + (turn - first) * units + unit, live, gains, odd, wanted)
-            re, im = cosine * re + signed * other_re, cosine * im + signed * other_im
-            other_re, other_im = _flipped(co_re, co_im, flip, GROUP, SIZE)
-            co_re, co_im = cosine * co_re + signed * other_re, cosine * co_im + signed * other_im
-        turn = earliest - 1
+    cosine, sine, slope = coming_c, coming_s, coming_c
+    for turn in range(middle - 1, first - 1, -1):
+        member, c, s = coming, coming_c, _by_thread(coming_s, coming, tile, lane)
+        coming, coming_c, coming_s = _turn(members, phases, row * n_turns, turn - 1, turn > first)
+        if _field(member, _CLOSES, _REGROUPS) == 0:
+            c, s = cosine * c - sine * s, sine * c + cosine * s
+        elif _field(member, _KIND, _DEPENDS) == _DIAGONAL:  # no phase of the run changes this
+            other_re, other_im = _partners(re, im, _DIAGONAL)
+            slope = _overlap(co_re, co_im, other_re, other_im, member)
+        cosine, sine = c, s
+        if _field(member, _OPENS, _CLOSES) != 0:
+            signed = _by_held(sine, member)
+            for kind in tl.static_range(_DIAGONAL, _KINDS):
+                if _field(member, _KIND, _DEPENDS) == kind:
+                    other_re, other_im = _partners(re, im, kind)
+                    if kind != _DIAGONAL:
+                        slope = _overlap(co_re, co_im, other_re, other_im, member)
+                    re, im = cosine * re + signed * other_re, cosine * im + signed * other_im
+                    other_re, other_im = _partners(co_re, co_im, kind)
+                    co_re, co_im = cosine * co_re + signed * other_re, cosine * co_im + signed * other_im
+        gain = tl.where(
+            _field(member, _DEPENDS, _OPENS) & wrt != 0, -_by_thread(slope, member, tile, lane), 0
+        )
+        _store_sums(sums, turn - first, gain, thread, live, rows.to(tl.int64) << tile_bits, LANE_BITS)
+        if _field(member, _REGROUPS, _REGROUPS + 1) != 0:
+            sources = _sources(regroups, regroup, lane, LANE_BITS)
+            re, im, regroup = _gathered(re, sources), _gathered(im, sources), regroup + 1
+            co_re, co_im = _gathered(co_re, sources), _gathered(co_im, sources)
+    addresses = _addresses(before, tile, lane, LANE_BITS)
     tl.debug_barrier()  # every thread has loaded before any stores
-    places = _places(addresses, row, tile, state_bits, tile_bits, SIZE)
-    _store(state, places, live, written, re, im, SIZE)
-    _store(costate, places, live, co_written, co_re, co_im, SIZE)
+    _store(state, (row << state_bits) + addresses, live & (addresses < written), re, im)
+    _store(costate, (row << state_bits) + addresses, live & (addresses < co_written), co_re, co_im)

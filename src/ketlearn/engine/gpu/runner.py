@@ -1,5 +1,6 @@
 """A runner for exact simulation on a GPU, for arrays or for tensors that stay where they are."""
 
+import cmath
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from ketlearn.circuit.expressions import ON_INPUTS
 from ketlearn.circuit.readouts import Probs, Resolved, State
 from ketlearn.circuit.rows import weights_of
 from ketlearn.engine.gpu import device as gpu
+from ketlearn.engine.gpu.replay import Replays
 from ketlearn.engine.gpu.split import DeviceSplit
 from ketlearn.engine.gpu.starts import DeviceStarted
 from ketlearn.engine.gpu.statevector import DeviceStateVector
@@ -44,6 +46,7 @@ class DeviceRunner:
     def __init__(self, circuit: Circuit, readout: Resolved, precision: str, device: str) -> None:
         self.circuit, self.settings = circuit, (readout, precision, device)
         self.device = gpu.find_device(device)
+        self.replays = Replays(self.device)
         real = torch.float32 if precision == "single" else torch.float64
         self.dtype = real.to_complex() if isinstance(readout, State) else real
         qubits = readout.qubits or () if isinstance(readout, Probs) else range(circuit.n_qubits)
@@ -94,8 +97,7 @@ class DeviceRunner:
             return gpu.batches(rows, row_bytes, self.device, "One row's gradient" if backward else "One row")
 
         def run(batch: slice, wrt: int) -> tuple[Tensor, Any]:
-            own = weights_of(batch, weights)
-            return method.vjp(inputs[batch].to(self.device, wide), own.to(self.device, torch.float64), wrt)
+            return self.replays.vjp(method, inputs[batch], weights_of(batch, weights), wrt)
 
         batches, kept = cut(wrt != 0), None
         if len(batches) == 1:
@@ -107,8 +109,10 @@ class DeviceRunner:
             outputs = inputs.new_empty((rows, self.columns), dtype=self.dtype)
             for batch in cut(False):
                 outputs[batch] = run(batch, 0)[0]
-        # Only this flag comes back to the host. A sum that merely overflows raises nothing.
-        if not (outputs.sum() + inputs.sum(dtype=wide) + weights.sum().to(inputs.device)).isfinite():
+        # Only this sum comes back to the host. One that merely overflows raises nothing.
+        if not cmath.isfinite(
+            (outputs.sum() + inputs.sum(dtype=wide) + weights.sum().to(inputs.device)).item()
+        ):
             self._check_values(inputs, weights)
             if not outputs.isfinite().all():
                 raise NotFiniteError("An angle is NaN or infinite.")
@@ -117,8 +121,7 @@ class DeviceRunner:
             by_inputs = inputs.new_zeros(inputs.shape if wrt & ON_INPUTS else (), dtype=wide)
             by_weights = inputs.new_zeros(weights.shape, dtype=torch.float64)
             for batch in batches if kept else cut(True):
-                own = cotangent[batch].detach().to(self.device).resolve_conj().resolve_neg()
-                of_inputs, of_weights = (kept or run(batch, wrt)[1])(own)
+                of_inputs, of_weights = (kept or run(batch, wrt)[1])(cotangent[batch].detach())
                 if of_inputs is not None:
                     by_inputs[batch] = of_inputs
                 if of_weights is not None:

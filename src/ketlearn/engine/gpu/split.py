@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from ketlearn.engine.gpu.angles import Gradients, added
-from ketlearn.engine.gpu.autograd import differentiated
 from ketlearn.engine.gpu.device import upload
 from ketlearn.engine.gpu.linear import Sparse
 from ketlearn.engine.gpu.statevector import CALL_COST, Pull
@@ -24,14 +23,15 @@ class DeviceSplit:
         self.state_bytes = max((part.state_bytes for part in parts), default=0)
 
     @cached_property
-    def _tables(self) -> tuple[Tensor, Sparse, Sparse]:
-        """Each term's factors, and the maps from terms to columns and back."""
+    def _tables(self) -> tuple[Tensor, Sparse, Sparse, Sparse]:
+        """Each term's factors; the maps from terms to columns and back; and that from factors to values."""
         columns, coefficients = self.host.columns, self.host.coefficients.ravel()
-        terms = np.arange(len(columns))
+        terms, factors = np.arange(len(columns)), self.host.factors
         return (
-            upload(self.host.factors, self.device),
+            upload(factors, self.device),
             Sparse(int(columns.max()) + 1, columns, terms, coefficients, self.device),
             Sparse(len(terms), terms, columns, coefficients, self.device),
+            Sparse(self.host.n_values, factors.ravel(), np.arange(factors.size), 1.0, self.device),
         )
 
     def cost(self, rows: int) -> float:
@@ -47,24 +47,24 @@ class DeviceSplit:
         head = f"{len(self.parts)} separate light cone(s), multiplied and added."
         return " The widest: ".join([head, *(part.explain() for part in widest)])
 
-    def _products(self, values: Tensor) -> Tensor:
-        return values[self._tables[0]].prod(0)
-
     def vjp(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, Pull]:
-        _, sums, shares = self._tables
+        places, sums, shares, gathers = self._tables
         found, pulls = [weights.new_ones((1, len(inputs)))], []
         for part in self.parts:
             outputs, pull_part = part.vjp(inputs, weights, wrt)
             found.append(outputs.T)
             pulls += [pull_part] if wrt else []
-        values, counts = torch.cat(found), [len(each) for each in found]
+        factors, counts = torch.cat(found)[places], [len(each) for each in found]
 
         def pull(cotangent: Tensor) -> Gradients:
-            by_terms = shares @ cotangent.T.to(torch.float64)
-            by_parts = differentiated(self._products, [values], by_terms)[0].split(counts)[1:]
+            # torch's gradient of a product counts zeros on the host, which cannot be recorded.
+            others = (shares @ cotangent.T.to(torch.float64)).repeat(len(factors), 1, 1)
+            others[1:] *= factors[:-1].cumprod(0)
+            others[:-1] *= factors[1:].flip(0).cumprod(0).flip(0)
+            by_parts = (gathers @ others.flatten(0, 1)).split(counts)[1:]
             gradients: Gradients = None, None
             for pull_part, by_part in zip(pulls, by_parts, strict=True):
                 gradients = added(gradients, pull_part(by_part.T))
             return gradients
 
-        return (sums @ self._products(values)).T, pull
+        return (sums @ factors.prod(0)).T, pull

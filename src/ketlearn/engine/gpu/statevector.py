@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ketlearn.engine.assemble import assemble
 from ketlearn.engine.gpu.angles import DeviceTape, Gradients
+from ketlearn.engine.gpu.device import upload
 from ketlearn.engine.gpu.readouts import Exported, Measured
 from ketlearn.engine.gpu.stages import Stages
 from ketlearn.engine.kernels.program import EXPECTATIONS, ON_START
@@ -16,9 +17,9 @@ from ketlearn.engine.memory import size_text
 from ketlearn.engine.schedule import Layout
 from ketlearn.engine.statevector import StateVector
 
-# By the bytes of a real number: the largest tile that fits in a block's registers beside its costate.
-TILE_BITS = {4: 12, 8: 11}
-RUN_BITS = 4  # amplitudes of at least 8 bytes then fill a 128-byte memory transaction
+# By the bytes of a real number. Larger tiles would save passes over memory, but leave room for too few blocks.
+TILE_BITS = {4: 11, 8: 10}
+RUN_BITS = 3  # neighbouring amplitudes that are always moved together
 CALL_COST = 2**28  # what launching one program costs, in turns of one amplitude: an estimate
 
 Pull = Callable[[Tensor], Gradients]
@@ -50,6 +51,10 @@ class DeviceStateVector:
             return _Plan(stages, tape, Measured(program, strings, columns, self.device))
         return _Plan(stages, tape, Exported(program, columns, self.device))
 
+    @cached_property
+    def _one(self) -> Tensor:
+        return upload(1, self.device, float)
+
     def cost(self, rows: int) -> float:
         return CALL_COST + rows * (self.rotations.count + 8) * 2.0 ** min(self.bits, 900)
 
@@ -79,18 +84,18 @@ class DeviceStateVector:
         """
         stages, tape, readout = self.plan
         angles, values = tape.evaluate(inputs, weights)
-        turns = angles.cos().to(self.dtype.to_real()), angles.sin().to(self.dtype.to_real())
+        phases = torch.polar(self._one, angles).to(self.dtype)
         start = slice(1 << self.rotations.start_bits)
 
         def run() -> tuple[Tensor, Tensor]:
             state = torch.empty((len(inputs), 1 << self.bits), dtype=self.dtype, device=self.device)
             state[:, start] = 1 if starts is None else starts
-            return state, stages.forwards(state, turns)
+            return state, stages.forwards(state, phases)
 
         def pull(cotangent: Tensor) -> tuple[Gradients, Tensor]:
             state = kept.pop() if kept else run()[0]
             costate, shares = readout.turn_round(state, cotangent)
-            by_angles = stages.backwards(state, costate, turns, shares, wrt)
+            by_angles = stages.backwards(state, costate, phases, shares, wrt)
             return tape.pull(inputs, weights, values, by_angles, wrt & ~ON_START), costate[:, start]
 
         last, measured = run()
