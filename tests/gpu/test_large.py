@@ -23,7 +23,8 @@ def test_every_tile_size_matches_the_cpu_and_repeats_bit_for_bit(n, rows, precis
         return out, *pull(cotangent)
 
     f = kl.compile(circuit, readout, kl.Simulator(precision=precision, device="cuda"))
-    for found, again, expected in zip(step(f), step(f), step(kl.compile(circuit, readout)), strict=True):
+    first, *_, replayed = (step(f) for _ in range(5))
+    for found, again, expected in zip(first, replayed, step(kl.compile(circuit, readout)), strict=True):
         np.testing.assert_allclose(found, expected, atol=tolerance)
         np.testing.assert_array_equal(found, again)
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from random_circuits import random_circuit, random_readout
-from torch.utils._pytree import tree_leaves
 
 import ketlearn as kl
 from ketlearn.engine import planner
@@ -32,18 +31,16 @@ def recorded_at_once(monkeypatch):
 
 def record_by_repeating(work):
     """Stands in for a CUDA graph: a replay does the work again, into the first results' tensors."""
-    results = work()
-    *fixed, _ = leaves = tree_leaves(results)
-    latest = leaves[-1:]
+    first = work()
+    latest = list(first)
 
     def again():
-        fresh = tree_leaves(work())
-        for old, new in zip(leaves, fresh, strict=True):
+        latest[:] = work()
+        for old, new in zip(first, latest, strict=True):
             if isinstance(old, torch.Tensor):
                 old.copy_(new)
-        latest[0] = fresh[-1]
 
-    return again, (fixed[0], lambda cotangent: latest[0](cotangent)) if callable(latest[0]) else results
+    return again, (*first[:-1], lambda cotangent: latest[-1](cotangent)) if callable(first[-1]) else first
 
 
 def turn():
@@ -74,7 +71,7 @@ def test_only_small_batches_that_recur_are_recorded_and_the_bits_stay(monkeypatc
     monkeypatch.setattr(replay, "CALLS_BEFORE_RECORDING", 1)
     monkeypatch.setattr(replay, "MOST_RECORDINGS", 2)
     f = kl.compile(turn(), kl.Z(0), CUDA)
-    monkeypatch.setattr(replay, "MOST_BYTES", 8 * f.runner.choose(1).row_bytes(False))
+    f.runner.replays.room = 8 * f.runner.choose(1).row_bytes(False)
     for rows in (9, 1, 2, 3):
         X = np.linspace(0, 1, rows)[:, None]
         np.testing.assert_array_equal(f(X, [0.2]), f(X, [0.2]))

@@ -1,7 +1,9 @@
 """Find the GPU, put tables and recordings on it, and say how many rows fit in its memory."""
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from threading import Lock
 from typing import Any
 
@@ -16,7 +18,7 @@ from ketlearn.errors import KetlearnError, LimitError
 
 # Enough to keep any GPU busy. Being fixed, it keeps the order of sums the same while memory is ample.
 BATCH_BYTES = 2**31
-UNCHECKED_BYTES = 2**26  # asking the driver takes longer than such a batch does
+UNCHECKED_BYTES = 2**26  # checking would add much to the time of such a batch
 _RECORDING = Lock()  # torch allows one at a time in a process
 
 
@@ -90,8 +92,14 @@ def free_bytes(device: torch.device) -> int:
     """What the driver has left, and what torch holds but does not use."""
     if device.type != "cuda":
         return memory_limit()
-    spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + spare
+    within_reach = _bytes_for_torch(device, int(time.monotonic()))
+    return within_reach - torch.cuda.memory_stats_as_nested_dict(device)["allocated_bytes"]["all"]["current"]
+
+
+@lru_cache(16)
+def _bytes_for_torch(device: torch.device, second: int) -> int:
+    """Only other programs change this, so the driver is asked once a second."""
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
 
 
 def room_for(n_bytes: int, device: torch.device, what: str) -> int:

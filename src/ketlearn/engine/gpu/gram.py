@@ -24,7 +24,7 @@ def states_on_device(runner: Any, rows: np.ndarray, weights: np.ndarray) -> Tens
 
 def fill_fidelities(a: Sequence[Tensor], b: Sequence[Tensor] | None, out: np.ndarray) -> None:
     """Write the product, over pairs of `(rows, amplitudes)`, of squared overlaps. No `b` means `a` again."""
-    height, width = out.shape
+    (height, width), entries = out.shape, torch.from_numpy(out)
     step = min(batches(height, 48 * width, a[0].device, "A row of the kernel matrix")[0].stop, MOST_ROWS)
     for top in range(0, height, step):
         rows, left = slice(top, top + step), top if b is None else 0
@@ -35,6 +35,6 @@ def fill_fidelities(a: Sequence[Tensor], b: Sequence[Tensor] | None, out: np.nda
         if b is None:
             upper = block[:, : len(block)].triu(1)
             block[:, : len(block)] = (upper + upper.T).fill_diagonal_(1.0)
-        out[rows, left:] = values = block.numpy(force=True)
+        entries[rows, left:].copy_(block)
         if b is None:
-            out[left:, rows] = values.T
+            entries[rows.stop :, rows].copy_(block[:, len(block) :].T)

@@ -1,75 +1,103 @@
-"""Small batches that recur run as CUDA graphs, since launching their kernels takes longer than running them."""
+"""One batch on the device. Those that recur run as CUDA graphs, since launches outlast small kernels."""
 
 from collections import Counter
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.engine.gpu import device as gpu
 from ketlearn.engine.gpu.angles import Gradients
 from ketlearn.engine.gpu.statevector import Pull
 
 CALLS_BEFORE_RECORDING = 3  # recording takes about as long as these do
-MOST_RECORDINGS, MOST_BYTES = 8, 2**28  # for one function: a recording keeps its memory
+MOST_RECORDINGS, SHARE_RECORDED = 8, 1 / 64  # for one function, since a recording keeps its memory
 MOST_SHAPES_COUNTED = 256
 
 
+class Step(NamedTuple):
+    """A method's `vjp` on widened arguments, with the outputs' type and each gradient in `wrt`."""
+
+    method: Any
+    dtype: torch.dtype
+    wrt: int
+
+    def __call__(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Pull]:
+        """Between the outputs and the pullback is a sum that is finite if they and the arguments are."""
+        outputs, pull_method = self.method.vjp(inputs, weights, self.wrt)
+        outputs = outputs.to(self.dtype).contiguous()
+
+        def pull(cotangent: Tensor) -> Gradients:
+            by_inputs, by_weights = pull_method(cotangent.to(self.dtype))
+            if by_inputs is None and self.wrt & ON_INPUTS:
+                by_inputs = torch.zeros_like(inputs)
+            if by_weights is None and self.wrt & ON_WEIGHTS:
+                by_weights = torch.zeros_like(weights)
+            return by_inputs if by_inputs is None else by_inputs.to(inputs.dtype), by_weights
+
+        return outputs, outputs.sum() + inputs.sum() + weights.sum(), pull
+
+
 class Replays:
-    """Runs a method's `vjp` on arguments from any device, directly or from a recording."""
+    """Runs steps on arguments from any device, and gives their results where the inputs are."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.n_bytes, self._lock = device, 0, Lock()
+        self.device, self.room, self._lock = device, SHARE_RECORDED * gpu.total_bytes(device), Lock()
         self.calls, self.recordings = Counter[tuple](), dict[tuple, _Recording]()
 
-    def vjp(self, method: Any, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, Pull]:
+    def run(self, step: Step, inputs: Tensor, weights: Tensor) -> tuple[Tensor, complex, Pull]:
         # Each stream has its own recording, because nothing orders two streams' uses of the same memory.
-        key = method, inputs.shape, inputs.is_complex(), weights.shape, wrt, gpu.stream_number(self.device)
+        key = step, inputs.shape, inputs.is_complex(), weights.shape, gpu.stream_number(self.device)
         with self._lock:
-            if key not in self.recordings and self._is_due(key, len(inputs) * method.row_bytes(wrt != 0)):
-                self.recordings[key] = _Recording(method, *self._widened(inputs, weights), wrt)
+            if key not in self.recordings and self._is_due(key, step, inputs):
+                self.recordings[key] = _Recording(step, *self._widened(inputs, weights))
         if recording := self.recordings.get(key):
-            return recording.vjp(inputs, weights)
-        outputs, pull = method.vjp(*self._widened(inputs, weights), wrt)
-        return outputs, lambda cotangent: pull(cotangent.to(self.device).resolve_conj().resolve_neg())
+            return recording.run(inputs, weights)
+        outputs, total, pull_here = step(*self._widened(inputs, weights))
 
-    def _is_due(self, key: tuple, n_bytes: int) -> bool:
-        has_room = 0 < n_bytes <= MOST_BYTES - self.n_bytes and len(self.recordings) < MOST_RECORDINGS
-        if not (has_room and gpu.can_record(self.device)):
+        def pull(cotangent: Tensor) -> Gradients:
+            here = cotangent.detach().to(self.device).resolve_conj().resolve_neg()
+            return _moved(pull_here(here), inputs.device, copy=False)
+
+        return outputs.to(inputs.device), total.item(), pull
+
+    def _is_due(self, key: tuple, step: Step, inputs: Tensor) -> bool:
+        n_bytes = len(inputs) * step.method.row_bytes(step.wrt != 0) + 32 * inputs.numel()
+        if n_bytes > self.room or len(self.recordings) == MOST_RECORDINGS or not gpu.can_record(self.device):
             return False
         if len(self.calls) > MOST_SHAPES_COUNTED:
             self.calls.clear()
         self.calls[key] += 1
         is_due = self.calls[key] > CALLS_BEFORE_RECORDING
-        self.n_bytes += n_bytes * is_due
+        self.room -= n_bytes * is_due
         return is_due
 
     def _widened(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        wide = torch.complex128 if inputs.is_complex() else torch.float64
-        return inputs.to(self.device, wide), weights.to(self.device, torch.float64)
+        return inputs.to(self.device, wide_type(inputs)), weights.to(self.device, torch.float64)
 
 
 class _Recording:
     """Both passes on arrays of their own. Arguments are copied in and results out, so calls may overlap."""
 
-    def __init__(self, method: Any, inputs: Tensor, weights: Tensor, wrt: int) -> None:
+    def __init__(self, step: Step, inputs: Tensor, weights: Tensor) -> None:
         self._lock, self._latest = Lock(), object()  # the call whose last state the arrays hold
         with torch.inference_mode(False):
-            self.inputs, self.weights = inputs.clone(), weights.clone()
-            outputs, pull = method.vjp(self.inputs, self.weights, wrt)
-            self.cotangent = torch.zeros_like(outputs, memory_format=torch.contiguous_format)
-            if wrt:
-                pull(self.cotangent)  # nothing can be compiled or loaded while recording
+            self.inputs, self.weights = inputs.clone(memory_format=torch.contiguous_format), weights.clone()
+            outputs, _, pull = step(self.inputs, self.weights)  # nothing can be compiled while recording
+            if step.wrt:
+                self.cotangent = torch.zeros_like(outputs)
+                pull(self.cotangent)
             record = gpu.recorder(inputs.device)
-            self._forwards, (self.outputs, pull) = record(lambda: method.vjp(self.inputs, self.weights, wrt))
-            if wrt:
+            self._forwards, (self.outputs, self.total, pull) = record(lambda: step(self.inputs, self.weights))
+            if step.wrt:
                 self._backwards, self.gradients = record(lambda: pull(self.cotangent))
 
-    def vjp(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, Pull]:
+    def run(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, complex, Pull]:
         call = object()
 
-        def run() -> None:
+        def forwards() -> None:
             self.inputs.copy_(inputs, non_blocking=True)
             self.weights.copy_(weights, non_blocking=True)
             self._forwards()
@@ -77,16 +105,22 @@ class _Recording:
         def pull(cotangent: Tensor) -> Gradients:
             with self._lock:
                 if self._latest is not call:
-                    run()
+                    forwards()
                 self._latest = None  # the backward pass uses the state up
-                self.cotangent.copy_(cotangent, non_blocking=True)
+                self.cotangent.copy_(cotangent.detach(), non_blocking=True)
                 self._backwards()
-                a, b = (
-                    None if each is None else each.to(inputs.device, copy=True) for each in self.gradients
-                )
-                return a, b
+                return _moved(self.gradients, inputs.device, copy=True)
 
         with self._lock:
             self._latest = call
-            run()
-            return self.outputs.to(inputs.device, copy=True), pull
+            forwards()
+            return self.outputs.to(inputs.device, copy=True), self.total.item(), pull
+
+
+def wide_type(inputs: Tensor) -> torch.dtype:
+    return torch.complex128 if inputs.is_complex() else torch.float64
+
+
+def _moved(gradients: Gradients, device: torch.device, copy: bool) -> Gradients:
+    by_inputs, by_weights = (None if each is None else each.to(device, copy=copy) for each in gradients)
+    return by_inputs, by_weights

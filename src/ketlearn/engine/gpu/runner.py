@@ -10,14 +10,15 @@ from torch import Tensor
 
 from ketlearn.circuit.arguments import check_angles, checked_inputs, numeric
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import ON_INPUTS
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Probs, Resolved, State
 from ketlearn.circuit.rows import weights_of
 from ketlearn.engine.gpu import device as gpu
-from ketlearn.engine.gpu.replay import Replays
+from ketlearn.engine.gpu.angles import Gradients
+from ketlearn.engine.gpu.replay import Replays, Step, wide_type
 from ketlearn.engine.gpu.split import DeviceSplit
 from ketlearn.engine.gpu.starts import DeviceStarted
-from ketlearn.engine.gpu.statevector import DeviceStateVector
+from ketlearn.engine.gpu.statevector import DeviceStateVector, Pull
 from ketlearn.engine.memory import size_text
 from ketlearn.engine.plan import NotFiniteError
 from ketlearn.engine.planner import ROWS_EXPLAINED, Planner
@@ -76,13 +77,16 @@ class DeviceRunner:
         return self.vjp(inputs, weights, 0)[0]
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
-        outputs, pull = self.on_tensors(as_tensor(inputs), as_tensor(weights), wrt)
-        return outputs.numpy(), lambda cotangent: tuple(each.numpy() for each in pull(as_tensor(cotangent)))
+        outputs, pull_tensors = self.on_tensors(as_tensor(inputs), as_tensor(weights), wrt)
 
-    def on_tensors(
-        self, inputs: Tensor, weights: Tensor, wrt: int
-    ) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, Tensor]]]:
-        """As `vjp`, for unchecked values in tensors of the right shapes. With `wrt` 0, there is no pullback.
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, ...]:
+            pairs = zip(pull_tensors(as_tensor(cotangent)), (inputs, weights), strict=True)
+            return tuple(np.zeros(like.shape) if found is None else found.numpy() for found, like in pairs)
+
+        return outputs.numpy(), pull
+
+    def on_tensors(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, Pull]:
+        """As `vjp`, for unchecked values in tensors of the right shapes. A gradient not in `wrt` is None.
 
         Results are where the inputs are. Inputs that are elsewhere come to the device a batch at a time.
         """
@@ -90,43 +94,39 @@ class DeviceRunner:
         if inputs.is_complex() or weights.is_complex():
             self._check_values(inputs, weights)
         rows, method = len(inputs), self.choose(len(inputs))
-        wide = torch.complex128 if inputs.is_complex() else torch.float64
 
         def cut(backward: bool) -> list[slice]:
             row_bytes = method.row_bytes(backward) + 32 * (inputs.shape[1] + weights.shape[-1])
             return gpu.batches(rows, row_bytes, self.device, "One row's gradient" if backward else "One row")
 
-        def run(batch: slice, wrt: int) -> tuple[Tensor, Any]:
-            return self.replays.vjp(method, inputs[batch], weights_of(batch, weights), wrt)
+        def run(own_inputs: Tensor, own_weights: Tensor, wrt: int) -> tuple[Tensor, Pull]:
+            outputs, total, pull = self.replays.run(Step(method, self.dtype, wrt), own_inputs, own_weights)
+            if not cmath.isfinite(total):  # a sum that merely overflows raises nothing
+                self._check_values(inputs, weights)
+                if not outputs.isfinite().all():
+                    raise NotFiniteError("An angle is NaN or infinite.")
+            return outputs, pull
 
-        batches, kept = cut(wrt != 0), None
-        if len(batches) == 1:
-            outputs, kept = run(batches[0], wrt)
-            outputs = outputs.to(inputs.device, self.dtype).contiguous()
-        else:
-            if inputs.is_cuda:
-                gpu.room_for(rows * self.columns * self.dtype.itemsize, inputs.device, "The output")
-            outputs = inputs.new_empty((rows, self.columns), dtype=self.dtype)
-            for batch in cut(False):
-                outputs[batch] = run(batch, 0)[0]
-        # Only this sum comes back to the host. One that merely overflows raises nothing.
-        if not cmath.isfinite(
-            (outputs.sum() + inputs.sum(dtype=wide) + weights.sum().to(inputs.device)).item()
-        ):
-            self._check_values(inputs, weights)
-            if not outputs.isfinite().all():
-                raise NotFiniteError("An angle is NaN or infinite.")
+        if len(cut(wrt != 0)) == 1:
+            return run(inputs, weights, wrt)
+        if inputs.is_cuda:
+            gpu.room_for(rows * self.columns * self.dtype.itemsize, inputs.device, "The output")
+        outputs = inputs.new_empty((rows, self.columns), dtype=self.dtype)
+        for batch in cut(False):
+            outputs[batch] = run(inputs[batch], weights_of(batch, weights), 0)[0]
 
-        def pull(cotangent: Tensor) -> tuple[Tensor, Tensor]:
-            by_inputs = inputs.new_zeros(inputs.shape if wrt & ON_INPUTS else (), dtype=wide)
-            by_weights = inputs.new_zeros(weights.shape, dtype=torch.float64)
-            for batch in batches if kept else cut(True):
-                of_inputs, of_weights = (kept or run(batch, wrt)[1])(cotangent[batch].detach())
-                if of_inputs is not None:
+        def pull(cotangent: Tensor) -> Gradients:
+            by_inputs = torch.zeros_like(inputs, dtype=wide_type(inputs)) if wrt & ON_INPUTS else None
+            by_weights = inputs.new_zeros(weights.shape, dtype=torch.float64) if wrt & ON_WEIGHTS else None
+            for batch in cut(True):
+                of_inputs, of_weights = run(inputs[batch], weights_of(batch, weights), wrt)[1](
+                    cotangent[batch]
+                )
+                if by_inputs is not None and of_inputs is not None:
                     by_inputs[batch] = of_inputs
-                if of_weights is not None:
-                    weights_of(batch, by_weights).add_(of_weights.to(inputs.device))
-            return by_inputs.expand(inputs.shape), by_weights
+                if by_weights is not None:
+                    weights_of(batch, by_weights).add_(of_weights)
+            return by_inputs, by_weights
 
         return outputs, pull
 
@@ -142,4 +142,4 @@ class DeviceRunner:
 
 def as_tensor(array: np.ndarray) -> Tensor:
     """torch takes neither read-only arrays nor negative strides."""
-    return torch.from_numpy(np.array(array, order="C"))
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
