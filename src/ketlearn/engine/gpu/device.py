@@ -1,8 +1,9 @@
 """Find the GPU, put tables and recordings on it, and say how many rows fit in its memory."""
 
+import gc
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from threading import Lock
 from typing import Any
@@ -57,7 +58,7 @@ def can_record(device: torch.device) -> bool:
 
 
 def recorder(device: torch.device) -> Callable[[Callable[[], Any]], tuple[Callable[[], None], Any]]:
-    """A function that records some work without doing it, and gives what replays it and the tensors that fills.
+    """A function that records some work without doing it, and gives what replays it, and its result.
 
     Its recordings share memory, so they must be replayed in the order they were made.
     """
@@ -66,7 +67,7 @@ def recorder(device: torch.device) -> Callable[[Callable[[], Any]], tuple[Callab
     def record(work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
         graph = torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would also wait for the whole device, and empty the caller's cache of memory.
-        with _RECORDING, torch.cuda.stream(torch.cuda.Stream(device)):
+        with _RECORDING, _no_collection(), torch.cuda.stream(torch.cuda.Stream(device)):
             graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
                 return graph.replay, work()
@@ -74,6 +75,18 @@ def recorder(device: torch.device) -> Callable[[Callable[[], Any]], tuple[Callab
                 graph.capture_end()
 
     return record
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing an old graph or its pinned memory would spoil a recording."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def upload(values: Any, device: torch.device, dtype: Any = np.int64) -> Tensor:
