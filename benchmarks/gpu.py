@@ -24,15 +24,16 @@ from cases import Case
 
 SIZES = [(8, 1024, 4), (12, 256, 4), (16, 32, 4), (20, 1, 10), (24, 1, 4), (26, 1, 4)]  # qubits, rows, layers
 SMOKE_SIZE = 3, 2, 1
-OURS = {"double": "ketlearn", "single": "ketlearn, single"}
+OURS = {"double": "ketlearn", "single": "Single precision", "layer": "torch layer"}
 PEERS = {
     "pennylane_jax": "PennyLane + JAX",
-    "tensorcircuit": "TensorCircuit-NG",
+    "tensorcircuit_fused": "TensorCircuit-NG",
     "lightning": "Lightning GPU",
 }
 # Their CUDA libraries clash with torch's, so `make gpu` puts them beside this environment.
-ENVIRONMENTS = {"pennylane_jax": "gpu-jax", "tensorcircuit": "gpu-jax", "lightning": "gpu-lightning"}
+ENVIRONMENTS = {"pennylane_jax": "gpu-jax", "tensorcircuit_fused": "gpu-jax", "lightning": "gpu-lightning"}
 MOST_LIGHTNING_ROWS = 8  # it takes one row at a time, so its time is linear in rows
+MOST_PENNYLANE_QUBITS = 16  # past these it compiles for over 200 s
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
 
@@ -46,6 +47,8 @@ def rows_for(simulator, case):
 
 def build(simulator, case, X, y):
     """A step from weights to their gradient, which returns only when the GPU has finished."""
+    if simulator == "layer":
+        return layer_step(case, X, y)
     if simulator in OURS:
         import ours
 
@@ -59,6 +62,14 @@ def build(simulator, case, X, y):
     return getattr(peers, simulator)(case, X, y)
 
 
+def layer_step(case, X, y):
+    import ours
+
+    from ketlearn.engine.gpu.device import find_device
+
+    return ours.layer(case, X, y, ours.kl.Simulator(device="cuda"), find_device("cuda"))
+
+
 def best_time(work):
     return timed(work, seconds=0.5, least=2)[0]
 
@@ -67,14 +78,13 @@ def bytes_moved(step, W):
     """The bytes of states and costates that a step's kernels load and store, from their own arguments."""
     from unittest.mock import patch
 
-    from ketlearn.engine.gpu.stages import Stages, run_backwards
+    from ketlearn.engine.gpu.stages import Stages
 
     launch, counts = Stages._launch, []
 
-    def counted(stages, kernel, stage, arrays, sums, first, *sizes):
-        amplitudes = stage.size_out + sum(sizes[:3]) if kernel is run_backwards else sum(sizes)
-        counts.append(2 * arrays[0].element_size() * amplitudes * sums.shape[1] << stage.tile_bits)
-        launch(stages, kernel, stage, arrays, sums, first, *sizes)
+    def counted(stages, kernel, stage, arrays, sums, regroup, *sizes):
+        counts.append(2 * arrays[0].element_size() * sum(sizes) * sums.shape[1])
+        launch(stages, kernel, stage, arrays, sums, regroup, *sizes)
 
     with patch.object(Stages, "_launch", counted):
         step(W)
@@ -86,8 +96,9 @@ def measure(simulator, size):
     (X, W, y), rows, start = case.data(), rows_for(simulator, case), time.perf_counter()
     step = build(simulator, case, X[:rows], y[:rows])
     result = {"gradient": np.asarray(step(W)).tolist(), "first": time.perf_counter() - start}
-    result["seconds"] = best_time(lambda: step(W)) * case.rows / rows
-    return result | ({"bytes": bytes_moved(step, W)} if simulator in OURS else {})
+    if simulator == "double":
+        result["bytes"] = bytes_moved(step, W)  # before the step is recorded, while it still launches
+    return result | {"seconds": best_time(lambda: step(W)) * case.rows / rows}
 
 
 def describe_device():
@@ -152,7 +163,8 @@ def main(sizes, limit):
     names = (OURS | PEERS).values()
     table("Qubits", "Rows", "Layers", *names, "Against the fastest", "Share of bandwidth", text=())
     for size in sizes:
-        results = {name: run(name, size, None if name in OURS else limit) for name in OURS | PEERS}
+        able = [name for name in OURS | PEERS if name != "pennylane_jax" or size[0] <= MOST_PENNYLANE_QUBITS]
+        results = {name: run(name, size, None if name in OURS else limit) for name in able}
         for name in [name for name, result in results.items() if "failure" in result]:
             notes.append(f"- {(OURS | PEERS)[name]} on {size[0]} qubits: {results.pop(name)['failure']}")
             if name in OURS:

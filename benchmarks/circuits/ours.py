@@ -29,29 +29,30 @@ def circuit_and_readout(case):
 
 
 def ketlearn(case, X, y, backend=None):
-    circuit, readout = circuit_and_readout(case)
     if case.through == "torch":
-        return _layer(case, circuit, readout, X, y, backend)
+        return layer(case, X, y, backend)
+    circuit, readout = circuit_and_readout(case)
     if case.through == "estimator":
         return _estimator(circuit, readout, X, y, backend)
     f = kl.compile(circuit, readout, backend)
     return (lambda W: f(X, W)) if case.work == "forward" else lambda W: f.loss_and_grad(X, W, y)[1]
 
 
-def _layer(case, circuit, readout, X, y, backend):
+def layer(case, X, y, backend=None, device="cpu"):
     import torch
 
     from ketlearn.torch import QuantumLayer
 
-    layer, X, y = QuantumLayer(circuit, readout, backend).double(), torch.tensor(X), torch.tensor(y)
+    module = QuantumLayer(*circuit_and_readout(case), backend).to(device, torch.float64)
+    X, y = torch.tensor(X, device=device), torch.tensor(y, device=device)
 
     def step(W):
-        layer.weights.data, layer.weights.grad = torch.from_numpy(W), None
+        module.weights.data, module.weights.grad = torch.from_numpy(W).to(device), None
         if case.work == "forward":
             with torch.no_grad():
-                return layer(X).numpy()
-        torch.nn.functional.mse_loss(layer(X), y).backward()
-        return layer.weights.grad.numpy()
+                return module(X).numpy(force=True)
+        torch.nn.functional.mse_loss(module(X), y).backward()
+        return module.weights.grad.numpy(force=True)
 
     return step
 

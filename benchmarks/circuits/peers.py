@@ -150,10 +150,11 @@ def catalyst(case, X, y):
     return step
 
 
-def tensorcircuit(case, X, y):
+def tensorcircuit(case, X, y, contractor="greedy"):
     import tensorcircuit as tc
 
     tc.set_backend("jax"), tc.set_dtype("complex128")
+    tc.set_contractor(contractor, preprocessing=True)
     jnp, (observables, matrix, constant) = _jax().numpy, _basis(case)
 
     def one_row(x, w):
@@ -164,11 +165,18 @@ def tensorcircuit(case, X, y):
                 circuit.u(*qubits, theta=values[1], phi=values[2], lbd=values[0])
             else:
                 getattr(circuit, name)(*qubits, **dict(zip(["theta"], values, strict=False)))
+        state = circuit.state()
+        probabilities = state.real**2 + state.imag**2
 
         def read(string):
-            return circuit.expectation_ps(
-                **{a.lower(): [q for q in string if string[q] == a] for a in "XYZ"}
-            ).real
+            if set(string.values()) != {"Z"}:
+                letters = {a.lower(): [q for q in string if string[q] == a] for a in "XYZ"}
+                return circuit.expectation_ps(**letters).real
+            signed = probabilities
+            for q in sorted(string, reverse=True):
+                halves = signed.reshape(2**q, 2, -1)
+                signed = halves[:, 0] - halves[:, 1]
+            return signed.sum()
 
         return (
             jnp.stack([sum(factor * read(string) for factor, string in terms) for terms in observables])
@@ -177,6 +185,11 @@ def tensorcircuit(case, X, y):
         )
 
     return _jax_step(case, one_row, _unit(X) if case.amplitudes else X, y)
+
+
+def tensorcircuit_fused(case, X, y):
+    """This contractor merges neighbouring gates into blocks, and applies those in order."""
+    return tensorcircuit(case, X, y, "plain-experimental")
 
 
 def lightning(case, X, y, device="lightning.qubit"):

@@ -38,22 +38,24 @@ def test_kernels_compile_for_an_h100_and_stay_on_chip():
         assert kernel["target"].startswith("sm_90")
         assert kernel["registers"] * kernel["threads"] <= MOST_REGISTERS
         assert 0 < kernel["shared"] <= MOST_SHARED_BYTES
-        assert kernel["spilled"] == kernel["atomics"] == 0
+        # The cap on registers spills a few on purpose. A thread's 16 amplitudes would take more than this.
+        assert kernel["spilled"] < 16 * (8 if "single" in kernel["case"] else 16)
+        assert kernel["atomics"] == 0
         assert kernel["shuffles"] < 100  # for sums alone; gathering by shuffles would take thousands
 
 
 @triton.jit
 def write_addresses(out, table, tile):
     zero = tl.zeros((1, 1), tl.int32)
-    tl.store(out + tl.arange(0, 8)[:, None], _addresses(table, zero + tile, zero, 0))
+    tl.store(out + tl.arange(0, 16)[:, None], _addresses(table, zero + tile, zero, 0))
 
 
 def test_addresses_pass_32_bits(device):
     tiles = [1 << j for j in range(25, 35)]
-    table = Placement([], [], Block.of_tile(3)).addresses([1, 2, 2**35], tiles)[0]
-    out = torch.zeros(8, dtype=torch.int64, device=device)
+    table = Placement([], [], Block.of_tile(4)).addresses([1, 2, 4, 2**35], tiles)[0]
+    out = torch.zeros(16, dtype=torch.int64, device=device)
     write_addresses[(1,)](out, torch.tensor(table, device=device), 0b1000000001)
-    assert out.tolist() == [2**25 + 2**34 + high + low for high in (0, 2**35) for low in range(4)]
+    assert out.tolist() == [2**25 + 2**34 + high + low for high in (0, 2**35) for low in range(8)]
 
 
 class CheckedLaunch:
@@ -82,7 +84,7 @@ def test_every_tensor_is_on_the_device_and_launches_get_contiguous_ones(seed, mo
     """The interpreter's device is the host, which would hide a stray tensor; torch's meta device does not."""
     monkeypatch.setattr(gpu, "find_device", lambda name: torch.device("meta"))
     monkeypatch.setattr(planner, "LEAST_SPLIT_BITS", 0)
-    monkeypatch.setattr(statevector, "TILE_BITS", {8: 3})
+    monkeypatch.setattr(statevector, "TILE_BITS", 3)
     for name in ("run_forwards", "run_backwards"):
         monkeypatch.setattr(stages, name, CheckedLaunch())
     rng = np.random.default_rng(seed)

@@ -16,13 +16,13 @@ from ketlearn.engine.gpu.split import DeviceSplit
 ON_GPU = torch.cuda.is_available()
 EXAMPLES = int(os.environ.get("KETLEARN_GPU_EXAMPLES", 25 if ON_GPU else 3))
 MOST_GATES = 40 if EXAMPLES > 3 else 12
-TILED = {(statevector, "TILE_BITS"): {4: 3, 8: 3}} | ({} if ON_GPU else {(members, "LEAST_THREADS"): 256})
+TILED = {(statevector, "TILE_BITS"): 3} | ({} if ON_GPU else {(members, "LEAST_THREADS"): 256})
 CHOICES = {
     "on chip": {},
     "tiled": TILED,
     "tiled, short windows": TILED | {(rotations, "WINDOW"): 5},
     "tiled, with lanes and short launches": TILED
-    | {(statevector, "TILE_BITS"): {4: 4, 8: 4}, (stages, "MOST_TILED_MEMBERS"): 3},
+    | {(statevector, "TILE_BITS"): 5, (stages, "MOST_TILED_MEMBERS"): 3},
     "split": {(DeviceSplit, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
     "projectors as probabilities": {(split, "MOST_EXPANDED_QUBITS"): 0, (split, "MOST_FREE_QUBITS"): 0},
     "a row at a time": {(device, "BATCH_BYTES"): 1},
@@ -39,7 +39,7 @@ def unset_memory_is_nan():
 
 def check(seed, choice, precision="double", tolerance=1e-11):
     rng = np.random.default_rng([seed, list(CHOICES).index(choice), precision == "single"])
-    n = int(rng.integers(5, 9) if "tiled" in choice else rng.integers(1, 8))
+    n = int(rng.integers(5, 9) + ("lanes" in choice) if "tiled" in choice else rng.integers(1, 8))
     gates = rng.integers(1, min(MOST_GATES, 14) if choice == "split" else MOST_GATES)
     circuit = random_circuit(rng, n, gates, amplitudes=rng.random() < 0.25)
     readout, per_row = random_readout(rng, n), rng.random() < 0.3

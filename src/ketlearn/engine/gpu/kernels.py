@@ -17,7 +17,7 @@ from triton.language.extra import libdevice
 
 from ketlearn.engine.gpu.members import HELD_BITS, IMAGE_BITS, LOW_TILE_BITS, SHIFTS, WARP
 
-_LANE_SELECT, _SIGNS, _KIND, _DEPENDS, _OPENS, _CLOSES, _REGROUPS, _TILE_SELECT = map(tl.constexpr, SHIFTS)
+_LANE_SELECT, _HELD_SELECT, _KIND, _OPENS, _CLOSES, _REGROUPS, _TILE_SELECT = map(tl.constexpr, SHIFTS)
 _HELD_BITS, HELD, _IMAGE_BITS, _LOW_TILE_BITS, _WARP = map(
     tl.constexpr, (HELD_BITS, 1 << HELD_BITS, IMAGE_BITS, LOW_TILE_BITS, WARP)
 )
@@ -75,16 +75,20 @@ def _store(numbers, places, wanted, re, im):
 
 
 @triton.jit
-def _turn(members, phases, places, turn, exists):
+def _turn(members, phases, turn, exists):
     """A turn's member, and each thread's cosine and sine."""
-    pairs = phases + 2 * (places + turn)[:, :, None] + tl.arange(0, 2)[None, None, :]
-    cosine, sine = tl.split(tl.load(pairs, mask=exists, other=0.0))
-    return tl.load(members + turn, mask=exists, other=0), cosine, sine
+    cosine, sine = tl.split(tl.load(phases + 2 * turn, mask=exists))
+    return tl.load(members + turn, mask=exists), cosine, sine
 
 
 @triton.jit
-def _field(member, SHIFT: tl.constexpr, NEXT: tl.constexpr):
-    return (member >> SHIFT).to(tl.int32) & 2 ** (NEXT - SHIFT) - 1
+def _is_set(member, SHIFT: tl.constexpr):
+    return member.to(tl.int32) & 2**SHIFT != 0
+
+
+@triton.jit
+def _kind(member):
+    return member.to(tl.int32) >> _KIND & 2 ** (_OPENS - _KIND) - 1
 
 
 @triton.jit
@@ -136,7 +140,12 @@ def _by_thread(values, member, tile, lane):
 @triton.jit
 def _by_held(values, member):
     """The values, negated where the member's select is odd on the place among a thread's amplitudes."""
-    return _negated(values, _field(member, _SIGNS, _KIND) >> tl.arange(0, HELD)[:, None])
+    values, held = tl.broadcast_to(values, (HELD, values.shape[1])), tl.arange(0, HELD)[:, None]
+    for j in tl.static_range(_HELD_BITS):
+        values = tl.where(
+            held >> j & 1 != 0, _negated(values, member.to(tl.int32) >> _HELD_SELECT + j), values
+        )
+    return values
 
 
 @triton.jit
@@ -174,13 +183,20 @@ def _overlap(re, im, other_re, other_im, member):
 
 
 @triton.jit
-def _store_sums(sums, number, values, thread, live, units, LANE_BITS: tl.constexpr):
-    """One sum for each warp, or unit if that is smaller: adding across warps would make them wait for each other."""
+def _parts(sums, thread, live, units, LANE_BITS: tl.constexpr):
+    """Where each thread's part of a sum goes, whether it is the one to store that, and the step to the next sum.
+
+    There is a part for each warp, or unit if that is smaller: adding across warps would make them wait.
+    """
+    SUMMED: tl.constexpr = min(1 << LANE_BITS, _WARP)
+    return sums + thread // SUMMED, live & (thread % SUMMED == 0), units * ((1 << LANE_BITS) // SUMMED)
+
+
+@triton.jit
+def _summed(values, LANE_BITS: tl.constexpr):
     SUMMED: tl.constexpr = min(1 << LANE_BITS, _WARP)
     parts = tl.reshape(values, (values.numel // SUMMED, SUMMED))
-    totals = tl.reshape(tl.broadcast_to(tl.sum(parts, 1, keep_dims=True), parts.shape), values.shape)
-    targets = sums + number * units * ((1 << LANE_BITS) // SUMMED) + thread // SUMMED
-    tl.store(targets, totals, mask=live & (thread % SUMMED == 0))
+    return tl.reshape(tl.broadcast_to(tl.sum(parts, 1, keep_dims=True), parts.shape), values.shape)
 
 
 @triton.jit(do_not_specialize=_NUMBERS, do_not_specialize_on_alignment=("sums",))
@@ -196,83 +212,89 @@ def run_forwards(
     that are loaded and stored; the others belong to qubits that are still |0>.
     """
     thread, row, tile, lane, live = _threads(rows, tile_bits, LANE_BITS, THREADS)
-    coming, coming_c, coming_s = _turn(members, phases, row * n_turns, first, first < middle)
+    phases += 2 * (row * n_turns)[:, :, None] + tl.arange(0, 2)[None, None, :]
+    coming, coming_c, coming_s = _turn(members, phases, first, first < middle)
     addresses = _addresses(before, tile, lane, LANE_BITS)
     re, im = _load(state, (row << state_bits) + addresses, live & (addresses < read))
     cosine, sine = coming_c, coming_s
     for turn in range(first, middle):
         member, c, s = coming, coming_c, _by_thread(coming_s, coming, tile, lane)
-        coming, coming_c, coming_s = _turn(members, phases, row * n_turns, turn + 1, turn + 1 < middle)
-        if _field(member, _REGROUPS, _REGROUPS + 1) != 0:
+        coming, coming_c, coming_s = _turn(members, phases, tl.minimum(turn + 1, middle - 1), None)
+        if _is_set(member, _REGROUPS):
             sources = _sources(regroups, regroup, lane, LANE_BITS)
             re, im, regroup = _gathered(re, sources), _gathered(im, sources), regroup + 1
-        if _field(member, _OPENS, _CLOSES) == 0:
+        if not _is_set(member, _OPENS):
             c, s = cosine * c - sine * s, sine * c + cosine * s
         cosine, sine = c, s
-        if _field(member, _CLOSES, _REGROUPS) != 0:
+        if _is_set(member, _CLOSES):
             signed = _by_held(sine, member)
             for kind in tl.static_range(_DIAGONAL, _KINDS):
-                if _field(member, _KIND, _DEPENDS) == kind:
+                if _kind(member) == kind:
                     other_re, other_im = _partners(re, im, kind)
                     re, im = cosine * re - signed * other_re, cosine * im - signed * other_im
     addresses = _addresses(after, tile, lane, LANE_BITS)
     tl.debug_barrier()  # every thread has loaded before any stores
     _store(state, (row << state_bits) + addresses, live & (addresses < written), re, im)
+    sums, stores, step = _parts(sums, thread, live, rows.to(tl.int64) << tile_bits, LANE_BITS)
+    overlap = tl.zeros_like(cosine)
     for k in range(middle, stop):
         string = tl.load(members + k)
-        image_re, image_im = _image(re, im, tl.load(flips + k - n_turns))
-        overlap = _by_thread(_overlap(re, im, image_re, image_im, string), string, tile, lane)
-        _store_sums(sums, k - middle, overlap, thread, live, rows.to(tl.int64) << tile_bits, LANE_BITS)
+        if _is_set(string, _OPENS):
+            image_re, image_im = _image(re, im, tl.load(flips + k - n_turns))
+            overlap = _overlap(re, im, image_re, image_im, string)
+        tl.store(sums, _summed(_by_thread(overlap, string, tile, lane), LANE_BITS), mask=stores)
+        sums += step
 
 
-@triton.jit(
-    do_not_specialize=(*_NUMBERS, "co_read", "co_written", "wrt"), do_not_specialize_on_alignment=("sums",)
-)
+@triton.jit(do_not_specialize=(*_NUMBERS, "co_read", "co_written"), do_not_specialize_on_alignment=("sums",))
 def run_backwards(
     state, costate, phases, shares, before, after, members, flips, regroups, sums,
     rows, state_bits, tile_bits, n_turns, first, middle, stop, regroup,
-    read: tl.int64, written: tl.int64, co_read: tl.int64, co_written: tl.int64, wrt,
+    read: tl.int64, written: tl.int64, co_read: tl.int64, co_written: tl.int64,
     LANE_BITS: tl.constexpr, THREADS: tl.constexpr,
 ):  # fmt: skip
     """Add each measured string's image to the costate, weighted by `shares[string, row]`; then undo the turns
     on both, with the gradient by each angle in `sums[turn, row, part]`.
     """
     thread, row, tile, lane, live = _threads(rows, tile_bits, LANE_BITS, THREADS)
-    coming, coming_c, coming_s = _turn(members, phases, row * n_turns, middle - 1, first < middle)
+    phases += 2 * (row * n_turns)[:, :, None] + tl.arange(0, 2)[None, None, :]
+    coming, coming_c, coming_s = _turn(members, phases, middle - 1, first < middle)
     addresses = _addresses(after, tile, lane, LANE_BITS)
     re, im = _load(state, (row << state_bits) + addresses, live & (addresses < read))
     co_re, co_im = _load(costate, (row << state_bits) + addresses, live & (addresses < co_read))
+    weight = tl.zeros_like(coming_c)
     for k in range(middle, stop):
-        string = tl.load(members + k)
-        image_re, image_im = _image(re, im, tl.load(flips + k - n_turns))
-        share = tl.load(shares + (k - n_turns) * rows.to(tl.int64) + row).to(re.dtype)
-        weight = _by_held(_by_thread(share, string, tile, lane), string)
-        co_re, co_im = co_re + weight * image_re, co_im + weight * image_im
+        string, share = tl.load(members + k), tl.load(shares + (k - n_turns) * rows.to(tl.int64) + row)
+        weight += _by_thread(share.to(re.dtype), string, tile, lane)
+        if _is_set(string, _CLOSES):
+            image_re, image_im = _image(re, im, tl.load(flips + k - n_turns))
+            signed, weight = _by_held(weight, string), tl.zeros_like(weight)
+            co_re, co_im = co_re + signed * image_re, co_im + signed * image_im
+    sums, stores, step = _parts(sums, thread, live, rows.to(tl.int64) << tile_bits, LANE_BITS)
+    sums += (middle - first) * step
     cosine, sine, slope = coming_c, coming_s, coming_c
     for turn in range(middle - 1, first - 1, -1):
         member, c, s = coming, coming_c, _by_thread(coming_s, coming, tile, lane)
-        coming, coming_c, coming_s = _turn(members, phases, row * n_turns, turn - 1, turn > first)
-        if _field(member, _CLOSES, _REGROUPS) == 0:
+        coming, coming_c, coming_s = _turn(members, phases, tl.maximum(turn - 1, first), None)
+        if not _is_set(member, _CLOSES):
             c, s = cosine * c - sine * s, sine * c + cosine * s
-        elif _field(member, _KIND, _DEPENDS) == _DIAGONAL:  # no phase of the run changes this
+        elif _kind(member) == _DIAGONAL:  # no phase of the run changes this
             other_re, other_im = _partners(re, im, _DIAGONAL)
             slope = _overlap(co_re, co_im, other_re, other_im, member)
         cosine, sine = c, s
-        if _field(member, _OPENS, _CLOSES) != 0:
+        if _is_set(member, _OPENS):
             signed = _by_held(sine, member)
             for kind in tl.static_range(_DIAGONAL, _KINDS):
-                if _field(member, _KIND, _DEPENDS) == kind:
+                if _kind(member) == kind:
                     other_re, other_im = _partners(re, im, kind)
                     if kind != _DIAGONAL:
                         slope = _overlap(co_re, co_im, other_re, other_im, member)
                     re, im = cosine * re + signed * other_re, cosine * im + signed * other_im
                     other_re, other_im = _partners(co_re, co_im, kind)
                     co_re, co_im = cosine * co_re + signed * other_re, cosine * co_im + signed * other_im
-        gain = tl.where(
-            _field(member, _DEPENDS, _OPENS) & wrt != 0, -_by_thread(slope, member, tile, lane), 0
-        )
-        _store_sums(sums, turn - first, gain, thread, live, rows.to(tl.int64) << tile_bits, LANE_BITS)
-        if _field(member, _REGROUPS, _REGROUPS + 1) != 0:
+        sums -= step
+        tl.store(sums, -1.0 * _summed(_by_thread(slope, member, tile, lane), LANE_BITS), mask=stores)
+        if _is_set(member, _REGROUPS):
             sources = _sources(regroups, regroup, lane, LANE_BITS)
             re, im, regroup = _gathered(re, sources), _gathered(im, sources), regroup + 1
             co_re, co_im = _gathered(co_re, sources), _gathered(co_im, sources)

@@ -6,7 +6,8 @@ that one thread holds, so its flip must be one of the high bits; where it is not
 through shared memory, to a basis whose high bits are the next few flips.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from ketlearn.engine.gf2 import Span, parities
 from ketlearn.engine.gpu.linear import spanned
 
-HELD_BITS = 3  # a thread holds 2**HELD_BITS amplitudes
+HELD_BITS = 4  # a thread holds 2**HELD_BITS amplitudes
 LEAST_THREADS = 64  # smaller tiles share a block
 WARP = 32
 IMAGE_BITS = 16  # of each offset in a regrouping
@@ -36,16 +37,15 @@ class Member(NamedTuple):
     """A term in the basis that it runs in. The kernels read it as one word."""
 
     lane_select: int
-    signs: int  # bit k is the select's parity on a thread's amplitude k
+    held_select: int
     kind: int  # twice the high bit that it flips, counted from 1; plus 1 if it swaps real and imaginary parts
-    depends: int
-    opens: int  # a run, whose phases are multiplied together and applied once
+    opens: int  # a run of members with one flip and held select, whose work on the amplitudes is done once
     closes: int
     regroups: int  # whether the next regrouping comes before it
     tile_select: int
 
 
-SHIFTS = Member(0, 10, 18, 21, 23, 24, 25, 32)  # where each field starts in that word
+SHIFTS = Member(0, 12, 16, 20, 21, 22, 32)  # where each field starts in that word
 
 
 class Block(NamedTuple):
@@ -71,7 +71,7 @@ class Placement:
     def __init__(self, turns: Sequence[Term], strings: Sequence[Term], block: Block) -> None:
         self.block, natural = block, [1 << j for j in range(block.lane_bits + HELD_BITS)]
         self.bases: list[list[int]] = []
-        self.slots: list[int] = []
+        self.terms: list[Term] = []
         self.members: list[Member] = []
         groups = list(_groups(turns))
         for k, (flips, group) in enumerate(groups):
@@ -81,19 +81,18 @@ class Placement:
                 flip = run[0].flip
                 bit = self.bases[-1].index(flip >> 1) - block.lane_bits + 1 if flip > 1 else 0
                 self._add(run, bit << 1 | flip & 1, regroups=k > 0 and j == 0)
-        last = Span(self.bases[-1])
-        self.flips = [block.offset(last.add(string.flip >> 1)) << 1 | string.flip & 1 for string in strings]
-        for string in strings:
-            self._add([string], 0, regroups=False)
+        for run in _alike(strings, self.bases[-1][-HELD_BITS:]):
+            self._add(run, 0, regroups=False)
+        last, flips = Span(self.bases[-1]), [string.flip for string in self.terms[len(turns) :]]
+        self.flips = [block.offset(last.add(flip >> 1)) << 1 | flip & 1 for flip in flips]  # within the block
 
     def _add(self, run: Sequence[Term], kind: int, regroups: bool) -> None:
         lanes, held = self.bases[-1][:-HELD_BITS], self.bases[-1][-HELD_BITS:]
-        signs = parities(parities(run[0].select >> 1, held), range(1 << HELD_BITS))
         for k, term in enumerate(run):
             flags = k == 0, k == len(run) - 1, regroups
-            select = parities(term.select >> 1, lanes)
-            self.members.append(Member(select, signs, kind, term.depends, *flags, term.tile_select))
-            self.slots.append(term.slot)
+            selects = parities(term.select >> 1, lanes), parities(term.select >> 1, held)
+            self.members.append(Member(*selects, kind, *flags, term.tile_select))
+            self.terms.append(term)
 
     def regroups(self) -> np.ndarray:
         """A row of words for each regrouping, there and then back: the offset that each bit comes from."""
@@ -147,13 +146,16 @@ def _basis_with(flips: list[int], old: list[int]) -> list[int]:
 
 
 def _runs(turns: Sequence[Term], held: list[int]) -> Iterator[list[Term]]:
-    """Each flipping turn alone. Diagonal turns commute, so neighbours are sorted to bring equal signs together."""
-
-    def on_held(turn: Term) -> int:
-        return parities(turn.select >> 1, held)
-
+    """Each flipping turn is alone. Diagonal turns commute, so neighbours among them may be reordered."""
     for diagonal, group in groupby(turns, lambda turn: turn.flip == 1):
         if diagonal:
-            yield from (list(run) for _, run in groupby(sorted(group, key=on_held), on_held))
+            yield from _alike(group, held)
         else:
             yield from ([turn] for turn in group)
+
+
+def _alike(terms: Iterable[Term], held: list[int]) -> Iterable[list[Term]]:
+    runs = defaultdict[tuple[int, int], list[Term]](list)
+    for term in terms:
+        runs[term.flip, parities(term.select >> 1, held)].append(term)
+    return runs.values()

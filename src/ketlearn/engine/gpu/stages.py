@@ -12,10 +12,12 @@ from ketlearn.engine.gf2 import parities
 from ketlearn.engine.gpu.device import current, upload
 from ketlearn.engine.gpu.kernels import run_backwards, run_forwards
 from ketlearn.engine.gpu.linear import images_of
-from ketlearn.engine.gpu.members import HELD_BITS, WARP, Block, Member, Placement, Term, words
+from ketlearn.engine.gpu.members import HELD_BITS, WARP, Block, Placement, Term, words
 from ketlearn.engine.kernels.program import JOIN, ON_START, Program
 
-MOST_TILED_MEMBERS = 128  # in one launch: their sums then take at most 4 bytes for each amplitude
+MOST_TILED_MEMBERS = 128  # in one launch: their sums then take at most 2 bytes for each amplitude
+# A thread's registers forwards and backwards, by the bytes of a real number: the fewer, the more blocks run at once.
+REGISTERS = {4: (80, 128), 8: (128, 255)}
 
 
 class _Stage(NamedTuple):
@@ -46,11 +48,12 @@ class Stages:
         self.bits, self.device, self.n_turns = bits, device, len(program.slots)
         self.stages: list[_Stage] = []
         placements = [placement for stage in program.stages for placement in self._add(program, stage)]
-        members: list[Member] = [member for each in placements for member in each.members]
+        members = [member for each in placements for member in each.members]
         flips = [flip for each in placements for flip in each.flips]
         self.tables = upload(words(members), device), upload(flips, device, np.int32)
-        self.slots = np.array([slot for each in placements for slot in each.slots], np.int64)
-        self.depends = np.array([member.depends for member in members[: self.n_turns]], np.int64)
+        terms = [term for each in placements for term in each.terms]
+        self.slots = np.array([term.slot for term in terms], np.int64)
+        self.depends = np.array([term.depends for term in terms[: self.n_turns]], np.int64)
         self.row_bytes = 8 * max((each.stop - each.first) * each.parts for each in self.stages)
 
     def _add(self, program: Program, stage: np.void) -> Iterator[Placement]:
@@ -107,7 +110,7 @@ class Stages:
                 co_moved = stage.size_out * is_set, stage.size_in * goes_on
                 needed, way_back = stage._replace(first=max(stage.first, earliest)), len(stage.regroups) // 2
                 own = sums[needed.first : stage.middle]
-                self._launch(run_backwards, needed, arrays, own, way_back, *moved, *co_moved, wrt)
+                self._launch(run_backwards, needed, arrays, own, way_back, *moved, *co_moved)
                 if not goes_on:
                     break
         return sums
@@ -120,7 +123,8 @@ class Stages:
         numbers = rows, self.bits, stage.tile_bits, self.n_turns, stage.first, stage.middle, stage.stop
         options = {"LANE_BITS": lane_bits, "THREADS": threads, "num_warps": threads // WARP, "num_stages": 1}
         blocks = -(-(rows << stage.tile_bits + lane_bits) // threads)
-        kernel[(blocks,)](*arrays, *tables, parts, *numbers, *rest, **options)
+        registers = REGISTERS[arrays[0].element_size()][kernel is run_backwards]
+        kernel[(blocks,)](*arrays, *tables, parts, *numbers, *rest, **options, maxnreg=registers)
         if apart:
             torch.sum(parts, 2, out=sums)
 

@@ -17,8 +17,7 @@ from ketlearn.engine.memory import size_text
 from ketlearn.engine.schedule import Layout
 from ketlearn.engine.statevector import StateVector
 
-# By the bytes of a real number. Larger tiles would save passes over memory, but leave room for too few blocks.
-TILE_BITS = {4: 11, 8: 10}
+TILE_BITS = 11  # larger tiles would save passes over memory, but leave room for too few blocks at once
 RUN_BITS = 3  # neighbouring amplitudes that are always moved together
 CALL_COST = 2**26  # the 0.1 ms that replaying one program takes on an H100, in turns of one amplitude
 
@@ -42,7 +41,7 @@ class DeviceStateVector:
 
     @cached_property
     def plan(self) -> _Plan:
-        layout, columns = Layout(0, TILE_BITS[self.real_dtype.itemsize], RUN_BITS), self.reader.columns
+        layout, columns = Layout(0, TILE_BITS, RUN_BITS), self.reader.columns
         program = assemble(self.rotations, self.reader, layout, self.real_dtype).program
         stages = Stages(program, self.bits, self.device)
         turns, strings = stages.slots[: stages.n_turns], stages.slots[stages.n_turns :]
