@@ -25,6 +25,7 @@ OWN_ENVIRONMENTS = {"mindquantum": "mindquantum", "catalyst": "pennylane-catalys
 PEERS = [
     "pennylane_jax",
     "tensorcircuit",
+    "tensorcircuit_fused",
     "mindquantum",
     "qulacs",
     "lightning",
@@ -42,6 +43,11 @@ def rows_for(peer, case):
         return case.rows * (case.n <= 16 and gates <= 400)
     if peer == "tensorcircuit":
         return case.rows * (case.n <= (10 if case.work == "forward" else 9) and gates <= 150)
+    if peer == "tensorcircuit_fused":
+        wide_sum = case.readout == "hamiltonian" and case.n > 10
+        return case.rows * (
+            case.n <= (22 if case.work == "forward" else 16) and gates <= 400 and not wide_sum
+        )
     if peer == "catalyst" and gates > 400:
         return 0
     if peer == "isqtools":
@@ -52,12 +58,12 @@ def rows_for(peer, case):
     return min(case.rows, max((2**18 if peer == "mindquantum" else 2**16) >> max(case.n, 10), 2))
 
 
-def run(simulator, case, rows, jax_cache=None):
+def run(simulator, case, rows):
     python, environment = Path(sys.executable), dict(os.environ)
     if simulator in OWN_ENVIRONMENTS:
         python = Path(sys.prefix, OWN_ENVIRONMENTS[simulator], "bin", "python")
-    if jax_cache:
-        environment["JAX_COMPILATION_CACHE_DIR"] = jax_cache
+    if case is not report.START_UP_CASE:  # only there is the first call's time reported
+        environment["JAX_COMPILATION_CACHE_DIR"] = str(Path(sys.prefix, "jax-cache"))
     command = [python, HERE / "measure.py", simulator, case.name, "--rows", str(rows), "--seconds", "0.7"]
 
     def cap():
@@ -94,20 +100,17 @@ def main():
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--results", type=Path, help="a JSON file; what it holds already is not run again")
     parser.add_argument("--picture", type=Path)
-    parser.add_argument("--jax-cache", help="reuse JAX's compiled steps from this folder, but for one case")
     parser.add_argument("--smoke", action="store_true")
     given = parser.parse_args()
     results = json.loads(given.results.read_text()) if given.results and given.results.exists() else {}
     for name, case in CASES.items():
         if given.only not in name or (given.smoke and case.n != 3):
             continue
-        runs, cache = results.setdefault(name, {}), None if case is report.START_UP_CASE else given.jax_cache
+        runs = results.setdefault(name, {})
         if peers := [peer for peer in given.peers if peer not in runs and rows_for(peer, case)]:
             runs["ketlearn"] = run("ketlearn", case, case.rows)
         for peer in peers:
-            runs[peer] = run(peer, case, rows_for(peer, case), cache) | {
-                "beside": runs["ketlearn"]["seconds"]
-            }
+            runs[peer] = run(peer, case, rows_for(peer, case)) | {"beside": runs["ketlearn"]["seconds"]}
             print(name, peer, runs[peer], file=sys.stderr, flush=True)
             if given.results:
                 given.results.write_text(json.dumps(results))

@@ -10,6 +10,7 @@ NAMES = {
     "ketlearn": "ketlearn",
     "pennylane_jax": "PennyLane + JAX",
     "tensorcircuit": "TensorCircuit-NG",
+    "tensorcircuit_fused": "TensorCircuit-NG, fused",
     "mindquantum": "MindQuantum",
     "qulacs": "Qulacs",
     "lightning": "Lightning",
