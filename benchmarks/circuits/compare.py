@@ -46,7 +46,7 @@ def rows_for(peer, case):
     if peer == "tensorcircuit_fused":
         wide_sum = case.readout == "hamiltonian" and case.n > 10
         return case.rows * (
-            case.n <= (22 if case.work == "forward" else 16) and gates <= 400 and not wide_sum
+            case.n <= (22 if case.work == "forward" else 16) and gates <= 200 and not wide_sum
         )
     if peer == "catalyst" and gates > 400:
         return 0

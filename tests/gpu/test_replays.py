@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from random_circuits import random_circuit, random_readout
+from torch.utils.checkpoint import checkpoint
 
 import ketlearn as kl
 from ketlearn.engine import planner
@@ -76,6 +77,38 @@ def test_only_small_batches_that_recur_are_recorded_and_the_bits_stay(monkeypatc
         X = np.linspace(0, 1, rows)[:, None]
         np.testing.assert_array_equal(f(X, [0.2]), f(X, [0.2]))
     assert [len(each.inputs) for each in f.runner.replays.recordings.values()] == [1, 2]
+
+
+def test_a_recording_counts_as_taken_memory_and_needs_ample_room(device, monkeypatch):
+    monkeypatch.setattr(gpu, "_bytes_for_torch", lambda *_: 2**35)
+    monkeypatch.setattr(gpu, "memory_limit", lambda: 2**35)
+    f, X = kl.compile(turn(), kl.Z(0), CUDA), np.zeros((60, 1))
+    n_bytes = len(X) * f.runner.choose(len(X)).row_bytes(False)
+    with monkeypatch.context() as patch:
+        patch.setattr(gpu, "free_bytes", lambda device: 4 * n_bytes)
+        f(X, [0.2])
+    assert not f.runner.replays.recordings
+    gc.collect()
+    before = gpu.free_bytes(device)
+    f(X, [0.2])
+    assert gpu.free_bytes(device) <= before - n_bytes
+    del f
+    gc.collect()
+    assert gpu.free_bytes(device) >= before
+
+
+def test_recording_inside_a_checkpoint(device):
+    circuit = kl.feature_maps.amplitude(1) + kl.ansatze.real_amplitudes(1, 1)
+
+    def gradient(backend, where):
+        layer = QuantumLayer(circuit, kl.Z(0), backend, initial_weights=np.ones(circuit.weight_shape)).to(
+            where
+        )
+        x = torch.tensor([[0.3, -0.8]], device=where, requires_grad=True)
+        outputs = checkpoint(lambda x: layer(x.sin()).exp(), x, use_reentrant=False)
+        return torch.autograd.grad(outputs.sum(), x)[0].cpu()
+
+    torch.testing.assert_close(gradient(CUDA, device), gradient(None, "cpu"))
 
 
 def test_a_bad_row_is_named_and_leaves_the_recording_sound():

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from threading import Lock
 from typing import Any
+from weakref import finalize
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from ketlearn.errors import KetlearnError, LimitError
 BATCH_BYTES = 2**31
 UNCHECKED_BYTES = 2**26  # checking would add much to the time of such a batch
 _RECORDING = Lock()  # torch allows one at a time in a process
+_SET_ASIDE: dict[int, tuple[torch.device, int]] = {}
 
 
 def find_device(name: str) -> torch.device:
@@ -101,11 +103,18 @@ def total_bytes(device: torch.device) -> int:
     return torch.cuda.get_device_properties(device).total_memory
 
 
+def set_aside(owner: object, n_bytes: int, device: torch.device) -> None:
+    """While its owner lives, count a recording's memory as taken. torch counts it as spare."""
+    _SET_ASIDE[id(owner)] = device, n_bytes
+    finalize(owner, _SET_ASIDE.pop, id(owner))
+
+
 def free_bytes(device: torch.device) -> int:
     """What the driver has left, and what torch holds but does not use."""
+    recorded = sum(n_bytes for where, n_bytes in _SET_ASIDE.copy().values() if where == device)
     if device.type != "cuda":
-        return memory_limit()
-    within_reach = _bytes_for_torch(device, int(time.monotonic()))
+        return memory_limit() - recorded
+    within_reach = _bytes_for_torch(device, int(time.monotonic())) - recorded
     return within_reach - torch.cuda.memory_stats_as_nested_dict(device)["allocated_bytes"]["all"]["current"]
 
 
@@ -117,7 +126,7 @@ def _bytes_for_torch(device: torch.device, second: int) -> int:
 
 def room_for(n_bytes: int, device: torch.device, what: str) -> int:
     """The bytes that one request may take now. Raises `LimitError` if they are fewer than `n_bytes`."""
-    room = int(SHARE_OF_MEMORY * free_bytes(device))
+    room = int(SHARE_OF_MEMORY * max(free_bytes(device), 0))
     if n_bytes > room:
         raise LimitError(
             f"{what} would need {size_text(n_bytes)} of GPU memory; {size_text(room)} can be used now."

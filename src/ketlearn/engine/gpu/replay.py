@@ -14,6 +14,7 @@ from ketlearn.engine.gpu.statevector import Pull
 
 CALLS_BEFORE_RECORDING = 3  # recording takes about as long as these do
 MOST_RECORDINGS, SHARE_RECORDED = 8, 1 / 64  # for one function, since a recording keeps its memory
+SHARE_OF_FREE = 1 / 8  # on a crowded card, the memory is worth more than the time
 MOST_SHAPES_COUNTED = 256
 
 
@@ -51,8 +52,8 @@ class Replays:
         # Each stream has its own recording, because nothing orders two streams' uses of the same memory.
         key = step, inputs.shape, inputs.is_complex(), weights.shape, gpu.stream_number(self.device)
         with self._lock:
-            if key not in self.recordings and self._is_due(key, step, inputs):
-                self.recordings[key] = _Recording(step, *self._widened(inputs, weights))
+            if key not in self.recordings and gpu.can_record(self.device):
+                self._record_if_due(key, step, inputs, weights)
         if recording := self.recordings.get(key):
             return recording.run(inputs, weights)
         outputs, total, pull_here = step(*self._widened(inputs, weights))
@@ -63,16 +64,19 @@ class Replays:
 
         return outputs.to(inputs.device), total.item(), pull
 
-    def _is_due(self, key: tuple, step: Step, inputs: Tensor) -> bool:
-        n_bytes = len(inputs) * step.method.row_bytes(step.wrt != 0) + 32 * inputs.numel()
-        if n_bytes > self.room or len(self.recordings) == MOST_RECORDINGS or not gpu.can_record(self.device):
-            return False
+    def _record_if_due(self, key: tuple, step: Step, inputs: Tensor, weights: Tensor) -> None:
+        n_bytes = len(inputs) * step.method.row_bytes(step.wrt != 0) + 32 * (inputs.numel() + weights.numel())
+        if n_bytes > self.room or len(self.recordings) == MOST_RECORDINGS:
+            return
         if len(self.calls) > MOST_SHAPES_COUNTED:
             self.calls.clear()
         self.calls[key] += 1
-        is_due = self.calls[key] > CALLS_BEFORE_RECORDING
-        self.room -= n_bytes * is_due
-        return is_due
+        if self.calls[key] > CALLS_BEFORE_RECORDING and n_bytes <= SHARE_OF_FREE * gpu.free_bytes(
+            self.device
+        ):
+            self.recordings[key] = _Recording(step, *self._widened(inputs, weights))
+            self.room -= n_bytes
+            gpu.set_aside(self.recordings[key], n_bytes, self.device)
 
     def _widened(self, inputs: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         return inputs.to(self.device, wide_type(inputs)), weights.to(self.device, torch.float64)
