@@ -1,5 +1,7 @@
 """Sizes that only a real GPU can run, against the CPU's engine or a closed form."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -57,3 +59,18 @@ def test_a_state_of_2_to_the_32_numbers():
     out, pull = f.vjp(weights=W, wrt="weights")
     np.testing.assert_allclose(out, [np.cos(W).prod()], atol=1e-4)
     np.testing.assert_allclose(pull([1.0])[1], -np.tan(W) * np.cos(W).prod(), atol=1e-4)
+
+
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="it takes the whole card")
+def test_a_crowded_card_gives_the_same_gradient():
+    circuit, rng = kl.feature_maps.angle(22) + kl.ansatze.strongly_entangling(22, 2), np.random.default_rng(0)
+    f = kl.compile(circuit, [kl.Z(q) for q in range(22)], kl.Simulator(device="cuda"))
+    X, W, y = rng.normal(size=(40, 22)), rng.normal(size=circuit.weight_shape), np.ones((40, 22))
+    expected = f.loss_and_grad(X, W, y)[1]
+    torch.cuda.empty_cache()
+    crowd = torch.empty(torch.cuda.mem_get_info()[0] - 1500 * 2**20, dtype=torch.uint8, device="cuda")
+    for _ in range(5):
+        f.loss_and_grad(X[:6], W, y[:6])
+        np.testing.assert_allclose(f.loss_and_grad(X, W, y)[1], expected, atol=1e-13)
+    del crowd
+    torch.cuda.empty_cache()

@@ -138,5 +138,8 @@ def batches(rows: int, row_bytes: int, device: torch.device, what: str) -> list[
     """Cut the rows into batches that fit."""
     room = BATCH_BYTES
     if rows * row_bytes > UNCHECKED_BYTES:
-        room = min(room, room_for(row_bytes, device, what))
+        free = room_for(row_bytes, device, what)
+        room = min(room, free)
+        if 2 * max(min(room, rows * row_bytes), row_bytes) > free:
+            torch.cuda.empty_cache()  # a state cut from a larger cached block would strand the rest of it
     return row_blocks(rows, room // row_bytes)
