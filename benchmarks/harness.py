@@ -6,6 +6,13 @@ import re
 import time
 from pathlib import Path
 
+# Left alone, glibc gives large blocks back to the system, and page faults can take half of a JAX step.
+KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": "4000000000",
+    "MALLOC_TRIM_THRESHOLD_": "8000000000",
+    "MALLOC_TOP_PAD_": str(2**28),
+}
+
 
 def timed(work, repeats=math.inf, seconds=math.inf, least=1):
     """The best time, which leaves out any compilation, and the last result.

@@ -6,13 +6,24 @@ A mark names a script and its arguments: <!-- run: kernels.py gram -->, up to <!
 chosen by any part of that text.
 """
 
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+from harness import KEEP_FREED_MEMORY
+
 HERE = Path(__file__).resolve().parent
 PAGE = HERE.parent / "docs" / "performance.md"
+BESIDE_PEERS = (
+    "kernels.py",
+    "iris.py",
+    "formats.py",
+    "devices.py",
+    "analysis.py",
+    "zoo.py",
+)  # in one process
 
 
 def main(chosen):
@@ -26,6 +37,7 @@ def main(chosen):
                 text=True,
                 check=True,
                 cwd=HERE.parent,
+                env=os.environ | (KEEP_FREED_MEMORY if script in BESIDE_PEERS else {}),
             )
             before, mark, after = PAGE.read_text().partition(f"<!-- run: {command} -->")
             PAGE.write_text(

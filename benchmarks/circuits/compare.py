@@ -20,6 +20,9 @@ import report
 from cases import CASES, HEADLINE
 from measure import OUTPUTS_COMPARED
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from harness import KEEP_FREED_MEMORY
+
 HERE = Path(__file__).resolve().parent
 OWN_ENVIRONMENTS = {"mindquantum": "mindquantum", "catalyst": "pennylane-catalyst"}  # inside this one
 PEERS = [
@@ -60,6 +63,8 @@ def rows_for(peer, case):
 
 def run(simulator, case, rows):
     python, environment = Path(sys.executable), dict(os.environ)
+    if simulator != "ketlearn":
+        environment |= KEEP_FREED_MEMORY
     if simulator in OWN_ENVIRONMENTS:
         python = Path(sys.prefix, OWN_ENVIRONMENTS[simulator], "bin", "python")
     if case is not report.START_UP_CASE:  # only there is the first call's time reported
