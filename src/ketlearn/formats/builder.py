@@ -1,9 +1,7 @@
 """What every reader builds its circuit with: the limits, and the rules that keep a circuit fixed."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from ketlearn.circuit import checks
@@ -53,18 +51,6 @@ def table_gate(name: str, *fixed: float, n_controls: int = 0) -> Definition:
 def table_gates(language: str) -> dict[str, Definition]:
     """The table's gates under a format's names."""
     return {g.formats[language]: table_gate(g.name) for g in GATES.values() if language in g.formats}
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A reader keeps most of what it makes, which Python's cycle collector would search again and again."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
 
 
 class Builder:

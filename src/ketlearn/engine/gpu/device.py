@@ -1,9 +1,8 @@
 """Find the GPU, put tables and recordings on it, and say how many rows fit in its memory."""
 
-import gc
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from threading import Lock
 from typing import Any
@@ -15,6 +14,7 @@ import triton
 from torch import Tensor
 
 from ketlearn.circuit.rows import row_blocks
+from ketlearn.collector import collector_paused
 from ketlearn.engine.memory import SHARE_OF_MEMORY, memory_limit, size_text
 from ketlearn.errors import KetlearnError, LimitError
 
@@ -69,7 +69,8 @@ def recorder(device: torch.device) -> Callable[[Callable[[], Any]], tuple[Callab
     def record(work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
         graph = torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would also wait for the whole device, and empty the caller's cache of memory.
-        with _RECORDING, _no_collection(), torch.cuda.stream(torch.cuda.Stream(device)):
+        # Collecting an old graph meanwhile would spoil the new one.
+        with _RECORDING, collector_paused(), torch.cuda.stream(torch.cuda.Stream(device)):
             graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
                 return graph.replay, work()
@@ -77,18 +78,6 @@ def recorder(device: torch.device) -> Callable[[Callable[[], Any]], tuple[Callab
                 graph.capture_end()
 
     return record
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Freeing an old graph or its pinned memory would spoil a recording."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def upload(values: Any, device: torch.device, dtype: Any = np.int64) -> Tensor:

@@ -14,9 +14,10 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle
 from ketlearn.circuit.gates import GATES, gates_by_name
 from ketlearn.circuit.operations import Operation
+from ketlearn.collector import collector_paused
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
-from ketlearn.formats.builder import Builder, Definition, collector_paused, table_gate, table_gates
+from ketlearn.formats.builder import Builder, Definition, table_gate, table_gates
 from ketlearn.formats.lowering import lower
 from ketlearn.formats.parameters import InputNames
 from ketlearn.formats.source import Source

@@ -9,8 +9,9 @@ from typing import Any
 
 from ketlearn.circuit import checks
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.collector import collector_paused
 from ketlearn.errors import KetlearnError
-from ketlearn.formats.builder import Builder, collector_paused
+from ketlearn.formats.builder import Builder
 from ketlearn.formats.languages.isq.definitions import TopLevel, arguments_of
 from ketlearn.formats.languages.isq.library import LIBRARY_MODULES, library
 from ketlearn.formats.languages.isq.model import Module

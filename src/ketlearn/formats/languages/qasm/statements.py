@@ -10,8 +10,9 @@ from openqasm3 import ast
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle, Expression
 from ketlearn.circuit.operations import Operation
+from ketlearn.collector import collector_paused
 from ketlearn.errors import KetlearnError
-from ketlearn.formats.builder import Definition, collector_paused, require_distinct
+from ketlearn.formats.builder import Definition, require_distinct
 from ketlearn.formats.languages.qasm import syntax
 from ketlearn.formats.languages.qasm.classical import Classical, End
 from ketlearn.formats.languages.qasm.expressions import Node, Program
