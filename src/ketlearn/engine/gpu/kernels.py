@@ -75,10 +75,11 @@ def _store(numbers, places, wanted, re, im):
 
 
 @triton.jit
-def _turn(members, phases, turn, exists):
-    """A turn's member, and each thread's cosine and sine."""
-    cosine, sine = tl.split(tl.load(phases + 2 * turn, mask=exists))
-    return tl.load(members + turn, mask=exists), cosine, sine
+def _turn(members, phases, turn, first, stop):
+    """A turn's member, and each thread's cosine and sine; nothing is read if `first` to `stop` is empty."""
+    # Triton 3.9's interpreter cannot spread a comparison of two scalars into a mask.
+    cosine, sine = tl.split(tl.load(phases + 2 * turn, mask=tl.full(phases.shape, first, tl.int32) < stop))
+    return tl.load(members + turn, mask=first < stop), cosine, sine
 
 
 @triton.jit
@@ -213,13 +214,13 @@ def run_forwards(
     """
     thread, row, tile, lane, live = _threads(rows, tile_bits, LANE_BITS, THREADS)
     phases += 2 * (row * n_turns)[:, :, None] + tl.arange(0, 2)[None, None, :]
-    coming, coming_c, coming_s = _turn(members, phases, first, first < middle)
+    coming, coming_c, coming_s = _turn(members, phases, first, first, middle)
     addresses = _addresses(before, tile, lane, LANE_BITS)
     re, im = _load(state, (row << state_bits) + addresses, live & (addresses < read))
     cosine, sine = coming_c, coming_s
     for turn in range(first, middle):
         member, c, s = coming, coming_c, _by_thread(coming_s, coming, tile, lane)
-        coming, coming_c, coming_s = _turn(members, phases, tl.minimum(turn + 1, middle - 1), None)
+        coming, coming_c, coming_s = _turn(members, phases, tl.minimum(turn + 1, middle - 1), 0, 1)
         if _is_set(member, _REGROUPS):
             sources = _sources(regroups, regroup, lane, LANE_BITS)
             re, im, regroup = _gathered(re, sources), _gathered(im, sources), regroup + 1
@@ -258,7 +259,7 @@ def run_backwards(
     """
     thread, row, tile, lane, live = _threads(rows, tile_bits, LANE_BITS, THREADS)
     phases += 2 * (row * n_turns)[:, :, None] + tl.arange(0, 2)[None, None, :]
-    coming, coming_c, coming_s = _turn(members, phases, middle - 1, first < middle)
+    coming, coming_c, coming_s = _turn(members, phases, middle - 1, first, middle)
     addresses = _addresses(after, tile, lane, LANE_BITS)
     re, im = _load(state, (row << state_bits) + addresses, live & (addresses < read))
     co_re, co_im = _load(costate, (row << state_bits) + addresses, live & (addresses < co_read))
@@ -275,7 +276,7 @@ def run_backwards(
     cosine, sine, slope = coming_c, coming_s, coming_c
     for turn in range(middle - 1, first - 1, -1):
         member, c, s = coming, coming_c, _by_thread(coming_s, coming, tile, lane)
-        coming, coming_c, coming_s = _turn(members, phases, tl.maximum(turn - 1, first), None)
+        coming, coming_c, coming_s = _turn(members, phases, tl.maximum(turn - 1, first), 0, 1)
         if not _is_set(member, _CLOSES):
             c, s = cosine * c - sine * s, sine * c + cosine * s
         elif _kind(member) == _DIAGONAL:  # no phase of the run changes this
