@@ -47,11 +47,13 @@ def rows_for(simulator, case):
 
 def build(simulator, case, X, y):
     """A step from weights to their gradient, which returns only when the GPU has finished."""
-    if simulator == "layer":
-        return layer_step(case, X, y)
     if simulator in OURS:
         import ours
 
+        from ketlearn.engine.gpu.device import find_device
+
+        if simulator == "layer":
+            return ours.layer(case, X, y, ours.kl.Simulator(device="cuda"), find_device("cuda"))
         return ours.ketlearn(case, X, y, ours.kl.Simulator(precision=simulator, device="cuda"))
     if simulator == "lightning":
         return peers.lightning(case, X, y, "lightning.qubit" if INTERPRETED else "lightning.gpu")
@@ -60,14 +62,6 @@ def build(simulator, case, X, y):
     if jax.default_backend() != "gpu" and not INTERPRETED:
         raise RuntimeError("JAX found no GPU")
     return getattr(peers, simulator)(case, X, y)
-
-
-def layer_step(case, X, y):
-    import ours
-
-    from ketlearn.engine.gpu.device import find_device
-
-    return ours.layer(case, X, y, ours.kl.Simulator(device="cuda"), find_device("cuda"))
 
 
 def best_time(work):

@@ -78,30 +78,21 @@ def _pennylane_observable(terms):
     return qml.pauli.PauliSentence(words).operation()
 
 
-def _pennylane_circuit(case, gates, native_probs):
+def pennylane_jax(case, X, y):
     import pennylane as qml
 
-    observables = [_pennylane_observable(terms) for terms in _basis(case)[0]]
+    jnp, observables = _jax().numpy, [_pennylane_observable(terms) for terms in _basis(case)[0]]
 
-    def circuit(x, w):
+    @qml.qnode(qml.device("default.qubit", wires=case.n), interface="jax")
+    def node(x, w):
         if case.amplitudes:
             qml.StatePrep(x, range(case.n), validate_norm=False)
-        for name, qubits, angles in gates:
+        for name, qubits, angles in case.gates:
             _pennylane_gate(name)(*(angle.of(x, w) for angle in angles), wires=qubits)
-        if native_probs and case.readout == "probs":
+        if case.readout == "probs":
             return qml.probs(range(min(case.n, 3)))
         return [qml.expval(observable) for observable in observables]
 
-    return circuit
-
-
-def pennylane_jax(case, X, y, device="default.qubit"):
-    import pennylane as qml
-
-    jnp = _jax().numpy
-    node = qml.QNode(
-        _pennylane_circuit(case, case.gates, True), qml.device(device, wires=case.n), interface="jax"
-    )
     return _jax_step(case, lambda x, w: jnp.asarray(node(x, w)), _unit(X) if case.amplitudes else X, y)
 
 
