@@ -12,6 +12,8 @@ from typing import Any
 import numba
 from numba.core import event
 
+from ketlearn.engine.cache import SafeCache
+
 # Full fastmath would assume that there is no NaN, and would reorder the range reduction of angles.
 _OPTIONS = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SECONDS_BEFORE_NOTICE = 1.5
@@ -34,7 +36,7 @@ def entry(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename).parent)
     compiled = numba.njit(function, **_OPTIONS, **options)
     with contextlib.suppress(RuntimeError):  # no folder is writable
-        compiled.enable_caching()
+        compiled._cache = SafeCache(function)
     return compiled
 
 

@@ -1,10 +1,9 @@
 """Refuse work that would not fit in memory, before any of it is allocated."""
 
-import contextlib
 from decimal import Decimal
 from functools import cache
-from pathlib import Path
 
+from ketlearn.engine.cgroups import memory_cap
 from ketlearn.errors import LimitError
 
 SHARE_OF_MEMORY = 0.8
@@ -13,13 +12,10 @@ _ALWAYS_FITS = 2**24
 
 @cache
 def memory_limit() -> int:
-    """The bytes that one request may take: a share of the machine's memory, or of this process's cap."""
+    """The bytes that one request may take: a share of the machine's memory, or of this job's cap."""
     import psutil
 
-    caps = [psutil.virtual_memory().total]
-    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            caps.append(int(Path(name).read_text()))
+    caps = [psutil.virtual_memory().total, memory_cap()]
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         used = process.memory_info()

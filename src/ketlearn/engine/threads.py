@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from numba import config
 
+from ketlearn.engine.cgroups import usable_cpus
+
 T = TypeVar("T")
 
 
@@ -63,7 +65,7 @@ if hasattr(os, "register_at_fork"):
 
 def thread_count() -> int:
     """`NUMBA_NUM_THREADS`, which joblib sets in its workers, or else the CPUs that this process may use."""
-    return int(os.environ.get("NUMBA_NUM_THREADS") or config.NUMBA_DEFAULT_NUM_THREADS)
+    return int(os.environ.get("NUMBA_NUM_THREADS") or usable_cpus(config.NUMBA_DEFAULT_NUM_THREADS))
 
 
 def together(work: Callable[[], Any], most: int, helper_work: Callable[[], Any] | None = None) -> None:

@@ -19,6 +19,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Observable, Term
 from ketlearn.circuit.rows import row_blocks
+from ketlearn.engine.processes import tied_workers
 from ketlearn.engine.structure import unused_inputs
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.aligning import Alignment, align, target_columns
@@ -274,8 +275,10 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return gram
 
     def _matrix(self, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
-        if self.n_jobs is not None and self._exact and effective_n_jobs(self.n_jobs) > 1:
-            return gathered(self.frozen().set_params(n_jobs=None)._matrix, a, b, self.n_jobs)
+        if self.n_jobs is not None and self._exact:
+            with tied_workers:
+                if effective_n_jobs(self.n_jobs) > 1:
+                    return gathered(self.frozen().set_params(n_jobs=None)._matrix, a, b, self.n_jobs)
         overlaps, weights = self._overlaps(self.backend if self._has_states else None), self._flat_weights()
         if self._memo is not None and self._exact and not on_gpu(self.backend):
             operations, gamma = (

@@ -10,6 +10,7 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
+from ketlearn.engine.processes import tied_workers
 from ketlearn.errors import KetlearnError
 from ketlearn.plot.canvas import axes, literal
 
@@ -42,7 +43,8 @@ def learning_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **opti
     `options` (`train_sizes`, `cv`, `scoring`, `n_jobs`, ...) go to scikit-learn's `learning_curve`.
     """
     options = {"shuffle": True, "random_state": 0, "error_score": "raise", **options}
-    sizes, *scores = model_selection.learning_curve(model, X, y, **options)[:3]
+    with tied_workers:
+        sizes, *scores = model_selection.learning_curve(model, X, y, **options)[:3]
     return _score_bands(axes(ax), sizes, scores, "training rows", _score_name(model, options))
 
 
@@ -54,9 +56,10 @@ def validation_curve(
     `options` (`cv`, `scoring`, `n_jobs`, ...) go to scikit-learn's `validation_curve`.
     """
     values, options = list(param_range), {"error_score": "raise", **options}
-    scores = model_selection.validation_curve(
-        model, X, y, param_name=param_name, param_range=values, **options
-    )
+    with tied_workers:
+        scores = model_selection.validation_curve(
+            model, X, y, param_name=param_name, param_range=values, **options
+        )
     ax, numeric = axes(ax), all(isinstance(value, numbers.Real) for value in values)
     if not numeric:
         ax.set_xticks(range(len(values)), list(map(literal, values)))

@@ -13,11 +13,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import _safe_indexing
 
 from ketlearn.datasets.split import Split
+from ketlearn.engine.process_wide import ProcessWide
 from ketlearn.kernels.blas import single_threaded
 from ketlearn.study.benchmark_models import configured
 from ketlearn.study.clock import clock
 from ketlearn.study.cluster import CRASHES
-from ketlearn.study.process_wide import ProcessWide
 
 SCORED, FAILED, NOT_CONVERGED = "ok", "failed", "not converged"
 IN_FLIGHT_PER_WORKER = 4  # at least as many as joblib has handed out at any time

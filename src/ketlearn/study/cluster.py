@@ -1,6 +1,5 @@
 """Where joblib's tasks run: in local processes, or on a Dask cluster."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -10,9 +9,10 @@ from joblib import ParallelBackendBase, parallel_config
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
+from ketlearn.engine.process_wide import ProcessWide, environment_variable
+from ketlearn.engine.processes import tied_workers
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
-from ketlearn.study.process_wide import ProcessWide
 
 CONNECT_SECONDS = 10
 
@@ -34,7 +34,7 @@ def workers(cluster: Any = None, n_jobs: int | None = -1) -> Iterator[None]:
     if cluster is None:
         if n_jobs == 0:
             raise KetlearnError("The number of jobs cannot be 0; -1 is one for each core.")
-        with parallel_config(n_jobs=n_jobs):
+        with tied_workers, parallel_config(n_jobs=n_jobs):
             yield
         return
     with _client(cluster) as client, parallel_config(backend=_DaskBackend(client), n_jobs=-1):
@@ -105,16 +105,8 @@ class _DaskBackend(ParallelBackendBase):
 @ProcessWide
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    before = os.environ.get("NUMBA_NUM_THREADS")
-    os.environ["NUMBA_NUM_THREADS"] = "1"
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        if before is None:
-            del os.environ["NUMBA_NUM_THREADS"]
-        else:
-            os.environ["NUMBA_NUM_THREADS"] = before
+    with environment_variable("NUMBA_NUM_THREADS", 1), threadpool_limits(1):
+        yield
 
 
 class _OnOneThread:

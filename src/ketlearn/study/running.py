@@ -5,6 +5,7 @@ from contextlib import closing
 
 import joblib
 
+from ketlearn.engine.processes import tied_workers
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.study.splits import Split
 from ketlearn.study.trials import Candidate, Problem, Trial, run_trial
@@ -24,10 +25,13 @@ def run_trials(
     waiting = [job for job in jobs if job not in done]
     if progress:
         progress(len(done), len(jobs))
-    results = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
+    tasks = (
         joblib.delayed(_numbered_trial)(name, k, candidates[name], problem, splits[k]) for name, k in waiting
     )
-    with closing(results):
+    with (
+        tied_workers,
+        closing(joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(tasks)) as results,
+    ):
         for job, trial in results:
             done[job] = trial
             if checkpoint:

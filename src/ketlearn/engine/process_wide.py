@@ -1,8 +1,9 @@
 """Sharing one setting of the process among tasks that run in threads."""
 
+import os
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 
@@ -23,3 +24,16 @@ class ProcessWide:
             self.users -= 1
             if not self.users:
                 self.stack.close()
+
+
+@contextmanager
+def environment_variable(name: str, value: object) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = str(value)
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
