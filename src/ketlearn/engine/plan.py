@@ -13,7 +13,7 @@ from ketlearn.engine.kernels.program import DIAGONAL, JOIN, MEASURE, PASS, Progr
 from ketlearn.engine.lanes import lane_count
 from ketlearn.engine.threads import for_each, thread_count, together
 from ketlearn.engine.workspace import Workspace
-from ketlearn.errors import KetlearnError
+from ketlearn.errors import KetlearnError, LimitError
 
 # Costs are rough counts of processor cycles.
 CYCLES_PER_AMPLITUDE = {PASS: 6, DIAGONAL: 12, JOIN: 10, MEASURE: 5}
@@ -30,6 +30,10 @@ _compiled: dict[np.dtype, Callable[..., None]] = {}
 
 class NotFiniteError(KetlearnError):
     """An angle came out as NaN or infinite."""
+
+
+class TooEntangledError(LimitError):
+    """A method found that it cannot be exact on the rows that it was given."""
 
 
 class Plan:

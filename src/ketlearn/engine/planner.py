@@ -16,6 +16,7 @@ from ketlearn.engine.descent import Descent
 from ketlearn.engine.losses import Objective
 from ketlearn.engine.memory import memory_limit, require
 from ketlearn.engine.objectives import NUMBERS_PER_BLOCK
+from ketlearn.engine.plan import TooEntangledError
 from ketlearn.engine.readers import Amplitudes, Expectations, Parities, Reader
 from ketlearn.engine.split import Split, is_wide_projector
 from ketlearn.engine.starts import state_vector
@@ -106,11 +107,15 @@ class Planner:
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         method = self._choose(len(inputs), weights.ndim == 2)
         with NamingFaults(self.circuit, inputs, weights):
-            if _is_one_block(method, inputs):
-                return method.forward(inputs, weights)
-            return np.concatenate(
-                [method.forward(inputs[rows], weights_of(rows, weights)) for rows in _blocks(method, inputs)]
-            )
+            try:
+                return _forward(method, inputs, weights)
+            except TooEntangledError:
+                others = [
+                    m for m in self.methods if m is not method and not isinstance(m, matrix.MatrixBlock)
+                ]
+                if not others:
+                    raise
+                return _forward(_cheapest(others, len(inputs)), inputs, weights)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
         method = self._choose(len(inputs), weights.ndim == 2)
@@ -159,6 +164,13 @@ class Planner:
 
 def _cheapest(methods: list[Any], rows: int) -> Any:
     return methods[0] if len(methods) == 1 else min(methods, key=lambda method: method.cost(rows))
+
+
+def _forward(method: Any, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if _is_one_block(method, inputs):
+        return method.forward(inputs, weights)
+    blocks = _blocks(method, inputs)
+    return np.concatenate([method.forward(inputs[rows], weights_of(rows, weights)) for rows in blocks])
 
 
 def _is_one_block(method: Any, inputs: np.ndarray) -> bool:

@@ -81,7 +81,14 @@ class MatrixProducts(Factor):
         return self.source.tensors(rows, weights)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
-        return pairs.moduli(a, b, self.source.sweep, upper)
+        a, b = self.alike(a, b)
+        return pairs.moduli(a, b, self.source.owner_of(a).sweep, upper)
+
+    def alike(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if a.shape[1] == b.shape[1]:
+            return a, b
+        owner = self.source.owner_of(a if a.shape[1] > b.shape[1] else b)
+        return self.source.widened(a, owner), self.source.widened(b, owner)
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         tensors = self.source.tensors(rows, weights)

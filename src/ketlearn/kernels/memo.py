@@ -36,7 +36,8 @@ class _Table:
         if old:
             gram[:old, :old] = self.gram
             overlaps.fill(self.states, states, gram, 0, old, mirror=True)
-            states = [np.concatenate(both) for both in zip(self.states, states, strict=True)]
+            parts = zip(overlaps.factors, self.states, states, strict=True)
+            states = [np.concatenate(factor.alike(a, b)) for factor, a, b in parts]
         self.gram, self.states = gram, states
         self.index |= {name: k for k, name in enumerate(names, old)}
 

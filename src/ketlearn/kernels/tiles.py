@@ -43,6 +43,10 @@ class Factor(ABC):
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         """This factor's Gram matrix, and the map from its symmetric cotangent to the gradient by weights."""
 
+    def alike(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Two sets of states, in arrays of one width."""
+        return a, b
+
     def gram(self, states: np.ndarray) -> np.ndarray:
         return Overlaps([self]).fill([states], None, np.empty((len(states),) * 2))
 

@@ -1,5 +1,7 @@
 """The exact matrix product states of laid-out circuits, and their gradients."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +11,7 @@ import numpy as np
 from ketlearn.circuit.expressions import evaluate, pull_back
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.engine.jit import entry, kernel
+from ketlearn.engine.memory import require
 from ketlearn.engine.mps.layout import IDENTITY, NO_BIT, PROJECT, TURN, Layout, Link, X, Z
 from ketlearn.engine.mps.sweep import Sweep, plan_sweep
 from ketlearn.engine.plan import NotFiniteError
@@ -49,12 +52,31 @@ class States(ABC):
         """Like one row's tensors: which entries may be nonzero."""
         return np.ones((1, self.size), bool)
 
+    def owner_of(self, tensors: np.ndarray) -> States:
+        """The states whose bonds these tensors have."""
+        return self
+
     def sites(self, tensors: np.ndarray) -> list[np.ndarray]:
         """Views of `tensors`, `(rows, left, 2, right)` for each site."""
+        owner = self.owner_of(tensors)
         return [
-            tensors[:, self.offsets[s] : self.offsets[s + 1]].reshape(len(tensors), self.bonds[s], 2, -1)
+            tensors[:, owner.offsets[s] : owner.offsets[s + 1]].reshape(len(tensors), owner.bonds[s], 2, -1)
             for s in range(len(self.bonds) - 1)
         ]
+
+    def write(self, sites: Sequence[np.ndarray], tensors: np.ndarray) -> None:
+        """Put each site in its corner of `tensors`, which are zeros."""
+        for padded, site in zip(self.sites(tensors), sites, strict=True):
+            padded[:, : site.shape[1], :, : site.shape[3]] = site
+
+    def widened(self, tensors: np.ndarray, owner: States) -> np.ndarray:
+        """The same states with another owner's bonds, which are no smaller."""
+        if tensors.shape[1] == owner.size:
+            return tensors
+        require(16 * len(tensors) * owner.size, "The matrix product states of these rows")
+        padded = np.zeros((len(tensors), owner.size), complex)
+        self.write(self.sites(tensors), padded)
+        return padded
 
     def _values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         values = np.ascontiguousarray(evaluate(self.angles, inputs.real, weights))

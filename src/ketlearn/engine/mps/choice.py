@@ -2,11 +2,10 @@
 
 from ketlearn.engine.memory import size_text
 from ketlearn.engine.mps.chain import Chain, States
-from ketlearn.engine.mps.compressed import Compressed, generic_bonds
+from ketlearn.engine.mps.compressed import MOST_BITS, Compressed, generic_bonds
 from ketlearn.engine.mps.layout import Layout
 from ketlearn.errors import LimitError
 
-MOST_BITS = 6  # a bond of 64
 # Ranks are looked for only where that is quick, and likely to find them small.
 MOST_PROBED_BITS, MOST_PROBED_BOND, MOST_PROBED_SPANS = 20, 32, 30_000
 
@@ -24,10 +23,10 @@ def states_for(layout: Layout, max_bond: int | None = None) -> States:
         return Chain([layout])
     spans = sum(link.sites[-1] - link.sites[0] for link in layout.links)
     if layout.least_bits.max() <= MOST_BITS:
-        return Compressed(layout, [1 << int(bits) for bits in layout.least_bits], 1 << MOST_BITS)
+        return Compressed(layout, [1 << int(bits) for bits in layout.least_bits])
     quick = layout.least_bits.max() <= MOST_PROBED_BITS and spans <= MOST_PROBED_SPANS
     if quick and (bonds := generic_bonds(layout, MOST_PROBED_BOND)):
-        return Compressed(layout, bonds, 1 << MOST_BITS)
+        return Compressed(layout, bonds)
     bits, n = layout.least_bits.tolist(), len(layout.order)
     size = sum(32 << (bits[s] + bits[s + 1]) for s in range(n))
     raise LimitError(
