@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ketlearn.backends.formulas import Formulas
 from ketlearn.backends.partials import Partials, blocks
-from ketlearn.backends.protocol import Backend
+from ketlearn.backends.protocol import Backend, Runner
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import NamingFaults
@@ -30,12 +30,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_DERIVED: WeakKeyDictionary[Function, dict[Hashable, Any]] = WeakKeyDictionary()
+_DERIVED: WeakKeyDictionary[Function, tuple[Runner, dict[Hashable, Any]]] = WeakKeyDictionary()
 
 
 def derived(function: Function, key: Hashable, build: Callable[[], T]) -> T:
-    """`build()`, made once and kept while `function` lives. The result must not refer to `function`."""
-    made = _DERIVED.setdefault(function, {})
+    """`build()`, made once and kept while `function` has its plan. The result must not refer to `function`."""
+    runner, made = _DERIVED.get(function, (None, {}))
+    if runner is not function.runner:
+        _DERIVED[function] = function.runner, (made := {})
     if key not in made:
         made[key] = build()
     return made[key]

@@ -37,12 +37,14 @@ class Function:
     a leading axis with one set for each row. A circuit without inputs gives one row.
     """
 
+    _sizes: tuple[int, ...] = ()
+
     def __init__(self, circuit: Circuit, readout: Readout, backend: Backend | None = None) -> None:
         if not isinstance(circuit, Circuit):
             raise KetlearnError(f"Expected a Circuit, not {type(circuit).__name__}.")
         if backend is not None and not hasattr(backend, "runner"):
             raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {backend!r}.")
-        self.circuit = circuit.copy()
+        self.circuit, self._sizes = circuit.copy(), sizes_of(circuit)
         self.readout, self.output_shape = resolve(readout, self.circuit)
         self.backend = Simulator() if backend is None else backend
         self.runner = self.backend.runner(self.circuit, self.readout)
@@ -53,6 +55,8 @@ class Function:
 
     def arguments(self, X: Any, W: Any, per_row: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Check a user's inputs and weights, and return them as a `Runner` takes them."""
+        if self._sizes != sizes_of(self.circuit):  # the snapshot itself has been added to
+            self._sizes, self.runner = sizes_of(self.circuit), self.backend.runner(self.circuit, self.readout)
         weights = checked_weights(self.circuit, W, per_row)
         inputs = checked_inputs(self.circuit, X, len(weights) if per_row else 1)
         if per_row and len(weights) != len(inputs):
@@ -177,6 +181,11 @@ class Function:
                     f"Cross-entropy needs class numbers from 0 to {max(self._columns - 1, 1)}, or probabilities."
                 )
         return targets
+
+
+def sizes_of(circuit: Circuit) -> tuple[int, ...]:
+    """One of these grows with any edit by a circuit's own methods."""
+    return len(circuit.operations), circuit.n_inputs, circuit.n_weights, circuit.n_qubits
 
 
 def _option(choices: dict[str, int], name: Any, what: str) -> int:

@@ -3,7 +3,9 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
+from copy import copy
 from numbers import Integral
+from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_random_state
 
+from ketlearn.backends.function import sizes_of
 from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
@@ -52,8 +55,9 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     batch_size: int
     random_state: Any
 
-    _unsaved = (*SharesMemo._unsaved, "_compiled", "_held")
-    _held: tuple[np.ndarray, Embedded] | None = None
+    _unsaved = (*SharesMemo._unsaved, "_compiled", "_compiled_map", "_held")
+    _compiled_map: Circuit | None = None  # the map as it was planned: the user may edit theirs in place
+    _held: tuple[np.ndarray, np.ndarray, Embedded] | None = None  # rows, weights and their states
     __hash__ = object.__hash__
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -81,7 +85,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
 
     def frozen(self) -> Self:
         """An unfitted kernel whose constants are what this one learned, so that they survive `clone`."""
-        learned = {name: getattr(self, name + "_") for name in LEARNED if hasattr(self, name + "_")}
+        learned = {name: copy(getattr(self, name + "_")) for name in LEARNED if hasattr(self, name + "_")}
         return self.unfitted().set_params(**learned)
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
@@ -109,7 +113,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return False
 
     def blocks(self, X: Any, Y: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """`k(X, Y)` some rows at a time. Y's states are kept for the next call, so Y must not change."""
+        """`k(X, Y)` some rows at a time. Y's states are kept for the next call with the same rows."""
         a, step = self._scaled(X), max(int(min(BLOCK_ENTRIES, self._budget / 16) // len(Y)), 1)
         overlaps = self._overlaps(self.backend) if self._has_states else None
         if overlaps is None or len(Y) > overlaps.rows_within(self._budget) or (self._memo and len(a) <= step):
@@ -120,14 +124,14 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
                 yield rows, block
             return
         weights, held = self._flat_weights(), self._held
-        if held is None or held[0] is not Y:
-            held = Y, overlaps.embed(self._scaled(Y), weights)
+        if held is None or not (np.array_equal(held[0], Y) and np.array_equal(held[1], weights)):
+            held = np.array(Y), weights, overlaps.embed(self._scaled(Y), weights)
             self._held = held if len(Y) * overlaps.row_bytes <= MOST_HELD_BYTES else None
         step = min(step, overlaps.rows_within(self._budget))
         for rows in row_blocks(len(a), step):
             with self._naming_faults(a):
                 states = overlaps.embed(a, weights, rows.start, step)
-            yield rows, overlaps.fill(states, held[1], empty_matrix(len(states[0]), len(Y)))
+            yield rows, overlaps.fill(states, held[2], empty_matrix(len(states[0]), len(Y)))
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what the parameters leave open, and train the map's weights by alignment with y.
@@ -248,6 +252,10 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return NamingFaults(self.feature_map, rows, self._flat_weights())
 
     def _once(self, name: Any, make: Any) -> Any:
+        if not _unchanged(self.feature_map, self._compiled_map):
+            self.check_structure()
+            self._compiled: dict[Any, Any] = {}
+            self._compiled_map, self._held = self.feature_map.copy(), None
         compiled = self.__dict__.setdefault("_compiled", {})
         if name not in compiled:
             self.check_structure()
@@ -332,6 +340,15 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
             raise KetlearnError("Weights must be real numbers, without NaN or infinite values.")
         return array.astype(float).ravel()
+
+
+def _unchanged(circuit: Any, snapshot: Circuit | None) -> bool:
+    return (
+        snapshot is not None
+        and isinstance(circuit, Circuit)
+        and sizes_of(circuit) == sizes_of(snapshot)
+        and all(map(is_, circuit.operations, snapshot.operations))
+    )
 
 
 def warn(message: str) -> None:

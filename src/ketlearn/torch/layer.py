@@ -63,8 +63,8 @@ class QuantumLayer(nn.Module):
 
     @property
     def circuit(self) -> Circuit:
-        """The circuit as it was when the layer was made."""
-        return self.function.circuit
+        """A copy of the circuit as it was when the layer was made."""
+        return self.function.circuit.copy()
 
     @property
     def backend(self) -> Backend:
