@@ -1,16 +1,17 @@
 """Trainable circuits."""
 
-from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.checks import gate_count, whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.entanglement import coupled
+from ketlearn.circuit.entanglement import count_coupled, coupled
 
 __all__ = ["hardware_efficient", "qcnn", "real_amplitudes", "reuploading", "strongly_entangling", "tree"]
 
 
 def strongly_entangling(n: int, layers: int = 1, entangler: str = "cnot") -> Circuit:
     """PennyLane's `StronglyEntanglingLayers`. Weights: `(layers, n, 3)`."""
-    circuit = Circuit(n)
-    for depth, layer in enumerate(circuit.weights(whole_number(layers, "layers", 1), n, 3)):
+    circuit, n, layers = Circuit(n), int(n), whole_number(layers, "layers", 1)
+    gate_count(layers * (2 * n if n > 1 else 1))
+    for depth, layer in enumerate(circuit.weights(layers, n, 3)):
         for q in range(n):
             circuit.rot(*layer[q], q)
         for q in range(n if n > 1 else 0):
@@ -20,8 +21,9 @@ def strongly_entangling(n: int, layers: int = 1, entangler: str = "cnot") -> Cir
 
 def hardware_efficient(n: int, layers: int = 1, entanglement: str = "linear") -> Circuit:
     """Layers of RY and RZ on each qubit, then CZ on coupled pairs. Weights: `(layers, n, 2)`."""
-    circuit = Circuit(n)
-    for layer in circuit.weights(whole_number(layers, "layers", 1), n, 2):
+    circuit, n, layers = Circuit(n), int(n), whole_number(layers, "layers", 1)
+    gate_count(layers * (2 * n + count_coupled(n, entanglement)))
+    for layer in circuit.weights(layers, n, 2):
         for q in range(n):
             circuit.ry(layer[q, 0], q).rz(layer[q, 1], q)
         for pair in coupled(n, entanglement):
@@ -31,8 +33,9 @@ def hardware_efficient(n: int, layers: int = 1, entanglement: str = "linear") ->
 
 def real_amplitudes(n: int, reps: int = 3, entanglement: str = "reverse_linear") -> Circuit:
     """Qiskit's `real_amplitudes`: RY layers with CNOTs between them. Weights: `(reps + 1, n)`."""
-    circuit = Circuit(n)
-    for depth, layer in enumerate(circuit.weights(whole_number(reps, "reps") + 1, n)):
+    circuit, n, reps = Circuit(n), int(n), whole_number(reps, "reps")
+    gate_count(n + reps * (n + count_coupled(n, entanglement)))
+    for depth, layer in enumerate(circuit.weights(reps + 1, n)):
         for pair in coupled(n, entanglement) if depth else ():
             circuit.cnot(*pair)
         for q in range(n):
@@ -49,9 +52,12 @@ def reuploading(
     With fewer than `2 * n` features they repeat, so that each qubit gets both.
     Weights: `(layers, max(features, 2 * n), 2)`, the scale before the offset.
     """
-    circuit = Circuit(n)
-    x = circuit.inputs(n if features is None else whole_number(features, "features", 1))
-    for layer in circuit.weights(whole_number(layers, "layers", 1), max(len(x), 2 * n), 2):
+    circuit, n, layers = Circuit(n), int(n), whole_number(layers, "layers", 1)
+    features = n if features is None else whole_number(features, "features", 1)
+    turns = max(features, 2 * n)
+    gate_count(layers * (turns + count_coupled(n, entanglement)))
+    x = circuit.inputs(features)
+    for layer in circuit.weights(layers, turns, 2):
         for j, (scale, offset) in enumerate(layer):
             circuit.add("rz" if j // n % 2 else "ry", [scale * x[j % len(x)] + offset], j % n)
         for pair in coupled(n, entanglement):

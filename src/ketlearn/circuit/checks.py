@@ -3,6 +3,8 @@
 import math
 import numbers
 import operator
+from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from ketlearn.errors import KetlearnError, LimitError
 MOST_QUBITS = 10_000
 MOST_OPERATIONS = 2_000_000
 MOST_SYMBOLS = 2**24
+MOST_TERMS = 2_000_000
 MOST_MATRIX_QUBITS = 8
 MATRIX_TOLERANCE = 1e-6  # admits a matrix that was stored in single precision
 
@@ -22,9 +25,22 @@ def whole_number(value: Any, what: str, least: int = 0) -> int:
     return operator.index(value)
 
 
+def at_most(count: int, most: int, what: str) -> None:
+    if count > most:  # Decimal prints sizes that a float cannot hold
+        raise LimitError(f"A circuit may have {most:,} {what} at most, not {Decimal(count):,.12g}.")
+
+
+def gate_count(count: int) -> None:
+    """Refuse a circuit that will have too many gates, before any of them is made."""
+    at_most(count, MOST_OPERATIONS, "gates")
+
+
 def qubit_tuple(qubits: Any, user: str, width: int = MOST_QUBITS) -> tuple[int, ...]:
     """One qubit or several, checked to be distinct and in range."""
-    listed = tuple(qubits) if isinstance(qubits, tuple) or np.iterable(qubits) else (qubits,)
+    if isinstance(qubits, tuple):
+        listed = qubits
+    else:  # one more than the width is enough to find the fault in a longer list
+        listed = tuple(islice(qubits, width + 1)) if np.iterable(qubits) else (qubits,)
     for q in listed:
         if isinstance(q, bool) or not isinstance(q, (int, numbers.Integral)):
             raise KetlearnError(f"{user}: a qubit is a whole number, not {q!r}. Angles come before qubits.")

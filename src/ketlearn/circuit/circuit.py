@@ -15,7 +15,7 @@ from ketlearn.circuit import checks
 from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, symbol
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, rebound
-from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.errors import KetlearnError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,8 +62,7 @@ class Circuit:
 
     def __init__(self, n_qubits: int) -> None:
         self.n_qubits = checks.whole_number(n_qubits, "The number of qubits", 1)
-        if self.n_qubits > checks.MOST_QUBITS:
-            raise LimitError(f"A circuit may have {checks.MOST_QUBITS:,} qubits at most, not {n_qubits:,}.")
+        checks.at_most(self.n_qubits, checks.MOST_QUBITS, "qubits")
         self.operations: list[Operation] = []
         self.input_blocks: list[Block] = []
         self.weight_blocks: list[Block] = []
@@ -91,8 +90,7 @@ class Circuit:
         if len(shape) == 1 and isinstance(shape[0], (tuple, list)):
             shape = shape[0]
         block = Block(name, tuple(checks.whole_number(n, f"The number of {kind}s") for n in shape))
-        if start + block.size > checks.MOST_SYMBOLS:
-            raise LimitError(f"A circuit may have {checks.MOST_SYMBOLS:,} {kind}s at most.")
+        checks.at_most(start + block.size, checks.MOST_SYMBOLS, f"{kind}s")
         blocks.append(block)
         return self._symbols(kind, start, start + block.size).reshape(block.shape)[()]
 
@@ -131,8 +129,7 @@ class Circuit:
             self._check_preparation(len(angles), qubits, controls)
         else:
             _check_arity(name, len(angles), len(qubits), word)
-        if len(self.operations) >= checks.MOST_OPERATIONS:
-            raise LimitError(f"A circuit may have {checks.MOST_OPERATIONS:,} gates at most.")
+        checks.gate_count(len(self.operations) + 1)
         matrix = checks.unitary_matrix(matrix, len(qubits)) if name == UNITARY else None
         angles = tuple(self._own(angle, name) for angle in angles)
         self.operations.append(Operation(name, angles, qubits, controls, word, matrix))
@@ -187,6 +184,7 @@ class Circuit:
                 f"append: the circuit has {other.n_qubits} qubits, but {len(places)} are given."
             )
         controls = checks.qubit_tuple(controls, "append", self.n_qubits)
+        self._check_room(other, weights is None)
         other = other.copy() if other is self else other
         lengths = len(self.operations), len(self.input_blocks), len(self.weight_blocks)
         counts = self.n_inputs, self.n_weights
@@ -208,6 +206,10 @@ class Circuit:
             raise
         self.measured += [places[q] for q in other.measured if places[q] not in self.measured]
         return self
+
+    def _check_room(self, other: Circuit, new_weights: bool = True) -> None:
+        checks.gate_count(len(self.operations) + len(other.operations))
+        checks.at_most(self.n_weights + new_weights * other.n_weights, checks.MOST_SYMBOLS, "weights")
 
     def _share_inputs(self, other: Circuit) -> np.ndarray:
         if not self.n_inputs:
@@ -236,6 +238,7 @@ class Circuit:
                 f"Circuits of {self.n_qubits} and {other.n_qubits} qubits cannot be added; "
                 "use append(other, qubits=...)."
             )
+        self._check_room(other)
         return Circuit(self.n_qubits).append(self).append(other)
 
     def copy(self, operations: Iterable[Operation] | None = None) -> Circuit:

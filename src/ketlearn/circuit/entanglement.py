@@ -1,8 +1,16 @@
 """Which qubits a template couples."""
 
+import math
 from itertools import combinations
 
 from ketlearn.errors import KetlearnError
+
+
+def count_coupled(n: int, entanglement: str, size: int = 2) -> int:
+    """How many groups `coupled` gives, without making them."""
+    if entanglement == "full":
+        return math.comb(n, size)
+    return n if entanglement == "circular" and n > size else max(n - size + 1, 0)
 
 
 def coupled(n: int, entanglement: str, size: int = 2) -> list[tuple[int, ...]]:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.checks import MOST_SYMBOLS, at_most, gate_count, whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.entanglement import coupled
+from ketlearn.circuit.entanglement import count_coupled, coupled
 from ketlearn.circuit.gates import GATES
 from ketlearn.errors import KetlearnError
 
@@ -26,15 +26,21 @@ def angle(n: int, axis: str = "X") -> Circuit:
 def amplitude(n: int, features: int | None = None) -> Circuit:
     """The normalised row (`2**n` features, or fewer, zero-padded) as the state: `AmplitudeEmbedding`."""
     circuit = Circuit(n)
-    return circuit.amplitudes(circuit.inputs(2**n if features is None else features))
+    room = 2**circuit.n_qubits
+    features = room if features is None else whole_number(features, "features", 1)
+    at_most(features, MOST_SYMBOLS, "inputs")
+    if features > room:
+        raise KetlearnError(f"amplitude: {n} qubits cannot hold {features} amplitudes.")
+    return circuit.amplitudes(circuit.inputs(features))
 
 
 def iqp(n: int, reps: int = 1, entanglement: str = "full") -> Circuit:
     """H, RZ(x_i) and RZZ(x_i x_j), repeated: PennyLane's `IQPEmbedding`."""
-    circuit = Circuit(n)
+    circuit, n, reps = Circuit(n), int(n), whole_number(reps, "reps", 1)
+    gate_count(reps * (2 * n + count_coupled(n, entanglement)))
     x = circuit.inputs(n)
     products = [(x[i] * x[j], i, j) for i, j in coupled(n, entanglement)]
-    for _ in range(whole_number(reps, "reps", 1)):
+    for _ in range(reps):
         for q in range(n):
             circuit.h(q).rz(x[q], q)
         for product in products:
@@ -52,14 +58,18 @@ def pauli(
 ) -> Circuit:
     """Qiskit's `pauli_feature_map`, whose words read from right to left."""
     words = [paulis] if isinstance(paulis, str) else paulis
-    circuit = Circuit(n)
+    patterns = [
+        (word, entanglement if len(word) > 1 else "linear") for word in words if word.upper().strip("I")
+    ]
+    circuit, n, reps = Circuit(n), int(n), whole_number(reps, "reps", 1)
+    gate_count(reps * (n + sum(count_coupled(n, pattern, len(word)) for word, pattern in patterns)) + 1)
     x = circuit.inputs(n)
     turns: list[tuple[Any, str, tuple[int, ...]]] = []
-    for word in (word for word in words if word.upper().strip("I")):
-        for group in coupled(n, entanglement if len(word) > 1 else "linear", len(word)):
+    for word, pattern in patterns:
+        for group in coupled(n, pattern, len(word)):
             value = x[group[0]] if len(group) == 1 else math.prod(math.pi - x[q] for q in group)
             turns.append((alpha * value, word[::-1].upper(), group))
-    for _ in range(whole_number(reps, "reps", 1)):
+    for _ in range(reps):
         for q in range(n):
             circuit.h(q)
         for value, word, group in turns:

@@ -100,6 +100,10 @@ class Observable:
                 f"Both sides of @ act on qubit {members(shared)[0]}; "
                 "a product of observables needs different qubits on each side."
             )
+        if (count := len(self.terms) * len(other.terms)) > checks.MOST_TERMS:
+            raise LimitError(
+                f"A product of observables may have {checks.MOST_TERMS:,} terms at most, not {count:,}."
+            )
         return Observable(
             tuple(
                 Term(

@@ -1,5 +1,6 @@
 """The paper's MNIST tasks, 3 (-1) against 5 (1), from a copy of MNIST that the caller has."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from ketlearn.circuit.checks import whole_number
-from ketlearn.datasets.generators import stream
+from ketlearn.datasets.generators import sizes, stream
 from ketlearn.datasets.split import Split
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
@@ -26,15 +27,21 @@ def mnist_pca(
     """
     if whole_number(n_features, "n_features", 1) > SIDE**2:
         raise KetlearnError(f"n_features may be {SIDE**2} at most, not {n_features}.")
+    rng = stream(
+        random_state, 0 if n_samples is None else 4 * math.prod(sizes(n_samples, n_features=n_features))
+    )
     data = _transformed(_threes_and_fives(images, labels), StandardScaler())
     data = _transformed(data, PCA(n_features, svd_solver="covariance_eigh"))
-    return data if n_samples is None else sampled(data, n_samples, random_state)
+    return data if n_samples is None else sampled(data, n_samples, rng)
 
 
 def mnist_coarse(images: Any, labels: Any, side: int = 8) -> Split:
     """The images resized to `side` x `side` by bilinear interpolation, flattened and standardised."""
     data = _threes_and_fives(images, labels)
-    require(32 * len(data.y_train) * whole_number(side, "side", 1) ** 2, f"Images of side {side}")
+    require(
+        32 * (len(data.y_train) + len(data.y_test)) * whole_number(side, "side", 1) ** 2,
+        f"Images of side {side}",
+    )
     resize = zoom(np.eye(SIDE), (side / SIDE, 1), order=1, mode="nearest", grid_mode=True)
     train, test = (
         (resize @ part.reshape(-1, SIDE, SIDE) @ resize.T).reshape(len(part), -1) for part in data[:2]
@@ -42,8 +49,7 @@ def mnist_coarse(images: Any, labels: Any, side: int = 8) -> Split:
     return _transformed(data._replace(X_train=train, X_test=test), StandardScaler())
 
 
-def sampled(data: Split, n_samples: int, random_state: Any) -> Split:
-    rng = stream(random_state, n_samples, n_features=data.X_train.shape[1])
+def sampled(data: Split, n_samples: int, rng: np.random.RandomState) -> Split:
     train, test = (rng.randint(len(labels), size=n_samples) for labels in data[2:])
     return Split(data.X_train[train], data.X_test[test], data.y_train[train], data.y_test[test])
 

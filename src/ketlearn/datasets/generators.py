@@ -24,7 +24,8 @@ def linearly_separable(
     n_samples: int = 300, n_features: int = 2, margin: float | None = None, random_state: Any = None
 ) -> Labelled:
     """Points of [-1, 1]^d whose sum is above `margin` (-1) or below minus it (1); by default 0.02 d."""
-    rng = stream(random_state, n_samples, n_features=n_features)
+    n_samples, n_features = sizes(n_samples, n_features=n_features)
+    rng = stream(random_state, n_samples * (6 * n_features + 8))
     margin = 0.02 * n_features if margin is None else not_negative(margin, "margin")
 
     def draw() -> Labelled:
@@ -39,8 +40,8 @@ def hidden_manifold(
     n_samples: int = 300, n_features: int = 10, manifold_dimension: int = 6, random_state: Any = None
 ) -> Labelled:
     """Gaussian points of a small space, bent into a larger one and labelled by a random network."""
-    m = manifold_dimension
-    rng = stream(random_state, n_samples, n_features=n_features, manifold_dimension=m)
+    n_samples, n_features, m = sizes(n_samples, n_features=n_features, manifold_dimension=manifold_dimension)
+    rng = stream(random_state, (3 * n_samples + m) * (n_features + m + 1))
     embedding, latent = rng.normal(size=(m, n_features)), rng.normal(size=(n_samples, m))
     X = np.tanh(latent @ embedding / math.sqrt(m) - rng.uniform(-1, 1, n_features))
     scores = np.tanh(latent @ rng.normal(size=(m, m)).T) @ rng.normal(size=m)
@@ -56,22 +57,17 @@ def two_curves(
     random_state: Any = None,
 ) -> Labelled:
     """Noisy points of a random Fourier curve (-1), then of its copy moved by `offset` (1); standardised."""
-    rng = stream(random_state, n_samples, n_features=n_features, degree=degree)
+    n_samples, n_features, degree = sizes(n_samples, n_features=n_features, degree=degree)
+    rng = stream(random_state, 4 * (n_samples * (n_features + degree + 1) + n_features * (degree + 1)))
     offset, noise = real_number(offset, "offset"), not_negative(noise, "noise")
     coefficients = rng.uniform(size=(n_features, degree + 1, 2))
     cosines, sines = (coefficients / np.linalg.norm(coefficients)).T
     # The paper's stream alternates between a point's position and its noise.
-    positions, errors = zip(
-        *((rng.rand(), rng.normal(0, noise, n_features)) for _ in range(n_samples)), strict=True
-    )
+    positions, errors = np.empty(n_samples), np.empty((n_samples, n_features))
+    for k in range(n_samples):
+        positions[k], errors[k] = rng.rand(), rng.normal(0, noise, n_features)
     phases, y = np.pi * np.outer(positions, np.arange(degree + 1)), halves(n_samples)
-    X = (
-        np.cos(phases) @ cosines
-        + np.sin(phases) @ sines
-        + sines[0]
-        + np.array(errors)
-        + offset * (y[:, None] > 0)
-    )
+    X = np.cos(phases) @ cosines + np.sin(phases) @ sines + sines[0] + errors + offset * (y[:, None] > 0)
     return StandardScaler().fit_transform(X), y
 
 
@@ -83,8 +79,11 @@ def hyperplanes_parity(
     random_state: Any = None,
 ) -> Labelled:
     """Points above an even (-1), then an odd (1), number of random hyperplanes, embedded linearly."""
-    sizes = {"n_features": n_features, "n_hyperplanes": n_hyperplanes, "latent_dimension": latent_dimension}
-    rng = stream(random_state, n_samples, **sizes)
+    n_samples, n_features, n_hyperplanes, latent_dimension = sizes(
+        n_samples, n_features=n_features, n_hyperplanes=n_hyperplanes, latent_dimension=latent_dimension
+    )
+    per_sample = 4 * n_features + 9 * (n_hyperplanes + latent_dimension + 1)
+    rng = stream(random_state, n_samples * per_sample + latent_dimension * (n_hyperplanes + n_features))
     normals, biases = rng.uniform(size=(n_hyperplanes, latent_dimension)), rng.uniform(size=n_hyperplanes)
 
     def draw() -> Labelled:
@@ -102,19 +101,28 @@ def bars_and_stripes(
     n_samples: int = 1000, side: int = 4, noise: float = 0.5, random_state: Any = None
 ) -> Labelled:
     """Noisy square images, flattened by rows, whose lit lines are horizontal (-1) or vertical (1)."""
-    rng = stream(random_state, n_samples, pixels=whole_number(side, "side", 1) ** 2)
+    n_samples, side = sizes(n_samples, side=side)
+    rng = stream(random_state, 3 * n_samples * (side**2 + side + 1))
     noise = not_negative(noise, "noise")
-    draws = ((rng.rand(), rng.rand(side), rng.normal(0, noise, (side, side))) for _ in range(n_samples))
-    coins, lit, errors = map(np.array, zip(*draws, strict=True))
+    coins, lit, errors = np.empty(n_samples), np.empty((n_samples, side)), np.empty((n_samples, side, side))
+    for k in range(n_samples):
+        coins[k], lit[k], errors[k] = rng.rand(), rng.rand(side), rng.normal(0, noise, (side, side))
     lines = np.where(lit > 0.5, 1.0, -1.0)
     images = np.where(coins[:, None, None] > 0.5, lines[:, :, None], lines[:, None, :]) + errors
     return images.reshape(n_samples, -1), np.where(coins > 0.5, -1, 1)
 
 
-def stream(random_state: Any, n_samples: int, **widths: int) -> np.random.RandomState:
-    """The random stream for data of these sizes, which are checked."""
-    width = sum(whole_number(value, name, 1) for name, value in widths.items())
-    require(32 * whole_number(n_samples, "n_samples", 2) * width, f"{n_samples:,} samples")
+def sizes(n_samples: int, **widths: int) -> list[int]:
+    """The sizes, checked, as Python's integers, whose products cannot overflow."""
+    return [
+        whole_number(n_samples, "n_samples", 2),
+        *(whole_number(n, name, 1) for name, n in widths.items()),
+    ]
+
+
+def stream(random_state: Any, numbers: int) -> np.random.RandomState:
+    """The random stream for data whose making holds so many numbers at once, if they fit."""
+    require(8 * numbers, "Data of this size")
     if isinstance(random_state, np.random.Generator):
         return np.random.RandomState(random_state.bit_generator)
     try:

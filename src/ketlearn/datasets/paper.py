@@ -81,7 +81,9 @@ def _family(family: str, mnist: tuple[Any, Any] | None) -> list[Split]:
         return [digits.mnist_coarse(*mnist, side) for side in SIDES]
     widest = digits.mnist_pca(*mnist, max(SWEEP))
     sets = [widest._replace(X_train=widest.X_train[:, :k], X_test=widest.X_test[:, :k]) for k in SWEEP]
-    return sets if family == "mnist_pca" else [digits.sampled(data, SUBSAMPLE, 42) for data in sets]
+    if family == "mnist_pca":
+        return sets
+    return [digits.sampled(data, SUBSAMPLE, np.random.RandomState(42)) for data in sets]
 
 
 def _split(data: generators.Labelled, rng: np.random.RandomState) -> Split:

@@ -8,7 +8,8 @@ from ketlearn.backends.function import compile
 from ketlearn.circuit import ansatze, feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Z
-from ketlearn.datasets.generators import Labelled, first_of_each, halves, not_negative, stream
+from ketlearn.datasets.generators import Labelled, first_of_each, halves, not_negative, sizes, stream
+from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 
 LAYERS, LEAST_DRAWN = 2, 256
@@ -23,10 +24,11 @@ def quantum_labelled(
     linearly separable under `FidelityKernel(feature_map)`. They part at its median, and points within `gap`
     standard deviations of that are left out. A number stands for the IQP map on that many qubits.
     """
-    circuit = feature_map if isinstance(feature_map, Circuit) else feature_maps.iqp(feature_map)
+    circuit = feature_map if isinstance(feature_map, Circuit) else _iqp(feature_map)
     if circuit.n_weights or not circuit.n_inputs:
         raise KetlearnError("feature_map must have inputs and no weights; fix any with bind(weights=...).")
-    rng, gap = stream(random_state, n_samples, n_features=circuit.n_inputs), not_negative(gap, "gap")
+    n_samples, gap = sizes(n_samples)[0], not_negative(gap, "gap")
+    rng = stream(random_state, 4 * max(n_samples, LEAST_DRAWN) * (circuit.n_inputs + 2))
     function = compile(circuit + ansatze.strongly_entangling(circuit.n_qubits, LAYERS), Z(0))
     weights = rng.uniform(0, 2 * np.pi, function.circuit.weight_shape)
 
@@ -46,3 +48,8 @@ def quantum_labelled(
     X = first_of_each(draw, {-1: n_samples // 2, 1: n_samples - n_samples // 2}, "lower gap")
     order = rng.permutation(n_samples)
     return X[order], halves(n_samples)[order]
+
+
+def _iqp(n: int) -> Circuit:
+    require(16 << Circuit(n).n_qubits, f"A state of {n} qubits")  # this map entangles them all
+    return feature_maps.iqp(n)

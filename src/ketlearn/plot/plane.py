@@ -15,6 +15,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from ketlearn.circuit.checks import whole_number
+from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.models.validation import bad_input
 from ketlearn.plot.canvas import axes, literal
@@ -126,7 +127,11 @@ def decision_regions(
     y = None if y is None else _labels(y, plane)
     low, high = plane.points.min(axis=0), plane.points.max(axis=0)
     pad = np.where(high > low, MARGIN * (high - low), 1.0)
-    sides = np.linspace(low - pad, high + pad, whole_number(resolution, "resolution", 2))
+    resolution = whole_number(resolution, "resolution", 2)
+    require(
+        16 * resolution**2 * (plane.rows.shape[1] + 4), f"A grid of {resolution:,} x {resolution:,} points"
+    )
+    sides = np.linspace(low - pad, high + pad, resolution)
     xx, yy = np.meshgrid(*sides.T)
     grid = plane.lift(np.column_stack([xx.ravel(), yy.ravel()]))
     ax = axes(ax)

@@ -15,6 +15,7 @@ from sklearn.utils import check_consistent_length
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.datasets import Split, suite
+from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.study.benchmark_fits import FAILED, NOT_CONVERGED, SCORED, Fit, run_fits
 from ketlearn.study.benchmark_ledger import Ledger, fingerprint
@@ -22,6 +23,7 @@ from ketlearn.study.benchmark_models import DEFAULT_MODELS, Entrant, entrants
 from ketlearn.study.cluster import workers
 
 SEARCH_SEED = 42
+BYTES_PER_FIT = 2000
 FIT_COLUMNS = [
     "dataset",
     "model",
@@ -104,6 +106,8 @@ def benchmark(
     sets = {str(name): _checked(name, data) for name, data in datasets.items()}
     run = _Run(sets, entrants(models), folds, folder, retry)
     pairs = list(product(run.sets, run.models))
+    planned = len(sets) * sum(len(model.settings) * folds + seeds for model in run.models.values())
+    require(BYTES_PER_FIT * planned, f"The records of {planned:,} fits")
     search = [
         _Place(dataset, model, setting, fold, SEARCH_SEED)
         for dataset, model in pairs

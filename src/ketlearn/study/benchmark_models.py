@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from ketlearn.errors import KetlearnError
+from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.models.kernel_classifier import KernelClassifier
 from ketlearn.models.variational import VariationalClassifier
+from ketlearn.study.grids import settings_of
 from ketlearn.zoo.base import PENALTIES, RATES, ZooModel
 from ketlearn.zoo.registry import CLASSES, MODELS, model_named, spelling
 
@@ -103,9 +103,11 @@ def _entrant(model: Any) -> tuple[str, Entrant]:
         estimator = model() if isinstance(model, type) else model
         name, own_grid = type(estimator).__name__, getattr(estimator, "grid", {})
     try:
-        settings = list(ParameterGrid(own_grid if grid is None else grid)) or [{}]
+        settings = settings_of(own_grid if grid is None else grid) or [{}]
         for setting in {tuple(setting): setting for setting in settings}.values():
             configured(estimator, setting)
+    except LimitError:
+        raise
     except (TypeError, ValueError) as error:
         raise KetlearnError(f"The grid of {name} cannot be used: {error}") from error
     return name, Entrant(estimator, settings)

@@ -15,6 +15,7 @@ from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.checks import real_number, whole_number
+from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 
 SHOTS = (10, 30, 100, 300, 1000, 3000, 10_000)
@@ -96,7 +97,8 @@ def robustness(
     """
     counts = sorted({whole_number(count, "shots", 1) for count in shots})
     levels = {level: channel(level) for level in sorted({real_number(p, "A level of noise") for p in noise})}
-    seeds = np.random.SeedSequence(random_state).generate_state(whole_number(repeats, "repeats", 1)).tolist()
+    require(80 * whole_number(repeats, "repeats", 1), f"The scores of {repeats:,} repeats")
+    seeds = np.random.SeedSequence(random_state).generate_state(repeats).tolist()
     tolerance, model = (
         real_number(tolerance, "tolerance"),
         copy.deepcopy(getattr(model, "best_estimator_", model)),

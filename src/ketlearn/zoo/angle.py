@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ketlearn.circuit import ansatze
+from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
 from ketlearn.errors import KetlearnError
@@ -53,6 +54,7 @@ class SeparableVariationalClassifier(FusedModel):
     _structure, _loss = ("encoding_layers",), "cross_entropy"
 
     def _circuit(self, n_features: int) -> Circuit:
+        gate_count(n_features * (2 * int(self.encoding_layers) + 1))
         circuit = Circuit(n_features)
         x = circuit.inputs(n_features)
         for q, turns in enumerate(circuit.weights(n_features, self.encoding_layers + 1, 3)):

@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
+from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
@@ -59,13 +60,15 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
         return standardised(X)
 
     def _circuit(self, n_features: int) -> Circuit:
+        pairs = [] if self._separable else ring(n_features)
+        gate_count(2 * n_features + int(self.n_layers) * (n_features + len(pairs)))
         circuit = Circuit(n_features)
         for q, angle in enumerate(circuit.inputs(n_features)):
             circuit.h(q).ry(angle, q)
         for layer in circuit.weights(self.n_layers, n_features):
             for q, angle in enumerate(layer):
                 circuit.ry(angle, q)
-            for pair in () if self._separable else ring(n_features):
+            for pair in pairs:
                 circuit.cnot(*pair)
         return circuit
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ketlearn.circuit import feature_maps
+from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.fidelity import FidelityKernel
@@ -71,6 +72,7 @@ class SeparableKernelClassifier(KernelMachine):
     _structure = ("encoding_layers",)
 
     def _circuit(self, n_features: int) -> Circuit:
+        gate_count(2 * n_features * int(self.encoding_layers))
         circuit = Circuit(n_features)
         for q, feature in enumerate(circuit.inputs(n_features)):
             for _ in range(self.encoding_layers):
@@ -105,6 +107,7 @@ class ProjectedQuantumKernel(KernelMachine):
     def _circuit(self, n_features: int) -> Circuit:
         if self.embedding == "IQP":
             return feature_maps.iqp(n_features, 2)
+        gate_count(3 * n_features * int(self.trotter_steps) + n_features + 1)
         circuit = Circuit(n_features + 1)
         couplings = circuit.inputs(n_features) * (self.t * n_features / self.trotter_steps)
         for q, angles in enumerate(circuit.weights(circuit.n_qubits, 3)):

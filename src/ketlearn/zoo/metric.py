@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.kernels.factors import plan_fidelity
 from ketlearn.kernels.fidelity import FidelityKernel
@@ -38,6 +39,7 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
 
     def _circuit(self, n_features: int) -> Circuit:
         circuit, pairs = Circuit(n_features + 1), ring(n_features + 1)
+        gate_count(circuit.n_qubits + int(self.n_layers) * (2 * circuit.n_qubits + len(pairs)))
         x = circuit.inputs(n_features)
 
         def encode() -> Circuit:

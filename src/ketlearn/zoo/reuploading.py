@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
 from ketlearn.zoo.base import RATES, estimator, two_sided
@@ -34,6 +35,7 @@ class DataReuploadingClassifier(FusedModel):
 
     def _circuit(self, n_features: int) -> Circuit:
         n = -(-n_features // 3)
+        gate_count(n + int(self.n_layers) * (n if self._separable else 2 * n + (n - 1) // 2))
         circuit = Circuit(n)
         x = np.append(circuit.inputs(n_features), [0.0] * (3 * n - n_features)).reshape(n, 3)
         theta = circuit.weights(n, self.n_layers + 1, 3, name="theta")
