@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn import datasets
@@ -14,6 +15,7 @@ from ketlearn.datasets import generators
 PATTERNS = ["full", "linear", "reverse_linear", "circular", "pairwise"]
 X, y = datasets.linearly_separable(20, random_state=0)
 MANY = 10**12
+GRID = dict.fromkeys(["C", "gamma", "tol", "coef0"], range(1, 1000))
 
 
 @pytest.fixture
@@ -54,13 +56,14 @@ TOO_LARGE = {
     "regions": lambda: kl.plot.decision_regions(LogisticRegression().fit(X, y), X, resolution=10**7),
     "repeats": lambda: kl.robustness(None, X, y, repeats=MANY),
     "seeds": lambda: benchmark(seeds=MANY),
-    "grid": lambda: benchmark(("svc", dict.fromkeys(["C", "gamma", "tol", "coef0"], range(1, 1000)))),
+    "grid": lambda: benchmark((SVC(), GRID)),
+    "grid to compare": lambda: kl.compare(X, y, "kernel", baselines={"svm": (SVC(), GRID)}),
 }
 
 
 @pytest.fixture(scope="module")
 def imported():
-    return kl.plot.decision_regions, kl.robustness, kl.benchmark
+    return kl.plot.decision_regions, kl.robustness, kl.benchmark, kl.compare
 
 
 @pytest.mark.parametrize("name", TOO_LARGE)

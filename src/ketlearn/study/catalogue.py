@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.model_selection import ParameterGrid
 
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.errors import KetlearnError
+from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.models.kernel_classifier import KernelClassifier
 from ketlearn.models.kernel_regressor import KernelRegressor
 from ketlearn.models.variational import VariationalClassifier, VariationalRegressor
 from ketlearn.study.ablation import unentangled
 from ketlearn.study.baselines import BASELINES, baseline
+from ketlearn.study.grids import settings_of
 from ketlearn.study.inspection import final_step
 from ketlearn.study.targets import CLASSIFICATION
 from ketlearn.study.text import listing
@@ -142,6 +142,8 @@ def _candidate(name: str, model: Any, kind: str, problem: Problem) -> Candidate:
     try:
         candidate = Candidate(kind, estimator, _grid(grid, problem.seed))
         candidate.configured(0)
+    except LimitError:
+        raise
     except (ValueError, TypeError, IndexError) as error:
         raise KetlearnError(f"The grid of the model {name!r} is wrong: {error}") from error
     return candidate
@@ -149,5 +151,5 @@ def _candidate(name: str, model: Any, kind: str, problem: Problem) -> Candidate:
 
 def _grid(grid: Any, seed: int) -> list[dict[str, Any]]:
     """A grid's points in random order, so that the first few are a fair sample of it."""
-    points = list(ParameterGrid(grid))
+    points = settings_of(grid)
     return [points[k] for k in np.random.default_rng(seed).permutation(len(points))]
