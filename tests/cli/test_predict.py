@@ -163,3 +163,12 @@ def test_a_workbook_on_a_full_disk_fails_in_one_line(trees, model):
     run = subprocess.run([sys.executable, "-Bc", FULL_DISK], capture_output=True, text=True)
     assert run.stderr.partition("ready\n")[2] == "error: out.xlsx: File too large.\n" * 4
     assert run.returncode == 0 and not Path("out.xlsx").exists()
+
+
+def test_a_pandas_index_can_be_copied_and_takes_no_position(command, trees):
+    trees.to_csv("bare.csv", index=False, header=False)
+    trees.set_axis(pd.Index(np.arange(80) ** 2, name="tag")).to_parquet("trees.parquet")
+    assert command("fit bare.csv -t -1 -m kernel --holdout 0 -o bare.ketl").status == 0
+    rows = command("predict bare.ketl trees.parquet --copy tag --json").json
+    assert [row.pop("tag") for row in rows] == [k**2 for k in range(80)]
+    assert rows == command("predict bare.ketl bare.csv --json").json

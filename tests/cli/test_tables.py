@@ -216,3 +216,27 @@ def test_any_text_gives_data_or_our_own_error(tmp_path, pieces):
 def test_public_tables(shared, name, target, shape, classes):
     data = read_dataset(shared / "data" / "csv" / name, Options(), Choices(target))
     assert (data.X.shape, len(set(data.y))) == (shape, classes)
+
+
+INDEXES = {
+    "numbers": pd.Index(rng.permutation(60) * 7, name="tag"),
+    "fractions": pd.Index(rng.normal(size=60), name="tag"),
+    "repeating text": pd.Index(list("abc") * 20, name="tag"),
+    "a count": pd.RangeIndex(100, 220, 2, name="tag"),
+    "levels": pd.MultiIndex.from_product([range(3), range(2), range(10)], names=["tag", None, "plot"]),
+}
+
+
+@pytest.mark.parametrize("kind", INDEXES)
+def test_a_pandas_index_in_parquet_is_an_identifier(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(sources, "_block_rows", lambda width: 7)
+    CLEAN.set_axis(INDEXES[kind]).to_parquet(path := tmp_path / "t.parquet")
+    data = read_dataset(path, Options(), Choices("-1"))
+    assert_is_clean(data)
+    assert data.layout == list(CLEAN) and data.dropped["tag"] == "an identifier"
+    tags = INDEXES[kind].get_level_values("tag").tolist()
+    assert read_dataset(path, Options(), Choices("kind", keep=["tag"])).X["tag"].tolist() == tags
+    assert (
+        read_dataset(path, Options(), Choices("tag", "regression" if kind == "fractions" else None)).target
+        == "tag"
+    )

@@ -67,11 +67,13 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
         raise KetlearnError(f"The target column {target!r} has no values.")
     cells, y = _with_target(cells, y, notes)
     dropped = dict.fromkeys(sorted(drop - {target}), "as asked") | ({group: "the group"} if group else {})
+    dropped |= {name: "an identifier" for name in table.source.index if name not in {target, *keep, *dropped}}
+    layout = [name for name in table.names if name not in table.source.index or name not in dropped]
     columns = {}
     for name in table.names:
         if name != target and name not in dropped:
             columns[name] = (table.words if name in text else table.inferred)(cells[name])
-            reason = None if name in keep else _reason_to_drop(columns[name], len(table.names))
+            reason = None if name in keep else _reason_to_drop(columns[name], len(layout))
             if reason and not (reason == "constant" and choices.by_position and is_numeric(columns[name])):
                 dropped[name] = reason
                 del columns[name]
@@ -89,16 +91,14 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
 
     in_test = np.zeros(len(X), bool)
     if test is not None:
-        more_X, more_y = labelled_rows(
-            test, options, Columns(table.names, target).fit(X), is_numeric(y), notes
-        )
+        more_X, more_y = labelled_rows(test, options, Columns(layout, target).fit(X), is_numeric(y), notes)
         X, y = pd.concat([X, more_X]), pd.concat([y, more_y])
         in_test = np.arange(len(X)) >= len(in_test)
     X = X.reset_index(drop=True)
     targets = y.to_numpy(float) if is_numeric(y) else _one_spelling(y, notes)
     whole = is_numeric(y) and (targets % 1 == 0).all()
     task = checked_task((as_labels(targets) if whole else targets)[~in_test], choices.task)
-    dataset = Dataset(X, as_labels(targets) if task == CLASSIFICATION else targets, task, target, table.names)
+    dataset = Dataset(X, as_labels(targets) if task == CLASSIFICATION else targets, task, target, layout)
     dataset.groups = None if groups is None else groups.to_numpy(str)
     dataset.test, dataset.dropped = None if test is None else in_test, dropped
     dataset.notes = notes + _summary(dataset)
@@ -114,6 +114,7 @@ def _column(table: Table, wanted: str | None, notes: list[str]) -> str:
     position = {"first": "0", "last": "-1"}.get(wanted.lower(), wanted)
     if not re.fullmatch(r"-?[0-9]+", position) or name_key(wanted) in map(name_key, names):
         return names[find_columns([wanted], names)[0]]
+    names = table.source.positions
     if int(position) == len(names):
         notes.append(f"Positions count from 0, so there is no column {position}; the last one is used.")
         return names[-1]

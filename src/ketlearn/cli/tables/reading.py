@@ -111,7 +111,7 @@ class Table:
             return dict(zip(wanted, find_columns(wanted, self.names), strict=True))
         if self.source.named and set(wanted) <= set(self.names):
             return {name: self.names.index(name) for name in wanted}
-        width = len(self.names)
+        width = len(self.source.positions)
         choices = [layout, [n for n in layout if n != columns.target], [n for n in layout if n in wanted]]
         for names in choices:
             if len(names) == width and set(wanted) <= set(names):

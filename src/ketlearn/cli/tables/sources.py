@@ -36,6 +36,14 @@ class Source:
     named: bool = True
     target: str | None = None  # where the format has a usual one
     unit: str = "row"
+    index: list[str] = field(
+        default_factory=list
+    )  # the last of `names`, if the file says that they name its rows
+
+    @property
+    def positions(self) -> list[str]:
+        """The columns that a position counts, which as in pandas leave out the index."""
+        return self.names[: len(self.names) - len(self.index)]
 
 
 def open_source(path: Path, options: Options, expected: Collection[str] = ()) -> Source:
@@ -218,10 +226,28 @@ def _parquet(path: Path) -> Source:
         file = pyarrow.parquet.ParquetFile(path, pre_buffer=False)
     except (pyarrow.ArrowException, OSError) as error:
         raise KetlearnError(f"{path} is not a Parquet file, or is damaged ({error}).") from error
-    kept = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    batches = file.iter_batches(_block_rows(len(kept)), columns=kept)
-    names = layout.distinct_names(name.strip() for name in kept)
-    return Source(names, _typed(names, (b.to_pandas(ignore_metadata=True) for b in batches)), ["Parquet"])
+    # pandas stores each level of its index as a column, but a plain count only as its start, stop and step.
+    levels = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    kept = sorted(stored, key=lambda name: name in levels)
+    counts = {
+        str(level["name"]): count
+        for level in levels
+        if isinstance(level, dict)
+        and level["name"] is not None
+        and len(count := range(level["start"], level["stop"], level["step"])) == file.metadata.num_rows
+    }
+
+    def frames() -> Iterator[pd.DataFrame]:
+        stop = 0
+        for batch in file.iter_batches(_block_rows(len(kept)), columns=kept):
+            rows = slice(stop, stop := stop + len(batch))
+            counted_rows = pd.DataFrame({name: count[rows] for name, count in counts.items()})
+            yield pd.concat([batch.to_pandas(ignore_metadata=True), counted_rows], axis=1)
+
+    names = layout.distinct_names(name.strip() for name in [*kept, *counts])
+    index = names[sum(name not in levels for name in kept) :]
+    return Source(names, _typed(names, frames()), ["Parquet"], index=index)
 
 
 def _sliced(names: list[str], length: int, take: Callable[[slice], pd.DataFrame]) -> Iterator[pd.DataFrame]:
