@@ -95,3 +95,9 @@ def test_a_silent_address_is_named(monkeypatch):
             kl.workers(address),
         ):
             pytest.fail("there is no cluster")
+
+
+def test_workers_of_another_version_are_refused(client, monkeypatch):
+    monkeypatch.setattr(kl, "__version__", "0.0.1")
+    with pytest.raises(kl.KetlearnError, match=r"has ketlearn .*, but this is 0\.0\.1"), kl.workers(client):
+        pass

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import Any
 
 from joblib import ParallelBackendBase, parallel_config
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
+import ketlearn
 from ketlearn.engine.process_wide import ProcessWide, environment_variable
 from ketlearn.engine.processes import tied_workers
 from ketlearn.errors import KetlearnError
@@ -38,7 +40,17 @@ def workers(cluster: Any = None, n_jobs: int | None = -1) -> Iterator[None]:
             yield
         return
     with _client(cluster) as client, parallel_config(backend=_DaskBackend(client), n_jobs=-1):
+        _check_versions(client)
         yield
+
+
+def _check_versions(client: Any) -> None:
+    """Another version would run without complaint, and might give other numbers."""
+    for address, theirs in client.run(version, "ketlearn", on_error="ignore").items():
+        if theirs != ketlearn.__version__:
+            raise KetlearnError(
+                f"The worker at {address} has ketlearn {theirs}, but this is {ketlearn.__version__}."
+            )
 
 
 @contextmanager
