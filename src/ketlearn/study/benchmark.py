@@ -3,7 +3,8 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from ketlearn.circuit.checks import whole_number
 from ketlearn.datasets import Split, suite
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.study.benchmark_code import watching_code
 from ketlearn.study.benchmark_fits import FAILED, NOT_CONVERGED, SCORED, Fit, run_fits
 from ketlearn.study.benchmark_ledger import Ledger, fingerprint
 from ketlearn.study.benchmark_models import DEFAULT_MODELS, Entrant, entrants
@@ -115,7 +117,7 @@ def benchmark(
         for setting, fold in product(range(count), range(folds))
     ]
     show = progress or (lambda done, total: None)
-    with workers(cluster, n_jobs):
+    with run.without_stale_fits(), workers(cluster, n_jobs):
         run.finish(search, lambda done: show(done, len(search) + seeds * len(pairs)))
         winners = {pair: run.winner(*pair) for pair in pairs}
         refits = [
@@ -168,6 +170,20 @@ class _Run:
             for name, (estimator, settings) in models.items()
         }
         self.ledger = Ledger(folder)
+
+    @contextmanager
+    def without_stale_fits(self) -> Iterator[None]:
+        """Forget the recorded fits whose code or libraries have changed since."""
+        models = {
+            key: (estimator, setting)
+            for name, (estimator, settings) in self.models.items()
+            for key, setting in zip(self.model_keys[name], settings, strict=True)
+        }
+        with watching_code(self.ledger, models) as since:
+            for key, line in self.ledger.lines.items():
+                if any(line < since.get(word, 0) for word in str(key).split()):
+                    del self.ledger[key]
+            yield
 
     def key(self, place: _Place) -> str:
         part = "test" if place.fold is None else f"{place.fold}/{self.n_folds}"

@@ -24,8 +24,10 @@ LIBRARIES = ("ketlearn", "sklearn", "numpy", "scipy", "builtins", "abc", "typing
 class Ledger(dict[str, dict[str, Any]]):
     """Records by key. Given a folder, each is appended to a file there as one line of JSON."""
 
-    def __init__(self, folder: str | os.PathLike[str] | None) -> None:
-        self.path = None if folder is None else Path(folder) / FILE_NAME
+    def __init__(self, folder: str | os.PathLike[str] | None, name: str = FILE_NAME) -> None:
+        self.path = None if folder is None else Path(folder) / name
+        self.length = 0  # in lines, when it was opened
+        self.lines: dict[str, int] = {}  # where each record then stood
         if self.path is None:
             return
         try:
@@ -34,9 +36,10 @@ class Ledger(dict[str, dict[str, Any]]):
                 file.seek(0)
                 line = b"\n"
                 for line in file:
+                    self.length += 1
                     with contextlib.suppress(ValueError, KeyError, TypeError):  # cut short by a crash
                         record = json.loads(line)
-                        self[record["key"]] = record
+                        self[record["key"]], self.lines[record["key"]] = record, self.length - 1
                 if not line.endswith(b"\n"):
                     file.write(b"\n")
         except OSError as error:
