@@ -189,3 +189,14 @@ def test_each_kind_of_random_state_repeats(source):
     )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_wide_product_states_do_not_pass_for_haar_random_ones():
+    rng, settings = np.random.default_rng(0), {"samples": 1000, "random_state": 0}
+    haar = rng.normal(size=(2000, 2**11)).view(complex)
+    assert kl.analysis.expressibility(haar).value < 0.02
+    product = kl.Circuit(10)
+    for q, angles in enumerate(product.weights(10, 3)):
+        product.rot(*angles, q)
+    assert kl.analysis.expressibility(product, **settings).value > 0.8
+    assert len(kl.analysis.expressibility(product, bins=75, **settings).observed) == 75

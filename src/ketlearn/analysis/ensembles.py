@@ -15,6 +15,8 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 
+BINS, MOST_EVEN_QUBITS = 75, 8
+
 
 @dataclass(frozen=True)
 class Expressibility:
@@ -50,7 +52,7 @@ def expressibility(
     X: Any = None,
     *,
     samples: int = 5000,
-    bins: int = 75,
+    bins: int | None = None,
     draw: Draw = uniform_angles,
     random_state: Seed = None,
 ) -> Expressibility:
@@ -58,8 +60,9 @@ def expressibility(
 
     Weights come from `draw(rng, shape)`; inputs are random rows of `X`, or else uniform on [0, 2 pi).
     In place of a circuit, give an ensemble of states as rows: they are paired in order.
+    `bins` are of equal width. By default there are 75, and past 8 qubits the first is halved once a qubit.
     """
-    bins = whole_number(bins, "bins", 2)
+    refined, bins = bins is None, BINS if bins is None else whole_number(bins, "bins", 2)
     require(64 * bins, f"A histogram of {bins:,} bins")
     if isinstance(circuit, Circuit):
         require(16 * whole_number(samples, "samples", 1), f"The fidelities of {samples:,} pairs")
@@ -68,7 +71,10 @@ def expressibility(
     else:
         states, n_qubits = _ensemble(circuit, 2)
         fidelities = _fidelities(states[:-1:2], states[1::2])
-    counts, edges = np.histogram(fidelities, bins, (0.0, 1.0))
+    edges = np.linspace(0, 1, bins + 1)
+    if refined and n_qubits > MOST_EVEN_QUBITS:  # Haar fidelities are about 2**-n, so all share the first bin
+        edges = np.insert(edges, 1, edges[1] * 0.5 ** np.arange(n_qubits, 0, -1))
+    counts = np.histogram(fidelities, edges)[0]
     observed = counts / len(fidelities)
     # A Haar fidelity exceeds F with probability (1 - F)^(2^n - 1), which would underflow: keep logarithms.
     with np.errstate(divide="ignore"):
