@@ -1,6 +1,7 @@
 """Seeded random circuits and readouts that reach every gate and kind of angle, and their check."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import naive
 import numpy as np
@@ -12,6 +13,7 @@ import ketlearn as kl
 from ketlearn.circuit.gates import GATES
 
 seeds = st.integers(0, 2**32 - 1)
+CLIFFORD = ["h", "x", "y", "s", "sx", "cnot", "cz", "swap", "iswap"]
 
 
 def random_angle(rng, x, w):
@@ -62,6 +64,33 @@ def random_circuit(rng, n, gates, n_inputs=3, n_weights=5, names=None, controls=
     return circuit
 
 
+def structured_circuit(rng, n, amplitudes=False):
+    """Compute, act and uncompute, from Clifford gates, ladders and exact matrices: much of it cancels."""
+    circuit = random_circuit(rng, n, rng.integers(1, 5), amplitudes=amplitudes)
+    x, w = circuit._symbols("input", 0, 3), circuit._symbols("weight", 0, 5)
+    for _ in range(rng.integers(1, 3)):
+        compute = random_circuit(rng, n, rng.integers(1, 7), names=[CLIFFORD, None][rng.integers(2)])
+        order = rng.permutation(n)
+        for k in range(0, n - 2, 2) if rng.random() < 0.5 else ():
+            compute.toffoli(*order[k : k + 3])
+        if rng.random() < 0.3:
+            side = 2 ** min(n, 3)
+            permutation = np.eye(side)[rng.permutation(side)] * 1j ** rng.integers(4, size=side)
+            compute.unitary(permutation, order[:3])
+        if rng.random() < 0.5:
+            compute = compute.bind(special_values(rng, 3), special_values(rng, 5))
+        middle = random_circuit(rng, n, rng.integers(3), names=["ry", "rz", "crx", "rzz", "phase"])
+        for part in compute, middle, compute.inverse():
+            circuit.append(part, inputs=x[: part.n_inputs], weights=w[: part.n_weights])
+    return circuit
+
+
+def special_values(rng, size):
+    """Mostly zeros and quarter turns, where amplitudes vanish and their slopes do not."""
+    values = rng.choice([0, 0, 0, 0, 1, -1, 2, 2, -2, 4], size) * np.pi / 2
+    return values + rng.choice([0, 0, 0, 0, 1e-9, 1], size) * rng.normal(size=size)
+
+
 def random_observable(rng, n):
     total = 0
     for _ in range(rng.integers(1, 4)):
@@ -98,16 +127,14 @@ def forced(settings):
 
 
 def check_against_naive(
-    rng, circuit, readout, backend, rows, per_row, tolerance, alone=("inputs", "weights")
+    rng, circuit, readout, backend, rows, per_row, tolerance, alone=("inputs", "weights"), special=False
 ):
     """Check the first and last row's values and gradients, and that those in `alone` are the same by themselves.
 
     Returns the function and its arguments, for further checks.
     """
-    X, W = (
-        rng.normal(size=(rows, circuit.n_inputs)),
-        rng.normal(size=(rows,) * per_row + (circuit.n_weights,)),
-    )
+    draw = partial(special_values, rng) if special else rng.standard_normal
+    X, W = draw((rows, circuit.n_inputs)), draw((rows,) * per_row + (circuit.n_weights,))
     checked = sorted({0, rows - 1})
 
     def twin(X, W):

@@ -1,12 +1,40 @@
 """Every path of the engine against the naive simulator, with each of the planner's choices forced in turn."""
 
+from functools import partial
+
+import naive
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from random_circuits import check_against_naive, forced, random_circuit, random_readout, seeds
+from random_circuits import (
+    check_against_naive,
+    forced,
+    random_circuit,
+    random_observable,
+    random_readout,
+    seeds,
+    special_values,
+    structured_circuit,
+)
 
 import ketlearn as kl
-from ketlearn.engine import assemble, bundle, matrix, objectives, plan, planner, rotations, simulation, split
+from ketlearn.engine import (
+    assemble,
+    bundle,
+    chains,
+    matrix,
+    objectives,
+    plan,
+    planner,
+    rotations,
+    simulation,
+    split,
+)
+from ketlearn.engine.mps import choice as mps_choice
+from ketlearn.engine.mps import compressed, expectations
+from ketlearn.engine.mps.compressed import Compressed
+from ketlearn.engine.mps.layout import lay_out
+from ketlearn.kernels import factors
 
 NARROW = {(simulation, "WIDE_PENALTY"): 100}
 WIDE = {(simulation, "MOST_NARROW_BITS"): 0}
@@ -29,21 +57,42 @@ CHOICES = {
     "matrix": {(matrix.MatrixBlock, "cost"): lambda *_: 0, (matrix, "may_pay"): lambda _: True},
     "blocks of rows": {(planner, "NUMBERS_PER_BLOCK"): 40, (objectives, "NUMBERS_PER_BLOCK"): 40},
 }
+BY_CHAINS = {
+    (planner, "LEAST_SPLIT_BITS"): 0,
+    (planner, "LEAST_CHAIN_BITS"): 0,
+    (chains.Chains, "cost"): lambda *_: 0,
+}
+COMPRESSED = {  # from the worst guess at the ranks
+    (owner, "states_for"): lambda layout, _: Compressed(layout, [1] * len(layout.bits))
+    for owner in (mps_choice, expectations)
+}
+KERNEL_CHOICES = {
+    "auto": ("auto", {}),
+    "auto, by its widest rules": ("auto", {(factors, "ALWAYS_DENSE_QUBITS"): 0, (factors, "PASS_COST"): 1e9}),
+    "state vectors": ("statevector", {}),
+    "matrix product states": ("mps", {}),
+    "compressed": ("mps", COMPRESSED),
+}
 
 
-def check(seed, choice, precision="double", tolerance=1e-11, features=False):
+def check(seed, choice, precision="double", tolerance=1e-11, features=False, structured=False):
     rng = np.random.default_rng(seed)
     n = int(rng.integers(5, 9) if "wide" in choice or "tiled" in choice else rng.integers(1, 8))
     gates = rng.integers(1, 14) if choice == "split" else rng.integers(1, 40)
     if features:
         circuit = random_circuit(rng, n, gates, n_inputs=40, amplitudes="features")
+    elif structured:
+        circuit = structured_circuit(rng, n, amplitudes=rng.random() < 0.2)
     else:
         circuit = random_circuit(rng, n, gates, amplitudes=rng.random() < 0.25)
     if "bundle" in choice:
         n = 9
         circuit = kl.Circuit(n).append(kl.feature_maps.angle(3, "Y"), [0, 3, 6])
         for qubits in range(5), range(5, 9):
-            circuit.append(random_circuit(rng, len(qubits), 12), qubits)
+            part = (
+                structured_circuit(rng, len(qubits)) if structured else random_circuit(rng, len(qubits), 12)
+            )
+            circuit.append(part, qubits)
         circuit.h(5).cnot(5, 7)
     if choice == "matrix":
         circuit = circuit + random_circuit(rng, n, 8, n_inputs=0)
@@ -52,7 +101,9 @@ def check(seed, choice, precision="double", tolerance=1e-11, features=False):
         readout = [kl.X(0) + 2 * kl.Z(7) @ kl.Y(5) - 1, kl.Z(3) - kl.Y(8), kl.Z(7)]
     rows, backend = int(rng.choice([1, 2, 3, 19])), kl.Simulator(precision=precision)
     with forced(CHOICES[choice]):
-        f, X, W = check_against_naive(rng, circuit, readout, backend, rows, per_row, tolerance)
+        f, X, W = check_against_naive(
+            rng, circuit, readout, backend, rows, per_row, tolerance, special=structured
+        )
         out, pull = f.vjp(X, W, per_row=per_row)
         np.testing.assert_array_equal(f(X, W, per_row=per_row), out)
         if not per_row and out.dtype.kind != "c":
@@ -91,3 +142,85 @@ def test_features_as_amplitudes_match_the_naive_simulator(choice, seed):
 @given(seed=seeds)
 def test_features_as_amplitudes_match_in_single_precision(choice, seed):
     check(seed, choice, "single", 1e-5, features=True)
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+@settings(max_examples=15)
+@given(seed=seeds)
+def test_structured_circuits_match_at_zeros_and_quarter_turns(choice, seed):
+    check(seed, choice, structured=True)
+
+
+@pytest.mark.parametrize("choice", ["rows in lanes", "wide, tiled", "split", "matrix"])
+@settings(max_examples=10)
+@given(seed=seeds)
+def test_structured_circuits_match_in_single_precision(choice, seed):
+    check(seed, choice, "single", 1e-5, structured=True)
+
+
+@settings(max_examples=20)
+@given(seed=seeds)
+def test_structured_circuits_match_as_density_matrices(seed):
+    rng, backend = np.random.default_rng(seed), kl.Simulator(noise=kl.Channel.depolarizing(0.0))
+    circuit = structured_circuit(rng, n := rng.integers(1, 5), amplitudes=rng.random() < 0.2)
+    check_against_naive(rng, circuit, random_observable(rng, n), backend, 2, False, 1e-11, (), special=True)
+
+
+def drawn(rng, structured, within_bond):
+    """A circuit, and how to draw its values. `within_bond` keeps it to gates whose exact chain is thin."""
+    while True:
+        n = int(rng.integers(1, 8))
+        circuit = structured_circuit(rng, n) if structured else random_circuit(rng, n, rng.integers(1, 20))
+        if not within_bond or lay_out(circuit).bits.max() <= 5:
+            return circuit, partial(special_values, rng) if structured else rng.standard_normal
+
+
+@pytest.mark.parametrize("structured", [False, True])
+@settings(max_examples=25)
+@given(seed=seeds)
+def test_matrix_product_states_match_with_their_gradients(structured, seed):
+    rng = np.random.default_rng(seed)
+    circuit = drawn(rng, structured, True)[0]
+    readout, per_row = [random_observable(rng, circuit.n_qubits) for _ in range(2)], rng.random() < 0.3
+    with forced(BY_CHAINS):
+        f = check_against_naive(rng, circuit, readout, None, 3, per_row, 1e-11, special=structured)[0]
+        assert "Matrix product states on" in f.explain()
+
+
+@pytest.mark.parametrize("structured", [False, True])
+@settings(max_examples=15)
+@given(seed=seeds)
+def test_compressed_matrix_product_states_match(structured, seed):
+    rng = np.random.default_rng(seed)
+    circuit, draw = drawn(rng, structured, False)
+    readout, X, W = random_observable(rng, circuit.n_qubits), draw((3, 3)), draw(5)
+    with forced(BY_CHAINS | COMPRESSED | {(compressed, "ENTRIES_PER_TASK"): 1}):
+        f = kl.compile(circuit, readout)
+        assert "Matrix product states on" in f.explain()
+        np.testing.assert_allclose(f(X, W), naive.run(circuit, readout, X, W), atol=1e-11)
+
+
+def naive_gram(kind, circuit, X, W):
+    if kind is kl.FidelityKernel:
+        states = naive.run(circuit, kl.State(), X, W)
+        return abs(states @ states.conj().T) ** 2
+    values = naive.run(circuit, [p(q) for q in range(circuit.n_qubits) for p in (kl.X, kl.Y, kl.Z)], X, W)
+    return np.exp(-((values[:, None] - values) ** 2).sum(axis=2))
+
+
+@pytest.mark.parametrize("choice", KERNEL_CHOICES)
+@pytest.mark.parametrize("kind", [kl.FidelityKernel, kl.ProjectedKernel])
+@settings(max_examples=12)
+@given(seed=seeds)
+def test_kernels_match_with_their_gradients(kind, choice, seed):
+    rng, (method, choices) = np.random.default_rng(seed), KERNEL_CHOICES[choice]
+    circuit, draw = drawn(rng, rng.random() < 0.6, choice != "compressed")
+    X, W = draw((4, 3)), draw(5)
+    with forced(choices):
+        kernel, expected = kind(circuit, weights=W, method=method), naive_gram(kind, circuit, X, W)
+        np.testing.assert_allclose(kernel(X), expected, atol=1e-11)
+        np.testing.assert_allclose(kernel(X[:1], X[1:]), expected[:1, 1:], atol=1e-11)
+        if choice != "compressed":
+            cotangent, v = np.cov(rng.normal(size=(4, 9))), rng.normal(size=5)
+            slope = naive.slope(lambda w: np.vdot(cotangent, naive_gram(kind, circuit, X, w)), W, v, 3e-4)
+            np.testing.assert_allclose(kernel._overlaps(None).vjp(X, W)[1](cotangent) @ v, slope, atol=1e-8)
