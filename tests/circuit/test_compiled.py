@@ -63,7 +63,9 @@ def test_amplitudes_of_bytes_of_extreme_sizes_and_of_zeros():
 def test_arccos_at_and_past_its_edge():
     circuit = kl.Circuit(1).h(0).h(0)
     f = kl.compile(circuit.ry(np.arccos(circuit.inputs()), 0).ry(circuit.weights(), 0), kl.Z(0))
-    assert_allclose(f.vjp([[1.0]], 0.4)[1]([1.0])[1], -np.sin(0.4))
+    assert_allclose(f.vjp([[1.0]], 0.4, wrt="weights")[1]([1.0])[1], -np.sin(0.4))
+    with pytest.raises(kl.KetlearnError, match=r"row 0.*gate 2 .* by x\[0\].*wrt='weights'"):
+        f.vjp([[1.0]], 0.4)[1]([1.0])
     assert_allclose(f.loss_and_grad([[1.0]], 0.4, [0.0])[1], -np.sin(0.8))
     for call in (f, f.vjp, lambda *arguments: f.loss_and_grad(*arguments, [0.0, 0.0])):
         with pytest.raises(kl.KetlearnError, match=r"row 1.*arccos.*gate 2 \(ry"):

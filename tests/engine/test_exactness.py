@@ -10,7 +10,7 @@ import ketlearn as kl
 from ketlearn.engine import chains, planner
 from ketlearn.engine.mps import choice, compressed
 
-LINKS = 120
+LINKS = 90
 
 
 def relay():
@@ -21,8 +21,8 @@ def relay():
     for q in range(1, 2 * LINKS, 2):
         circuit.ry(switch, q)
         ladder.toffoli(q - 1, q, q + 1)
-    for _ in range(2):
-        circuit.append(ladder).crx(0.7, 2 * LINKS, 2 * LINKS + 1).append(ladder.inverse())
+    for _ in range(4):
+        circuit.append(ladder).crx(0.35, 2 * LINKS, 2 * LINKS + 1).append(ladder.inverse())
     return circuit
 
 
@@ -60,3 +60,22 @@ def test_rows_past_the_largest_bond_are_handed_over_or_refused():
         for kernel in kl.FidelityKernel, kl.ProjectedKernel:
             with pytest.raises(kl.LimitError, match="too entangled for an exact"):
                 kernel(circuit, method="mps")(X)
+
+
+@pytest.mark.parametrize("size", [5e-324, 1e-200, 1e-160, 1e200, 4e307])
+@pytest.mark.parametrize("unit", [1, 1j])
+@pytest.mark.parametrize("backend", [None, kl.Simulator(shots=10**15, seed=0)])
+def test_amplitudes_of_any_size_are_normalised_outside_the_kernels(size, unit, backend):
+    circuit = kl.Circuit(2)
+    circuit.amplitudes(circuit.inputs(3)[::-1])
+    row = np.array([4, 2 * unit, 3])
+    found = kl.compile(circuit, kl.Probs(), backend)([row * size])
+    assert_allclose(found[0], np.array([9, 4, 16, 0]) / 29, atol=1e-7 if backend else 1e-15)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-160, 1e200])
+def test_analysis_takes_amplitudes_of_any_size(size):
+    assert_allclose(kl.analysis.entanglement_entropy([size, 0, 0, size], [0], base=2), 1)
+    circuit = kl.Circuit(1)
+    circuit.amplitudes([size, size * circuit.weights()])
+    assert_allclose(kl.compile(circuit, kl.Z(0)).metric_tensor(weights=2.0), 1 / 25)

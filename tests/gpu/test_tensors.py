@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 
@@ -98,3 +99,19 @@ def test_inference_mode_first_then_training(device):
 def test_bad_tensors_are_named(inputs, message, device):
     with pytest.raises(KetlearnError, match=message):
         layers(device)[1](torch.tensor(inputs, device=device))
+
+
+@pytest.mark.parametrize("hard", [0.0, 2000.0])
+def test_slopes_that_the_tape_loses_are_found_and_infinite_ones_named(device, hard):
+    circuit = kl.Circuit(1)
+    x, w = circuit.inputs(), circuit.weights()
+    circuit.ry(np.sqrt(w * x) + np.log(1 + np.exp(w * x)), 0)
+    layer = (
+        QuantumLayer(circuit, kl.X(0), kl.Simulator(device="cuda"), initial_weights=1.0).to(device).double()
+    )
+    layer(torch.tensor([[hard]], device=device)).sum().backward()
+    expected = np.cos(hard**0.5 + hard) * (hard**0.5 / 2 + hard)
+    np.testing.assert_allclose(layer.weights.grad.cpu(), expected * (hard > 0), rtol=1e-10)
+    np.testing.assert_allclose(layer.function.jacobian([[hard]], 1.0), expected * (hard > 0), rtol=1e-10)
+    with pytest.raises(kl.KetlearnError, match=r"row 1, .* gate 0 .* by x\[0\]"):
+        layer(torch.tensor([[hard + 1], [0.0]], device=device, requires_grad=True)).sum().backward()

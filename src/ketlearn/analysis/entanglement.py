@@ -61,11 +61,16 @@ def checked_states(states: Any) -> tuple[Any, int]:
     size = states.shape[-1] if states.ndim else 0
     if size < 2 or size & (size - 1):
         raise KetlearnError(f"A state has 2**n amplitudes on its last axis, not shape {tuple(states.shape)}.")
-    norms = array_namespace(states).linalg.vector_norm(states, axis=-1, keepdims=True)
+    xp = array_namespace(states)
+    largest = xp.max(xp.abs(states), axis=-1, keepdims=True)
     # Only NumPy's values can be looked at: the others may be traced.
-    if isinstance(states, np.ndarray) and (bad := np.flatnonzero(~np.isfinite(norms) | (norms == 0))).size:
+    if (
+        isinstance(states, np.ndarray)
+        and (bad := np.flatnonzero(~np.isfinite(largest) | (largest == 0))).size
+    ):
         raise KetlearnError(f"The state in row {bad[0]} is all zeros, or holds NaN or infinite values.")
-    return states / norms, size.bit_length() - 1
+    states = states / largest  # so that no square overflows or vanishes
+    return states / xp.linalg.vector_norm(states, axis=-1, keepdims=True), size.bit_length() - 1
 
 
 def _smaller_side(qubits: Any, n_qubits: int) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ from ketlearn.backends.partials import Partials, blocks
 from ketlearn.backends.protocol import Backend, Runner
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit import expressions
-from ketlearn.circuit.arguments import NamingFaults
+from ketlearn.circuit.arguments import NamingFaults, SlopeError
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import AMPLITUDES, angles_of
@@ -47,22 +47,22 @@ class ShiftedJacobian:
     """Every column's derivative by the symbols that a circuit uses, at one or two runs for each turn."""
 
     def __init__(self, circuit: Circuit, readout: Resolved, backend: Backend, wrt: int) -> None:
-        self._partials = Partials(circuit, readout, backend, wrt)
+        self._partials, self._wrt = Partials(circuit, readout, backend, wrt), wrt
         coordinates = self._partials.coordinates
         moving = [k for k, coordinate in enumerate(coordinates) if dependence(coordinate) & wrt]
         links = [
-            (j, leaf.index, slope)
+            (j, leaf, slope)
             for j, k in enumerate(moving, start=1)
             for leaf, slope in expressions.gradient(coordinates[k])
             if leaf.depends & wrt
         ]
-        links.sort(key=lambda link: link[1])
+        links.sort(key=lambda link: link[1].index)
         self._stencil = self._partials.stencil([(), *((k,) for k in moving)])
-        self._formulas = Formulas(coordinates + [slope for _, _, slope in links])
+        self._formulas = Formulas(coordinates, [link[2] for link in links], [link[1] for link in links])
         # A symbol's derivative sums its links' slopes times these shares of the runs.
         self._shares = self._stencil.factors[np.array([j for j, _, _ in links], int)]
         self._link_of_share = np.repeat(np.arange(len(links)), np.diff(self._shares.indptr))
-        self.symbols, firsts = np.unique(np.array([k for _, k, _ in links], int), return_index=True)
+        self.symbols, firsts = np.unique(np.array([s.index for _, s, _ in links], int), return_index=True)
         self._first_shares = self._shares.indptr[firsts]
         n_runs, columns = self._stencil.shifts.shape[0], self._partials.columns
         tables = self._formulas.size + self._shares.nnz
@@ -76,6 +76,8 @@ class ShiftedJacobian:
         points, slopes = values[:, : len(partials.coordinates)], values[:, len(partials.coordinates) :].real
         # Callers size their blocks of rows by `block_bytes`, so only the shifts are ever split.
         pieces = [partials.values(moved) for _, _, moved in partials.batches(points, self._stencil)]
+        if not np.isfinite(slopes).all():
+            raise SlopeError("An angle has no finite derivative.", (self._wrt,))
         runs = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         row = np.arange(n_rows)[:, None]
         chain = sparse.csr_array(
@@ -137,8 +139,11 @@ def _fill_by_shifts(
     )
     require(shifted.row_bytes, "The shifted runs for one row of a Jacobian")
     for rows in blocks(len(inputs), shifted.block_bytes):
-        slopes = shifted(inputs[rows], weights_of(rows, weights))[1]
-        result[rows, :, shifted.symbols] = slopes.swapaxes(1, 2)
+        try:
+            slopes = shifted(inputs[rows], weights_of(rows, weights))[1]
+            result[rows, :, shifted.symbols] = slopes.swapaxes(1, 2)
+        except SlopeError:  # the adjoint method knows which angles the readout cannot see
+            _fill_by_columns(result[rows], function, inputs[rows], weights_of(rows, weights), wrt)
 
 
 def _fill_by_columns(

@@ -1,12 +1,12 @@
 """Many angles, prepared for repeated evaluation."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, fold
+from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, Expression, fold, mended
 
 NUMBER = "number"
 
@@ -17,7 +17,15 @@ class Formulas:
     Preparing costs about as much as `evaluate` itself, so this is for angles that are evaluated many times.
     """
 
-    def __init__(self, angles: Sequence[Angle]) -> None:
+    def __init__(
+        self, angles: Sequence[Angle], slopes: Sequence[Angle] = (), by: Sequence[Expression] | int = 0
+    ) -> None:
+        """`slopes` follow the angles. They are derivatives, `by` a symbol each, or by these kinds of them."""
+        self._angles, self._slopes, self._by = (
+            angles,
+            slopes,
+            [by] * len(slopes) if isinstance(by, int) else by,
+        )
         slots: dict[tuple[Any, ...], tuple[int, int]] = {}  # equal subexpressions share a slot
         groups: dict[tuple[int, str], list[tuple[Any, ...]]] = defaultdict(list)
 
@@ -32,14 +40,18 @@ class Formulas:
             positions, depths = zip(*operands, strict=True)
             return place(1 + max(depths), op, *positions)
 
-        results = fold(angles, lambda s: place(0, s.op, s.index), combine, lambda v: place(0, NUMBER, v))
+        results = fold(
+            [*angles, *slopes], lambda s: place(0, s.op, s.index), combine, lambda v: place(0, NUMBER, v)
+        )
         self.size = len(slots)
         self._results = np.array([slot for slot, _ in results], int)
         self._steps: list[tuple[Any, ...]] = [
             (op, *map(np.array, zip(*groups[depth, op], strict=True))) for depth, op in sorted(groups)
         ]
 
-    def __call__(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, inputs: np.ndarray, weights: np.ndarray, before_mending: Callable[[], None] = lambda: None
+    ) -> np.ndarray:
         """The `(rows, angles)` values, for flat weights or one set a row."""
         table = np.empty((self.size, len(inputs)), inputs.dtype)
         with np.errstate(all="ignore"):
@@ -50,4 +62,9 @@ class Formulas:
                     table[slots] = np.atleast_2d(inputs if op == INPUT else weights).T[arguments[0]]
                 else:
                     table[slots] = OPERATORS[op].ufunc(*(table[operands] for operands in arguments))
-        return table[self._results].T
+        values, count = table[self._results].T, len(self._angles)
+        if not np.isfinite(values).all():
+            before_mending()
+            mended(values[:, :count], self._angles, inputs, weights)
+            mended(values[:, count:], self._slopes, inputs, weights, self._by)
+        return values

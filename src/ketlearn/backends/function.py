@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.backends.guarded import runner_for
 from ketlearn.backends.protocol import Backend
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.arguments import checked_inputs, checked_weights, numeric
@@ -47,7 +48,7 @@ class Function:
         self.circuit, self._sizes = circuit.copy(), sizes_of(circuit)
         self.readout, self.output_shape = resolve(readout, self.circuit)
         self.backend = Simulator() if backend is None else backend
-        self.runner = self.backend.runner(self.circuit, self.readout)
+        self.runner = runner_for(self.circuit, self.readout, self.backend)
         self._columns = math.prod(self.output_shape)
         self._dtype = complex if isinstance(self.readout, State) else float
         self._row_bytes = np.dtype(self._dtype).itemsize * self._columns
@@ -56,7 +57,8 @@ class Function:
     def arguments(self, X: Any, W: Any, per_row: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Check a user's inputs and weights, and return them as a `Runner` takes them."""
         if self._sizes != sizes_of(self.circuit):  # the snapshot itself has been added to
-            self._sizes, self.runner = sizes_of(self.circuit), self.backend.runner(self.circuit, self.readout)
+            self.runner = runner_for(self.circuit, self.readout, self.backend)
+            self._sizes = sizes_of(self.circuit)
         weights = checked_weights(self.circuit, W, per_row)
         inputs = checked_inputs(self.circuit, X, len(weights) if per_row else 1)
         if per_row and len(weights) != len(inputs):

@@ -54,7 +54,11 @@ class Partials:
             if operation.name == AMPLITUDES and any(map(dependence, operation.angles)):
                 entries, start = operation.angles, len(self.coordinates)
                 if any(dependence(entry) & moving for entry in entries):
-                    norm = apply("sqrt", sum(entry * entry for entry in entries))
+                    scale = max((abs(e) for e in entries if isinstance(e, float)), default=0) or 1.0
+                    entries = tuple(entry / scale for entry in entries)
+                    squares = sum(entry * entry for entry in entries)
+                    # The last term is NaN where the squares leave the range of doubles, so that it is mended.
+                    norm = apply("sqrt", squares) + 0 * (squares + 1 / squares)
                     entries = tuple(entry / norm for entry in entries)
                     self.spheres.append(slice(start, start + len(entries)))
                 self.coordinates += entries

@@ -9,7 +9,7 @@ import numpy as np
 from ketlearn.backends.angles import AngleCircuit
 from ketlearn.backends.protocol import Pull
 from ketlearn.circuit import expressions
-from ketlearn.circuit.arguments import check_angles
+from ketlearn.circuit.arguments import check_angles, check_slopes
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, dependence
 from ketlearn.circuit.operations import AMPLITUDES
@@ -17,6 +17,7 @@ from ketlearn.circuit.readouts import Resolved
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import Turn
 from ketlearn.engine.memory import require
+from ketlearn.engine.starts import unit_rows
 from ketlearn.engine.structure import Body, visible
 
 AMPLITUDE_STEP = 1.25  # near 1 for the least variance, but unable to cancel a unit vector
@@ -94,11 +95,16 @@ class ShiftRunner:
                 )
             by_angles, along = np.hsplit(np.einsum("rmc,rc->rm", measured[0], cotangent), [len(moves.angles)])
             moved = [self._angles[k] for k in moves.angles]
-            by_inputs, by_weights = expressions.pull_back(moved, inputs.real, weights, by_angles, wrt)
+            needed = cotangent.any(axis=1, keepdims=True)
+            by_inputs, by_weights = expressions.pull_back(moved, inputs.real, weights, by_angles, wrt, needed)
             if along.size:
                 by_entries = self._by_amplitudes(amplitudes, along, moves) / norms
-                more = expressions.pull_back(self._amplitudes, inputs.real, weights, by_entries, wrt)
+                more = expressions.pull_back(self._amplitudes, inputs.real, weights, by_entries, wrt, needed)
                 by_inputs, by_weights = by_inputs + more[0], by_weights + more[1]
+            if np.isfinite(cotangent).all() and not (
+                np.isfinite(by_inputs).all() and np.isfinite(by_weights).all()
+            ):
+                check_slopes(self.circuit, inputs, weights, (wrt,), needed)
             return by_inputs, by_weights
 
         return self.estimator.estimate(amplitudes, angles), pull
@@ -128,10 +134,11 @@ class ShiftRunner:
         angles = np.ascontiguousarray(expressions.evaluate(self._angles, features.real, own))
         norms = np.ones(amplitudes.shape)
         for vector in self._vectors:
-            norms[:, vector] = np.hypot.reduce(np.abs(amplitudes[:, vector]), axis=1, keepdims=True)
-        if not (np.isfinite(angles).all() and np.isfinite(norms).all() and norms.all()):
+            amplitudes[:, vector], norm = unit_rows(amplitudes[:, vector])
+            norms[:, vector] = norm[:, None]
+        if not (np.isfinite(angles).all() and np.isfinite(amplitudes).all()):
             check_angles(self.circuit, inputs.real if norms.all() else inputs, weights)
-        return amplitudes / norms, norms, angles
+        return amplitudes, norms, angles
 
     def _moves_for(self, wrt: int, complex_inputs: bool) -> _Moves:
         if (wrt, complex_inputs) not in self._moves:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ketlearn.backends.formulas import Formulas
 from ketlearn.backends.partials import Partials
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit import expressions
+from ketlearn.circuit.arguments import SlopeError, check_angles, check_slopes
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, Expression, symbol
 from ketlearn.circuit.readouts import Resolved
@@ -38,6 +39,7 @@ class Tangent:
             raise KetlearnError(
                 "Second and forward-mode derivatives need the exact simulator, without shots or noise."
             )
+        self._circuit, self._directions = circuit, tuple(directions)
         self._moving = int(np.bitwise_or.reduce(directions))
         self._partials = Partials(circuit, readout, backend, self._moving)
         self._n_inputs, self._n_weights = circuit.n_inputs, circuit.n_weights
@@ -53,7 +55,7 @@ class Tangent:
         self._coefficients = list(series.values())
         self._stencil = self._partials.stencil(list(series))
         self._spread = self._stencil.factors.T.tocsr()
-        self._formulas = Formulas(self._coordinates + self._coefficients)
+        self._formulas = Formulas(self._coordinates, self._coefficients, self._moving)
 
     def _differentiated(self, series: Series, wrt: int) -> Series:
         direction = {}
@@ -69,11 +71,11 @@ class Tangent:
                 "Take fewer of the derivatives by the weights, or use a smaller circuit."
             )
         result: Series = {}
-        for (partial, coefficient), own in zip(series.items(), rates[len(self._coordinates) :], strict=True):
+        for (taken, coefficient), own in zip(series.items(), rates[len(self._coordinates) :], strict=True):
             if own is not None:
-                result[partial] = result.get(partial, 0.0) + own
+                result[taken] = result.get(taken, 0.0) + own
             for k, rate in moving:
-                longer = tuple(sorted((*partial, k)))
+                longer = tuple(sorted((*taken, k)))
                 result[longer] = result.get(longer, 0.0) + coefficient * rate
         return result
 
@@ -86,6 +88,11 @@ class Tangent:
         per_row = 2 * (self._formulas.size + sum(self._stencil.factors.shape) + self._partials.columns)
         require(8 * per_row * len(inputs), f"A higher derivative of {len(inputs):,} rows")
         points, coefficients = np.hsplit(self._formulas(inputs, weights), [len(self._coordinates)])
+        if not np.isfinite(points).all():
+            check_angles(self._circuit, inputs, weights)
+        elif not np.isfinite(coefficients).all() and np.isfinite(inputs).all():
+            check_slopes(self._circuit, inputs, weights, self._directions)
+            _require_finite(coefficients)
         return points, self._spread @ coefficients.real.T
 
     def values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -109,10 +116,14 @@ class Tangent:
             by_shares[shifts, rows] = np.einsum("rc,src->sr", cotangent[rows].conj(), outputs).real
         extended = np.hstack([inputs, by_points, (self._stencil.factors @ by_shares).T])
         by_inputs, by_weights = np.zeros_like(inputs), np.zeros((len(inputs), self._n_weights))
+        # Where a cotangent is 0, a limit would hide an infinite slope.
+        check = partial(check_slopes, self._circuit, inputs, weights, (*self._directions, wrt))
         if wrt & ON_INPUTS:
-            by_inputs = self._chain_rule[INPUT](extended, weights)
+            by_inputs = self._chain_rule[INPUT](extended, weights, check)
         if wrt & ON_WEIGHTS:
-            by_weights = self._chain_rule[WEIGHT](extended, weights).real
+            by_weights = self._chain_rule[WEIGHT](extended, weights, check).real
+        if np.isfinite(extended).all():
+            _require_finite(by_inputs, by_weights)
         return by_inputs, by_weights if weights.ndim == 2 else by_weights.sum(0)
 
     @cached_property
@@ -126,8 +137,16 @@ class Tangent:
         cotangents = _symbols(INPUT, self._n_inputs, len(parts))
         total = sum(cotangent * part for cotangent, part in zip(cotangents, parts, strict=True))
         slopes = {(leaf.op, leaf.index): slope for leaf, slope in expressions.gradient(total)}
-        counts = {INPUT: self._n_inputs, WEIGHT: self._n_weights}
-        return {kind: Formulas([slopes.get((kind, k), 0.0) for k in range(n)]) for kind, n in counts.items()}
+        kinds = (INPUT, ON_INPUTS, self._n_inputs), (WEIGHT, ON_WEIGHTS, self._n_weights)
+        return {
+            kind: Formulas([], [slopes.get((kind, k), 0.0) for k in range(count)], self._moving | flag)
+            for kind, flag, count in kinds
+        }
+
+
+def _require_finite(*arrays: np.ndarray) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise SlopeError("This higher derivative has no finite value at these inputs and weights.")
 
 
 def _symbols(kind: str, start: int, count: int) -> list[Expression]:

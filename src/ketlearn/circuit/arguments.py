@@ -1,17 +1,39 @@
 """Checks on the numbers that a circuit is run with."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import INPUT, Expression, dependence, evaluate, walk
-from ketlearn.circuit.operations import AMPLITUDES
+from ketlearn.circuit.expressions import (
+    INPUT,
+    ON_INPUTS,
+    ON_WEIGHTS,
+    Angle,
+    Expression,
+    dependence,
+    evaluate,
+    evaluate_slopes,
+    gradient,
+    walk,
+)
+from ketlearn.circuit.operations import AMPLITUDES, angles_of
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.errors import KetlearnError, LimitError
 
 _ANGLES_PER_BLOCK = 2**22
+
+
+class SlopeError(KetlearnError):
+    """A derivative has no finite value. `orders` says by what it was taken; `angle` is the culprit, if known."""
+
+    def __init__(self, message: str, orders: Sequence[int] = (), angle: Angle | None = None) -> None:
+        super().__init__(message)
+        self.orders, self.angle = orders, angle
 
 
 def numeric(values: Any, what: str, allow_complex: bool = False, finite: bool = False) -> np.ndarray:
@@ -95,15 +117,51 @@ def check_angles(circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> N
         values, start = evaluate(angles, inputs[rows], weights_of(rows, weights)), 0
         for position, op in operations:
             own = values[:, start : (start := start + len(op.angles))]
-            for row, k in np.argwhere(~np.isfinite(own))[:1]:
-                raise KetlearnError(
-                    f"In row {rows.start + row}, the angle {op.angles[k]} of gate {position} ({op}) "
-                    f"is {own[row, k]}."
-                )
+            for k in np.flatnonzero(~np.isfinite(own).all(axis=0)):
+                # Mending stops at the first true fault, which may have been another angle's.
+                column = evaluate([op.angles[k]], inputs[rows].real, weights_of(rows, weights))[:, 0]
+                for row in np.flatnonzero(~np.isfinite(column))[:1]:
+                    raise KetlearnError(
+                        f"In row {rows.start + row}, the angle {op.angles[k]} of gate {position} ({op}) "
+                        f"is {column[row]}."
+                    )
             for row in np.flatnonzero(~own.any(axis=1))[: op.name == AMPLITUDES]:
                 raise KetlearnError(
                     f"In row {rows.start + row}, all amplitudes are zero, so there is no state to prepare."
                 )
+
+
+def check_slopes(
+    circuit: Circuit,
+    inputs: np.ndarray,
+    weights: np.ndarray,
+    orders: Sequence[int],
+    suspects: Any = True,
+) -> None:
+    """Name a row and gate whose angle has no finite derivative, such as sqrt(w) at 0.
+
+    Each of `orders` says by which symbols one more derivative is taken. `suspects` masks rows and angles.
+    """
+    places = [(position, op, angle) for position, op in enumerate(circuit.operations) for angle in op.angles]
+    masks = np.broadcast_to(suspects, (len(inputs), len(places))).T
+    for (position, op, angle), mask in zip(places, masks, strict=True):
+        slopes = [angle] if mask.any() else []
+        for order, wrt in enumerate(orders, 1):
+            links = [link for slope in slopes for link in gradient(slope) if link[0].depends & wrt]
+            lost = ~np.isfinite(evaluate_slopes(links, inputs.real, weights, mask[:, None]))
+            for k in np.flatnonzero(lost.any(axis=0)):
+                column = evaluate_slopes([links[k]], inputs.real, weights, mask[:, None])
+                for row in np.flatnonzero(~np.isfinite(column))[:1]:
+                    spare = links[k][0].op == INPUT and list(orders) == [ON_INPUTS | ON_WEIGHTS]
+                    raise SlopeError(
+                        f"In row {row}, the angle {angle} of gate {position} ({op}) has an infinite or "
+                        f"undefined derivative{f' of order {order}' * (order > 1)} by {links[k][0]}."
+                        + " If only the weights' gradient is needed, pass wrt='weights'."
+                        * spare,
+                        orders,
+                        angle,
+                    )
+            slopes = [slope for _, slope in links]
 
 
 class NamingFaults:
@@ -116,5 +174,9 @@ class NamingFaults:
         pass
 
     def __exit__(self, kind: type | None, error: BaseException | None, _: object) -> None:
-        if kind is not None and isinstance(error, KetlearnError) and not isinstance(error, LimitError):
+        if isinstance(error, SlopeError):
+            angles = angles_of(self.arguments[0].operations)
+            suspects = [angle is error.angle for angle in angles]
+            check_slopes(*self.arguments, error.orders, suspects if any(suspects) else True)
+        elif kind is not None and isinstance(error, KetlearnError) and not isinstance(error, LimitError):
             check_angles(*self.arguments)

@@ -37,7 +37,7 @@ OPERATORS: dict[str, Operator] = {
     "add": Operator(np.add, lambda r, a, b: (1.0, 1.0), "+", 1),
     "subtract": Operator(np.subtract, lambda r, a, b: (1.0, -1.0), "-", 1),
     "multiply": Operator(np.multiply, lambda r, a, b: (b, a), "*", 2),
-    "divide": Operator(np.divide, lambda r, a, b: (apply("divide", 1.0, b), -r / b), "/", 2, False),
+    "divide": Operator(np.divide, lambda r, a, b: _quotient_slopes(r, b), "/", 2, False),
     "negative": Operator(np.negative, lambda r, a: (-1.0,), "-", 3),
     "power": Operator(np.power, lambda r, a, b: _power_slopes(r, a, b), "**", 4, False),
     "sin": Operator(np.sin, lambda r, a: (a.cos(),)),
@@ -53,6 +53,11 @@ OPERATORS: dict[str, Operator] = {
     "absolute": Operator(np.absolute, lambda r, a: (a.sign(),), stand_in=lambda a: (a * a).sqrt()),
     "sign": Operator(np.sign, lambda r, a: (0.0,)),
 }
+
+
+def _quotient_slopes(result: Expression, divisor: Angle) -> tuple[Angle, Angle]:
+    # The last term is NaN where the slope may underflow, as in log(sigmoid(-500)), so that it is mended.
+    return apply("divide", 1.0, divisor), -result / divisor + 0 * (divisor * divisor)
 
 
 def _power_slopes(result: Expression, base: Angle, exponent: Angle) -> tuple[Angle, Angle]:
@@ -222,6 +227,19 @@ def limited_to(angles: Sequence[Angle], functions: Collection[str], language: st
 
 def evaluate(angles: Sequence[Angle], inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The `(rows, angles)` values for `(rows, features)` inputs and flat weights, shared or one set a row."""
+    return mended(_in_doubles(angles, inputs, weights), angles, inputs, weights)
+
+
+def mended(values: np.ndarray, *arguments: Any) -> np.ndarray:
+    """The same array, after `precise.mend` if it needs that."""
+    if not np.isfinite(values).all():
+        from ketlearn.circuit.precise import mend
+
+        mend(values, *arguments)
+    return values
+
+
+def _in_doubles(angles: Sequence[Angle], inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         columns = fold(
             angles,
@@ -255,12 +273,34 @@ def gradient(angle: Angle) -> list[tuple[Expression, Angle]]:
     return found
 
 
+def evaluate_slopes(
+    links: Sequence[tuple[Expression, Angle]], inputs: np.ndarray, weights: np.ndarray, needed: Any = True
+) -> np.ndarray:
+    """As `evaluate`, for what `gradient` gives. Outside the mask `needed`, what is not finite becomes 0."""
+    slopes = [slope for _, slope in links]
+    values = _in_doubles(slopes, inputs, weights)
+    if np.isfinite(values).all():
+        return values
+    values[~(np.isfinite(values) | needed)] = 0
+    return mended(values, slopes, inputs, weights, [s for s, _ in links])
+
+
 def pull_back(
-    angles: Sequence[Angle], inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
+    angles: Sequence[Angle],
+    inputs: np.ndarray,
+    weights: np.ndarray,
+    cotangent: np.ndarray,
+    wrt: int,
+    needed: Any = True,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The chain rule for `evaluate`: gradients shaped like `inputs` and `weights`, zero outside `wrt`."""
+    """The chain rule for `evaluate`: gradients shaped like `inputs` and `weights`, zero outside `wrt`.
+
+    An infinite slope gives NaN, unless its place in the mask `needed` says that its angle cannot matter.
+    """
     links = [(k, s, slope) for k, a in enumerate(angles) for s, slope in gradient(a) if s.depends & wrt]
-    slopes = evaluate([slope for _, _, slope in links], inputs, weights)
+    if needed is not True:
+        needed = np.broadcast_to(needed, cotangent.shape)[:, [k for k, _, _ in links]]
+    slopes = evaluate_slopes([link[1:] for link in links], inputs, weights, needed)
     by_inputs, by_weights = np.zeros(inputs.shape, cotangent.dtype), np.zeros(weights.shape)
     for (k, s, _), slope in zip(links, slopes.T, strict=True):
         part = cotangent[:, k] * slope

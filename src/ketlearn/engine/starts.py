@@ -34,6 +34,16 @@ def state_vector(body: Body, reader: Reader, dtype: Any) -> "StateVector | Start
     return Started(body.starts, inner) if body.starts else inner
 
 
+def unit_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of any size over their norms, and the norms. A row of zeros becomes NaN."""
+    parts = np.ascontiguousarray(values).view(float)
+    powers = np.frexp(np.abs(parts).max(axis=1))[1]
+    with np.errstate(all="ignore"):
+        parts = np.ldexp(parts, -powers[:, None])  # exact, and leaves no square to overflow or vanish
+        norms = np.sqrt(np.vecdot(parts, parts))
+        return (parts / norms[:, None]).view(values.dtype), np.ldexp(norms, powers)
+
+
 class _Register:
     """One `amplitudes` operation."""
 
@@ -51,16 +61,14 @@ class _Register:
         )
         with np.errstate(all="ignore"):
             norms = np.sqrt(np.vecdot(values, values).real)
-            if not _ORDINARY[0] < norms.min() <= norms.max() < _ORDINARY[1]:
-                norms = np.hypot.reduce(np.abs(values), axis=1)
-        if not 0 < norms.min() <= norms.max() < np.inf:
-            raise NotFiniteError("Some amplitudes cannot be normalised.")
         state = np.zeros((len(values), self.size), complex)
-        np.divide(
-            values,
-            norms[:, None],
-            out=(state if values.dtype.kind == "c" else state.real)[:, : values.shape[1]],
-        )
+        filled = (state if values.dtype.kind == "c" else state.real)[:, : values.shape[1]]
+        if _ORDINARY[0] < norms.min() <= norms.max() < _ORDINARY[1]:
+            np.divide(values, norms[:, None], out=filled)
+            return state, norms
+        filled[:], norms = unit_rows(values)
+        if not np.isfinite(filled).all():
+            raise NotFiniteError("Some amplitudes cannot be normalised.")
         return state, norms
 
     def pull(

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.circuit.arguments import NamingFaults, SlopeError
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import ON_WEIGHTS
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.tiles import Back
 from ketlearn.training import minimize, steppers
@@ -52,15 +55,17 @@ class Alignment(Problem):
 
     def __init__(
         self,
+        circuit: Circuit,
         vjp: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Back]],
         X: np.ndarray,
         targets: np.ndarray,
     ) -> None:
-        self.vjp, self.X, self.targets, self.n_rows = vjp, X, targets, len(X)
+        self.circuit, self.vjp, self.X, self.targets, self.n_rows = circuit, vjp, X, targets, len(X)
 
     def _forward(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, Back]:
         chosen = slice(None) if rows is None else rows
-        gram, back = self.vjp(self.X[chosen], np.array(parameters))
+        with NamingFaults(self.circuit, self.X, parameters):
+            gram, back = self.vjp(self.X[chosen], np.array(parameters))
         return *alignment_and_slope(gram, self.targets[chosen]), back
 
     def loss(self, parameters: np.ndarray, rows: Rows) -> float:
@@ -68,7 +73,11 @@ class Alignment(Problem):
 
     def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         value, slope, back = self._forward(parameters, rows)
-        return 1 - value, -back(slope)
+        with NamingFaults(self.circuit, self.X, parameters):
+            gradient = -back(slope)
+            if not np.isfinite(gradient).all():
+                raise SlopeError("The gradient of the alignment is not finite.", (ON_WEIGHTS,))
+        return 1 - value, gradient
 
 
 def align(

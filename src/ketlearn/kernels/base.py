@@ -152,7 +152,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             self._check_trainable()
             overlaps = self._overlaps(self._simulator, learned.get("gamma"))
             weights, curve = align(
-                Alignment(overlaps.vjp, rows * learned["bandwidth"], targets),
+                Alignment(circuit, overlaps.vjp, rows * learned["bandwidth"], targets),
                 weights,
                 self.optimizer,
                 positive(self.learning_rate, "learning_rate"),
@@ -172,7 +172,9 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if not self.feature_map.n_weights:
             raise KetlearnError("The feature map has no weights, so there is no gradient.")
         flat = self._flat_weights() if weights is None else self._checked_weights(weights)
-        problem = Alignment(self._overlaps(self._simulator).vjp, rows, target_columns(y, len(rows)))
+        problem = Alignment(
+            self.feature_map, self._overlaps(self._simulator).vjp, rows, target_columns(y, len(rows))
+        )
         loss, gradient = problem.loss_and_gradient(flat, None)
         return 1 - loss, -gradient.reshape(self.feature_map.weight_shape)
 

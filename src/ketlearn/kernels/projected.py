@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.backends.function import Function, compile
+from ketlearn.backends.guarded import Guarded
 from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.checks import positive
 from ketlearn.circuit.circuit import Circuit
@@ -141,6 +142,7 @@ class ProjectedKernel(QuantumKernel):
 
     def _compressed(self) -> list[Compressed]:
         runner = self._function(self.backend).runner
+        runner = runner.inner if isinstance(runner, Guarded) else runner
         return (
             [runner.states]
             if isinstance(runner, ChainRunner) and isinstance(runner.states, Compressed)

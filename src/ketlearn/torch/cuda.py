@@ -7,6 +7,7 @@ import torch
 
 from ketlearn.backends.derivatives import derived
 from ketlearn.backends.function import Function
+from ketlearn.backends.guarded import runner_for
 from ketlearn.backends.simulator import Simulator
 
 
@@ -19,7 +20,7 @@ def on_device(function: Function, device: torch.device) -> Function:
     def moved() -> Function:
         twin = copy.copy(function)
         twin.backend = replace(backend, device=name)
-        twin.runner = twin.backend.runner(function.circuit, function.readout)
+        twin.runner = runner_for(function.circuit, function.readout, twin.backend)
         return twin
 
     return derived(function, name, moved)

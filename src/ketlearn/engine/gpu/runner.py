@@ -132,12 +132,12 @@ class DeviceRunner:
 
     def _check_values(self, inputs: Tensor, weights: Tensor) -> None:
         """The host's checks, which name the row and the cause."""
-        rows, flat = (
-            each.to("cpu", torch.promote_types(each.dtype, torch.float64)).numpy(force=True)
-            for each in (inputs, weights)
-        )
-        flat, rows = numeric(flat, "weights", finite=True), checked_inputs(self.circuit, rows)
-        check_angles(self.circuit, rows, flat)
+        flat = numeric(as_array(weights), "weights", finite=True)
+        check_angles(self.circuit, checked_inputs(self.circuit, as_array(inputs)), flat)
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return tensor.to("cpu", torch.promote_types(tensor.dtype, torch.float64)).numpy(force=True)
 
 
 def as_tensor(array: np.ndarray) -> Tensor:
