@@ -111,7 +111,9 @@ class FidelityKernel(QuantumKernel):
         matrix = super()._matrix(a, b)
         if self._exact:
             return matrix
-        stream = self.__dict__.setdefault("_stream", np.random.default_rng(self.backend.seed))
+        stream = np.random.default_rng(self.backend.seed)
+        if self.backend.seed is not None:  # an unseeded stream is not kept, so that no copy can repeat it
+            stream = self.__dict__.setdefault("_stream", stream)
         return fill_pairs(
             matrix, b is None, lambda i, j: self.backend.sample_probabilities(matrix[i, j], stream)
         )
