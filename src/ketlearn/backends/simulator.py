@@ -10,6 +10,7 @@ from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
 from ketlearn.backends.protocol import Runner
 from ketlearn.backends.shots import frequencies, sampling_runner
+from ketlearn.backends.streams import stream
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
@@ -73,7 +74,7 @@ class Simulator:
             noisy, measured = model.attach(circuit, measured)
         if self.shots is None:
             return self._plan(noisy, measured)
-        return sampling_runner(noisy, measured, self._plan, self.shots, np.random.default_rng(self.seed))
+        return sampling_runner(noisy, measured, self._plan, self.shots, stream(self.seed))
 
     def sample_probabilities(self, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The share of this simulator's shots in which each of some separate events happens."""

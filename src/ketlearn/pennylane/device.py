@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pennylane as qml
 from pennylane.devices import Device, ExecutionConfig
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
@@ -11,6 +10,7 @@ from pennylane.exceptions import DeviceError
 from pennylane.math import Interface
 
 from ketlearn.backends.simulator import Simulator
+from ketlearn.backends.streams import stream
 from ketlearn.pennylane.job import Job
 from ketlearn.pennylane.plans import Plans
 from ketlearn.pennylane.preprocessing import NAME, prepare
@@ -32,7 +32,7 @@ class KetlearnDevice(Device):
     ) -> None:
         super().__init__(wires, shots)
         self.plans = Plans(Simulator(precision=precision))
-        self._rng = np.random.default_rng(seed)
+        self._rng = stream(seed)
 
     def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
         if execution_config is None:
