@@ -1,6 +1,8 @@
 """Noisy values against Qiskit Aer's density matrices, and their gradients against differences."""
 
+import json
 import pickle
+import re
 from functools import reduce
 
 import naive
@@ -8,14 +10,16 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import UnitaryGate
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Kraus, SuperOp
-from qiskit.transpiler import Target
+from qiskit.transpiler import InstructionProperties, Target
 from qiskit_aer import AerSimulator, noise
-from qiskit_ibm_runtime.fake_provider import FakeBrisbane, FakeManilaV2, FakeTorino
+from qiskit_ibm_runtime.fake_provider import FakeBrisbane, FakeManilaV2, FakeRochesterV2, FakeTorino
 from random_circuits import random_circuit, random_observable, random_readout
 from scipy.stats import unitary_group
 
 import ketlearn as kl
+from ketlearn.backends.noise.model import Wiring
 from ketlearn.circuit.steps import members
 from ketlearn.engine.density import program
 from ketlearn.errors import KetlearnError, LimitError
@@ -216,12 +220,12 @@ def test_results_do_not_depend_on_threads(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("device", "qubits"), [(FakeManilaV2, [3, 2, 1]), (FakeBrisbane, None), (FakeTorino, [0, 1, 2])]
+    ("device", "qubits"), [(FakeManilaV2, [3, 2, 1]), (FakeBrisbane, [0, 1, 2]), (FakeTorino, [0, 1, 2])]
 )
 def test_calibration_equals_aers_model(device, qubits):
     """Native gates, on pairs that the device joins, are left as they are."""
     device, rng = device(), np.random.default_rng(0)
-    physical, circuit = qubits or [0, 1, 2], kl.Circuit(3)
+    physical, circuit = qubits, kl.Circuit(3)
     for _ in range(3):
         for q in range(3):
             circuit.rz(rng.normal(), q).sx(q)
@@ -258,6 +262,47 @@ def test_routing_keeps_the_circuit_and_its_readout(seed):
         outputs, pull = kl.compile(circuit, readout, backend).vjp(X, W)
         results.append(np.concatenate([np.ravel(a) for a in (outputs, *pull(np.sin(outputs)))]))
     np.testing.assert_allclose(*results, atol=1e-10)
+
+
+@pytest.mark.parametrize("device", [FakeTorino, FakeBrisbane, FakeRochesterV2])  # the last has u1, u2 and u3
+def test_by_default_the_qubits_are_those_that_the_device_would_run(device):
+    def model(qubits):
+        found = kl.NoiseModel.from_qiskit(device, qubits).with_readout_error(0.2, qubits=0)
+        return found.after(kl.Channel.amplitude_damping(0.01), qubits=[1])
+
+    device, circuit = device(), kl.feature_maps.angle(3).h(0).cnot(0, 1).cnot(1, 2)
+    X, readout = [[0.3, 1.1, 2.0]], [kl.Z(0), kl.Y(1), kl.Z(1) @ kl.Z(2)]
+    text = kl.compile(circuit, readout, kl.QiskitBackend(device)).explain()
+    qubits = json.loads(re.search(r"its qubits (\[.*?\])", text)[1])
+    assert qubits != [0, 1, 2]
+    np.testing.assert_allclose(*(noisy(circuit, readout, model(q))(X) for q in (None, qubits)), atol=1e-12)
+
+
+@pytest.mark.parametrize("gates", [["u1", "u2", "u3", "cx"], ["r", "cz"]])
+def test_native_gates_outside_the_gate_table(gates):
+    rng, pairs = np.random.default_rng(0), ((0, 1), (1, 0), (1, 2), (2, 1))
+    wiring = Wiring("", 3, tuple((name, pairs if name[0] == "c" else ((0,), (1,), (2,))) for name in gates))
+    circuit, X, W = (
+        random_circuit(rng, 3, 20, amplitudes=False).h(0),
+        rng.normal(size=(2, 3)),
+        rng.normal(size=5),
+    )
+    found = noisy(circuit, kl.Probs(), kl.NoiseModel(wiring=wiring))(X, W)
+    np.testing.assert_allclose(found, kl.compile(circuit, kl.Probs())(X, W), atol=1e-10)
+
+
+@pytest.mark.parametrize(("name", "dead"), [("cx", (0, 1)), ("sx", (4,))])
+def test_dead_links_are_routed_around(name, dead, tmp_path):
+    ring = [pair for q in range(5) for pair in ([q, (q + 1) % 5], [(q + 1) % 5, q])]
+    device = GenericBackendV2(5, coupling_map=ring, seed=0)
+    device.target.update_instruction_properties(name, dead, InstructionProperties(1e-7, 1.0))
+    circuit, qubits = kl.Circuit(2).x(0).cnot(0, 1), [0, 1, 2, 3, 4] if name == "cx" else [0, 3, 1, 2, 4]
+    simulated = kl.Simulator(noise=kl.NoiseModel.from_qiskit(device, qubits))
+    measured = kl.QiskitBackend(device, 400, layout=qubits, seed=0, folder=tmp_path)
+    for backend in simulated, measured:
+        assert kl.compile(circuit, kl.Probs(), backend)()[0, 0b11] > 0.85
+    with pytest.raises(KetlearnError, match="working links"):
+        noisy(circuit, kl.Z(0), kl.NoiseModel.from_qiskit(device, dead if name == "cx" else [0, 4]))
 
 
 def test_a_noisy_kernel_is_the_map_and_then_its_inverse():

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.readouts import Observable, Resolved, State, Term
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import members
 from ketlearn.engine.density.noisy import Measured
+from ketlearn.engine.memory import require
 from ketlearn.engine.structure import axes
 from ketlearn.errors import KetlearnError
 
@@ -23,6 +25,10 @@ class Setting(NamedTuple):
     def qubits(self) -> list[int]:
         x, z = axes(self.terms)
         return members(x | z)
+
+    def parts(self, most: int) -> list["Setting"]:
+        """Its terms, so many at a time."""
+        return [Setting(self.terms[b], self.coefficients[b]) for b in row_blocks(len(self.terms), most)]
 
     def basis_change(self, qubits: Iterable[int]) -> np.ndarray:
         """For each qubit, the angles of the RZ and then the RY that turn its axis onto Z."""
@@ -50,13 +56,28 @@ def refuse_state(readout: Resolved) -> Measured:
     return readout
 
 
-def settings_for(columns: Sequence[Observable]) -> tuple[np.ndarray, list[Setting]]:
-    """Each column's constant, and settings that group the terms which agree on every qubit's basis."""
+def _shares(columns: Sequence[Observable]) -> dict[Term, dict[int, float]]:
+    """Each term's coefficient in the columns that have it."""
     shares: dict[Term, dict[int, float]] = {}
     for column, observable in enumerate(columns):
         for term in observable.terms:
             own = shares.setdefault(term._replace(coefficient=1.0), {})
             own[column] = own.get(column, 0.0) + term.coefficient
+    return shares
+
+
+def measured_terms(columns: Sequence[Observable]) -> list[Term]:
+    """The terms that neither are constant nor cancel."""
+    return [term for term, own in _shares(columns).items() if term.support and any(own.values())]
+
+
+def settings_for(columns: Sequence[Observable]) -> tuple[np.ndarray, list[Setting]]:
+    """Each column's constant, and settings that group the terms which agree on every qubit's basis."""
+    shares, measured = _shares(columns), measured_terms(columns)
+    # The table of coefficients is copied twice as the draws are planned.
+    require(
+        24 * len(measured) * len(columns), f"Measuring {len(measured):,} terms for {len(columns):,} outputs"
+    )
 
     def coefficients(terms: Sequence[Term]) -> np.ndarray:
         matrix = np.zeros((len(terms), len(columns)))
@@ -66,7 +87,6 @@ def settings_for(columns: Sequence[Observable]) -> tuple[np.ndarray, list[Settin
 
     groups: list[list[Term]] = []
     bases: list[tuple[int, int]] = []
-    measured = [term for term, own in shares.items() if term.support and any(own.values())]
     for term in sorted(measured, key=lambda term: -term.support.bit_count()):
         x, z = axes([term])
         fits = (k for k, (u, v) in enumerate(bases) if not (x ^ u | z ^ v) & (u | v) & term.support)

@@ -16,11 +16,15 @@ from ketlearn.circuit.readouts import Observable, Probs
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import members
 from ketlearn.engine.density.noisy import Measured, Noisy, Placed, causes, read_qubits
+from ketlearn.engine.memory import require
 from ketlearn.engine.structure import connected, union
 from ketlearn.errors import KetlearnError, LimitError
 
 MOST_JOINT_QUBITS = 26
 OUTCOMES_PER_BLOCK = 2**20
+# For each joint outcome, beside the call's outputs: an amplitude, its chance, its count and a run's own output.
+BYTES_PER_OUTCOME = 40
+BYTES_PER_COUNT = 200  # a string, an integer and their place in a dict
 
 Plan = Callable[[Noisy, Measured], Runner]
 
@@ -83,6 +87,7 @@ class Draws:
                 else:
                     lone.append(part)
         self.columns = len(self._constants)
+        self._widest = max((len(joint.qubits) for joint in self._joint), default=0)
         self._lone = plan(noisy, tuple(Observable(tuple(part.terms)) for part in lone)) if lone else None
         self._lone_coefficients = np.array([part.coefficients[0] for part in lone])
         self._lowest = np.array([0.0 if part.terms[0].projected else -1.0 for part in lone])
@@ -91,32 +96,33 @@ class Draws:
         outputs = np.tile(self._constants, (len(angles), 1))
         if self._lone is not None:
             span = 1 - self._lowest
-            chances = (self._lone.forward(amplitudes, angles) - self._lowest) / span
-            outputs += (
-                self._lowest + span * frequencies(chances, self.shots, self.rng)
-            ) @ self._lone_coefficients
+            for rows in row_blocks(len(angles), OUTCOMES_PER_BLOCK // len(span)):
+                chances = (self._lone.forward(amplitudes[rows], angles[rows]) - self._lowest) / span
+                values = self._lowest + span * frequencies(chances, self.shots, self.rng)
+                outputs[rows] += values @ self._lone_coefficients
         for joint in self._joint:
             for rows in row_blocks(len(angles), OUTCOMES_PER_BLOCK >> len(joint.qubits)):
-                outputs[rows] += (
-                    self._sums(joint, joint.runner.forward(amplitudes[rows], angles[rows])) / self.shots
-                )
+                outputs[rows] += self._sums(joint, amplitudes[rows], angles[rows]) / self.shots
         return outputs
 
-    def _sums(self, joint: _Joint, chances: np.ndarray) -> np.ndarray:
-        chances = np.maximum(chances, 0, dtype=float)
-        counts = self.rng.multinomial(self.shots, chances / chances.sum(axis=1, keepdims=True))
+    def _sums(self, joint: _Joint, amplitudes: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        chances = np.maximum(joint.runner.forward(amplitudes, angles), 0, dtype=float)
+        chances /= chances.sum(axis=1, keepdims=True)
+        counts = self.rng.multinomial(self.shots, chances)
         if joint.setting is None:
             return counts
-        seen = np.flatnonzero(counts.any(axis=0))
-        bits = (seen[:, None] >> np.arange(len(joint.qubits))[::-1] & 1).astype(np.uint8)
-        return (
-            counts[:, seen]
-            @ joint.setting.values(bits, joint.qubits).astype(float)
-            @ joint.setting.coefficients
-        )
+        seen, sums = np.flatnonzero(counts.any(axis=0)), np.zeros((len(counts), self.columns))
+        for block in row_blocks(len(seen), OUTCOMES_PER_BLOCK // 8):
+            bits = (seen[block, None] >> np.arange(len(joint.qubits))[::-1] & 1).astype(np.uint8)
+            times = counts[:, seen[block]].astype(float)
+            for part in joint.setting.parts(4 * OUTCOMES_PER_BLOCK // max(times.shape)):
+                sums += times @ part.values(bits, joint.qubits).astype(float) @ part.coefficients
+        return sums
 
     def afford(self, runs: int) -> None:
-        """Simulated shots are free."""
+        """Simulated shots are free, but for their memory."""
+        needed = 8 * runs * self.columns + (BYTES_PER_OUTCOME << self._widest)
+        require(needed, f"Drawing shots from {self._widest} qubits together, for {runs:,} run(s),")
 
     def explain(self) -> str:
         first = self._lone or next((joint.runner for joint in self._joint), None)
@@ -136,6 +142,7 @@ def _joint(noisy: Noisy, plan: Plan, qubits: Sequence[int], setting: Setting | N
         raise LimitError(
             f"Shots must be drawn from {len(qubits)} qubits together; the limit is {MOST_JOINT_QUBITS}."
         )
+    require(BYTES_PER_OUTCOME << len(qubits), f"Drawing shots from {len(qubits)} qubits together")
     circuit = noisy.circuit.copy()
     if setting is not None:
         for q, angles in zip(qubits, setting.basis_change(qubits).tolist(), strict=True):
@@ -154,5 +161,7 @@ def counts(function: Any, inputs: Any = None, weights: Any = None) -> list[dict[
     if shots is None or not isinstance(function.readout, Probs):
         raise KetlearnError("counts() needs a function compiled with Probs(), on a back end with shots.")
     width = len(function.readout.qubits or ())
-    rows = np.rint(function(inputs, weights) * shots).astype(int)
-    return [{f"{k:0{width}b}": int(row[k]) for k in np.flatnonzero(row)} for row in rows]
+    n_rows = len(function.arguments(inputs, weights)[0])
+    require(n_rows * ((8 << width) + BYTES_PER_COUNT * min(shots, 2**width)), "The counts of these rows")
+    rows = function(inputs, weights)
+    return [{f"{k:0{width}b}": round(row[k] * shots) for k in np.flatnonzero(row)} for row in rows]

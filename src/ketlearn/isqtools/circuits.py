@@ -14,6 +14,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.readouts import Observable, Probs, State, Term
 from ketlearn.circuit.steps import mask_of
+from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.files import read_circuit
 from ketlearn.formats.languages.qcis import from_qcis
@@ -93,8 +94,10 @@ class IsqCircuit:
             return probabilities
         if params.get("rng_seed") is not None:
             np.random.seed(int(params["rng_seed"]))
+        shots = whole_number(self.shots, "shots", 1)
+        require(40 * len(probabilities) + 24 * shots, f"Drawing {shots:,} shots")
         odds = np.array(probabilities.tolist())
-        draws = np.random.choice(len(odds), whole_number(self.shots, "shots", 1), p=odds / odds.sum())
+        draws = np.random.choice(len(odds), shots, p=odds / odds.sum())
         outcomes, counts = np.unique(draws, return_counts=True)
         width = len(self.circuit.measured)
         return {f"{outcome:0{width}b}": int(count) for outcome, count in zip(outcomes, counts, strict=True)}

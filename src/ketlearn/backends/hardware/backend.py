@@ -34,7 +34,7 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QiskitBackend:
-    """Run circuits on a Qiskit `BackendV2`, through a V2 sampler. Gradients come from parameter shifts.
+    """Run circuits on a Qiskit `BackendV2`. Gradients come from parameter shifts.
 
     Parameters
     ----------
@@ -138,6 +138,8 @@ class QiskitBackend:
         measured, width = refuse_state(readout), self.device.num_qubits
         if width is not None and circuit.n_qubits > width:
             raise LimitError(f"The circuit has {circuit.n_qubits} qubits, but {self.name} has {width}.")
+        if self.shots > (most := getattr(self.device, "MAX_SHOTS", self.shots)):  # AQT's
+            raise LimitError(f"{self.name} takes at most {most:,} shots a circuit, not {self.shots:,}.")
         if self.layout is not None and len(qubit_tuple(self.layout, "layout", width)) < circuit.n_qubits:
             raise KetlearnError(
                 f"The circuit has {circuit.n_qubits} qubits, but layout lists {len(self.layout)}."

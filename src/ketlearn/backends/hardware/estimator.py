@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ketlearn.backends.hardware.jobs import run_call
+from ketlearn.backends.hardware.placement import read_and_turned
 from ketlearn.backends.hardware.program import Program
 from ketlearn.backends.measurement import Setting, settings_for
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs
-from ketlearn.circuit.steps import members
 from ketlearn.engine.density.noisy import Measured
 from ketlearn.engine.memory import require
-from ketlearn.engine.structure import axes
 
 if TYPE_CHECKING:
     from ketlearn.backends.hardware.backend import QiskitBackend
+
+VALUES_PER_BLOCK = 2**22
 
 
 class DeviceEstimator:
@@ -29,16 +30,13 @@ class DeviceEstimator:
     def __init__(self, backend: QiskitBackend, turns: Circuit, readout: Measured) -> None:
         self.backend, self._turns = backend, turns
         self._settings: list[Setting] = []
-        self._turned: list[int] = []
+        self._measured, self._turned = read_and_turned(readout)
         if isinstance(readout, Probs):
-            self._measured = list(readout.qubits or ())
-            require(8 << len(self._measured), f"The probabilities of {len(self._measured)} qubits")
+            require(24 << len(self._measured), f"The probabilities of {len(self._measured)} qubits")
             self._constants, self._bases = np.zeros(2 ** len(self._measured)), np.empty((1, 0))
             self._constants[0] = not self._measured
         else:
             self._constants, self._settings = settings_for(readout)
-            x, z = axes(term for setting in self._settings for term in setting.terms)
-            self._measured, self._turned = members(x | z), members(x)
             self._bases = np.array([setting.basis_change(self._turned).ravel() for setting in self._settings])
         self.columns, self.circuits_per_run = len(self._constants), len(self._bases) * bool(self._measured)
         self._programs: dict[bool, Program] = {}
@@ -54,14 +52,16 @@ class DeviceEstimator:
         def read(first: int, bits: np.ndarray) -> None:
             runs, kinds = np.divmod(first + np.arange(len(bits)), len(self._bases))
             for k, setting in enumerate(self._settings):
-                means = setting.values(bits[kinds == k], self._measured).mean(axis=1)
-                outputs[runs[kinds == k]] += means @ setting.coefficients
+                own = bits[kinds == k]
+                for part in setting.parts(VALUES_PER_BLOCK // (len(bits) * self.backend.shots)):
+                    means = part.values(own, self._measured).mean(axis=1)
+                    outputs[runs[kinds == k]] += means @ part.coefficients
             if not self._settings:
                 places = np.arange(len(bits))[:, None]
                 for column in np.moveaxis(bits, -1, 0):
                     places = 2 * places + column
-                counts = np.bincount(places.ravel(), minlength=len(bits) * self.columns)
-                outputs[runs] = counts.reshape(len(bits), -1) / self.backend.shots
+                seen, counts = np.unique(places, return_counts=True)
+                outputs[first:].reshape(-1)[seen] = counts / self.backend.shots
 
         if self.circuits_per_run:
             program = self._program(np.iscomplexobj(amplitudes))
@@ -69,6 +69,13 @@ class DeviceEstimator:
         return outputs
 
     def afford(self, runs: int) -> None:
+        # Each circuit's angles, with copies to join and to digest them; the outputs; and one circuit's shots.
+        angles = self._turns.n_weights + 2 * (self._turns.n_inputs + len(self._turned))
+        shots = self.backend.shots * (4 * len(self._measured) + 32)
+        require(
+            runs * (24 * angles * self.circuits_per_run + 16 * self.columns) + shots,
+            "This call to the device",
+        )
         # While a run replays, some of these may be paid for already; each call is checked as it is sent.
         if not self.backend.journal.replays:
             self.backend.afford(runs * self.circuits_per_run)

@@ -8,19 +8,22 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qiskit.primitives import BackendSamplerV2
 
+from ketlearn.backends.hardware.providers import BadResultError, gives_binary, is_lost
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import DeviceError, KetlearnError
 
 if TYPE_CHECKING:
     from ketlearn.backends.hardware.backend import QiskitBackend
     from ketlearn.backends.hardware.program import Program
 
+BITS_PER_BLOCK = 2**22
+
 
 def run_call(
     backend: QiskitBackend, program: Program, weights: np.ndarray, read: Callable[[int, np.ndarray], None]
 ) -> None:
-    """Sample each row of weights. `read` gets each job's first row, and its `(rows, shots, bits)`."""
+    """Sample each row of weights. `read` gets the first of a few rows, and their `(rows, shots, bits)`."""
     journal, key = backend.journal, _key(backend, program, weights)
     with journal.lock:
         earlier = journal.recorded(key)
@@ -31,16 +34,27 @@ def run_call(
             _announce(backend, jobs, unsent)
         with journal.call(key) as call:
             for rows in jobs:
-                if not journal.has_bits(call, rows.start):
-                    pubs = program.pubs(weights[rows.start : rows.stop])
-                    journal.keep(call, rows.start, _job_bits(backend, call, rows, pubs))
-                # A sampler packs the bits big-endian, with classical bit 0 last.
-                bits = np.unpackbits(journal.bits(call, rows.start), axis=-1)[..., ::-1]
-                read(rows.start, bits[..., : program.native.num_clbits])
+                if journal.has_bits(call, rows.start):
+                    packed = journal.bits(call, rows.start)
+                else:
+                    packed = _job_bits(backend, program, call, rows, weights[rows.start : rows.stop])
+                for block in row_blocks(len(rows), BITS_PER_BLOCK // (8 * packed[0].size)):
+                    bits = np.unpackbits(packed[block], axis=-1)[..., ::-1]
+                    read(rows.start + block.start, bits[..., : program.native.num_clbits])
 
 
 def _key(backend: QiskitBackend, program: Program, weights: np.ndarray) -> str:
-    asked = backend.name, backend.shots, backend.layout, backend.optimization_level, weights.shape
+    asked: tuple[Any, ...] = (
+        backend.name,
+        backend.shots,
+        backend.layout,
+        backend.optimization_level,
+        weights.shape,
+    )
+    if gives_binary(
+        backend.device
+    ):  # version 0.1.0 recorded these devices' bits wrongly, under the plain key
+        asked += ("counts",)
     # In single precision, so that the last bits of a sum, which differ between machines, do not count.
     digest = hashlib.sha256(f"{asked}{program.description}".encode() + weights.astype("<f4").tobytes())
     return digest.hexdigest()[:24]
@@ -66,65 +80,60 @@ def _announce(backend: QiskitBackend, jobs: list[range], unsent: list[range]) ->
     )
 
 
-def _job_bits(backend: QiskitBackend, call: str, rows: range, pubs: list[Any]) -> np.ndarray:
-    journal, sent = backend.journal, backend.journal.sent(call, rows.start)
+def _job_bits(
+    backend: QiskitBackend, program: Program, call: str, rows: range, weights: np.ndarray
+) -> np.ndarray:
+    """From the job that was sent before, unless it is surely lost: then from a new one."""
+    journal, provider = backend.journal, program.provider
+
+    def collect(job: Any) -> np.ndarray:
+        if (result := job.result()) is None:
+            raise BadResultError("no results")
+        bits = provider.bits(result, program.native.num_clbits)
+        if len(bits) != len(rows):
+            raise BadResultError(f"results for {len(bits)} circuits, not {len(rows)}")
+        return bits
+
+    sent, bits = journal.sent(call, rows.start), None
     job_id = sent["id"] if sent else None
     try:
-        job = _earlier_job(backend, job_id) if job_id else None
-        if job is None:
+        if sent:
+            bits = _unless_lost(lambda: journal.waiting.get(sent["id"]) or provider.find(sent["id"]), collect)
+        if bits is None:
             backend.afford(len(rows))
+            journal.waiting.pop(str(job_id), None)
             job_id = None
-            job = _sampler(backend, f"{call}/{rows.start}").run(pubs, shots=backend.shots)
+            job = provider.send(program, weights, f"{call}/{rows.start}")
             job_id = str(job.job_id())
             journal.waiting[job_id] = job
             journal.note(call, rows.start, len(rows), backend.shots, job_id)
-        parts = [bits.array for result in job.result() for bits in result.data.values()]
+            provider.remember(job)
+            bits = collect(job)
     except KetlearnError:
         raise
     except Exception as error:
         # The provider's own words stay out of the message, in case they quote a credential.
+        cause = f"it gave {error}" if isinstance(error, BadResultError) else type(error).__name__
         raise DeviceError(
-            f"{f'Job {job_id}' if job_id else 'Sending a job'} failed on {backend.name} "
-            f"({type(error).__name__}). Finished jobs are kept in {journal.folder}: repeat the call, or "
-            f"the script with run={backend.run!r}."
+            f"{f'Job {job_id}' if job_id else 'Sending a job'} failed on {backend.name} ({cause}). Finished jobs "
+            f"are kept in {journal.folder}: repeat the call, or the script with run={backend.run!r}."
         ) from error
+    journal.keep(call, rows.start, bits)
     journal.waiting.pop(str(job_id), None)
-    bits = np.concatenate([part.reshape(-1, *part.shape[-2:]) for part in parts])
-    if len(bits) != len(rows) or bits.shape[1] < backend.shots:
-        raise DeviceError(
-            f"Job {job_id} gave {bits.shape[1]} shots for {len(bits)} circuits, "
-            f"not {backend.shots} for {len(rows)}."
-        )
-    return bits[:, : backend.shots]  # a sampler that twirls may round the shots up
+    return bits
 
 
-def _earlier_job(backend: QiskitBackend, job_id: str) -> Any:
-    """A job whose results were never collected, unless it failed or cannot be looked up."""
-    job = backend.journal.waiting.get(job_id)
-    # The ids of BackendSamplerV2 are its own, and no service knows them.
-    if job is None and hasattr(backend.device, "service") and (backend.sampler or _is_ibms(backend.device)):
-        job = backend.device.service.job(job_id)
-    if job is None:
-        return None
+def _unless_lost(find: Callable[[], Any], collect: Callable[[Any], np.ndarray]) -> np.ndarray | None:
+    """None if the job failed, is gone, or cannot be looked up on this device. A passing fault is raised."""
+    try:
+        job = find()
+        return None if job is None or _has_failed(job) else collect(job)
+    except Exception as error:
+        if is_lost(error):
+            return None
+        raise
+
+
+def _has_failed(job: Any) -> bool:
     status = job.status()
-    return None if getattr(status, "name", status) in ("ERROR", "CANCELLED") else job
-
-
-def _is_ibms(device: Any) -> bool:
-    return any(kind.__name__ == "IBMBackend" for kind in type(device).__mro__)
-
-
-def _sampler(backend: QiskitBackend, job_name: str) -> Any:
-    if backend.sampler is not None:
-        return backend.sampler
-    if _is_ibms(backend.device):
-        from qiskit_ibm_runtime import SamplerV2
-
-        return SamplerV2(mode=backend.device)
-    if backend.seed is None:
-        return BackendSamplerV2(backend=backend.device)
-    # One seed for every job would give a simulated device the same samples each time.
-    digest = hashlib.sha256(f"{backend.seed}/{job_name}".encode()).digest()
-    return BackendSamplerV2(
-        backend=backend.device, options={"seed_simulator": int.from_bytes(digest[:4]) >> 1}
-    )
+    return getattr(status, "name", status) in ("ERROR", "CANCELLED")

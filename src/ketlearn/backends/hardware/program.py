@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from qiskit import transpile
-from qiskit.transpiler import TranspilerError
+from qiskit.transpiler import TranspilerError, generate_preset_pass_manager
+from qiskit.transpiler.passes import BarrierBeforeFinalMeasurements
 
-from ketlearn.backends.hardware.preparation import add_preparation, preparation_angles
+from ketlearn.backends.hardware.placement import measuring, varying_starts, working
+from ketlearn.backends.hardware.preparation import preparation_angles
+from ketlearn.backends.hardware.providers import DeviceJobs, provider_for
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import dependence
-from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.qiskit.writer import to_qiskit
 
@@ -19,39 +20,35 @@ MOST_EXECUTIONS = 10_000_000
 MOST_INSTRUCTIONS_PER_QUBIT = 26_800_000
 # Generous counts of its control system's instructions: for any gate, and to reset and read a qubit.
 INSTRUCTIONS_PER_GATE, INSTRUCTIONS_PER_CIRCUIT = 5, 100
+# Other makers take each row as a circuit of its own. IonQ allows 5,000 of them in a job and this many gates, but
+# only 40,000 characters of metadata, in which its provider describes each circuit.
+MOST_BOUND_CIRCUITS, MOST_BOUND_GATES = 1000, 150_000
 
 
 class Program:
-    """A circuit from `split_angles`, for a device. Classical bit k holds `measured[k]`, wherever it ends up.
-
-    Its weights are the preparations' angles, the circuit's, then a change of basis for each `turned` qubit.
-    """
+    """The circuit that `measuring` gives, in a device's gates and on its qubits."""
 
     def __init__(
         self, turns: Circuit, measured: Sequence[int], turned: Sequence[int], phases: bool, settings: Any
     ) -> None:
-        circuit, self._sizes = Circuit(turns.n_qubits), []
-        rest = []
-        for op in turns.operations:
-            if op.name == AMPLITUDES and dependence(op.angles[0]):
-                add_preparation(circuit, op.qubits, len(op.angles), phases)
-                self._sizes.append(len(op.angles))
-            else:
-                rest.append(op)
-        circuit.append(turns.copy(rest), inputs=[0.0] * turns.n_inputs)
-        for q in turned:
-            about_z, about_y = circuit.weights(2)
-            circuit.rz(about_z, q).ry(about_y, q)
-        circuit.measured = list(measured)
+        circuit = measuring(turns, measured, turned, phases)
+        self._sizes = [len(op.angles) for op in varying_starts(turns)]
         # What is asked for, however the transpiler lays it out on another day's calibration.
         gates = [(*op[:-1], None if op.matrix is None else op.matrix.tolist()) for op in circuit.operations]
         self.description = repr((gates, circuit.measured))
         logical = to_qiskit(circuit)
         logical.metadata = {}
+        device, self.provider = settings.device, provider_for(settings)
+        # AQT's last stage needs numbers: it brings each angle into the range that the device can play.
+        self._last_stage = None
+        if getattr(device, "get_scheduling_stage_plugin", str)() == "aqt":
+            self._last_stage = generate_preset_pass_manager(settings.optimization_level, device).scheduling
         try:
             self.native = transpile(
                 logical,
-                settings.device,
+                device,
+                target=working(device.target),
+                scheduling_method=None if self._last_stage is None else "default",
                 initial_layout=settings.layout and list(settings.layout[: circuit.n_qubits]),
                 optimization_level=settings.optimization_level,
                 seed_transpiler=settings.seed or 0,
@@ -60,10 +57,15 @@ class Program:
             raise KetlearnError(
                 f"The circuit cannot be transpiled for {settings.name}: {error.message}"
             ) from error
+        self._layout = self.native.layout
+        if self._last_stage is not None:  # it lets no gate follow any measurement
+            self.native = BarrierBeforeFinalMeasurements()(self.native)
         self._kept = [parameter.index for parameter in self.native.parameters]
         instructions = INSTRUCTIONS_PER_GATE * self.native.depth() + INSTRUCTIONS_PER_CIRCUIT
         limits = [MOST_EXECUTIONS // settings.shots, MOST_INSTRUCTIONS_PER_QUBIT // instructions]
-        self.job_size: int = min(limits + [n for n in (settings.device.max_circuits, settings.job_size) if n])
+        if isinstance(self.provider, DeviceJobs):
+            limits += [MOST_BOUND_CIRCUITS, max(MOST_BOUND_GATES // self.native.size(), 1)]
+        self.job_size: int = min(limits + [n for n in (device.max_circuits, settings.job_size) if n])
         if not self.job_size:
             raise LimitError(
                 f"One circuit of depth {self.native.depth():,} with {settings.shots:,} shots is too much for "
@@ -77,13 +79,20 @@ class Program:
         runs = np.hstack([*map(preparation_angles, vectors), angles])
         return np.hstack([runs.repeat(len(bases), axis=0), np.tile(bases, (len(runs), 1))])
 
+    def circuits(self, weights: np.ndarray) -> list[Any]:
+        """What a device takes: one circuit for each row, with its numbers in place."""
+        bound = [self.native.assign_parameters(row) for row in weights[:, self._kept]]
+        return bound if self._last_stage is None else list(map(self._last_stage.run, bound))
+
     def pubs(self, weights: np.ndarray) -> list[tuple[Any, ...]]:
         """What a sampler takes: the circuit, and values in the order of the parameters that it still has."""
+        if self._last_stage is not None:
+            return [(circuit,) for circuit in self.circuits(weights)]
         # IBM's sampler runs a circuit without parameters once, however many empty rows it is given.
         return [(self.native, weights[:, self._kept])] if self._kept else [(self.native,)] * len(weights)
 
     def explain(self) -> str:
-        layout = self.native.layout
+        layout = self._layout
         places = f" on its qubits {layout.initial_index_layout(filter_ancillas=True)}" if layout else ""
         return (
             f"depth {self.native.depth():,} with {self.native.num_nonlocal_gates():,} two-qubit gates{places}"

@@ -9,46 +9,44 @@ from qiskit.circuit import Gate
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2
 
-from ketlearn.backends.noise.channels import Channel
+from ketlearn.backends.hardware.placement import working
+from ketlearn.backends.noise.channels import Channel, probability
 from ketlearn.backends.noise.model import NoiseModel, Rule, Wiring, gate_name
-from ketlearn.circuit.checks import qubit_tuple
 from ketlearn.errors import KetlearnError
 
 
-def calibrated(backend: Any, qubits: Any) -> NoiseModel:
+def calibrated(backend: Any) -> NoiseModel:
+    """The model of the whole device, on which each circuit chooses its qubits."""
     if not isinstance(backend, BackendV2):
         raise KetlearnError(f"Expected a Qiskit BackendV2, not {type(backend).__name__}.")
-    target = backend.target
-    chosen = qubit_tuple(range(target.num_qubits) if qubits is None else qubits, "qubits", target.num_qubits)
-    place = {physical: k for k, physical in enumerate(chosen)}
-    standard = get_standard_gate_name_mapping()
-    rules, gates = [], []
-    for name in sorted(name for name in target.operation_names if isinstance(standard.get(name), Gate)):
-        found = {
-            tuple(map(place.__getitem__, physical)): (physical, properties)
-            for physical, properties in target[name].items()
-            if physical is not None and set(physical) <= place.keys()
-        }
+    target, standard = working(backend.target), get_standard_gate_name_mapping()
+    rules, gates, errors = [], [], []
+    for name in sorted(target.operation_names):
+        found = {qubits: properties for qubits, properties in target[name].items() if qubits}
+        # Every instruction, even control flow on no qubits in particular, sways the transpiler's choice.
+        errors += [(name, q or (), float(getattr(each, "error", 0) or 0)) for q, each in target[name].items()]
+        if not isinstance(standard.get(name), Gate):
+            continue
         gates.append((name, tuple(found)))
-        for placed, (physical, properties) in found.items():
+        for qubits, properties in found.items():
             if properties is not None and (properties.error or properties.duration):
-                channel = _gate_channel(name, properties, [_lifetimes(target, q) for q in physical])
-                rules.append(Rule(channel, (gate_name(name),), placed, exact=True))
-    model = NoiseModel(tuple(rules), (), Wiring(backend.name, len(chosen), tuple(gates)))
+                channel = _gate_channel(name, properties, [_lifetimes(target, q) for q in qubits])
+                rules.append(Rule(channel, (gate_name(name),), qubits, exact=True))
     details = backend.properties() if hasattr(backend, "properties") else None
-    for physical, k in place.items():
-        if any(chances := _misreads(target, details, physical)):
-            model = model.with_readout_error(*chances, qubits=k)
-    if not model.rules and not model.misreads:
+    misreads = tuple(_misreads(target, details, q) for q in range(target.num_qubits))
+    if not rules and not any(map(any, misreads)):
         raise KetlearnError(f"{backend.name} reports no calibration to take noise from.")
-    return model
+    return NoiseModel(
+        tuple(rules), (), Wiring(backend.name, target.num_qubits, tuple(gates), tuple(errors), misreads)
+    )
 
 
 def _misreads(target: Any, details: Any, qubit: int) -> tuple[float, float]:
     """IBM's devices report each direction of error; a target holds only their mean."""
     mean = getattr(target.get("measure", {}).get((qubit,)), "error", None) or 0.0
     reported = details.qubit_property(qubit) if details is not None else {}
-    return reported.get("prob_meas1_prep0", [mean])[0], reported.get("prob_meas0_prep1", [mean])[0]
+    p01, p10 = (reported.get(name, [mean])[0] for name in ("prob_meas1_prep0", "prob_meas0_prep1"))
+    return probability(p01, "A readout error"), probability(p10, "A readout error")
 
 
 def _lifetimes(target: Any, qubit: int) -> tuple[float, float]:

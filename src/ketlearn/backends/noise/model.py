@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -39,11 +40,17 @@ class Rule(NamedTuple):
 
 
 class Wiring(NamedTuple):
-    """A device's native gates, each under Qiskit's name, with the qubits that it is available on."""
+    """A device's native gates, each under Qiskit's name, with the qubits that it is available on.
+
+    Without `errors`, a circuit takes the first qubits. With them it takes the best, and they, the `misreads` of
+    each qubit and a model's exact rules are in the device's numbering; all else is in the circuit's.
+    """
 
     name: str
     n_qubits: int
     gates: tuple[tuple[str, tuple[tuple[int, ...], ...]], ...]
+    errors: tuple[tuple[str, tuple[int, ...], float], ...] = ()
+    misreads: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,21 +93,24 @@ class NoiseModel:
     def from_qiskit(cls, backend: Any, qubits: Any = None) -> NoiseModel:
         """The gate errors, relaxation and readout errors in a `BackendV2`'s calibration.
 
-        A circuit's qubit k starts on the device's `qubits[k]` (by default, k). The circuit is translated to
-        the device's gates and routed within as many of these qubits as it has, without optimisation.
+        A circuit's qubit k starts on the device's `qubits[k]`; by default, where `QiskitBackend` would put it.
+        The circuit is translated to the device's gates and routed among its qubits, without optimisation.
         """
         require_extra("qiskit", "A device's calibration")
         from ketlearn.backends.noise.calibration import calibrated
 
-        return calibrated(backend, qubits)
+        whole = calibrated(backend)
+        return whole if qubits is None else whole._on(qubit_tuple(qubits, "qubits", backend.num_qubits))
 
     def attach(self, circuit: Circuit, readout: Measured) -> tuple[Noisy, Measured]:
         """The circuit with each channel in its place, and the readout wherever routing leaves its qubits."""
         names = [op.name for op in circuit.operations]
         if self.wiring is not None:
             require_extra("qiskit", "A device's noise model")
-            from ketlearn.backends.noise.native import routed
+            from ketlearn.backends.noise.native import best_qubits, routed
 
+            if self.wiring.errors:
+                return self._on(best_qubits(circuit, readout, self.wiring)).attach(circuit, readout)
             circuit, names, readout = routed(circuit, readout, self.wiring)
 
         @cache
@@ -114,6 +124,30 @@ class NoiseModel:
         for p01, p10, qubits in self.misreads:
             misreads |= dict.fromkeys(range(circuit.n_qubits) if qubits is None else qubits, (p01, p10))
         return Noisy(circuit, channels, misreads), readout
+
+    def _on(self, qubits: Sequence[int]) -> NoiseModel:
+        """For a model of a whole device: the model of these of its qubits, numbered from 0."""
+        assert self.wiring is not None
+        place = {physical: k for k, physical in enumerate(qubits)}
+
+        def within(physical: tuple[int, ...]) -> list[tuple[int, ...]]:
+            return [tuple(place[q] for q in physical)] if place.keys() >= set(physical) else []
+
+        rules: list[Rule] = []
+        for rule in self.rules:
+            rules += (
+                [rule._replace(qubits=own) for own in within(rule.qubits or ())] if rule.exact else [rule]
+            )
+        gates = tuple(
+            (name, tuple(own for physical in places for own in within(physical)))
+            for name, places in self.wiring.gates
+        )
+        misreads = (
+            (*self.wiring.misreads[q], (k,)) for q, k in place.items() if any(self.wiring.misreads[q])
+        )
+        return NoiseModel(
+            tuple(rules), (*misreads, *self.misreads), Wiring(self.wiring.name, len(place), gates)
+        )
 
     def _check_gate(self, name: Any, width: int) -> None:
         known = [*GATES, PAULI_ROT, UNITARY, AMPLITUDES]
@@ -130,7 +164,8 @@ class NoiseModel:
         device = f" of {self.wiring.name}" if self.wiring else ""
         names = [rule.channel.name for rule in self.rules]
         channels = ", ".join(names) if 0 < len(names) <= 3 else f"{len(names)} channels"
-        return f"<NoiseModel{device}: {channels}{', readout error' * bool(self.misreads)}>"
+        misreads = self.misreads or (self.wiring and any(map(any, self.wiring.misreads)))
+        return f"<NoiseModel{device}: {channels}{', readout error' * bool(misreads)}>"
 
 
 def gate_name(native: str) -> str:
