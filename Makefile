@@ -2,8 +2,9 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+LOWEST ?= .venv/lowest
 
-.PHONY: demo test lint format docs bench gpu
+.PHONY: demo test lint format docs bench gpu lowest
 
 demo: .venv/.base
 	$(BIN)/ketlearn fit wine
@@ -14,6 +15,9 @@ test: lint
 	$(BIN)/pytest -q tests/engine/test_execution.py
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --ignore tests/engine
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/engine --ignore tests/engine/test_execution.py
+
+lowest: $(LOWEST)/.installed
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(LOWEST)/bin/pytest -q
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -54,6 +58,18 @@ gpu:
 
 .venv/.bench: benchmarks/requirements.txt .venv/.dev
 	$(BIN)/pip install --quiet -r $<
+	touch $@
+
+# uv finds the oldest versions that pyproject.toml allows together; pip then adds torch and the tests' tools.
+# rich goes back last, since import-linter, which does not run here, asks for a newer one.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet uv
+	$(@D)/bin/uv pip compile --quiet --python $(@D) --resolution lowest-direct --no-deps $< -o $(@D)/pins.txt \
+		$(addprefix --extra=,dask jax parquet pennylane qiskit)
+	grep -v '^rich=' $(@D)/pins.txt > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet -c $(@D)/constraints.txt '$(TORCH)' -e '.[dev]'
+	$(@D)/bin/pip install --quiet --no-warn-conflicts -r $(@D)/pins.txt
 	touch $@
 
 # Peers whose pins clash with the rest. One that does not install is reported as missing.

@@ -13,8 +13,10 @@ import ketlearn.jax
 
 @pytest.fixture
 def double():
-    with jax.enable_x64():
-        yield
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", before)
 
 
 @pytest.mark.parametrize("readout", [kl.Z(0), kl.Probs([1, 0]), kl.State()])

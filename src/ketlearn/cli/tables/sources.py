@@ -36,9 +36,7 @@ class Source:
     named: bool = True
     target: str | None = None  # where the format has a usual one
     unit: str = "row"
-    index: list[str] = field(
-        default_factory=list
-    )  # the last of `names`, if the file says that they name its rows
+    index: list[str] = field(default_factory=list)  # the last of `names`: those that only label the rows
 
     @property
     def positions(self) -> list[str]:
