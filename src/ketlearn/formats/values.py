@@ -73,7 +73,8 @@ def mismatch(expected: str, value: Any) -> KetlearnError:
         return KetlearnError(
             "This depends on a measurement result: feedback from a measurement cannot be a fixed circuit."
         )
-    found = _DESCRIPTIONS.get(type(value), f"a {type(value).__name__.lower()}")
+    described = (_DESCRIPTIONS[kind] for kind in type(value).__mro__ if kind in _DESCRIPTIONS)
+    found = next(described, f"a {type(value).__name__.lower()}")
     return KetlearnError(f"Expected {expected}, but found {found}.")
 
 

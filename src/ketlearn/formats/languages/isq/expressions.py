@@ -59,6 +59,12 @@ class Evaluator:
     def on_ket(self, token: Node) -> Ket:
         return Ket({values.whole_literal(token[1:-1]): 1.0})
 
+    def on_scaled_ket(self, node: Node, token: Node) -> Ket:
+        factor = self.run(node)
+        if isinstance(factor, Ket):
+            raise KetlearnError("Two basis states need a + or a - between them.")
+        return ket_arithmetic("*", self.on_ket(token), factor)
+
     def on_values(self, *nodes: Node) -> list[Any]:
         return [self.run(node) for node in nodes]
 

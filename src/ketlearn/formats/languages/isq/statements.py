@@ -6,6 +6,7 @@ from typing import Any
 from ketlearn.circuit.operations import Operation
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
+from ketlearn.formats.builder import require_distinct
 from ketlearn.formats.languages.isq import registers
 from ketlearn.formats.languages.isq.expressions import Evaluator, as_array
 from ketlearn.formats.languages.isq.model import (
@@ -118,6 +119,8 @@ class Interpreter(Evaluator):
 
     def _require_local(self, target: Node) -> None:
         while target.data != "name":
+            if target.data == "array":
+                raise KetlearnError("Only a list of qubits can be assigned to.")
             target = target.children[0]
         name = target.children[0]
         if self._branch_floor and not any(name in scope for scope in self.scopes[self._branch_floor :]):
@@ -125,6 +128,7 @@ class Interpreter(Evaluator):
 
     def _assign_register(self, qubits: list[int], sign: str, value: Any) -> None:
         self.builder.spend(len(qubits))
+        require_distinct(qubits)
         if not sign:
             registers.prepare(self.builder, qubits, value)
         elif sign in ("+", "-"):

@@ -9,6 +9,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.languages.qasm.expressions import Evaluator, Node, inclusive
 from ketlearn.formats.languages.qasm.model import BIT, QUBIT, Type, Variable, is_bits
+from ketlearn.formats.languages.qasm.sized import Turn, Whole
 from ketlearn.formats.values import Array, Jump, as_bool, as_int
 
 
@@ -80,7 +81,12 @@ class Classical(Evaluator):
 
     def on_ClassicalAssignment(self, node: Node) -> None:
         value, sign = self.run(node.rvalue), node.op.name[:-1]
-        self.assign(node.lvalue, self.binary(sign, self.run(node.lvalue), value) if sign else value)
+        if sign:
+            old = self.run(node.lvalue)
+            value = self.binary(sign, old, value)
+            if isinstance(old, Turn) and isinstance(value, Whole):  # the quotient of two angles, as a pattern
+                value = old.like(value)
+        self.assign(node.lvalue, value)
 
     def assign(self, target: Node, value: Any) -> None:
         is_indexed = isinstance(target, ast.IndexedIdentifier)
@@ -97,7 +103,7 @@ class Classical(Evaluator):
             self._copy(array, value)
         else:
             self._store(array, position, value)
-        if whole is not variable.value:  # the bits of an integer
+        if whole is not variable.value:  # the bits of an integer or an angle
             variable.value = self.converted(variable.type, whole)
 
     def _store(self, array: Array, position: int, value: Any) -> None:

@@ -10,6 +10,7 @@ from openqasm3 import ast
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition
+from ketlearn.formats.languages.qasm import sized
 from ketlearn.formats.languages.qasm.model import (
     CONSTANTS,
     Duration,
@@ -88,7 +89,8 @@ class Evaluator:
     def scalar_type(self, node: Node) -> Type:
         if isinstance(node, (ast.ArrayType, ast.ArrayReferenceType)):
             raise KetlearnError("Expected a type that is not an array.")
-        return Type(type(node).__name__.removesuffix("Type").lower(), self.size(getattr(node, "size", None)))
+        part = node.base_type if isinstance(node, ast.ComplexType) else node
+        return Type(type(node).__name__.removesuffix("Type").lower(), self.size(getattr(part, "size", None)))
 
     def on_Identifier(self, node: Node) -> Any:
         word = self.piece.words.get(node.name, node.name)
@@ -124,7 +126,7 @@ class Evaluator:
             return value
         if is_bits(value) and node.op.name == "~":
             return Array.of(value.kind, [values.unary("~", bit) for bit in value.items()])
-        return values.unary(node.op.name, number(value))
+        return sized.unary(node.op.name, number(value))
 
     def on_BinaryExpression(self, node: Node) -> Any:
         sign = node.op.name
@@ -138,13 +140,17 @@ class Evaluator:
         if isinstance(left, Duration) or isinstance(right, Duration):
             return Duration()
         a, b = number(left), number(right)
-        if isinstance(a, int) and isinstance(b, int) and sign in ("/", "**"):
-            if self.program.version == 2 or (sign == "**" and b < 0):
-                a = float(values.bounded(a))
-            elif sign == "/":  # toward zero, as in C
-                a -= values.binary("%", a, b)
-        result = values.binary(sign, a, b)
-        return bits(result, len(left)) if is_bits(left) and sign in ("&", "|", "^", "<<", ">>") else result
+        if self.program.version == 2 and isinstance(a, int) and sign in ("/", "**"):
+            a = float(values.bounded(a))
+        if sign in sized.SHIFTS and isinstance(a, bool) and isinstance(b, int):  # a lone bit
+            return bool(sized.shifted(sign, a, b, 1) & 1)
+        if not is_bits(left) or sign not in sized.BITWISE + sized.SHIFTS:
+            return sized.binary(sign, a, b)
+        if not (isinstance(a, int) and isinstance(b, int)):
+            return bits(sized.binary(sign, a, b), len(left))
+        if sign in sized.SHIFTS:  # a register may be wider than any integer
+            return bits(sized.shifted(sign, a, b, len(left)), len(left))
+        return bits(sized.ON_PATTERNS[sign](a, b), len(left))
 
     def on_Cast(self, node: Node) -> Any:
         return self.converted(self.scalar_type(node.type), self.run(node.argument))
@@ -184,11 +190,11 @@ class Evaluator:
         return _read(*self.select(self.indexable(node.name), node.indices))
 
     def indexable(self, node: Node) -> Any:
-        """A node's value, with an integer variable opened into its bits."""
+        """A node's value, with an integer or an angle opened into its bits."""
         value = self.run(node)
         if isinstance(node, ast.Identifier) and not isinstance(value, Array):
             type_ = self.variable(node).type
-            if type_.name in ("int", "uint") or value is OUTCOME:
+            if type_.name in ("int", "uint", "angle") or value is OUTCOME:
                 return self.converted(Type("bit", type_.size or 64), value)
         return value
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from ketlearn.circuit.expressions import Expression
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats import values
+from ketlearn.formats.languages.qasm import sized
+from ketlearn.formats.languages.qasm.sized import Turn, Whole
 from ketlearn.formats.values import OUTCOME, Array, as_int, mismatch
 
 CONSTANTS = values.PI | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}
@@ -52,6 +54,10 @@ def bits(value: Any, size: int) -> Array:
         raise LimitError(f"A register may have {MOST_BITS:,} bits at most.")
     if value is OUTCOME:
         return Array.of(BIT, [value] * size)
+    if isinstance(value, Turn):
+        if value.size != size:
+            raise KetlearnError(f"Expected {size} bit(s), but the angle has {value.size}.")
+        value = value.pattern
     digits = format(as_int(value) % 2**size, f"0{size}b")
     return Array.of(BIT, [digit == "1" for digit in digits[::-1][:size]])
 
@@ -68,22 +74,22 @@ def convert(type_: Type, value: Any) -> Any:
         return Duration()
     if name == "qubit":
         raise KetlearnError("A qubit cannot be assigned to.")
-    if name == "angle" and is_bits(value):
-        value = values.binary("*", number(value), math.ldexp(math.tau, -len(value)))
-    value = number(value)
-    if value is OUTCOME or (name == "complex" and isinstance(value, complex)):
+    given, value = value, number(value)
+    if value is OUTCOME:
         return value
+    if name == "angle" and is_bits(given):
+        value = Turn(value, len(given))
+    if name == "complex" and isinstance(value, complex):
+        return complex(sized.real(value.real, size), sized.real(value.imag, size))
     if name in ("bit", "bool"):
         return values.as_bool(value)
     if name in ("int", "uint"):
-        modulus = 2 ** min(size or 64, 64)
-        half = modulus // 2 if name == "int" else 0
-        return (values.truncated(value) + half) % modulus - half
+        whole, signed = values.truncated(value), name == "int"
+        return sized.wrapped(whole, 64, signed) if size is None else Whole(whole, size, signed)
     real = values.as_angle(values.bounded(value) if isinstance(value, int) else value)
-    if name != "angle" or isinstance(real, Expression):
+    if isinstance(real, Expression):
         return real
-    steps = 2 ** min(size or 64, 64)
-    return round(real % math.tau / math.tau * steps) % steps * math.tau / steps
+    return Turn.nearest(value, size or 64) if name == "angle" else sized.real(real, size)
 
 
 def _real(function: Callable[[float], Any]) -> Callable[[Any], float]:
@@ -99,9 +105,19 @@ def _part(name: str) -> Callable[[Any], Any]:
     return lambda z: getattr(z if isinstance(z, complex) else _real(float)(z), name)
 
 
-def _rotated(register: Any, places: int) -> Array:
+def _ones(value: Any) -> int:
+    pattern = value.pattern if isinstance(value, (Whole, Turn)) else as_int(number(value))
+    return (pattern % 2**64 if pattern < 0 else pattern).bit_count()
+
+
+def _rotated(register: Any, places: int) -> Any:
+    if isinstance(register, (Whole, Turn)):
+        if isinstance(register, Whole) and register.size > 64:
+            raise LimitError("A rotated integer may have 64 bits at most.")
+        places, pattern = places % register.size, register.pattern
+        return register.like(pattern << places | pattern >> register.size - places)
     if not is_bits(register):
-        raise mismatch("a bit register", register)
+        raise mismatch("a bit register, or a number with a size", register)
     items = register.items()
     return Array.of(BIT, [items[(k - places) % len(items)] for k in range(len(items))])
 
@@ -111,9 +127,9 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "ceiling": (1, _real(math.ceil)),
     "real": (1, _part("real")),
     "imag": (1, _part("imag")),
-    "mod": (2, lambda a, b: values.binary("%", number(a), number(b))),
-    "pow": (2, lambda a, b: values.binary("**", number(a), number(b))),
-    "popcount": (1, lambda a: as_int(number(a)).bit_count()),
+    "mod": (2, lambda a, b: sized.binary("%", number(a), number(b))),
+    "pow": (2, lambda a, b: sized.binary("**", sized.plain(number(a)), sized.plain(number(b)))),
+    "popcount": (1, _ones),
     "rotl": (2, lambda a, places: _rotated(a, as_int(places))),
     "rotr": (2, lambda a, places: _rotated(a, -as_int(places))),
 }

@@ -73,7 +73,7 @@ class Interpreter(Classical):
         self.builder.reset(self.run(node.qubits, as_qubits))
 
     def on_QuantumBarrier(self, node: Node) -> None:
-        for operand in node.operands if isinstance(node, ast.QuantumNop) else node.qubits:
+        for operand in node.qubits if hasattr(node, "qubits") else node.operands:
             self.run(operand, as_qubits)
 
     on_DelayInstruction = on_QuantumNop = on_QuantumBarrier
