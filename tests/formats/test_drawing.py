@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from matplotlib import pyplot
 from random_circuits import random_circuit, seeds
+from rich.cells import cell_len
 
 import ketlearn as kl
 from ketlearn.formats.drawing import to_figure, to_text
@@ -97,3 +98,24 @@ def test_a_figure_too_large_to_hold_is_refused():
     c.measured = list(range(9000))
     with pytest.raises(kl.LimitError, match="square inches"):
         c.pauli_rot(c.weights(name="a_rather_long_name_for_a_single_weight"), "X", 0).draw()
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "cp437", "gbk"])
+def test_text_is_drawn_in_any_encoding(encoding, monkeypatch):
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
+    c = kl.Circuit(3)
+    c.rx(np.pi, 0).sdg(1).ry(c.weights(name="θ"), 2).toffoli(0, 1, 2)
+    print(c)
+    stream.seek(0)
+    lines = stream.read().splitlines()
+    assert len(lines) == 3 and len({cell_len(line) for line in lines}) == 1
+    if encoding == "ascii":
+        assert lines == ["0: --RX(pi)-----/*--", "1: --Sdg--------|*--", r"2: --RY(\u03b8)-\X--"]
+
+
+def test_printed_results_fit_an_ascii_stream(monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    X = np.linspace(0, 1, 20)[:, None]
+    model = kl.KernelRegressor().fit(X, X[:, 0])
+    text = str(kl.robustness(model, X, X[:, 0], shots=[10], noise=[0.1], repeats=2))
+    assert text.isascii() and "R^2" in text and "+/-" in text

@@ -231,6 +231,10 @@ def test_registers_are_numbers_with_element_zero_low(body, expected):
         ("|0> - |3>", [1, 0, 0, -1]),
         ("-|6>", [0, 0, 0, 0, 0, 0, -1]),
         ("0.6 * |1> + 0.8j * |4>", [0, 0.6, 0, 0, 0.8j]),
+        ("0.6|0> + 0.8|1>", [0.6, 0.8]),
+        ("-2|1>-3j |2> + |3>", [0, -2, -3j, 1]),
+        ("(1 - 2j)|0> + 2 ** 0.5|5> - 1.0 / 4|6>", [1 - 2j, 0, 0, 0, 0, 2**0.5, -0.25]),
+        ("(pi|0> + q.length|1>) / 2", [pi, 3]),
     ],
 )
 def test_preparation_pads_and_normalises(state, amplitudes):
@@ -374,3 +378,20 @@ def test_faults_are_refused_by_name(top, body, message):
     with pytest.raises(kl.SourceError, match=message) as caught:
         load(body, top)
     assert message in str(caught.value).splitlines()[0]  # not merely in the quoted source
+
+
+def test_a_list_of_qubits_is_assigned_to_as_a_register():
+    listed = load("[p, q[0]] = [1, 2, 3, 4]; [q[2], q[1]] = |1>; [q[2], q[1]] += [p, q[0]];", "qbit p;")
+    expected = np.zeros((2, 2, 2, 2))
+    for number in range(4):
+        total = (number + 1) % 4
+        expected[number % 2, number // 2, total // 2, total % 2] = number + 1
+    np.testing.assert_allclose(naive.state(listed), expected.ravel() / 30**0.5, atol=1e-12)
+    for body, message in ("[q[0], q[0]] = |3>;", "twice"), ("int a; [a, a] = [1, 2];", "list of qubits"):
+        with pytest.raises(kl.SourceError, match=message):
+            load(body)
+
+
+def test_a_bar_before_a_comparison_is_not_a_state():
+    body = "if (0|2>-1) X(q[0]); if (0|4>>1 == 2) Y(q[0]); if (0|2>=3) Z(q[0]); q[1] = |1>;"
+    assert gates(load(body)) == "x0 y0 x1"

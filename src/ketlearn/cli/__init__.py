@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Sequence
 
 from ketlearn.cli.commands import app
-from ketlearn.cli.terminal import SPELLED_OUT, complain, show_warning
+from ketlearn.cli.terminal import complain, show_warning
+from ketlearn.printing import SPELLED_OUT
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

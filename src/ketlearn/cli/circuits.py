@@ -42,7 +42,7 @@ def draw(arguments: SimpleNamespace) -> None:
         return
     with replacing(output) as file:
         if kind == "txt":
-            file.write((to_text(circuit, max_gates=most) + "\n").encode())
+            file.write((to_text(circuit, max_gates=most, spell=str) + "\n").encode())
         else:
             to_figure(circuit, max_gates=most).savefig(file, format=kind, dpi=150)
     say(f"Wrote {output}.")

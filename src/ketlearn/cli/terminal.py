@@ -1,6 +1,5 @@
 """What the command says: results on standard output, and everything else on standard error."""
 
-import codecs
 import json
 import math
 import sys
@@ -9,19 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ketlearn.printing import writable
 from ketlearn.study.text import printable
 
 LOG_SECONDS = 10  # between lines of progress where there is no terminal
-SPELLED_OUT = "ketlearn-spelled-out"  # how a stream treats what its encoding lacks
-SPELLINGS = str.maketrans({"²": "^2", "±": "+/-"})
-
-
-def _spell_out(error: Any) -> tuple[str, int]:
-    text = error.object[error.start : error.end].translate(SPELLINGS)
-    return text.encode("ascii", "backslashreplace").decode(), error.end
-
-
-codecs.register_error(SPELLED_OUT, _spell_out)
 
 
 def say(*lines: str, aside: bool = False) -> None:
@@ -43,8 +33,7 @@ def _finite(value: Any) -> Any:
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    rows = [[printable(cell).encode(encoding, SPELLED_OUT).decode(encoding) for cell in row] for row in rows]
+    rows = [[writable(printable(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     say(*("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 

@@ -17,6 +17,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, dependence
 from ketlearn.circuit.operations import angles_of
 from ketlearn.errors import KetlearnError
 from ketlearn.models.unentangled import entangles
+from ketlearn.printing import writable
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.study.catalogue import Models, candidates_for
 from ketlearn.study.inspection import circuit_of
@@ -107,7 +108,7 @@ class Comparison:
         return iter((self.table, self.verdict))
 
     def __repr__(self) -> str:
-        return f"{self.verdict}\n\n{self.table[['kind', 'score', 'low', 'high']].round(3)}"
+        return writable(f"{self.verdict}\n\n{self.table[['kind', 'score', 'low', 'high']].round(3)}")
 
 
 def compare(

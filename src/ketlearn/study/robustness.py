@@ -17,6 +17,7 @@ from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.printing import writable
 
 SHOTS = (10, 30, 100, 300, 1000, 3000, 10_000)
 NOISE = (0.001, 0.003, 0.01, 0.03, 0.1)
@@ -74,7 +75,7 @@ class Robustness:
                 if self.noise_tolerated is None
                 else f"Noise of up to {self.noise_tolerated:g} a gate leaves the score {within}."
             )
-        return "\n".join(lines)
+        return writable("\n".join(lines))
 
 
 def robustness(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ketlearn.printing import writable
 from ketlearn.study.statistics import LEVEL, METRIC_TITLES, Design
 
 QUANTUM, CONTROL, CLASSICAL, CHANCE = "quantum", "control", "classical", "chance"
@@ -54,7 +55,7 @@ def judge(scores: Mapping[str, np.ndarray], kinds: Mapping[str, str], design: De
     if metric != "r2":  # models that agree on every row seen may still differ on about 3 in that many
         low, high = min(low, gap.mean - 3 / len(design.rows)), max(high, gap.mean + 3 / len(design.rows))
     sentences = [
-        f"The best quantum model ({best[QUANTUM]}) has {METRIC_TITLES[metric]} "
+        f"The best quantum model ({best[QUANTUM]}) has {writable(METRIC_TITLES[metric])} "
         f"{scores[best[QUANTUM]].mean():.3f} "
         f"and the best classical model ({best[CLASSICAL]}) {scores[best[CLASSICAL]].mean():.3f}: "
         f"a difference of {gap.mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})."

@@ -1,19 +1,27 @@
 """A circuit as lines of text, one for each qubit."""
 
+from collections.abc import Callable
+
 from rich.cells import cell_len
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.formats.drawing.layout import Glyph, Mark, Shape, lay_out, wrap
+from ketlearn.printing import writable
 
 SIGNS = {Shape.CONTROL: "●", Shape.TARGET: "X", Shape.SWAP: "SWAP"}
 
 
-def to_text(circuit: Circuit, width: int = 100, max_gates: int | None = 1000) -> str:
-    """Draw a circuit as text, wrapped at `width` characters and cut after `max_gates` (None draws all)."""
+def to_text(
+    circuit: Circuit, width: int = 100, max_gates: int | None = 1000, spell: Callable[[str], str] = writable
+) -> str:
+    """Draw a circuit as text, wrapped at `width` characters and cut after `max_gates` (None draws all).
+
+    `spell` replaces the characters that cannot be printed.
+    """
     qubits, columns, notes = lay_out(circuit, max_gates)
     digits = len(str(max(qubits, default=0)))
-    cells = [_cells(column) for column in columns]
+    cells = [{row: spell(cell) for row, cell in _cells(column).items()} for column in columns]
     widths = [max(map(cell_len, column.values())) + 1 for column in cells]
     runs = list(wrap(widths, whole_number(width, "width", 1) - digits - 4))
     blocks = []
@@ -24,7 +32,7 @@ def to_text(circuit: Circuit, width: int = 100, max_gates: int | None = 1000) ->
         )
         lines = (f"{q:>{digits}}: {opening}{wire}{closing}" for q, wire in zip(qubits, wires, strict=True))
         blocks.append("\n".join(lines))
-    return "\n".join(["\n\n".join(blocks), *notes]).lstrip("\n")
+    return spell("\n".join(["\n\n".join(blocks), *notes]).lstrip("\n"))
 
 
 def _padded(cell: str, width: int) -> str:
