@@ -136,13 +136,31 @@ def test_a_loaded_model_trains_on_as_the_saved_one_does(tmp_path):
     assert np.array_equal(loaded.fit(X, LABELS).weights_, model.fit(X, LABELS).weights_)
 
 
-@pytest.mark.parametrize("version", range(1, files.VERSION + 1))
 @pytest.mark.parametrize("name", ["variational", "kernel"])
-def test_a_sample_of_each_format_version_still_loads(name, version):
-    table = pd.read_csv(SAMPLES / f"version-{version}-{name}.csv")
-    model = kl.load(SAMPLES / f"version-{version}-{name}.ketl")
+def test_the_commands_first_files_still_load(name):
+    table = pd.read_csv(SAMPLES / f"version-1-{name}.csv")
+    model = kl.load(SAMPLES / f"version-1-{name}.ketl")
     assert model.predict(table).tolist() == table["prediction"].tolist()
     assert np.allclose(model.predict_proba(table), table.filter(like="probability_"), rtol=0, atol=1e-10)
+
+
+def test_a_new_parameter_takes_its_default_in_an_older_file(tmp_path):
+    record = {"class": "KernelClassifier", "settings": {"C": 5}, "learned": "nothing"}
+    assert kl.load(written(tmp_path, record, 2)).get_params() == kl.KernelClassifier(C=5).get_params()
+
+
+def test_a_users_own_attributes_are_kept(tmp_path):
+    model = kl.AngleScaler().fit(X)
+    model.source = {"site": "north"}
+    assert round_trip(model, tmp_path).source == {"site": "north"}
+
+
+def test_a_model_that_would_not_load_is_not_saved(tmp_path):
+    model = quick(kl.VariationalClassifier()).fit(X, LABELS)
+    model.output_bias_[1] = np.nan
+    with pytest.raises(kl.KetlearnError, match="output_bias must be an array of finite numbers"):
+        kl.save(model, tmp_path / "model.ketl")
+    assert not list(tmp_path.iterdir())
 
 
 def test_code_is_refused_and_the_old_file_stays(tmp_path):
@@ -183,6 +201,17 @@ def written(folder, model, version=1):
         ({"object": ["compile", {"fields": {}}]}, 1, "does not know"),
         ({"array": 0}, 1, "allow_pickle"),
         ({"unknown": 0}, 1, "damaged"),
+        ({"set": {"range": [0, 10**12, 1]}}, 1, "too long"),
+        ({"tuple": {"range": [0, 5, 1]}}, 2, "must be a list"),
+        ({"objects": [[10**12, 0], []]}, 2, "too long"),
+        ({"dtype": "(1000000000,)f8"}, 2, "plain dtype"),
+        ({"class": "Function", "settings": {}, "learned": "nothing"}, 2, "does not know"),
+        (
+            {"class": "AngleScaler", "settings": {}, "learned": "nothing", "notes": {"fit": 1}},
+            2,
+            "cannot be set",
+        ),
+        (None, "1", "version is damaged"),
     ],
 )
 def test_foreign_contents_are_refused(tmp_path, model, version, cause):

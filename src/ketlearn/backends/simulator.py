@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.backends.measurement import refuse_state
 from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
@@ -90,3 +91,15 @@ class Simulator:
 
 def on_gpu(backend: object) -> bool:
     return isinstance(backend, Simulator) and backend.device != "cpu"
+
+
+schema.declare(
+    Simulator,
+    settings={
+        "shots": schema.NONE | schema.COUNT,
+        "noise": schema.NONE | schema.instance(NoiseModel, Channel),
+        "precision": schema.TEXT,
+        "device": schema.TEXT,
+        "seed": schema.SEED,
+    },
+)

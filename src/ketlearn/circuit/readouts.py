@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.circuit import checks
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.steps import mask_of, members, subsets
@@ -214,3 +215,32 @@ def resolve(readout: Readout, circuit: Circuit) -> tuple[Resolved, tuple[int, ..
     for column in columns:
         checks.qubit_tuple(members(column.support), "readout", circuit.n_qubits)
     return columns, () if isinstance(readout, Observable) else (len(columns),)
+
+
+FACTORS = {"X": (1, 0, 0, 0), "Y": (1, 1, 0, 0), "Z": (0, 1, 0, 0), "0": (0, 0, 1, 0), "1": (0, 0, 1, 1)}
+
+
+def spelled(term: Term) -> list[Any]:
+    """A term as it is stored: its coefficient, a letter of FACTORS for each qubit, and those qubits."""
+    letters, qubits = {bits: letter for letter, bits in FACTORS.items()}, members(term.support)
+    word = "".join(letters[tuple(mask >> q & 1 for mask in term[1:])] for q in qubits)  # type: ignore[index]
+    return [term.coefficient, word, qubits]
+
+
+def _from_spelling(coefficient: float, word: str, qubits: list[int]) -> Term:
+    factors = list(zip(checks.qubit_tuple(qubits, "a readout"), word, strict=True))
+    return Term(coefficient, *(mask_of(q for q, letter in factors if FACTORS[letter][k]) for k in range(4)))
+
+
+READOUT = schema.instance(Observable, Probs, State) | schema.each(
+    schema.instance(Observable), container=(list, tuple, np.ndarray)
+)
+QUBITS = schema.each(schema.whole(0, checks.MOST_QUBITS - 1), container=tuple)
+schema.declare(State)
+schema.declare(Probs, settings={"qubits": schema.NONE | QUBITS})
+schema.declare(
+    Observable,
+    settings={"terms": schema.each(schema.row(schema.REAL, schema.TEXT, schema.instance(list)))},
+    parts=lambda observable: {"terms": list(map(spelled, observable.terms))},
+    build=lambda terms: Observable(tuple(_from_spelling(*term) for term in terms)),
+)

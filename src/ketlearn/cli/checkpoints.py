@@ -9,7 +9,6 @@ import joblib
 import numpy as np
 import pandas as pd
 
-import ketlearn as kl
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.cli.tables.dataset import Dataset
 from ketlearn.cli.terminal import say
@@ -17,6 +16,8 @@ from ketlearn.errors import KetlearnError
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.codec import encode
 
+# Part of a job's digest. It is no release number: a checkpoint must go on under later releases.
+JOB_REVISION = "0.1.0"
 # These change where results go or how fast they come, not what they are; the data count by their content.
 NOT_PART_OF_A_JOB = {
     *("context", "data", "test", "circuit", "output", "report", "json", "quiet", "jobs", "cluster"),
@@ -40,7 +41,7 @@ def checkpoint_for(
     settings = {name: repr(value) for name, value in vars(arguments).items() if name not in NOT_PART_OF_A_JOB}
     matrices: list[np.ndarray] = []
     rows = pd.util.hash_pandas_object(data.X).to_numpy(), repr(data.y.tolist()), data.groups, data.test
-    job = joblib.hash([kl.__version__, repr(settings), repr(encode(circuit, matrices)), matrices, rows])
+    job = joblib.hash([JOB_REVISION, repr(settings), repr(encode(circuit, matrices)), matrices, rows])
     checkpoint = Checkpoint(path, job, getattr(arguments, "checkpoint_every", 0))
     if checkpoint.foreign and arguments.resume:
         raise KetlearnError(

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_random_state
 
+from ketlearn import schema
 from ketlearn.backends.function import sizes_of
 from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.arguments import NamingFaults
@@ -34,6 +35,7 @@ from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
 
 BLOCK_ENTRIES = 2**22
 MOST_HELD_BYTES = 2**28
+MOST_JOBS = 2**16  # in a stored kernel
 LEARNED = ("bandwidth", "weights", "gamma")
 STRUCTURAL = ("feature_map", "backend", "method", "max_bond")
 
@@ -278,6 +280,11 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if on_gpu(self.backend) and (self.method == "mps" or self.max_bond is not None):
             raise KetlearnError("Matrix product states (method='mps', max_bond) are not covered on a GPU.")
 
+    def check_constants(self) -> None:
+        """Refuse a kernel that has yet to learn one of its constants."""
+        self._flat_weights()
+        self._constant("bandwidth", "auto")
+
     def _check_trainable(self) -> None:
         """Warn of weights that cannot matter."""
 
@@ -355,3 +362,38 @@ def _unchanged(circuit: Any, snapshot: Circuit | None) -> bool:
 
 def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=4)
+
+
+def _check_stored(kernel: QuantumKernel) -> None:
+    kernel.check_structure()
+    schema.expect(kernel.n_features_in_ == kernel.feature_map.n_inputs, "the map must take the features")
+    if getattr(kernel, "weights_", kernel.weights) is not None or hasattr(kernel, "weights_"):
+        kernel._flat_weights()
+
+
+# Setting a parameter drops what was learned for it, so each learned constant may be absent.
+schema.declare(
+    QuantumKernel,
+    settings={
+        "feature_map": schema.instance(Circuit),
+        "bandwidth": schema.AUTO | schema.real(5e-324, schema.LARGEST),
+        "weights": schema.NONE | schema.NUMBERS,
+        "backend": schema.BACKEND,
+        "method": schema.words(*METHODS),
+        "max_bond": schema.NONE | schema.COUNT,
+        "memory_budget": schema.POSITIVE,
+        "n_jobs": schema.NONE | schema.whole(-MOST_JOBS, MOST_JOBS),
+        "optimizer": schema.TEXT,
+        "learning_rate": schema.real(0),
+        "max_iter": schema.whole(),
+        "batch_size": schema.COUNT,
+        "random_state": schema.SEED,
+    },
+    learned={
+        "features": schema.FEATURES["features"],
+        "bandwidth": schema.real(5e-324, schema.LARGEST).if_present,
+        "weights": (schema.NONE | schema.NUMBERS).if_present,
+        "alignment_curve": schema.array(None),
+    },
+    finish=_check_stored,
+)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.guarded import Guarded
 from ketlearn.backends.simulator import on_gpu
@@ -114,6 +115,10 @@ class ProjectedKernel(QuantumKernel):
     def explain(self) -> str:
         return f"{super().explain()}\n{self._function(self.backend).explain()}"
 
+    def check_constants(self) -> None:
+        super().check_constants()
+        self._constant("gamma", "scale")
+
     def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
         return Overlaps([_Gaussian(self._function(backend), gamma or self._constant("gamma", "scale"))])
 
@@ -157,3 +162,10 @@ class ProjectedKernel(QuantumKernel):
             variance = self._overlaps(self._simulator, 1.0).embed(sample, weights)[0].var(axis=0).sum()
             gamma = float(1 / variance) if variance > 1e-20 else 1.0
         return {"bandwidth": bandwidth, "gamma": gamma}
+
+
+schema.declare(
+    ProjectedKernel,
+    settings={"gamma": schema.words("scale") | schema.POSITIVE},
+    learned={"gamma": schema.POSITIVE.if_present},
+)

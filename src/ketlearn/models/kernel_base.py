@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
+from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.engine.memory import size_text
@@ -19,7 +20,7 @@ from ketlearn.kernels.diagnostics import collapse_warning
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.memo import SharesMemo
 from ketlearn.models.kernel_landmarks import Landmarks
-from ketlearn.models.scaling import AngleScaler
+from ketlearn.models.scaling import AngleScaler, check_width
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import TrainingWarning
 
@@ -222,3 +223,35 @@ def weighed(data: Training) -> Training:
     if not data.weights.any():
         raise KetlearnError("The weights of all rows are zero.")
     return data if data.weights.all() else data.take(data.weights > 0)
+
+
+def _check_stored(model: KernelModel) -> None:
+    kernel = model.kernel_
+    check_width(model.scaler_, model.n_features_in_, kernel.feature_map)
+    schema.expect(hasattr(kernel, "n_features_in_"), "kernel must be fitted")
+    kernel.check_constants()
+    if len(model.support_vectors_):
+        kernel.checked_rows(model.support_vectors_)
+
+
+schema.declare(
+    KernelModel,
+    settings={
+        "kernel": schema.NONE | schema.instance(QuantumKernel),
+        "C": schema.real(0, np.inf),
+        "landmarks": schema.NONE | schema.COUNT,
+        "memory_budget": schema.NONE | schema.POSITIVE,
+        "align": schema.AUTO | schema.FLAG,
+        "scale_features": schema.AUTO | schema.FLAG,
+        "backend": schema.BACKEND,
+        "random_state": schema.SEED,
+    },
+    learned={
+        **schema.FEATURES,
+        "scaler": schema.NONE | schema.instance(AngleScaler),
+        "kernel": schema.instance(QuantumKernel),
+        "support": schema.array("support", of="iu", least=0),
+        "support_vectors": schema.array("support", None, of="fc", most=schema.LARGEST),
+    },
+    finish=_check_stored,
+)

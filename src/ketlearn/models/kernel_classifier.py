@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from ketlearn import schema
 from ketlearn.circuit.checks import positive
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
@@ -163,3 +164,28 @@ class KernelClassifier(ClassifierMixin, KernelModel):
 
 def _one_for_each_class(margins: np.ndarray) -> np.ndarray:
     return np.hstack([-margins, margins]) if margins.shape[1] == 1 else margins
+
+
+def _check_stored(model: KernelClassifier) -> None:
+    count = len(model.classes_)
+    shape = (1, 1) if count == 2 else (count, count)
+    if model.n_support_ is not None:
+        schema.expect(sum(model.n_support_.tolist()) == len(model.support_), "n_support has the wrong sum")
+        shape = count - 1, count * (count - 1) // 2
+    schema.expect(
+        (len(model.dual_coef_), len(model.intercept_)) == shape, "the coefficients do not fit the classes"
+    )
+
+
+schema.declare(
+    KernelClassifier,
+    settings={"class_weight": schema.CLASS_WEIGHT, "tol": schema.POSITIVE},
+    learned={
+        "classes": schema.CLASSES,
+        "n_support": schema.NONE | schema.array("classes", of="i", least=0),
+        "dual_coef": schema.array(None, "support"),
+        "intercept": schema.array(None),
+        "sharpness": schema.POSITIVE,
+    },
+    finish=_check_stored,
+)

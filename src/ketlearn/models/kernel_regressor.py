@@ -7,6 +7,7 @@ import scipy.linalg
 from sklearn.base import RegressorMixin
 from sklearn.svm import SVR
 
+from ketlearn import schema
 from ketlearn.circuit.checks import positive
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
@@ -130,3 +131,19 @@ def _best_alpha(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> f
         inverse = 1 / (values + alpha)[:, None]
         errors.append(np.sum((vectors @ (inverse * turned) / (squares @ inverse)) ** 2))
     return float(alphas[np.argmin(errors)] * weights.mean())
+
+
+_IN_TARGET_UNITS = schema.real(-schema.LARGEST, schema.LARGEST)
+schema.declare(
+    KernelRegressor,
+    settings={"alpha": schema.AUTO | schema.real(0), "epsilon": schema.NONE | schema.real(0, schema.LARGEST)},
+    learned={
+        "alpha": schema.NONE | schema.real(0, schema.LARGEST),
+        "dual_coef": schema.array("support", most=schema.LARGEST)
+        | schema.array("targets", "support", most=schema.LARGEST),
+        "intercept": _IN_TARGET_UNITS | schema.array("targets", most=schema.LARGEST),
+    },
+    finish=lambda model: schema.expect(
+        np.shape(model.intercept_) == model.dual_coef_.shape[:-1], "intercept does not fit dual_coef"
+    ),
+)

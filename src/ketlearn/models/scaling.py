@@ -1,5 +1,6 @@
 """The default preparation of raw features."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -9,25 +10,34 @@ from sklearn.utils.extmath import randomized_svd, svd_flip
 from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight, check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from ketlearn import schema
 from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, followed_by, moved, reaching
 from ketlearn.models.validation import bad_input, checked_data
 
 # Standard scores pass unchanged up to LINEAR, then bend smoothly towards LIMIT, which becomes pi / 2.
 LINEAR, LIMIT = 2.0, 3.0
 ANGLE_PER_DEVIATION = np.pi / 2 / LIMIT
+# Far out, the bend is too flat to tell values apart. So a longer tail is shrunk, from KNEE on, to end at FARTHEST.
+KNEE, FARTHEST, FARTHEST_LATER = 1.0, 3.0, 4.5
 MOST_COVARIANCE_FEATURES = 1500
 
 
 class AngleScaler(TransformerMixin, BaseEstimator):
     """Turn raw features into angles in [-pi/2, pi/2], with a standard deviation of about 0.5.
 
-    Each feature is clipped to its training range, so that a far-out value acts as the nearest end and
-    never wraps round. Gross outliers count towards neither that range nor the scale. Past `max_features`
-    (None for no limit), that many principal components are kept, in their natural proportions.
+    Training values keep their order and stay distinct: wild gaps between them are shortened, and long tails
+    are shrunk to fit. A new value beyond the training range acts as the nearest end, and never wraps round.
+    Past `max_features` (None for no limit), that many principal components are kept, in their natural
+    proportions.
 
-    Attributes: `low_`, `high_`, `center_` and `scale_`, one value a feature; `components_`, None or
-    `(max_features, features)`, with `offset_` for each component; `n_features_out_`.
+    Attributes: `low_`, `high_`, `center_` and `scale_`, one value a feature; `knots_`, the piecewise linear
+    map of each feature that needs one; `components_`, None or `(max_features, features)`, with `offset_` and
+    `component_knots_` for the components; `n_features_out_`.
     """
+
+    knots_: Knots | None  # None in a model from a version 1 file, whose range was cut and never widens
 
     def __init__(self, max_features: int | None = 32) -> None:
         self.max_features = max_features
@@ -42,20 +52,36 @@ class AngleScaler(TransformerMixin, BaseEstimator):
             weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not weights.all():
             X, weights = X[weights > 0], weights[weights > 0]
-        self.low_, self.high_ = _range_without_outliers(X, weights)
-        shares = weights / weights.sum()
-        span = np.where(self.high_ > self.low_, self.high_ - self.low_, 1.0)
-        # Moments are taken on [0, 1], where squares can neither overflow nor vanish.
-        unit = (np.clip(X, self.low_, self.high_) - self.low_) / span
-        mean = np.einsum("i,ij->j", shares, unit)
-        unit -= mean
-        deviation = np.sqrt(np.einsum("i,ij,ij->j", shares, unit, unit))
-        self.center_, self.scale_ = self.low_ + span * mean, span * np.where(deviation > 0, deviation, 1.0)
+        self.low_, self.high_, shares = X.min(axis=0), X.max(axis=0), weights / weights.sum()
+        gaps = closing_wild_gaps(X)
+        tamed = moved(X, gaps)
+        core = _core(tamed, weights)
+        self.center_, self.scale_ = _moments(tamed, shares, core)
+        tails = _shrinking_tails(tamed, self.center_, self.scale_, core)
+        self.knots_ = gaps | {column: followed_by(gaps.get(column), tails[column]) for column in tails}
         self.n_features_out_ = min(width, X.shape[1])
         self.components_ = self.offset_ = None
+        self.component_knots_: Knots = {}
         if X.shape[1] > width:
             self.components_, self.offset_ = _principal_axes(self._scores(X), shares, width)
+            found = self._scores(X) @ self.components_.T
+            self.component_knots_ = _shrinking_tails(found, self.offset_, 1.0, _core(found, weights))
         return self
+
+    def widened(self, X: np.ndarray) -> Self:
+        """A scaler that also keeps these training rows distinct. The range that was fitted keeps its angles."""
+        low, high = np.minimum(self.low_, X.min(axis=0)), np.maximum(self.high_, X.max(axis=0))
+        grown = np.flatnonzero((low < self.low_) | (high > self.high_)).tolist()
+        if self.knots_ is None or not grown:
+            return self
+        twin, knots = copy.copy(self), dict(self.knots_)
+        for j in grown:
+            center, sides = self.center_[j], np.array([-1, 1]) * self.scale_[j]
+            old = knots.get(j, np.tile(center + FARTHEST * sides, (2, 1)))
+            fitted = old[:, np.abs(old[1] - center) <= 1.001 * FARTHEST * self.scale_[j]]
+            knots[j] = reaching(fitted, np.array([low[j], high[j]]), *(center + FARTHEST_LATER * sides))
+        twin.low_, twin.high_, twin.knots_ = low, high, knots
+        return twin
 
     def transform(self, X: Any) -> np.ndarray:
         """The `(rows, n_features_out_)` angles."""
@@ -66,11 +92,13 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         """`transform` for a float64 array that is already checked."""
         scores = self._scores(X)
         if self.components_ is not None:
-            scores = _bend(scores @ self.components_.T - self.offset_)
+            scores = _bend(moved(scores @ self.components_.T, self.component_knots_) - self.offset_)
         return np.ascontiguousarray(scores * ANGLE_PER_DEVIATION)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
-        return _bend((np.clip(X, self.low_, self.high_) - self.center_) / self.scale_)
+        return _bend(
+            (moved(np.clip(X, self.low_, self.high_), self.knots_ or {}) - self.center_) / self.scale_
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The features' own names, or `component0`, `component1`, ... where they were reduced."""
@@ -81,12 +109,37 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         return np.array([f"component{k}" for k in range(self.n_features_out_)], dtype=object)
 
 
-def _range_without_outliers(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's range, cut at twice the width of its central 80% beyond either end of that."""
+def _core(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The two ends of each column's central 80%."""
     uneven = weights if np.ptp(weights) else None
-    first, last = np.quantile(X, [0.1, 0.9], axis=0, method="inverted_cdf", weights=uneven)
+    return np.quantile(X, [0.1, 0.9], axis=0, method="inverted_cdf", weights=uneven)
+
+
+def _moments(X: np.ndarray, shares: np.ndarray, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and deviation. No value counts as more than two widths of the core beyond it."""
+    first, last = core
     reach = np.where(last > first, 2 * (last - first), np.inf)
-    return np.maximum(X.min(axis=0), first - reach), np.minimum(X.max(axis=0), last + reach)
+    low, high = np.maximum(X.min(axis=0), first - reach), np.minimum(X.max(axis=0), last + reach)
+    span = np.where(high > low, high - low, 1.0)
+    # Moments are taken on [0, 1], where squares can neither overflow nor vanish.
+    unit = (np.clip(X, low, high) - low) / span
+    mean = np.einsum("i,ij->j", shares, unit)
+    unit -= mean
+    deviation = np.sqrt(np.einsum("i,ij,ij->j", shares, unit, unit))
+    return low + span * mean, span * np.where(deviation > 0, deviation, 1.0)
+
+
+def _shrinking_tails(X: np.ndarray, center: np.ndarray, scale: Any, core: np.ndarray) -> Knots:
+    """Knots for the columns that reach past FARTHEST. The core stays as it is, up to LINEAR."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    below = np.clip(core[0], center - LINEAR * scale, center - KNEE * scale)
+    above = np.clip(core[1], center + KNEE * scale, center + LINEAR * scale)
+    values = np.array([low, np.maximum(below, low), np.minimum(above, high), high])
+    places = np.clip(values, center - FARTHEST * scale, center + FARTHEST * scale)
+    return {
+        int(column): np.unique([values[:, column], places[:, column]], axis=1)
+        for column in np.flatnonzero((places != values).any(axis=0))
+    }
 
 
 def _bend(scores: np.ndarray) -> np.ndarray:
@@ -116,3 +169,39 @@ def _principal_axes(scores: np.ndarray, shares: np.ndarray, count: int) -> tuple
         axes[:rank] = svd_flip(None, found[:rank], u_based_decision=False)[1]
         axes /= np.sqrt(variances[:rank].mean())
     return axes, axes @ mean
+
+
+def _check_stored(scaler: AngleScaler) -> None:
+    width = scaler.n_features_in_ if scaler.components_ is None else len(scaler.components_)
+    schema.expect(scaler.n_features_out_ == width, f"n_features_out must be {width}")
+    schema.expect(
+        (scaler.components_ is None) == (scaler.offset_ is None), "components and offset go together"
+    )
+    schema.expect((scaler.low_ <= scaler.high_).all(), "low must not be above high")
+    check_columns(scaler.knots_, scaler.n_features_in_)
+    check_columns(scaler.component_knots_, width)
+
+
+def check_width(scaler: AngleScaler | None, n_features: int, circuit: Circuit) -> None:
+    """For a stored model: its features, through its scaler if it has one, must be its circuit's inputs."""
+    if scaler is not None:
+        schema.expect(getattr(scaler, "n_features_in_", 0) == n_features, "scaler must fit the features")
+    width = n_features if scaler is None else scaler.n_features_out_
+    schema.expect(circuit.n_inputs == width, f"the circuit must have {width} inputs")
+
+
+schema.declare(
+    AngleScaler,
+    settings={"max_features": schema.NONE | schema.COUNT},
+    learned={
+        **schema.FEATURES,
+        **dict.fromkeys(["low", "high", "center"], schema.array("features", most=schema.LARGEST)),
+        "scale": schema.array("features", least=5e-324, most=schema.LARGEST),
+        "knots": schema.NONE | KNOTS,
+        "n_features_out": schema.COUNT,
+        "components": schema.NONE | schema.array("components", "features"),
+        "offset": schema.NONE | schema.array("components"),
+        "component_knots": KNOTS,
+    },
+    finish=_check_stored,
+)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ketlearn import schema
 from ketlearn.backends.protocol import Backend, Runner
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES, Operation
@@ -34,3 +35,6 @@ class Unentangled:
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         return self.backend.runner(without_entanglement(circuit), readout)
+
+
+schema.declare(Unentangled, settings={"backend": schema.BACKEND.that("not None", lambda backend: backend)})

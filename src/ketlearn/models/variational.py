@@ -10,9 +10,11 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from ketlearn import schema
 from ketlearn.circuit.checks import real_number
 from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_circuit as default
+from ketlearn.models import variational_stored as stored
 from ketlearn.models.validation import bad_input
 from ketlearn.models.variational_base import Table, VariationalModel
 
@@ -180,7 +182,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     def _n_outputs(self) -> int:
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
-    def _initial_head(self, columns: int) -> tuple[float, float]:
+    def _initial_head(self, columns: int, y: np.ndarray) -> tuple[Any, Any]:
         count = len(self.classes_)
         if columns not in (count, self._n_outputs()):
             raise KetlearnError(
@@ -287,12 +289,16 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
     def _n_outputs(self) -> int:
         return self.target_shape_[0] if self.target_shape_ else 1
 
-    def _initial_head(self, columns: int) -> tuple[float, float]:
+    def _initial_head(self, columns: int, y: np.ndarray) -> tuple[Any, Any]:
         if columns != self._n_outputs():
             raise KetlearnError(
                 f"The readout has {columns} output(s), but y has {self._n_outputs()} target(s)."
             )
-        return default.REGRESSION_SCALE if self.calibrate else 1.0, 0.0
+        if not self.calibrate:
+            return 1.0, 0.0
+        # Outputs end at 1, so a smaller scale could not reach the end of a long tail.
+        farthest = np.abs(y - self.target_center_).max(axis=0) / self.target_scale_
+        return np.maximum(default.REGRESSION_SCALE, farthest), 0.0
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(
@@ -309,3 +315,49 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _check_stored_classes(model: VariationalClassifier) -> None:
+    count, held = len(model.classes_), model.training_["warm_up"]
+    schema.expect(
+        len(model.output_scale_) in (count, model._n_outputs()), "the outputs do not fit the classes"
+    )
+    schema.expect(not held or (held[1].ndim == 1 and (held[1] < count).all()), "warm_up has other classes")
+
+
+def _check_stored_targets(model: VariationalRegressor) -> None:
+    count, held = model._n_outputs(), model.training_["warm_up"]
+    schema.expect(len(model.output_scale_) == count, "the outputs do not fit the targets")
+    schema.expect(not held or held[1].shape[1:] == (count,), "warm_up has other targets")
+
+
+schema.declare(
+    VariationalModel,
+    settings=stored.SETTINGS,
+    learned=stored.LEARNED,
+    finish=stored.check_stored,
+    left_out=("callback",),  # a function, which matters only while fitting
+)
+schema.declare(
+    VariationalClassifier,
+    settings={
+        "loss": schema.words(*VariationalClassifier._losses),
+        "targets": schema.NUMBERS.that("two of them", lambda targets: np.shape(targets) == (2,)),
+        "class_weight": schema.CLASS_WEIGHT,
+    },
+    learned={
+        "classes": schema.CLASSES,
+        "score_targets": schema.array(2).that("apart", lambda ends: np.ptp(ends) > 1 / schema.LARGE),
+    },
+    finish=_check_stored_classes,
+)
+schema.declare(
+    VariationalRegressor,
+    settings={"loss": schema.words(*VariationalRegressor._losses)},
+    learned={
+        "target_shape": schema.row(container=tuple) | schema.row(schema.COUNT, container=tuple),
+        "target_center": schema.array("outputs", most=schema.LARGEST),
+        "target_scale": schema.array("outputs", least=5e-324, most=schema.LARGEST),
+    },
+    finish=_check_stored_targets,
+)

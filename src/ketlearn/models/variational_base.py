@@ -62,7 +62,7 @@ class VariationalModel(BaseEstimator, ABC):
         """How many outputs a default readout has."""
 
     @abstractmethod
-    def _initial_head(self, columns: int) -> tuple[float, float]:
+    def _initial_head(self, columns: int, y: np.ndarray) -> tuple[Any, Any]:
         """Check the readout's number of columns, and give the scale and bias that each starts with."""
 
     @abstractmethod
@@ -191,7 +191,9 @@ class VariationalModel(BaseEstimator, ABC):
         """Set the state that this run starts from."""
         rng = np.random.default_rng(seed)
         if fresh:
-            self._build(table.X.shape[1] if self.scaler_ is None else self.scaler_.n_features_out_, rng)
+            self._build(table, rng)
+        elif self.scaler_ is not None:
+            self.scaler_ = self.scaler_.widened(table.X[table.weights > 0])
         if self.circuit is not None:
             self._examine(self._prepared(table.X), fresh)
         parameters = np.concatenate(
@@ -209,8 +211,9 @@ class VariationalModel(BaseEstimator, ABC):
         }
         self._publish()
 
-    def _build(self, width: int, rng: np.random.Generator) -> None:
+    def _build(self, table: Table, rng: np.random.Generator) -> None:
         """Choose the circuit, the readout and the initial parameters."""
+        width = table.X.shape[1] if self.scaler_ is None else self.scaler_.n_features_out_
         readout: Readout
         if self.circuit is None:
             self.circuit_, readout, weights = default.build(width, self._n_outputs(), rng)
@@ -241,7 +244,7 @@ class VariationalModel(BaseEstimator, ABC):
         self.weights_ = weights.reshape(self.circuit_.weight_shape)
         columns = math.prod(self._function(training=True).output_shape)
         self.output_scale_, self.output_bias_ = (
-            np.full(columns, float(v)) for v in self._initial_head(columns)
+            np.full(columns, v, float) for v in self._initial_head(columns, table.y[table.weights > 0])
         )
 
     def _examine(self, rows: np.ndarray, fresh: bool) -> None:

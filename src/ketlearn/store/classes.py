@@ -1,30 +1,25 @@
 """The only classes that a model file may name. Building one from its fields runs no code from the file."""
 
-import dataclasses
 from importlib import import_module
 
-from sklearn.base import BaseEstimator
-
 from ketlearn.errors import KetlearnError
+from ketlearn.schema import declarations_of
 
-LEFT_OUT = frozenset({"callback"})  # a function, which matters only while fitting
-
-# Every estimator and plain record that these make public can be stored.
+# Every public class of these that declares its fields can be stored, under its public name after this prefix.
 NAMESPACES = {"ketlearn": "", "ketlearn.zoo": "zoo."}
+# The others, under the module that declares them.
 LISTED = {
-    "ketlearn.circuit.readouts": "Observable Term",
+    "ketlearn.circuit.readouts": "Observable",
     "ketlearn.backends.noise.model": "Rule Wiring",
-    "ketlearn.backends.hardware.backend": "QiskitBackend",
     "ketlearn.models.unentangled": "Unentangled",
     "ketlearn.study.preparation": "Columns Encoder",
     "ketlearn.study.trials": "Trial",
-    "sklearn.compose": "ColumnTransformer",
-    "sklearn.impute": "SimpleImputer MissingIndicator",
-    "sklearn.decomposition": "PCA TruncatedSVD",
-    "sklearn.feature_selection": "VarianceThreshold",
-    "sklearn.linear_model": "LogisticRegression Ridge",
-    "sklearn.preprocessing": "StandardScaler MinMaxScaler MaxAbsScaler RobustScaler Normalizer OneHotEncoder "
-    "OrdinalEncoder FunctionTransformer QuantileTransformer PowerTransformer",
+    "ketlearn.store.scikit.pipeline": "Pipeline",
+    "ketlearn.store.scikit.columns": "ColumnTransformer",
+    "ketlearn.store.scikit.categories": "OneHotEncoder OrdinalEncoder SimpleImputer MissingIndicator",
+    "ketlearn.store.scikit.linear": "PCA TruncatedSVD LogisticRegression OneVsRestClassifier Ridge",
+    "ketlearn.store.scikit.scalers": "StandardScaler MinMaxScaler MaxAbsScaler RobustScaler Normalizer "
+    "FunctionTransformer QuantileTransformer PowerTransformer VarianceThreshold",
 }
 MODULES = {name: module for module, names in LISTED.items() for name in names.split()}
 
@@ -36,9 +31,7 @@ def _find(name: str) -> type | None:
         short = name.removeprefix(prefix)
         if name.startswith(prefix) and "." not in short and short in import_module(module).__all__:
             kind = getattr(import_module(module), short)
-            if isinstance(kind, type) and (
-                issubclass(kind, (BaseEstimator, tuple)) or dataclasses.is_dataclass(kind)
-            ):
+            if isinstance(kind, type) and declarations_of(kind):
                 return kind
     return None
 
@@ -53,5 +46,5 @@ def name_of(kind: type) -> str | None:
 
 def class_named(name: str) -> type:
     if (kind := _find(name)) is None:
-        raise KetlearnError(f"it holds a {name!r}, which this ketlearn does not know. Upgrade ketlearn.")
+        raise KetlearnError(f"it holds a {name!r:.60}, which this ketlearn does not know. Upgrade ketlearn.")
     return kind

@@ -1,28 +1,23 @@
-"""Objects to and from JSON values, with numeric arrays kept aside.
+"""Values to and from JSON, with numeric arrays kept aside. docs/model-files.md describes the forms."""
 
-Anything that JSON lacks is an object with one key, which names its kind. docs/model-files.md lists them.
-"""
-
-import dataclasses
 import math
 from collections.abc import Callable
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
-from ketlearn.store.circuits import circuit_from_data, circuit_to_data
-from ketlearn.store.classes import LEFT_OUT, class_named, name_of
+from ketlearn.schema import expect
+from ketlearn.store.circuits import circuit_to_data
+from ketlearn.store.classes import class_named, name_of
+from ketlearn.store.records import built, record_of
+from ketlearn.store.tags import TAGS, implied_items
 
-BIT_GENERATORS = {
-    kind.__name__: kind
-    for kind in (np.random.MT19937, np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64)
-}
+# A range or an empty array stands for items that the file does not hold. A whole file may imply this many.
+MOST_IMPLIED_ITEMS = 2**18
 
 
 def encode(value: Any, arrays: list[np.ndarray], where: str = "model") -> Any:
@@ -32,18 +27,25 @@ def encode(value: Any, arrays: list[np.ndarray], where: str = "model") -> Any:
     if type(value) is list:
         return [encode(item, arrays, where) for item in value]
     if type(value) is dict and all(type(key) is str for key in value):
-        return {"fields": {key: encode(item, arrays, f"{where}.{key}") for key, item in value.items()}}
+        return {"fields": _encode_each(value, arrays, where)}
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         # Memory order is kept, since BLAS may round differently in another.
         arrays.append(value if value.flags.forc else value.copy(order="K"))
         return {"array": len(arrays) - 1}
-    kind, parts = _take_apart(value, where)
-    return {kind: encode(parts, arrays, where)}
+    if name := name_of(type(value)):
+        record = record_of(value).items()
+        return {"class": name} | {
+            k: _encode_each(v, arrays, where) if type(v) is dict else v for k, v in record
+        }
+    tag, parts = _take_apart(value, where)
+    return {tag: encode(parts, arrays, where)}
+
+
+def _encode_each(values: dict[str, Any], arrays: list[np.ndarray], where: str) -> dict[str, Any]:
+    return {name: encode(item, arrays, f"{where}.{name}") for name, item in values.items()}
 
 
 def _take_apart(value: Any, where: str) -> tuple[str, Any]:
-    if name := name_of(type(value)):
-        return "object", [name, _state_of(value)]
     match value:
         case np.generic():
             return "scalar", np.asarray(value)
@@ -59,12 +61,10 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
             return type(value).__name__, [value.start, value.stop, value.step]
         case np.dtype():
             return "dtype", value.str
-        case type() if issubclass(value, np.number) or value in (float, int):
+        case type() if issubclass(value, np.number) or value in (float, int, bool):
             return "number type", np.dtype(value).str
         case PurePath():
             return "path", str(value)
-        case Pipeline() if type(value) is Pipeline:
-            return "pipeline", [list(step) for step in value.steps]
         case Circuit():
             return "circuit", circuit_to_data(value)
         case np.random.Generator():
@@ -81,67 +81,50 @@ def _take_apart(value: Any, where: str) -> tuple[str, Any]:
     )
 
 
-def _state_of(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value) and type(value).__getstate__ is object.__getstate__:
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-    if isinstance(value, tuple):
-        return value._asdict()  # type: ignore[attr-defined]
-    return {key: None if key in LEFT_OUT else item for key, item in (value.__getstate__() or {}).items()}
+class FieldError(KetlearnError):
+    """A wrong value, in a message that says where it is."""
 
 
-def _rebuild(name: str, state: dict[str, Any]) -> Any:
-    kind: Any = class_named(name)
-    if (dataclasses.is_dataclass(kind) or issubclass(kind, tuple)) and not issubclass(kind, BaseEstimator):
-        return kind(**state)
-    built = kind.__new__(kind)
-    getattr(built, "__setstate__", vars(built).update)(dict(state))
-    return built
+class Decoder:
+    """Gives back what `encode` described. `array(k)` gives the arrays that were set aside, each once."""
 
+    def __init__(self, array: Callable[[int], np.ndarray]) -> None:
+        self.array, self.implied = array, 0
+        self.used: set[int] = set()
 
-def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
-    generator: Any = BIT_GENERATORS[state["bit_generator"]](0)
-    if not 0 <= state["state"].get("pos", 0) <= 624 or not 0 <= state.get("buffer_pos", 0) <= 4:
-        raise ValueError("a random stream's position is out of range")  # NumPy would read past its buffer
-    generator.state = state
-    return generator
+    def decode(self, data: Any, where: str = "model") -> Any:
+        if isinstance(data, list):
+            return [self.decode(item, where) for item in data]
+        if not isinstance(data, dict):
+            return data
+        try:
+            value = self._record(data, where) if "class" in data else self._tagged(data, where)
+            self.implied += implied_items(value)
+            expect(self.implied <= MOST_IMPLIED_ITEMS, "a range or an empty array is too long")
+        except FieldError:
+            raise
+        except KetlearnError as error:
+            raise FieldError(f"in {where}, {error}") from error
+        except Exception as error:  # NumPy and scikit-learn refuse values in their own ways
+            raise FieldError(f"{where} is damaged ({type(error).__name__}: {error!s:.300}).") from error
+        return value
 
+    def _each(self, data: dict[str, Any], where: str) -> dict[str, Any]:
+        return {name: self.decode(item, f"{where}.{name:.40}") for name, item in data.items()}
 
-def _random_state(state: dict[str, Any]) -> np.random.RandomState:
-    stream = np.random.RandomState(_bit_generator(state))
-    stream.set_state(state)
-    return stream
+    def _record(self, data: dict[str, Any], where: str) -> Any:
+        kind = class_named(data["class"])
+        parts = ((name, part) for name, part in data.items() if name != "class")
+        return built(kind, {name: self._each(p, where) if isinstance(p, dict) else p for name, p in parts})
 
-
-BUILDERS: dict[str, Callable[[Any], Any]] = {
-    "object": lambda parts: _rebuild(*parts),
-    "scalar": lambda array: array[()],
-    "float": float,
-    "complex": lambda parts: complex(*parts),
-    "objects": lambda parts: np.fromiter(parts[1], object).reshape(parts[0]),
-    "index": pd.Index,
-    "slice": lambda parts: slice(*parts),
-    "range": lambda parts: range(*parts),
-    "dtype": np.dtype,
-    "number type": lambda name: np.dtype(name).type,
-    "path": Path,
-    "pipeline": lambda steps: Pipeline([tuple(step) for step in steps]),
-    "circuit": circuit_from_data,
-    "generator": lambda state: np.random.Generator(_bit_generator(state)),
-    "random state": _random_state,
-    "pairs": dict,
-    "tuple": tuple,
-    "set": set,
-    "frozenset": frozenset,
-}
-
-
-def decode(data: Any, array: Callable[[int], np.ndarray]) -> Any:
-    """The value that `encode` described, with `array(k)` for the arrays set aside."""
-    if isinstance(data, list):
-        return [decode(item, array) for item in data]
-    if not isinstance(data, dict):
-        return data
-    ((kind, parts),) = data.items()
-    if kind == "fields":
-        return {key: decode(item, array) for key, item in parts.items()}
-    return array(parts) if kind == "array" else BUILDERS[kind](decode(parts, array))
+    def _tagged(self, data: dict[str, Any], where: str) -> Any:
+        ((tag, parts),) = data.items()
+        if tag == "fields":
+            return self._each(parts, where)
+        if tag == "array":
+            expect(type(parts) is int and parts not in self.used, "an array's number is wrong or used twice")
+            self.used.add(parts)
+            return self.array(parts)
+        (kind, build), parts = TAGS[tag], self.decode(parts, where)
+        expect(kind.admits(parts, {}), f"the parts of a {tag} must be {kind.words}")
+        return build(parts)

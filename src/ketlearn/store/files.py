@@ -1,20 +1,23 @@
 """The model file: a zip archive of one JSON document and NumPy arrays."""
 
-import functools
 import io
 import json
+import math
 import os
 import zipfile
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from ketlearn.errors import KetlearnError
+from ketlearn.schema import expect
+from ketlearn.store import version1
 from ketlearn.store.atomic import replacing
-from ketlearn.store.codec import decode, encode
+from ketlearn.store.codec import Decoder, encode
 
-FORMAT, VERSION = "ketlearn model", 1
+FORMAT, VERSION = "ketlearn model", 2
 DOCUMENT = "model.json"
 
 
@@ -30,6 +33,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "written_by": {name: version(name) for name in ("ketlearn", "scikit-learn", "numpy")},
         "model": encode(model, arrays),
     }
+    try:  # a file that would not open is refused now, while the model is still at hand
+        Decoder(arrays.__getitem__).decode(document["model"])
+    except KetlearnError as error:
+        raise KetlearnError(f"Cannot save {path}: {error}") from error
     # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document, allow_nan=False))
@@ -50,9 +57,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
         except KetlearnError as error:
             raise KetlearnError(f"Cannot load {path}: {error}") from error
-        except Exception as error:  # a damaged document can fail in any constructor
+        except Exception as error:  # zipfile, json and the migration each fail in their own ways
             raise KetlearnError(
-                f"{path} is a damaged model file ({type(error).__name__}: {error})."
+                f"{path} is a damaged model file ({type(error).__name__}: {error!s:.300})."
             ) from error
 
 
@@ -60,19 +67,31 @@ def _read(archive: zipfile.ZipFile, size: int) -> Any:
     document = json.loads(archive.read(DOCUMENT)) if _is_plain(archive, size) else None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise KetlearnError("it is not a ketlearn model file.")
-    if document["version"] > VERSION:
+    written, model = document["version"], document["model"]
+    expect(type(written) is int and written > 0, "its format version is damaged")
+    if written > VERSION:
         raise KetlearnError(
-            f"its format version is {document['version']}, newer than the version {VERSION} "
+            f"its format version is {written}, newer than the version {VERSION} "
             "that this ketlearn reads. Upgrade ketlearn."
         )
-
-    @functools.cache
-    def array(k: int) -> np.ndarray:
-        return np.lib.format.read_array(io.BytesIO(archive.read(f"arrays/{k:d}.npy")), allow_pickle=False)
-
-    return decode(document["model"], array)
+    return Decoder(partial(_array, archive)).decode(version1.migrated(model) if written == 1 else model)
 
 
 def _is_plain(archive: zipfile.ZipFile, size: int) -> bool:
     """Members are stored uncompressed, so a small file cannot unpack to a huge one."""
-    return DOCUMENT in archive.namelist() and sum(member.file_size for member in archive.infolist()) <= size
+    members = archive.infolist()
+    stored = all(member.compress_type == zipfile.ZIP_STORED for member in members)
+    return (
+        stored and DOCUMENT in archive.namelist() and sum(member.compress_size for member in members) <= size
+    )
+
+
+def _array(archive: zipfile.ZipFile, k: int) -> np.ndarray:
+    content, npy = archive.read(f"arrays/{k}.npy"), np.lib.format
+    stream = io.BytesIO(content)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    # NumPy would allocate what the header says before it found the data missing.
+    whole = dtype.hasobject or math.prod(shape) * dtype.itemsize == len(content) - stream.tell()
+    expect(whole, "an array's size is not that of its shape")
+    return npy.read_array(io.BytesIO(content), allow_pickle=False)

@@ -8,10 +8,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
+from ketlearn import schema
 from ketlearn.errors import KetlearnError
 from ketlearn.study.text import category_key, listing, name_key
 
-MOST_CATEGORIES = 12  # columns for one text column; its rarer values share one more
+MOST_OWN_COLUMNS = 32  # for the categories of one text column
 
 
 def find_columns(wanted: Sequence[Any], present: Sequence[Any]) -> list[int]:
@@ -94,11 +95,14 @@ def _numbers(column: pd.Series) -> np.ndarray:
 class Encoder(TransformerMixin, BaseEstimator):
     """Fills gaps in numbers with the median, and gives each category a 0/1 column; a new one sets none.
 
+    Past the commonest `MOST_OWN_COLUMNS`, categories are numbered from 1, in binary, in a few more columns.
+
     scikit-learn's imputer and encoder do this too, but their private state changes between its releases,
     and a model file has to outlive those.
     """
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.own_columns_ = MOST_OWN_COLUMNS
         self.medians_: dict[str, float] = {}
         self.places_: dict[str, dict[str, int]] = {}
         for name, column in X.items():
@@ -108,19 +112,53 @@ class Encoder(TransformerMixin, BaseEstimator):
             else:
                 values, counts = np.unique(column.to_numpy(object), return_counts=True)
                 ranked = values[np.argsort(-counts, kind="stable")]
-                order = [*sorted(ranked[:MOST_CATEGORIES]), *ranked[MOST_CATEGORIES:]]
-                self.places_[name] = {value: min(k, MOST_CATEGORIES) for k, value in enumerate(order)}
+                order = [*sorted(ranked[:MOST_OWN_COLUMNS]), *ranked[MOST_OWN_COLUMNS:]]
+                self.places_[name] = {value: k for k, value in enumerate(order)}
         return self
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         numbers = X[list(self.medians_)].to_numpy(float)
         parts = [np.where(np.isnan(numbers), list(self.medians_.values()), numbers)]
         for name, places in self.places_.items():
-            place = X[name].map(places).to_numpy(float)
-            parts.append(place[:, None] == np.arange(max(places.values()) + 1))
+            place, (own, digits) = X[name].map(places).fillna(-1).to_numpy(int)[:, None], self._widths(places)
+            parts += [place == np.arange(own), np.maximum(place + 1 - own, 0) >> np.arange(digits) & 1]
         return np.ascontiguousarray(np.hstack(parts))
+
+    @property
+    def n_features_out_(self) -> int:
+        return len(self.medians_) + sum(sum(self._widths(places)) for places in self.places_.values())
+
+    def takes(self, columns: Columns) -> bool:
+        """Whether it was fitted to what this step gives."""
+        same_names = sorted([*self.medians_, *self.places_]) == sorted(columns.names_)
+        return same_names and self.places_.keys() == columns.categories_.keys()
+
+    def _widths(self, places: dict[str, int]) -> tuple[int, int]:
+        count = max(places.values()) + 1
+        own = min(count, self.own_columns_)
+        return own, (count - own).bit_length()
 
 
 def preparation(layout: list[str] | None = None, target: str | None = None) -> Pipeline:
     """Unfitted steps from a table's columns to numbers with no gaps."""
     return Pipeline([("columns", Columns(layout, target)), ("encode", Encoder())])
+
+
+_NAMES = schema.each(schema.TEXT, container=list)
+_PLACES = schema.mapping(schema.TEXT, schema.whole()).that(
+    "numbered from 0", lambda places: places and max(places.values()) < len(places)
+)
+schema.declare(
+    Columns,
+    settings={"layout": schema.NONE | _NAMES, "target": schema.NONE | schema.TEXT},
+    learned={"names": _NAMES, "categories": schema.mapping(schema.TEXT, _NAMES)},
+    finish=lambda step: schema.expect(step.categories_.keys() <= set(step.names_), "a column has no name"),
+)
+schema.declare(
+    Encoder,
+    learned={
+        "medians": schema.mapping(schema.TEXT, schema.real(-schema.LARGEST, schema.LARGEST)),
+        "places": schema.mapping(schema.TEXT, _PLACES),
+        "own_columns": schema.COUNT,
+    },
+)

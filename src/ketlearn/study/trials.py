@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
+from ketlearn import schema
 from ketlearn.errors import KetlearnError
 from ketlearn.study.clock import clock
 from ketlearn.study.preparation import preparation
@@ -152,3 +153,17 @@ def _tuned(candidate: Candidate, problem: Problem, rows: np.ndarray) -> int:
         row_scores(problem.metric, np.concatenate(truth), np.concatenate(p)).mean() for p in predictions
     ]
     return int(np.argmax(scores))
+
+
+schema.declare(
+    Trial,
+    settings={
+        "predicted": schema.array("rows", of="biufUSOMm", most=schema.LARGEST),
+        "confidence": schema.NONE | schema.array("rows", None, of="biuf", most=np.inf),
+        "choice": schema.whole(),
+        **dict.fromkeys(["fit_seconds", "predict_seconds", "total_seconds"], schema.REAL),
+        "loss_curve": schema.each(schema.instance(float)),
+        "warnings": schema.each(schema.TEXT),
+        "model": schema.NONE | schema.instance(Pipeline),
+    },
+)

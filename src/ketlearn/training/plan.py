@@ -1,10 +1,13 @@
 """How to train, and how far training has come."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
+
+from ketlearn import schema
 
 # Takes the parameters, loss and optimiser memory that an epoch ends with, and answers whether to go on.
 EndEpoch: TypeAlias = Callable[[np.ndarray, float, dict[str, Any]], bool]
@@ -94,3 +97,49 @@ def carry_over(state: State, parameters: np.ndarray) -> State:
         "stalled": 0,
         "converged": False,
     }
+
+
+def _stream_state() -> schema.Kind:
+    word = schema.whole(0, 2**128 - 1)
+    return schema.fields(
+        bit_generator=schema.words("PCG64"),
+        state=schema.fields(state=word, inc=word.that("odd", lambda inc: inc % 2)),
+        has_uint32=schema.FLAG,
+        uinteger=schema.whole(0, 2**32 - 1),
+    )
+
+
+_PARAMETERS, _LOSS = schema.array("parameters"), schema.real(-schema.LARGEST, schema.LARGEST)
+STORED_STATE = schema.fields(
+    epochs=schema.whole(size="epochs"),
+    parameters=_PARAMETERS,
+    losses=schema.each(_LOSS, "epochs", list),
+    validation_losses=schema.each(schema.instance(float), container=list),
+    optimizer=schema.fields(
+        steps=schema.whole().if_present,
+        gradient=(schema.NONE | schema.array("parameters", most=schema.LARGEST)).if_present,
+        moments=schema.array(None, most=schema.LARGEST).if_present,
+        origin=_PARAMETERS.if_present,
+        iterations=schema.whole().if_present,
+        answers=schema.each(schema.array(None, most=math.inf, gaps=True), container=list).if_present,
+        asked=schema.whole().if_present,
+    ),
+    rng=_stream_state(),
+    problem_rng=schema.NONE | _stream_state(),
+    best_loss=schema.NONE | _LOSS,
+    best_parameters=schema.NONE | _PARAMETERS,
+    stalled=schema.whole(),
+    converged=schema.FLAG,
+)
+
+
+def check_stored_state(state: State, count: int) -> None:
+    """For a state of `count` parameters that came from a file. The compiled optimisers check no bounds."""
+    memory = state["optimizer"]
+    moments, answers = memory.get("moments", np.zeros(2 * count + 1)), memory.get("answers", [])
+    schema.expect(len(state["parameters"]) == count, f"training must have {count} parameters")
+    schema.expect(len(moments) == 2 * count + 1 and moments[count:].min() >= 0, "Adam's moments are damaged")
+    schema.expect(
+        memory.get("asked", 0) <= len(answers) and all(len(answer) in (1, count + 1) for answer in answers),
+        "the optimiser's answers are damaged",
+    )

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.circuit import ansatze
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
@@ -36,6 +37,9 @@ class AmplitudeModel(FusedModel):
 
     def _readout(self, n_qubits: int) -> Readout:
         return Z(0)
+
+    def _check_stored(self) -> None:
+        schema.expect(self.circuit_.operations, "the circuit has no gates")
 
 
 @estimator

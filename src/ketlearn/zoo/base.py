@@ -12,8 +12,10 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.errors import KetlearnError
+from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, moved
 from ketlearn.models.validation import bad_input, checked_data
 from ketlearn.models.variational_settings import seed_of
 
@@ -26,13 +28,33 @@ REACH = 1.7
 
 @dataclass_transform(eq_default=False, kw_only_default=True)
 def estimator(cls: type[T]) -> type[T]:
-    """Make the class's annotated fields, and those that it inherits, its scikit-learn parameters."""
-    return dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True)
+    """Make the class's annotated fields, and those that it inherits, its scikit-learn parameters.
+
+    A model file holds them, and the fields that the class lists in `_learned`. Its own `_check_stored` checks
+    that these agree with one another.
+    """
+    made: Any = dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True)
+    schema.declare(
+        made,
+        settings={field.name: _kind_of(field, made._choices) for field in dataclasses.fields(made)},
+        learned=vars(made).get("_learned", {}),
+        finish=vars(made).get("_check_stored"),
+    )
+    return made
+
+
+def _kind_of(field: dataclasses.Field[Any], choices: dict[str, tuple[str, ...]]) -> schema.Kind:
+    if field.name in choices:
+        return schema.words(*choices[field.name])
+    by_type: dict[Any, schema.Kind] = {int: schema.COUNT, int | None: schema.NONE | schema.COUNT}
+    by_type |= {float: schema.POSITIVE, bool: schema.FLAG}
+    return {"backend": schema.BACKEND, "random_state": schema.SEED}.get(field.name) or by_type[field.type]
 
 
 class Scales(NamedTuple):
-    """Each feature's factor and offset, and the size at which a scaled one is clipped."""
+    """Knots that shorten wild gaps; each feature's factor and offset; the size at which one is clipped."""
 
+    knots: Knots
     factors: np.ndarray
     offsets: np.ndarray
     bound: float = sys.float_info.max
@@ -40,17 +62,19 @@ class Scales(NamedTuple):
 
 def mapped_to(limit: float, X: np.ndarray) -> Scales:
     """Take each feature's range to [-limit, limit]."""
-    scaler = MinMaxScaler((-limit, limit)).fit(X)
-    return Scales(scaler.scale_, scaler.min_, REACH * limit)
+    knots = closing_wild_gaps(X)
+    scaler = MinMaxScaler((-limit, limit)).fit(moved(X, knots))
+    return Scales(knots, scaler.scale_, scaler.min_, REACH * limit)
 
 
 def standardised(X: np.ndarray) -> Scales:
-    scaler = StandardScaler().fit(X)
-    return Scales(1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
+    knots = closing_wild_gaps(X)
+    scaler = StandardScaler().fit(moved(X, knots))
+    return Scales(knots, 1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
 
 
 def unchanged(X: np.ndarray) -> Scales:
-    return Scales(np.ones(X.shape[1]), np.zeros(X.shape[1]))
+    return Scales({}, np.ones(X.shape[1]), np.zeros(X.shape[1]))
 
 
 def image_side(n_features: int, least: int) -> int:
@@ -82,6 +106,14 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
     quantum: ClassVar[bool] = True
     costly: ClassVar[bool] = False  # a benchmark runs it only where it is named
     _choices: ClassVar[dict[str, tuple[str, ...]]] = {}
+    _learned: ClassVar[dict[str, schema.Kind]] = {
+        **schema.FEATURES,
+        "classes": schema.CLASSES,
+        "knots": KNOTS,
+        "scale": schema.array("features", least=0, most=schema.LARGEST),
+        "offset": schema.array("features"),
+        "bound": schema.real(0, schema.LARGEST),
+    }
 
     @abstractmethod
     def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
@@ -107,7 +139,7 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
                 raise KetlearnError(
                     f"A classifier needs two classes, but the data has one class: {y.tolist()[0]!r}."
                 )
-            factors, offsets, bound = self._scales(X)
+            self.knots_, factors, offsets, bound = self._scales(X)
             self.scale_, self.offset_ = self.scaling * factors, self.scaling * offsets
             self.bound_ = min(self.scaling * bound, sys.float_info.max)
             self._learn(self._scaled(X), codes, np.random.default_rng(seed_of(self.random_state)))
@@ -131,7 +163,7 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
         return self._scaled(checked_data(self, X, reset=False))
 
     def _scaled(self, X: np.ndarray) -> np.ndarray:
-        return np.clip(X * self.scale_ + self.offset_, -self.bound_, self.bound_)
+        return np.clip(moved(X, self.knots_) * self.scale_ + self.offset_, -self.bound_, self.bound_)
 
     def _check_settings(self) -> None:
         """A field's type says what it may hold: a count, a positive number, a flag or one of some words."""
@@ -145,6 +177,9 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
                 allowed := self._choices.get(name, (True, False))
             ):
                 raise KetlearnError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+
+    def _check_stored(self) -> None:
+        check_columns(self.knots_, self.n_features_in_)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_compiled"}

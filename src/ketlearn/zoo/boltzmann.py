@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.errors import LimitError
 from ketlearn.zoo.base import RATES, Scales, estimator, standardised, two_sided
 from ketlearn.zoo.circuits import leading
@@ -34,6 +35,7 @@ class QuantumBoltzmannMachine(TrainedModel):
     }
     _choices: ClassVar = {"visible_qubits": ("single", "half", "full", "all")}
     _state: ClassVar[Any] = ThermalState
+    _learned: ClassVar = {"n_fields": schema.COUNT, "n_visible": schema.COUNT, "temperature": schema.POSITIVE}
 
     def _scales(self, X: np.ndarray) -> Scales:
         return standardised(X)
@@ -54,7 +56,14 @@ class QuantumBoltzmannMachine(TrainedModel):
         return rows / self.temperature_
 
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.normal(size=self.n_fields_ * self.n_features_in_)
+        return rng.normal(size=self._n_parameters())
+
+    def _n_parameters(self) -> int:
+        return self.n_fields_ * self.n_features_in_
+
+    def _check_stored(self) -> None:
+        n = self.n_features_in_
+        schema.expect(self.n_fields_ == self._n_fields(n) and self.n_visible_ <= n, "the sizes do not agree")
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         state = self._state(self.n_features_in_, self.n_visible_)

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.backends.function import Function, compile
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, State
+from ketlearn.circuit.readouts import READOUT, Readout, State, resolve
 from ketlearn.errors import KetlearnError
 from ketlearn.models.unentangled import without_entanglement
 from ketlearn.zoo.base import ZooModel, estimator
@@ -48,12 +49,24 @@ class CircuitModel(ZooModel):
     backend: Any = None
 
     _structure: ClassVar[tuple[str, ...]] = ()  # the parameters that shape the circuit and its readout
+    _learned: ClassVar = {"circuit": schema.instance(Circuit), "readout": READOUT}
 
     @abstractmethod
     def _circuit(self, n_features: int) -> Circuit: ...
 
     def _readout(self, n_qubits: int) -> Readout:
         return State()
+
+    def _n_inputs(self) -> int:
+        return self.n_features_in_
+
+    def _output_shape(self) -> tuple[int, ...]:
+        return resolve(self.readout_, self.circuit_)[1]
+
+    def _check_stored(self) -> None:
+        schema.expect(self.circuit_.n_inputs == self._n_inputs(), "the circuit does not fit the features")
+        same_form = type(self.readout_) is type(self._readout(min(self.circuit_.n_qubits, 2)))
+        schema.expect(same_form, "readout is not of this model's kind")
 
     def _adopt_design(self) -> Design:
         structure = {name: getattr(self, name) for name in self._structure}

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 
+from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout
@@ -31,6 +32,7 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     short_name, quantum = "cnn", False
     grid: ClassVar[dict[str, list[Any]]] = {"kernel_shape": [2, 3, 5], "learning_rate": SMALL_RATES}
     takes_images = True
+    _learned: ClassVar = {"network": schema.row(schema.COUNT, schema.COUNT, schema.COUNT, schema.FLAG)}
 
     def _scales(self, X: np.ndarray) -> Scales:
         return standardised(X)
@@ -43,6 +45,16 @@ class ConvolutionalNeuralNetwork(TrainedModel):
 
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         return Network(*self.network_).initial(rng)
+
+    def _n_parameters(self) -> int:
+        return sum((rows + 1) * columns for rows, columns in Network(*self.network_).shapes)
+
+    def _image_shape(self) -> tuple[int, int]:
+        """The side and the channels of what the network takes."""
+        return image_side(self.n_features_in_, 4), 1
+
+    def _check_stored(self) -> None:
+        schema.expect(tuple(self.network_[:2]) == self._image_shape(), "network does not fit the images")
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         network = Network(*self.network_)
@@ -76,6 +88,10 @@ class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
     short_name, quantum = "quanvolutional", True
     grid: ClassVar = {**ConvolutionalNeuralNetwork.grid, "n_qchannels": [1, 5, 10], "qkernel_shape": [2, 3]}
     _structure = ("qkernel_shape",)
+    _learned: ClassVar = {
+        "angles": schema.array("channels", None),
+        "tables": schema.array(None, "channels", of="u", least=0),
+    }
 
     def _scales(self, X: np.ndarray) -> Scales:
         return CircuitModel._scales(self, X)
@@ -93,6 +109,16 @@ class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
 
     def _readout(self, n_qubits: int) -> Readout:
         return Probs()
+
+    def _n_inputs(self) -> int:
+        return self.circuit_.n_qubits
+
+    def _image_shape(self) -> tuple[int, int]:
+        window = image_side(self.circuit_.n_qubits, 1)
+        return image_side(self.n_features_in_, window) - window + 1, self.tables_.shape[1]
+
+    def _check_stored(self) -> None:
+        schema.expect(len(self.tables_) == 2**self.circuit_.n_qubits, "tables must hold every pattern")
 
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
         side = image_side(rows.shape[1], self.qkernel_shape) - self.qkernel_shape + 1

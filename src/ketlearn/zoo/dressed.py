@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
+from ketlearn import schema
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
@@ -82,6 +83,12 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
         d = self.n_features_in_
         weights = rng.uniform(0, 2 * np.pi, self.circuit_.n_weights)
         return np.concatenate([weights, rng.normal(0, 1 / d, (d + len(self.classes_)) * d)])
+
+    def _n_parameters(self) -> int:
+        return self.circuit_.n_weights + (self.n_features_in_ + len(self.classes_)) * self.n_features_in_
+
+    def _check_stored(self) -> None:
+        schema.expect(self._output_shape() == (self.n_features_in_,), "readout must fit the features")
 
     def _parts(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         count, d = self.circuit_.n_weights, self.n_features_in_

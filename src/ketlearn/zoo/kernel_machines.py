@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
@@ -21,6 +22,8 @@ class KernelMachine(CircuitModel):
 
     C: float = 1.0
 
+    _learned: ClassVar = {"machine": schema.instance(KernelClassifier)}
+
     def _kernel(self, rows: np.ndarray, rng: np.random.Generator) -> QuantumKernel:
         return FidelityKernel(self.circuit_)
 
@@ -33,6 +36,10 @@ class KernelMachine(CircuitModel):
         if self.machine_.backend is not self.backend:
             self.machine_.set_params(backend=self.backend)
         return self.machine_
+
+    def _check_stored(self) -> None:
+        sizes = getattr(self.machine_, "n_features_in_", 0), len(getattr(self.machine_, "classes_", ()))
+        schema.expect(sizes == (self.n_features_in_, len(self.classes_)), "machine does not fit the data")
 
     def _odds(self, rows: np.ndarray) -> np.ndarray:
         return self._machine().predict_proba(rows)

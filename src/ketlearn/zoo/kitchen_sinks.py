@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.engine.memory import require
@@ -34,6 +35,16 @@ class QuantumKitchenSinks(ZooModel):
     short_name = "kitchen-sinks"
     grid: ClassVar = {"n_episodes": [10, 100, 500, 2000], "n_qfeatures": ["full", "half"]}
     _choices: ClassVar = {"n_qfeatures": ("full", "half")}
+    _learned: ClassVar = {
+        "circuit": schema.instance(Circuit),
+        "directions": schema.array("bits", "features"),
+        "phases": schema.array("bits"),
+        "salts": schema.array("bits", of="u").that("of 64 bits", lambda salts: salts.itemsize == 8),
+        "coef": schema.array("scores", "bits"),
+        "intercept": schema.array("scores"),
+        "n_iter": schema.whole(),
+        "converged": schema.FLAG,
+    }
 
     def _scales(self, X: np.ndarray) -> Scales:
         return mapped_to(1.0, X)
@@ -72,6 +83,11 @@ class QuantumKitchenSinks(ZooModel):
             for control, target in (op.qubits for op in self.circuit_.operations if op.name == "cnot"):
                 bits[:, target] ^= bits[:, control]
             yield bits.reshape(len(ones), -1)
+
+    def _check_stored(self) -> None:
+        bits, count = len(self.salts_), len(self.classes_)
+        schema.expect(bits and bits % self.circuit_.n_qubits == 0, "the circuit does not fit the episodes")
+        schema.expect(len(self.coef_) == (1 if count == 2 else count), "coef does not fit the classes")
 
     def _odds(self, rows: np.ndarray) -> np.ndarray:
         logits = np.concatenate([bits @ self.coef_.T for bits in self._shots(rows)]) + self.intercept_

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.kernels.factors import plan_fidelity
@@ -36,6 +37,7 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
     short_name = "metric-learner"
     grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 3, 4]}
     _structure, _takes_many_classes = ("n_layers",), True
+    _learned: ClassVar = {"examples": schema.array("classes", None, "features").that("not empty", np.size)}
 
     def _circuit(self, n_features: int) -> Circuit:
         circuit, pairs = Circuit(n_features + 1), ring(n_features + 1)
@@ -63,6 +65,9 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
 
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(0, 0.1, self.circuit_.n_weights)
+
+    def _n_parameters(self) -> int:
+        return self.circuit_.n_weights
 
     def _batches(self, codes: np.ndarray) -> tuple[int, EpochOrder]:
         members = [np.flatnonzero(codes == k) for k in np.unique(codes)]

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
@@ -63,6 +64,9 @@ class DataReuploadingClassifier(FusedModel):
 
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         return np.concatenate([rng.random(self.circuit_.n_weights), np.repeat([1.0, 0.0], 2 * self._n_read)])
+
+    def _check_stored(self) -> None:
+        schema.expect(self._output_shape()[0] % 2 == 0, "readout must have two outputs for each qubit read")
 
     def _targets(self, codes: np.ndarray) -> np.ndarray:
         return np.repeat(np.eye(2)[codes], self._n_read, axis=1)

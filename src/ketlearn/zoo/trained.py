@@ -1,5 +1,6 @@
 """Models that are trained by gradients."""
 
+import math
 import warnings
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from ketlearn import schema
 from ketlearn.kernels.blas import single_threaded
 from ketlearn.training.loop import train
 from ketlearn.training.plan import EpochOrder, Plan, start, with_replacement
@@ -33,10 +35,20 @@ class TrainedModel(ZooModel):
 
     _takes_many_classes: ClassVar[bool] = False
     _loss_factor: ClassVar[float] = 1.0  # from the problem's loss to the paper's
+    _learned: ClassVar = {
+        "parameters": schema.array(None, None),
+        "converged": schema.FLAG,
+        "loss_curve": schema.each(schema.REAL, container=list),
+        "n_iter": schema.whole(),
+    }
 
     @abstractmethod
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         """The flat parameters that training starts from."""
+
+    @abstractmethod
+    def _n_parameters(self) -> int:
+        """How many `_initial` gives, worked out without making them."""
 
     @abstractmethod
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem: ...
@@ -98,6 +110,11 @@ class TrainedModel(ZooModel):
             train(problem, plan, state)
         return state["parameters"], problem.losses, problem.level
 
+    def _check_stored(self) -> None:
+        at_once = len(self.classes_) == 2 or self._takes_many_classes
+        shape = 1 if at_once else len(self.classes_), self._n_parameters()
+        schema.expect(self.parameters_.shape == shape, f"parameters must be shaped {shape}")
+
     def _odds(self, rows: np.ndarray) -> np.ndarray:
         rows = self._features(rows)
         odds = [self._class_odds(rows, parameters) for parameters in self.parameters_]
@@ -123,6 +140,9 @@ class FusedModel(TrainedModel, CircuitModel):
 
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         return np.concatenate([rng.uniform(0, 2 * np.pi, self.circuit_.n_weights), self._head(rng)])
+
+    def _n_parameters(self) -> int:
+        return self.circuit_.n_weights + 2 * math.prod(self._output_shape())
 
     def _frozen(self, n_parameters: int) -> np.ndarray:
         weights, columns = self.circuit_.n_weights, (n_parameters - self.circuit_.n_weights) // 2

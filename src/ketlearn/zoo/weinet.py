@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, softmax
 
+from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
@@ -65,6 +66,15 @@ class WeiNet(TrainedModel, CircuitModel):
         return np.concatenate(
             [rng.normal(np.log(np.abs(FILTERS[self.filter_name]))), rng.normal(0, 1 / count, count)]
         )
+
+    def _n_parameters(self) -> int:
+        return len(SHIFTS) + self._output_shape()[0] + 1
+
+    def _n_inputs(self) -> int:
+        return 4 ** (image_side(self.n_features_in_, 3) - 1).bit_length()
+
+    def _check_stored(self) -> None:
+        schema.expect(2**self.circuit_.n_qubits == self._n_inputs(), "the circuit does not fit the images")
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
         def loss_and_gradient(

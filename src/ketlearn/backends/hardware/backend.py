@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ketlearn import schema
 from ketlearn.backends.angles import split_angles
 from ketlearn.backends.function import WRT, compile
 from ketlearn.backends.hardware.journal import Journal
@@ -17,7 +18,7 @@ from ketlearn.backends.measurement import refuse_state
 from ketlearn.backends.shifts import ShiftRunner, seen_angles
 from ketlearn.circuit.checks import qubit_tuple, whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, Resolved
+from ketlearn.circuit.readouts import QUBITS, Readout, Resolved
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.extras import require_extra
 
@@ -170,3 +171,18 @@ def _unpickled(settings: dict[str, Any]) -> QiskitBackend:
     backend = QiskitBackend(**settings)
     vars(backend)["journal"] = Journal(backend.journal.folder, resume=False)
     return backend
+
+
+schema.declare(
+    QiskitBackend,
+    settings={
+        **dict.fromkeys(["backend", "run", "folder"], schema.TEXT),
+        **dict.fromkeys(["shots", "optimization_level"], schema.whole()),
+        **dict.fromkeys(["budget", "job_size"], schema.NONE | schema.whole(0, 10**100)),
+        "layout": schema.NONE | QUBITS,
+        "seed": schema.SEED,
+        "verbose": schema.NONE | schema.FLAG,
+    },
+    parts=lambda backend: {"backend": backend.name},  # the device and the sampler hold credentials
+    left_out=("sampler",),
+)

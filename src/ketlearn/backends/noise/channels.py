@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.circuit.arguments import numeric
 from ketlearn.circuit.checks import MATRIX_TOLERANCE, real_number, whole_number
 from ketlearn.engine.density.paulis import is_completely_positive, transfer_matrix
@@ -109,3 +110,6 @@ def _relaxation(decay: float, coherence: float, excited: float) -> np.ndarray:
     matrix = np.diag([1.0, coherence, coherence, 1 - decay])
     matrix[3, 0] = decay * (1 - 2 * excited)
     return matrix
+
+
+schema.declare(Channel, settings={"name": schema.TEXT, "transfer": schema.NUMBERS})

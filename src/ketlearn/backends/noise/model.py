@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.backends.noise.channels import Channel, probability
-from ketlearn.circuit.checks import qubit_tuple
+from ketlearn.circuit.checks import MOST_QUBITS, qubit_tuple
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY
+from ketlearn.circuit.readouts import QUBITS
 from ketlearn.engine.density.noisy import Measured, Noisy, Placed, qubits_of
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
@@ -171,3 +173,52 @@ class NoiseModel:
 def gate_name(native: str) -> str:
     """Our name for one of Qiskit's gates, or its own where the gate table lacks it."""
     return next((gate.name for gate in GATES.values() if gate.formats.get("qiskit") == native), native)
+
+
+def _tuple_of(*kinds: schema.Kind) -> schema.Kind:
+    return schema.each(kinds[0] if len(kinds) == 1 else schema.row(*kinds, container=tuple), container=tuple)
+
+
+def _stored_wiring(**settings: Any) -> Wiring:
+    wiring = Wiring(**settings)
+    places = [
+        *(qubits for _, each in wiring.gates for qubits in each),
+        *(error[1] for error in wiring.errors),
+    ]
+    for qubits in places:
+        qubit_tuple(qubits, "A device's gate", wiring.n_qubits)
+    schema.expect(
+        not wiring.errors or len(wiring.misreads) == wiring.n_qubits, "each qubit needs its misreads"
+    )
+    return wiring
+
+
+_CHANCE = schema.real(0, 1)
+schema.declare(
+    Rule,
+    settings={
+        "channel": schema.instance(Channel),
+        "gates": schema.NONE | _tuple_of(schema.TEXT),
+        "qubits": schema.NONE | QUBITS,
+        "exact": schema.FLAG,
+    },
+)
+schema.declare(
+    Wiring,
+    settings={
+        "name": schema.TEXT,
+        "n_qubits": schema.whole(1, MOST_QUBITS),
+        "gates": _tuple_of(schema.TEXT, _tuple_of(QUBITS)),
+        "errors": _tuple_of(schema.TEXT, QUBITS, _CHANCE),
+        "misreads": _tuple_of(_CHANCE, _CHANCE),
+    },
+    build=_stored_wiring,
+)
+schema.declare(
+    NoiseModel,
+    settings={
+        "rules": _tuple_of(schema.instance(Rule)),
+        "misreads": _tuple_of(_CHANCE, _CHANCE, schema.NONE | QUBITS),
+        "wiring": schema.NONE | schema.instance(Wiring),
+    },
+)

@@ -1,0 +1,102 @@
+"""An object to and from the fields that its class declares."""
+
+import inspect
+from functools import cache
+from typing import Any, NamedTuple
+
+from sklearn.base import BaseEstimator
+
+from ketlearn.errors import KetlearnError
+from ketlearn.schema import (
+    ANYTHING,
+    TEXT,
+    Declaration,
+    Kind,
+    Sizes,
+    check_fields,
+    declarations_of,
+    expect,
+    fields,
+    mapping,
+    words,
+)
+
+UNFITTED = "nothing"
+BY_NAME = mapping(TEXT, ANYTHING)
+RECORD = fields(
+    settings=BY_NAME,
+    learned=words(UNFITTED) | BY_NAME,
+    output=words("default", "pandas", "polars").if_present,  # as given to `set_output`
+    notes=BY_NAME.if_present,  # attributes that the user added
+)
+
+
+class Layout(NamedTuple):
+    """A class's declarations joined, with each field's attribute named."""
+
+    settings: dict[str, Kind]
+    learned: dict[str, Kind]
+    declarations: list[Declaration]
+    defaults: dict[str, Any]  # of the constructor's parameters
+    taken: set[str]  # the attributes that the class itself uses
+
+
+@cache
+def layout_of(kind: type) -> Layout:
+    found = declarations_of(kind)
+    settings, learned = (
+        {n: k.at(k.attribute or n + suffix) for each in found for n, k in getattr(each, part).items()}
+        for part, suffix in (("settings", ""), ("learned", "_"))
+    )
+    left_out = {name for each in found for name in each.left_out}
+    parameters = inspect.signature(kind).parameters
+    defaults = {name: parameter.default for name, parameter in parameters.items() if name not in left_out}
+    stored = (str(k.attribute) for k in (*settings.values(), *learned.values()))
+    return Layout(settings, learned, found, defaults, {*stored, *left_out, *parameters, *dir(kind)})
+
+
+def record_of(value: Any) -> dict[str, Any]:
+    layout, absent = layout_of(value.__class__), object()
+    own = layout.declarations[-1].parts(value) if layout.declarations[-1].parts else {}
+
+    def read(kinds: dict[str, Kind]) -> dict[str, Any]:
+        found = {name: own.get(name, getattr(value, str(k.attribute), absent)) for name, k in kinds.items()}
+        return {name: item for name, item in found.items() if item is not absent}
+
+    for name in layout.defaults.keys() - {kind.attribute for kind in layout.settings.values()}:
+        if repr(getattr(value, name)) != repr(layout.defaults[name]):
+            raise KetlearnError(f"A model file cannot hold the {name} of a {type(value).__name__}.")
+    record = {"settings": read(layout.settings), "learned": read(layout.learned) or UNFITTED}
+    if isinstance(value, BaseEstimator):
+        if output := vars(value).get("_sklearn_output_config", {}).get("transform"):
+            record["output"] = output
+        if notes := {name: item for name, item in vars(value).items() if is_note(type(value), name)}:
+            record["notes"] = notes
+    return record
+
+
+def is_note(kind: type, name: str) -> bool:
+    return issubclass(kind, BaseEstimator) and not name.startswith("_") and name not in layout_of(kind).taken
+
+
+def built(kind: type, record: dict[str, Any]) -> Any:
+    """The object, from its constructor. A setting that the file lacks, as an older one will, has its default."""
+    layout, sizes = layout_of(kind), Sizes()
+    RECORD.admits(record, sizes)
+    settings, learned = record["settings"], record["learned"]
+    needed = {name for name, default in layout.defaults.items() if default is inspect.Parameter.empty}
+    kinds = {name: k if k.attribute in needed else k.if_present for name, k in layout.settings.items()}
+    check_fields(kinds, settings, sizes)
+    build = layout.declarations[-1].build or kind
+    made = build(**{str(kinds[name].attribute): item for name, item in settings.items()})
+    for name, item in record.get("notes", {}).items():
+        expect(is_note(kind, name), f"{name!r:.40} cannot be set")
+        setattr(made, name, item)
+    if learned != UNFITTED:
+        check_fields(layout.learned, learned, sizes)
+        for name, item in learned.items():
+            setattr(made, str(layout.learned[name].attribute), item)
+        for declaration in layout.declarations:
+            replacement = declaration.finish and declaration.finish(made)
+            made = made if replacement is None else replacement
+    return made.set_output(transform=record["output"]) if "output" in record else made

@@ -1,0 +1,1 @@
+"""What a model file stores of scikit-learn's steps, so that it opens under any supported version of it."""
