@@ -36,7 +36,10 @@ def test_a_branch_that_is_tiny_at_most_angles_is_kept_where_it_is_large():
 def test_kernels_compare_states_whose_bonds_differ():
     """The switches are all on, or off, and the second kind of row stays a product state."""
     on, off = np.array([[0.9, np.pi], [2.0, np.pi]]), np.array([[0.4, 0.0]])
-    kernel = clone(kl.FidelityKernel(relay()))  # a clone remembers states, and adds to them
+    circuit = relay()
+    for q in range(circuit.n_qubits):  # a gate that takes a feature keeps those before it from cancelling
+        circuit.rz(0 * circuit.operations[0].angles[0], q)
+    kernel = clone(kl.FidelityKernel(circuit))  # a clone remembers states, and adds to them
     kernel(off)
     near = np.cos(0.55) ** 2
     assert_allclose(kernel(np.vstack([off, on])), [[1, 0, 0], [0, 1, near], [0, near, 1]], atol=1e-11)

@@ -6,7 +6,7 @@ from ketlearn.backends.protocol import Backend, Pull
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import SlopeError, check_angles, check_slopes
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, Expression, walk
+from ketlearn.circuit.expressions import INPUT, ON_WEIGHTS, WEIGHT, Angle, Expression, walk
 from ketlearn.circuit.operations import AMPLITUDES, Operation, angles_of, with_angles
 from ketlearn.circuit.readouts import Resolved
 from ketlearn.circuit.steps import Turn
@@ -19,11 +19,6 @@ _ROUNDINGS = 100  # a derivative within this many of 0 is 0
 
 def is_computed(angle: Angle) -> bool:
     return isinstance(angle, Expression) and bool(angle.operands)
-
-
-def is_lost(wrt: int, by_inputs: np.ndarray, by_weights: np.ndarray) -> bool:
-    pairs = (ON_INPUTS, by_inputs), (ON_WEIGHTS, by_weights)
-    return any(wrt & flag and not np.isfinite(gradient).all() for flag, gradient in pairs)
 
 
 class Careful:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ class Function:
             raise KetlearnError(f"Expected a Circuit, not {type(circuit).__name__}.")
         if backend is not None and not hasattr(backend, "runner"):
             raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {backend!r}.")
-        self.circuit, self._sizes = circuit.copy(), sizes_of(circuit)
+        self.circuit, self._sizes = circuit.copy(), _sizes_of(circuit)
         self.readout, self.output_shape = resolve(readout, self.circuit)
         self.backend = Simulator() if backend is None else backend
         self.runner = runner_for(self.circuit, self.readout, self.backend)
@@ -56,9 +57,9 @@ class Function:
 
     def arguments(self, X: Any, W: Any, per_row: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Check a user's inputs and weights, and return them as a `Runner` takes them."""
-        if self._sizes != sizes_of(self.circuit):  # the snapshot itself has been added to
+        if self._sizes != _sizes_of(self.circuit):  # the snapshot itself has been added to
             self.runner = runner_for(self.circuit, self.readout, self.backend)
-            self._sizes = sizes_of(self.circuit)
+            self._sizes = _sizes_of(self.circuit)
         weights = checked_weights(self.circuit, W, per_row)
         inputs = checked_inputs(self.circuit, X, len(weights) if per_row else 1)
         if per_row and len(weights) != len(inputs):
@@ -185,7 +186,17 @@ class Function:
         return targets
 
 
-def sizes_of(circuit: Circuit) -> tuple[int, ...]:
+def is_unchanged(circuit: Any, snapshot: Circuit | None) -> bool:
+    """Whether a circuit still is what it was when this copy of it was made."""
+    return (
+        snapshot is not None
+        and isinstance(circuit, Circuit)
+        and _sizes_of(circuit) == _sizes_of(snapshot)
+        and all(map(is_, circuit.operations, snapshot.operations))
+    )
+
+
+def _sizes_of(circuit: Circuit) -> tuple[int, ...]:
     """One of these grows with any edit by a circuit's own methods."""
     return len(circuit.operations), circuit.n_inputs, circuit.n_weights, circuit.n_qubits
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.backends.careful import Careful, is_computed, is_lost
+from ketlearn.backends.careful import Careful, is_computed
 from ketlearn.backends.protocol import Backend, Pull, Runner
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import OPERATORS, Expression, walk
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, OPERATORS, Expression, walk
 from ketlearn.circuit.operations import angles_of
 from ketlearn.circuit.readouts import Resolved
 from ketlearn.engine import objectives
@@ -34,6 +34,10 @@ def _is_fragile(node: Expression) -> bool:
     if isinstance(last := node.operands[-1], Expression):
         return True
     return node.op == "power" and not (last > 0 and last % 1 == 0)
+
+
+def _is_finite(array: np.ndarray) -> bool:
+    return np.count_nonzero(np.isfinite(array)) == array.size  # on a small array, twice as quick as all()
 
 
 class Guarded:
@@ -69,7 +73,10 @@ class Guarded:
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             with np.errstate(invalid="ignore"):
                 gradients = pull_quickly(cotangent)
-            if is_lost(wrt, *gradients) and np.isfinite(cotangent).all():
+            lost = (wrt & ON_INPUTS and not _is_finite(gradients[0])) or (
+                wrt & ON_WEIGHTS and not _is_finite(gradients[1])
+            )
+            if lost and _is_finite(cotangent):
                 return self._careful.vjp(inputs, weights, wrt)[1](cotangent)
             return gradients
 
@@ -81,7 +88,7 @@ class Guarded:
         try:
             with np.errstate(invalid="ignore"):
                 results = objectives.evaluate(self.inner, inputs, weights, objective)
-            if np.isfinite(results[1]).all() or not np.isfinite(results[0]):
+            if _is_finite(results[1]) or not np.isfinite(results[0]):
                 return results
         except NotFiniteError:
             pass
@@ -95,7 +102,7 @@ class Guarded:
         try:
             with np.errstate(invalid="ignore"):
                 losses = objectives.descend(self.inner, inputs, objective, order, batch_size, descent)
-            if np.isfinite(descent.parameters).all():
+            if _is_finite(descent.parameters):
                 return losses
         except NotFiniteError:
             pass

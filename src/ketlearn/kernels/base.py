@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from copy import copy
 from numbers import Integral
-from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_random_state
 
 from ketlearn import schema
-from ketlearn.backends.function import sizes_of
+from ketlearn.backends.function import is_unchanged
 from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
@@ -256,7 +255,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return NamingFaults(self.feature_map, rows, self._flat_weights())
 
     def _once(self, name: Any, make: Any) -> Any:
-        if not _unchanged(self.feature_map, self._compiled_map):
+        if not is_unchanged(self.feature_map, self._compiled_map):
             self.check_structure()
             self._compiled: dict[Any, Any] = {}
             self._compiled_map, self._held = self.feature_map.copy(), None
@@ -349,15 +348,6 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
             raise KetlearnError("Weights must be real numbers, without NaN or infinite values.")
         return array.astype(float).ravel()
-
-
-def _unchanged(circuit: Any, snapshot: Circuit | None) -> bool:
-    return (
-        snapshot is not None
-        and isinstance(circuit, Circuit)
-        and sizes_of(circuit) == sizes_of(snapshot)
-        and all(map(is_, circuit.operations, snapshot.operations))
-    )
 
 
 def warn(message: str) -> None:
