@@ -82,3 +82,12 @@ def test_analysis_takes_amplitudes_of_any_size(size):
     circuit = kl.Circuit(1)
     circuit.amplitudes([size, size * circuit.weights()])
     assert_allclose(kl.compile(circuit, kl.Z(0)).metric_tensor(weights=2.0), 1 / 25)
+
+
+@pytest.mark.parametrize("x", [1e9, 1e18])
+def test_shifts_are_not_lost_in_large_angles(x):
+    for backend, tolerance in (None, 1e-15), (kl.Simulator(shots=10**15, seed=0), 1e-6):
+        f = kl.compile(kl.feature_maps.angle(1, "Y"), [kl.X(0), kl.Z(0)], backend)
+        assert_allclose(
+            f.jacobian([[x]], wrt="inputs").ravel(), [np.cos(x), -np.sin(x)], atol=tolerance, rtol=0
+        )

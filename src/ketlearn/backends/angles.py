@@ -6,10 +6,14 @@ it came from and however the user's symbols are shared. Shifts are then rows of 
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle, dependence
 from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, Operation
 from ketlearn.circuit.steps import Step, Turn, members
+
+LARGEST_SHIFTED = 100.0
 
 
 class AngleCircuit(NamedTuple):
@@ -51,6 +55,14 @@ def split_angles(circuit: Circuit, global_phase: bool = True) -> AngleCircuit:
             piece = piece._replace(angles=tuple(next(supply) for _ in piece.angles))
         result.operations.append(piece)
     return AngleCircuit(result, angles, amplitudes, [origin for origin, _ in pieces])
+
+
+def shiftable(angles: np.ndarray) -> np.ndarray:
+    """The same turns, by angles small enough that rounding does not swallow a shift."""
+    large = np.abs(angles) > LARGEST_SHIFTED
+    if not large.any():
+        return angles
+    return np.where(large, 2 * np.arctan2(np.sin(angles / 2), np.cos(angles / 2)), angles)
 
 
 def _varies(operation: Operation) -> bool:

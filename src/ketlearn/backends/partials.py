@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ketlearn.backends.angles import split_angles
+from ketlearn.backends.angles import shiftable, split_angles
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, Angle, apply, dependence
@@ -92,6 +92,7 @@ class Partials:
     def batches(self, points: np.ndarray, stencil: Stencil) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """The shifted points, `(shifts, rows, coordinates)`, in pieces with the ranges that they cover."""
         self._check(points)
+        points = np.hstack([shiftable(points[:, : self._n_turns].real), points[:, self._n_turns :]])
         run_bytes, count = 16 * (len(self.coordinates) + self.columns), stencil.shifts.shape[0]
         for shifts in blocks(count, run_bytes):
             steps = (stencil.shifts if shifts == slice(0, count) else stencil.shifts[shifts]).toarray()[

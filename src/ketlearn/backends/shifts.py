@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ketlearn.backends.angles import AngleCircuit
+from ketlearn.backends.angles import AngleCircuit, shiftable
 from ketlearn.backends.protocol import Pull
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import check_angles, check_slopes
@@ -138,7 +138,7 @@ class ShiftRunner:
             norms[:, vector] = norm[:, None]
         if not (np.isfinite(angles).all() and np.isfinite(amplitudes).all()):
             check_angles(self.circuit, inputs.real if norms.all() else inputs, weights)
-        return amplitudes, norms, angles
+        return amplitudes, norms, shiftable(angles)
 
     def _moves_for(self, wrt: int, complex_inputs: bool) -> _Moves:
         if (wrt, complex_inputs) not in self._moves:
