@@ -214,3 +214,53 @@ def test_bad_input_is_refused(attempt, message):
 def test_too_many_joint_qubits_are_refused():
     with pytest.raises(LimitError, match="40 qubits together"):
         kl.compile(kl.Circuit(40), kl.Probs(), kl.Simulator(shots=10))
+
+
+def chain(n):
+    circuit = kl.feature_maps.angle(n)
+    for q in range(n - 1):
+        circuit.cnot(q, q + 1).ry(0.4, q)
+    return circuit
+
+
+def sampled(n, readout, shots=1000):
+    return kl.compile(chain(n), readout, kl.Simulator(shots))
+
+
+def measured(n, readout, shots, folder):
+    from qiskit_aer import AerSimulator
+
+    device = AerSimulator(method="matrix_product_state")
+    return kl.compile(chain(n), readout, kl.QiskitBackend(device, shots, budget=None, folder=folder))
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda _: sampled(23, kl.Probs()),
+        lambda _: sampled(23, [kl.Z(q) for q in range(23)]),
+        lambda _: sampled(16, kl.Probs())(np.ones((510, 16))),
+        lambda _: sampled(18, kl.Probs()).vjp(np.ones((4, 18))),
+        lambda _: kl.counts(sampled(16, kl.Probs(), 10**9), np.ones((30, 16))),
+        lambda _: sampled(24, kl.Probs(range(4, 24)))(np.ones((1, 24))),
+        lambda folder: measured(24, kl.Probs(), 10, folder),
+        lambda folder: measured(20, kl.Probs(), 10, folder)(np.ones((20, 20))),
+        lambda folder: measured(20, kl.Probs(), 10**7, folder)(np.ones((1, 20))),
+    ],
+)
+def test_shots_that_would_not_fit_are_refused_before_any_is_drawn(attempt, monkeypatch, tmp_path):
+    """In each case the output alone fits, and so does the state."""
+    monkeypatch.setattr("ketlearn.engine.memory.memory_limit", lambda: 2**28)
+    with pytest.raises(LimitError, match="of memory"):
+        attempt(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_blocks_of_outcomes_and_terms_change_no_draw(monkeypatch):
+    def draw():
+        readout = [kl.Z(0), kl.Z(1) @ kl.Z(2) + kl.Z(4), kl.Z(3), kl.X(0), kl.Y(0)]
+        return kl.compile(chain(5), readout, kl.Simulator(1000, seed=0))(np.ones((1, 5)))
+
+    whole = draw()
+    monkeypatch.setattr("ketlearn.backends.shots.OUTCOMES_PER_BLOCK", 0)
+    np.testing.assert_allclose(draw(), whole, atol=1e-12)

@@ -17,13 +17,13 @@ from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import members
 from ketlearn.engine.density.noisy import Measured, Noisy, Placed, causes, read_qubits
 from ketlearn.engine.memory import require
+from ketlearn.engine.planner import Planner
 from ketlearn.engine.structure import connected, union
 from ketlearn.errors import KetlearnError, LimitError
 
 MOST_JOINT_QUBITS = 26
 OUTCOMES_PER_BLOCK = 2**20
-# For each joint outcome, beside the call's outputs: an amplitude, its chance, its count and a run's own output.
-BYTES_PER_OUTCOME = 40
+BYTES_PER_OUTCOME = 24  # beside the call's outputs: its chance, its count and a run's own output
 BYTES_PER_COUNT = 200  # a string, an integer and their place in a dict
 
 Plan = Callable[[Noisy, Measured], Runner]
@@ -87,7 +87,7 @@ class Draws:
                 else:
                     lone.append(part)
         self.columns = len(self._constants)
-        self._widest = max((len(joint.qubits) for joint in self._joint), default=0)
+        self._working_bytes = max((_bytes(len(each.qubits), each.runner) for each in self._joint), default=0)
         self._lone = plan(noisy, tuple(Observable(tuple(part.terms)) for part in lone)) if lone else None
         self._lone_coefficients = np.array([part.coefficients[0] for part in lone])
         self._lowest = np.array([0.0 if part.terms[0].projected else -1.0 for part in lone])
@@ -121,8 +121,7 @@ class Draws:
 
     def afford(self, runs: int) -> None:
         """Simulated shots are free, but for their memory."""
-        needed = 8 * runs * self.columns + (BYTES_PER_OUTCOME << self._widest)
-        require(needed, f"Drawing shots from {self._widest} qubits together, for {runs:,} run(s),")
+        require(8 * runs * self.columns + self._working_bytes, f"Drawing the shots of {runs:,} run(s)")
 
     def explain(self) -> str:
         first = self._lone or next((joint.runner for joint in self._joint), None)
@@ -137,12 +136,18 @@ def _independent(setting: Setting, pasts: Sequence[int]) -> list[Setting]:
     return [Setting([setting.terms[k] for k in group], setting.coefficients[group]) for group in groups]
 
 
+def _bytes(n_qubits: int, runner: Runner | None = None) -> int:
+    """The memory for a draw from so many qubits, with the state that their chances come from."""
+    bits = min(method.bits for method in runner.methods) if isinstance(runner, Planner) else 0
+    return (BYTES_PER_OUTCOME << n_qubits) + (16 << max(n_qubits, bits))
+
+
 def _joint(noisy: Noisy, plan: Plan, qubits: Sequence[int], setting: Setting | None) -> _Joint:
     if len(qubits) > MOST_JOINT_QUBITS:
         raise LimitError(
             f"Shots must be drawn from {len(qubits)} qubits together; the limit is {MOST_JOINT_QUBITS}."
         )
-    require(BYTES_PER_OUTCOME << len(qubits), f"Drawing shots from {len(qubits)} qubits together")
+    require(_bytes(len(qubits)), f"Drawing shots from {len(qubits)} qubits together")
     circuit = noisy.circuit.copy()
     if setting is not None:
         for q, angles in zip(qubits, setting.basis_change(qubits).tolist(), strict=True):
