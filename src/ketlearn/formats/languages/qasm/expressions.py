@@ -142,7 +142,7 @@ class Evaluator:
         a, b = number(left), number(right)
         if self.program.version == 2 and isinstance(a, int) and sign in ("/", "**"):
             a = float(values.bounded(a))
-        if sign in sized.SHIFTS and isinstance(a, bool) and isinstance(b, int):  # a lone bit
+        if type(a) is bool and sign in sized.SHIFTS and isinstance(b, int):  # a lone bit
             return bool(sized.shifted(sign, a, b, 1) & 1)
         if not is_bits(left) or sign not in sized.BITWISE + sized.SHIFTS:
             return sized.binary(sign, a, b)

@@ -14,6 +14,7 @@ from ketlearn.formats import values
 
 MOST_ANGLE_BITS = 512
 _WIDEST = 130  # no step from integers of 64 bits gets this far, and a result past 64 is refused
+_UNSIZED = {int, float}
 BITWISE, SHIFTS = ("&", "|", "^"), ("<<", ">>")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 ON_PATTERNS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
@@ -21,8 +22,9 @@ ON_PATTERNS |= {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 
 
 def wrapped(value: int, size: int, signed: bool) -> int:
-    half = signed << min(size, _WIDEST) - 1
-    return values.bounded((value + half) % (1 << min(size, _WIDEST)) - half)
+    modulus = 1 << min(size, _WIDEST)
+    half = modulus >> 1 if signed else 0
+    return values.bounded((value + half) % modulus - half)
 
 
 class Whole(int):
@@ -104,6 +106,8 @@ def unary(sign: str, a: Any) -> Any:
 
 def binary(sign: str, a: Any, b: Any) -> Any:
     """The result has the greater of the two types. Literals, and types without a size, are 64 bits wide."""
+    if type(a) in _UNSIZED and type(b) in _UNSIZED and sign not in ("/", "**"):
+        return values.binary(sign, a, b)
     if sign in SHIFTS and isinstance(a, (Whole, Turn)) and isinstance(b, int):
         if isinstance(a, Turn):
             return a.like(shifted(sign, a.pattern, b, a.size))
