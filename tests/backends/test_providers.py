@@ -348,6 +348,15 @@ def test_aqts_limits(monkeypatch):
     assert [len(job.result) for job in service.jobs.values()] == [50, 1]
 
 
+def test_aqts_own_sampler_and_simulator(monkeypatch):
+    device = AQT(monkeypatch).device()
+    from qiskit_aqt_provider._offline_sim.provider import OfflineSimulatorProvider
+    from qiskit_aqt_provider.primitives import AQTSampler
+
+    assert_right(measure(device, sampler=AQTSampler(backend=device)))
+    assert_right(measure(OfflineSimulatorProvider().ideal(), seed=0))
+
+
 @pytest.mark.parametrize("name", ["IQMFakeAdonis", "IQMFakeDeneb"])  # the second has a resonator
 def test_iqms_fake_devices(name):
     device = getattr(pytest.importorskip("iqm.qiskit_iqm", reason="iqm-client is not installed"), name)()

@@ -85,7 +85,7 @@ def unitary_matrix(matrix: Any, n_qubits: int) -> np.ndarray:
     excess = array.conj().T @ array - np.eye(len(array))
     error = np.abs(excess).max()
     if error > MATRIX_TOLERANCE:
-        raise KetlearnError(f"unitary: the matrix is not unitary; U†U is {error:.2g} from the identity.")
+        raise KetlearnError(f"unitary: the matrix is not unitary; U^H U is {error:.2g} from the identity.")
     if error > 1e-13:
         left, _, right = np.linalg.svd(array)
         array = left @ right

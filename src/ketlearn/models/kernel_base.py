@@ -192,7 +192,7 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
         if not self._fits(n_rows):
             raise LimitError(
                 f"The Gram matrix of {n_rows:,} rows needs {size_text(8 * n_rows**2)}, and memory_budget is "
-                f"{size_text(int(self.kernel_.memory_budget))}. Pass landmarks=500 or so for a Nyström "
+                f"{size_text(int(self.kernel_.memory_budget))}. Pass landmarks=500 or so for a Nystroem "
                 "approximation, or raise memory_budget."
             )
 

@@ -36,7 +36,7 @@ class Channel:
         traced = np.eye(1, len(matrix))[0]
         if (error := np.abs(matrix[0] - traced).max()) > MATRIX_TOLERANCE:
             raise KetlearnError(
-                f"The channel does not preserve trace: the sum of K†K is {error:.2g} from the identity."
+                f"The channel does not preserve trace: the sum of K^H K is {error:.2g} from the identity."
             )
         matrix[0] = traced
         if not is_completely_positive(matrix, MATRIX_TOLERANCE):
