@@ -176,6 +176,7 @@ FLAG = Kind(
 AUTO, COUNT, REAL, POSITIVE = words("auto"), whole(1), real(), real(1 / LARGE)
 NUMBERS = Kind("finite numbers", _are_numbers)
 SEED = NONE | whole(0, 2**256) | instance(np.random.Generator, np.random.RandomState)
+JOBS = NONE | whole(-512, 512)  # predicting starts this many processes
 BACKEND = NONE | Kind("a back end", lambda value, _: hasattr(value, "runner"))
 CLASS_WEIGHT = NONE | words("balanced") | mapping(ANYTHING, real(0))
 CLASSES = array("classes", of="biufUSOMm", most=LARGEST).that(

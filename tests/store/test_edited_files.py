@@ -120,7 +120,7 @@ def edited(tmp_path, sample, old, new):
     assert old in members["model.json"]
     with zipfile.ZipFile(tmp_path / "edited.ketl", "w") as archive:
         for name, content in members.items():
-            archive.writestr(name, content.replace(old, new, 1) if name == "model.json" else content)
+            archive.writestr(name, content.replace(old, new) if name == "model.json" else content)
     return tmp_path / "edited.ketl"
 
 

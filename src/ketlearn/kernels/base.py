@@ -34,7 +34,6 @@ from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
 
 BLOCK_ENTRIES = 2**22
 MOST_HELD_BYTES = 2**28
-MOST_JOBS = 2**16  # in a stored kernel
 LEARNED = ("bandwidth", "weights", "gamma")
 STRUCTURAL = ("feature_map", "backend", "method", "max_bond")
 
@@ -372,7 +371,7 @@ schema.declare(
         "method": schema.words(*METHODS),
         "max_bond": schema.NONE | schema.COUNT,
         "memory_budget": schema.POSITIVE,
-        "n_jobs": schema.NONE | schema.whole(-MOST_JOBS, MOST_JOBS),
+        "n_jobs": schema.JOBS,
         "optimizer": schema.TEXT,
         "learning_rate": schema.real(0),
         "max_iter": schema.whole(),

@@ -11,13 +11,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from ketlearn.backends.function import Function, compile
+from ketlearn.backends.function import Function
 from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
 from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_circuit as default
 from ketlearn.models import variational_settings as settings
+from ketlearn.models.compiled import Compiled
 from ketlearn.models.scaling import AngleScaler
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
@@ -325,12 +326,9 @@ class VariationalModel(BaseEstimator, ABC):
         """The compiled circuit. With shots, training has its own, whose noise predicting leaves alone."""
         role = training and self.backend is not None and not self.backend.exact
         compiled = self.__dict__.setdefault("_compiled", {})
-        sources = self.circuit_, self.readout_, self.backend
-        if role not in compiled or any(
-            old is not new for old, new in zip(compiled[role][0], sources, strict=True)
-        ):
-            compiled[role] = sources, compile(*sources)
-        return compiled[role][1]
+        if role not in compiled or not compiled[role].serves(self):
+            compiled[role] = Compiled(self)
+        return compiled[role].function
 
     def _prepared(self, X: np.ndarray) -> np.ndarray:
         return X if self.scaler_ is None else self.scaler_.angles(X)

@@ -79,6 +79,7 @@ def _record(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
             learned[field] = migrated(value)
         elif is_note(kind, attribute):
             notes[attribute] = migrated(value)
+    expect(settings or not layout.settings, f"a {name} has lost its fields")
     if learned:
         learned |= ADDED.get(name.partition(".")[0], {})
     record = {"class": name, "settings": settings, "learned": learned or UNFITTED, "notes": notes}

@@ -1,5 +1,6 @@
 """Models that have a circuit. Fits that differ only in seed, rows or learning rate share it and its plan."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,6 +14,7 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import READOUT, Readout, State, resolve
 from ketlearn.errors import KetlearnError
+from ketlearn.models.compiled import Compiled
 from ketlearn.models.unentangled import without_entanglement
 from ketlearn.zoo.base import ZooModel, estimator
 
@@ -71,20 +73,20 @@ class CircuitModel(ZooModel):
     def _adopt_design(self) -> Design:
         structure = {name: getattr(self, name) for name in self._structure}
         design = _design(type(self), self.n_features_in_, self.entangle, **structure)
-        self.circuit_, self.readout_ = design.circuit.copy(), design.readout
+        self.circuit_, self.readout_ = design.circuit.copy(), copy.copy(design.readout)
         self.__dict__.pop("_compiled", None)
         return design
 
     def _compile(self) -> Function:
         design = self._adopt_design()
         if self.backend is None:
-            self._compiled = None, design.planned(compile)
+            self._compiled = Compiled(self, design.planned(compile))
         return self._function()
 
     def _function(self) -> Function:
-        if "_compiled" not in vars(self) or self._compiled[0] is not self.backend:
-            self._compiled = self.backend, compile(self.circuit_, self.readout_, self.backend)
-        return self._compiled[1]
+        if "_compiled" not in vars(self) or not self._compiled.serves(self):
+            self._compiled = Compiled(self)
+        return self._compiled.function
 
 
 def iqp(n: int, repeats: int, reentangle: bool) -> Circuit:

@@ -51,8 +51,9 @@ def _finish_logistic(model: LogisticRegression) -> Any:
 def _against_the_rest(model: LogisticRegression) -> OneVsRestClassifier:
     joined = OneVsRestClassifier(LogisticRegression(**model.get_params()))
     joined.estimators_ = [copy.copy(model) for _ in model.classes_]
+    intercepts = np.broadcast_to(model.intercept_, len(model.classes_))
     for k, part in enumerate(joined.estimators_):
-        part.classes_, part.coef_, part.intercept_ = np.arange(2), model.coef_[[k]], model.intercept_[[k]]
+        part.classes_, part.coef_, part.intercept_ = np.arange(2), model.coef_[[k]], intercepts[[k]]
     for name in {"classes_", "n_features_in_", "feature_names_in_"} & vars(model).keys():
         setattr(joined, name, getattr(model, name))
     _finish_against_the_rest(joined)

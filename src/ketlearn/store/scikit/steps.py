@@ -5,7 +5,7 @@ from typing import Any
 
 import sklearn
 
-from ketlearn.schema import ANYTHING, FEATURES, Kind, declare, expect
+from ketlearn.schema import ANYTHING, FEATURES, JOBS, Kind, declare, expect
 
 BEFORE_1_8 = sklearn.__version__.startswith("1.7.")
 
@@ -20,7 +20,7 @@ def declare_step(
         step._validate_params()
         return step
 
-    kinds = dict.fromkeys(settings.split(), ANYTHING)
+    kinds = {name: JOBS if name == "n_jobs" else ANYTHING for name in settings.split()}
     declare(kind, settings=kinds, learned=FEATURES | learned, build=checked, **more)
 
 
