@@ -23,6 +23,8 @@ NOT_PART_OF_A_JOB = {
     *("context", "data", "test", "circuit", "output", "report", "json", "quiet", "jobs", "cluster"),
     *("resume", "checkpoint", "checkpoint_every", "robustness"),
 }
+# Options that 0.1.0 lacked count only when they are given, so that its jobs keep their digests.
+COUNTED_IF_GIVEN = {"time", "no_time"}
 
 
 def checkpoint_path(arguments: SimpleNamespace) -> Path | None:
@@ -38,7 +40,13 @@ def checkpoint_for(
     if (path := checkpoint_path(arguments)) is None:
         yield None
         return
-    settings = {name: repr(value) for name, value in vars(arguments).items() if name not in NOT_PART_OF_A_JOB}
+    settings = {
+        name: repr(value)
+        for name, value in vars(arguments).items()
+        if name not in NOT_PART_OF_A_JOB and (name not in COUNTED_IF_GIVEN or value)
+    }
+    if arguments.time:
+        settings["times"] = joblib.hash(data.times)
     matrices: list[np.ndarray] = []
     rows = pd.util.hash_pandas_object(data.X).to_numpy(), repr(data.y.tolist()), data.groups, data.test
     job = joblib.hash([JOB_REVISION, repr(settings), repr(encode(circuit, matrices)), matrices, rows])

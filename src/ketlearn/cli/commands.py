@@ -55,6 +55,8 @@ def fit(
     ] = 0.25,
     test: o.Test = None,
     group: o.Group = None,
+    time: o.Time = None,
+    no_time: o.NoTime = False,
     task: o.TaskName = None,
     metric: o.Metric = None,
     max_iter: Annotated[
@@ -149,6 +151,8 @@ def compare(
     cv: Annotated[int, Option(min=2, metavar="N", help="The number of outer folds.")] = 5,
     test: o.Test = None,
     group: o.Group = None,
+    time: o.Time = None,
+    no_time: o.NoTime = False,
     task: o.TaskName = None,
     metric: o.Metric = None,
     budget: Annotated[

@@ -24,6 +24,10 @@ def read_inputs(arguments: SimpleNamespace, models: Iterable[str]) -> tuple[Data
         raise KetlearnError("--resume needs the output, --report or --checkpoint path of the first run.")
     if arguments.test and arguments.group:
         raise KetlearnError("--test and --group are two ways to split the rows; give one of them.")
+    own_split = "--test" if arguments.test else "--group" if arguments.group else None
+    if arguments.time is not None and (other := own_split or (arguments.no_time and "--no-time")):
+        raise KetlearnError(f"--time and {other} are two ways to split the rows; give one of them.")
+    time = not (own_split or arguments.no_time) if arguments.time is None else arguments.time
     circuit = given_circuit(arguments) if arguments.circuit else None
     if circuit is not None and not circuit.n_inputs:
         raise KetlearnError(
@@ -32,7 +36,7 @@ def read_inputs(arguments: SimpleNamespace, models: Iterable[str]) -> tuple[Data
     lists = (arguments.drop or (), arguments.keep or (), arguments.text or ())
     task = arguments.task and arguments.task.value
     by_position = circuit is not None or any(map(catalogue.takes_images, models))
-    choices = Choices(arguments.target, task, arguments.group, *lists, by_position=by_position)
+    choices = Choices(arguments.target, task, arguments.group, *lists, by_position=by_position, time=time)
     data = read_dataset(arguments.data, reading_options(arguments), choices, arguments.test)
     if circuit is not None:
         data.notes.append(_how_the_circuit_is_fed(data, circuit, arguments.scale))

@@ -41,6 +41,13 @@ Group = Annotated[
     str | None, Option(metavar="COL", help="Rows that agree in this column stay on one side of every split.")
 ]
 Test = Annotated[Path | None, Option(metavar="FILE", help="Score on this table, and train on all of DATA.")]
+Time = Annotated[
+    str | None,
+    Option(
+        metavar="COL", help="Test on the rows that are later in this column; by default, one in date order."
+    ),
+]
+NoTime = Annotated[bool, Option("--no-time", help="Shuffle the rows though they are in date order.")]
 Drop = Annotated[list[str] | None, _repeated("Leave this column out.")]
 Keep = Annotated[list[str] | None, _repeated("Use this column though it looks like an identifier.")]
 Text = Annotated[list[str] | None, _repeated("Read this column as categories.")]

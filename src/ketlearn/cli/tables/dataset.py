@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ketlearn.cli.tables.dates import are_dates
 from ketlearn.cli.tables.options import Options
 from ketlearn.cli.tables.reading import Table
+from ketlearn.cli.tables.times import found_times, named_times
 from ketlearn.errors import KetlearnError
 from ketlearn.study.preparation import Columns, find_columns, is_numeric
 from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
@@ -19,7 +21,6 @@ IDENTIFIER = re.compile(
     r"(.* )?(id|uuid|guid)|id .*|index|idx|row|no\.?|nr\.?|#|key|unnamed:? 0"
     r"|(sample|row|record|serial|case|patient|subject)( code)? ?(number|no\.?|nr\.?|num|names?)"
 )
-DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})([ T]\d\d?:.*)?")
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,15 @@ class Choices:
     keep: Sequence[str] = ()
     text: Sequence[str] = ()
     by_position: bool = False  # for a user's circuit or an image model: keep the order, and constant columns
+    time: str | bool = False  # the column that orders the rows, or whether to look for one
 
 
 @dataclass
 class Dataset:
-    """Rows to learn from. `test` marks those that came from a separate test file."""
+    """Rows to learn from. `test` marks those that came from a separate test file.
+
+    `times` is given if models must be tested on later rows: greater is later, and the rows keep the file's order.
+    """
 
     X: pd.DataFrame
     y: np.ndarray
@@ -46,6 +51,7 @@ class Dataset:
     layout: list[str]
     groups: np.ndarray | None = None
     test: np.ndarray | None = None
+    times: np.ndarray | None = None
     dropped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -69,14 +75,20 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
     dropped = dict.fromkeys(sorted(drop - {target}), "as asked") | ({group: "the group"} if group else {})
     dropped |= {name: "an identifier" for name in table.source.index if name not in {target, *keep, *dropped}}
     layout = [name for name in table.names if name not in table.source.index or name not in dropped]
-    columns = {}
+    columns, read = {}, {}
     for name in table.names:
         if name != target and name not in dropped:
-            columns[name] = (table.words if name in text else table.inferred)(cells[name])
+            columns[name] = read[name] = (table.words if name in text else table.inferred)(cells[name])
             reason = None if name in keep else _reason_to_drop(columns[name], len(layout))
             if reason and not (reason == "constant" and choices.by_position and is_numeric(columns[name])):
                 dropped[name] = reason
                 del columns[name]
+    if not columns and "dates" in dropped.values():
+        raise KetlearnError(
+            f"{path} has nothing to learn {target!r} from: a model predicts it from the other columns of its "
+            f"row, and dates are left out. Dropped: {_reasons(dropped)}. To forecast, add columns that are known "
+            f"beforehand, such as the month's number and the {target!r} of earlier rows (in pandas, .shift(1))."
+        )
     if not columns:
         reasons = f" Dropped: {_reasons(dropped)}. --keep keeps a column." if dropped else ""
         raise KetlearnError(f"{path} has no column to learn from besides the target.{reasons}")
@@ -102,7 +114,22 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
     dataset.groups = None if groups is None else groups.to_numpy(str)
     dataset.test, dataset.dropped = None if test is None else in_test, dropped
     dataset.notes = notes + _summary(dataset)
+    if isinstance(choices.time, str):
+        if (name := _column(table, choices.time, dataset.notes)) == target:
+            raise KetlearnError(f"{target!r} cannot be both the target and the time.")
+        dataset.times = named_times(_leniently(table, cells[name]), table.source.unit, dataset.notes)
+    elif choices.time:
+        unread = {name: _leniently(table, cells[name]) for name in dropped if name not in read}
+        dataset.times = found_times(read | unread, dataset.notes)
     return dataset
+
+
+def _leniently(table: Table, cells: pd.Series) -> pd.Series:
+    """A column that is no feature, so that a stray word in it stops nothing."""
+    try:
+        return table.inferred(cells)
+    except KetlearnError:
+        return table.words(cells)
 
 
 def _column(table: Table, wanted: str | None, notes: list[str]) -> str:
@@ -147,7 +174,7 @@ def _reason_to_drop(column: pd.Series, width: int) -> str | None:
             return "dates"  # a spreadsheet's day numbers
         counts_rows = width > 2 and len(values) >= 10 and (np.diff(values) == 1).all()
         return "an identifier" if (values % 1 == 0).all() and (named_so or counts_rows) else None
-    if values.head(100).map(lambda value: bool(DATE.fullmatch(value))).mean() > 0.9:
+    if are_dates(values):
         return "dates"
     if named_so or (distinct > len(values) / 2 and distinct > min(20, 0.9 * len(column))):
         return "an identifier or free text"

@@ -226,7 +226,11 @@ def _parquet(path: Path) -> Source:
         raise KetlearnError(f"{path} is not a Parquet file, or is damaged ({error}).") from error
     # pandas stores each level of its index as a column, but a plain count only as its start, stop and step.
     levels = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    stored = [
+        column.name
+        for column in file.schema_arrow
+        if not column.name.startswith("__index_level_") or re.search("date|time|period", str(column.type))
+    ]
     kept = sorted(stored, key=lambda name: name in levels)
     counts = {
         str(level["name"]): count
@@ -243,7 +247,9 @@ def _parquet(path: Path) -> Source:
             counted_rows = pd.DataFrame({name: count[rows] for name, count in counts.items()})
             yield pd.concat([batch.to_pandas(ignore_metadata=True), counted_rows], axis=1)
 
-    names = layout.distinct_names(name.strip() for name in [*kept, *counts])
+    names = layout.distinct_names(
+        re.sub(r"__index_level_\d+__", "index", n).strip() for n in [*kept, *counts]
+    )
     index = names[sum(name not in levels for name in kept) :]
     return Source(names, _typed(names, frames()), ["Parquet"], index=index)
 
