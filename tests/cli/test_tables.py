@@ -240,3 +240,43 @@ def test_a_pandas_index_in_parquet_is_an_identifier(tmp_path, monkeypatch, kind)
         read_dataset(path, Options(), Choices("tag", "regression" if kind == "fractions" else None)).target
         == "tag"
     )
+
+
+def first_columns():
+    rng = np.random.default_rng(1)
+    sizes, serial = rng.lognormal(13, 1, 300).round(), 1_000_000 + np.cumsum(rng.integers(0, 900, 300))
+    batches = rng.integers(10**6, 10**7, 60).repeat(5) + rng.integers(0, 40, 300)
+    return {
+        "serial numbers, with late ones": (np.where(np.arange(300) % 25, serial, serial - 5000), True),
+        "shuffled batches": (rng.permutation(batches), True),
+        "a shuffled count": (rng.permutation(300), True),
+        "a count that starts again": (np.arange(300) % 70, True),
+        "populations": (sizes, False),
+        "sorted populations": (np.sort(sizes), False),
+        "salaries": (rng.normal(150_000, 20_000, 300).round(), False),
+        "prices": (sizes.round(-2), False),
+        "ages": (np.sort(rng.integers(18, 90, 300)), False),
+    }
+
+
+@pytest.mark.parametrize("kind", first_columns())
+def test_a_nameless_identifier_is_told_from_a_measurement(tmp_path, kind):
+    values, is_identifier = first_columns()[kind]
+    table = pd.DataFrame({0: values, 1: np.sin(np.arange(300)), 2: np.arange(300) % 2})
+    assert bool(read(tmp_path, table.to_csv(index=False, header=False), "-1").dropped) == is_identifier
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped"),
+    [("breast-cancer-wisconsin.data", "0"), ("glass.data", "0"), ("german.csv", ""), ("housing.data", "")],
+)
+def test_real_tables_lose_only_their_identifiers(shared, name, dropped):
+    assert list(read_dataset(shared / "data/tables" / name, Options(), Choices("-1")).dropped) == list(
+        dropped
+    )
+
+
+def test_lists_are_complete_but_in_the_terminal(command):
+    run = command("fit digits -m kernel --holdout 0 --json")
+    numbers = next(note for note in run.json["reading"] if note.startswith("Numbers"))
+    assert numbers == f"Numbers: {', '.join(run.json['features'])}." and ", 48 more, pixel_7_7." in run.err

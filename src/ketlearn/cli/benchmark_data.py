@@ -17,6 +17,7 @@ from ketlearn.cli.terminal import say
 from ketlearn.datasets import FAMILIES, Split, suite
 from ketlearn.errors import KetlearnError
 from ketlearn.study.preparation import preparation
+from ketlearn.study.text import shortened
 
 TRAIN, TEST = "_train.csv", "_test.csv"
 
@@ -72,7 +73,7 @@ def _table(path: Path, test: Path | None, arguments: SimpleNamespace) -> Split:
     lists: dict[str, Any] = {name: getattr(arguments, name) or () for name in ("drop", "keep", "text")}
     choices = Choices(arguments.target, "classification", by_position=True, **lists)
     data = read_dataset(path, reading_options(arguments), choices, test)
-    say(*data.notes, "", aside=True)
+    say(*map(shortened, data.notes), "", aside=True)
     if data.test is not None:
         training, held = np.flatnonzero(~data.test), np.flatnonzero(data.test)
     else:

@@ -24,7 +24,7 @@ NOT_PART_OF_A_JOB = {
     *("resume", "checkpoint", "checkpoint_every", "robustness"),
 }
 # Options that 0.1.0 lacked count only when they are given, so that its jobs keep their digests.
-COUNTED_IF_GIVEN = {"time", "no_time"}
+COUNTED_IF_GIVEN = {"time", "no_time", "side"}
 
 
 def checkpoint_path(arguments: SimpleNamespace) -> Path | None:

@@ -57,6 +57,7 @@ def fit(
     group: o.Group = None,
     time: o.Time = None,
     no_time: o.NoTime = False,
+    side: o.Side = None,
     task: o.TaskName = None,
     metric: o.Metric = None,
     max_iter: Annotated[
@@ -153,6 +154,7 @@ def compare(
     group: o.Group = None,
     time: o.Time = None,
     no_time: o.NoTime = False,
+    side: o.Side = None,
     task: o.TaskName = None,
     metric: o.Metric = None,
     budget: Annotated[

@@ -13,7 +13,7 @@ from ketlearn.cli.terminal import say
 from ketlearn.errors import KetlearnError
 from ketlearn.study import catalogue
 from ketlearn.study.preparation import preparation
-from ketlearn.study.text import counted
+from ketlearn.study.text import counted, shortened
 
 
 def read_inputs(arguments: SimpleNamespace, models: Iterable[str]) -> tuple[Dataset, Circuit | None]:
@@ -40,7 +40,7 @@ def read_inputs(arguments: SimpleNamespace, models: Iterable[str]) -> tuple[Data
     data = read_dataset(arguments.data, reading_options(arguments), choices, arguments.test)
     if circuit is not None:
         data.notes.append(_how_the_circuit_is_fed(data, circuit, arguments.scale))
-    say(*data.notes, "", aside=arguments.json)
+    say(*map(shortened, data.notes), "", aside=arguments.json)
     return data, circuit
 
 

@@ -21,7 +21,11 @@ def _repeated(help: str, metavar: str = "COL") -> Any:
 
 
 Data = Annotated[
-    Path, Argument(help="A CSV, TSV, Excel, Parquet or .npz file; or iris, wine, breast-cancer or digits.")
+    Path,
+    Argument(
+        help="A CSV, TSV, Excel, Parquet, ARFF or .npz file; a folder of pictures; "
+        "or iris, wine, breast-cancer or digits."
+    ),
 ]
 ModelFile = Annotated[Path, Argument(help="A model file, from fit -o or kl.save.")]
 Target = Annotated[
@@ -40,7 +44,9 @@ Metric = Annotated[
 Group = Annotated[
     str | None, Option(metavar="COL", help="Rows that agree in this column stay on one side of every split.")
 ]
-Test = Annotated[Path | None, Option(metavar="FILE", help="Score on this table, and train on all of DATA.")]
+Test = Annotated[
+    Path | None, Option(metavar="FILE", help="Score on this table or folder, and train on all of DATA.")
+]
 Time = Annotated[
     str | None,
     Option(
@@ -61,6 +67,7 @@ Encoding = Annotated[
     str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8: cp1252, utf-16, ...")
 ]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The Excel sheet; by default the fullest.")]
+Side = Annotated[int | None, Option(min=1, max=128, metavar="N", help="Resize pictures to N x N pixels.")]
 Missing = Annotated[list[str] | None, _repeated("Another way in which the table marks a gap.", "TEXT")]
 
 Program = Annotated[Path, Argument(help=f"A circuit file ({LANGUAGES}), or a model file.")]

@@ -17,7 +17,7 @@ from ketlearn.cli.tables.writing import write_json, write_text, writer_for
 from ketlearn.cli.terminal import say, say_json
 from ketlearn.store.atomic import replacing
 from ketlearn.study.preparation import find_columns
-from ketlearn.study.text import counted, listing
+from ketlearn.study.text import counted, listing, shortened
 
 MOST_LISTED = 5
 
@@ -39,7 +39,7 @@ def run(arguments: SimpleNamespace) -> None:
         sys.stdout.buffer.write(b"\n" * arguments.json)
         sys.stdout.buffer.flush()
     notes = [table.description(tally.rows), *tally.notes()]
-    say(*notes, aside=True)
+    say(*map(shortened, notes), aside=True)
     if output and arguments.json:
         say_json(
             {"rows": tally.rows, "output": str(output), "new_categories": dict(tally.new), "reading": notes}
@@ -81,6 +81,8 @@ class _Tally:
 
 def _predictions(saved: Saved, table: Table, copied: list[str], tally: _Tally) -> Iterator[pd.DataFrame]:
     columns = saved.columns
+    if table.source.pictures:
+        copied = list(dict.fromkeys([*table.source.index, *copied]))
     places, kept = table.places(columns), find_columns(copied, table.names)
     for block in table.blocks:
         X = table.features(block, places, columns.categories_)

@@ -1,5 +1,6 @@
 """`ketlearn robustness`."""
 
+from collections import Counter
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +14,7 @@ from ketlearn.cli.tables.options import reading_options
 from ketlearn.cli.terminal import say, say_json
 from ketlearn.errors import KetlearnError
 from ketlearn.store.atomic import replacing
-from ketlearn.study.text import category_key, listing
+from ketlearn.study.text import category, category_key, listing, shortened
 
 
 def run(arguments: SimpleNamespace) -> None:
@@ -26,7 +27,12 @@ def run(arguments: SimpleNamespace) -> None:
     classes = getattr(saved.final, "classes_", None)
     numeric = classes is None or classes.dtype.kind in "iuf"
     X, y = labelled_rows(arguments.data, reading_options(arguments), saved.columns, numeric, notes)
-    say(*notes, "Rows that the model was trained on would flatter it.", "", aside=arguments.json)
+    say(
+        *map(shortened, notes),
+        "Rows that the model was trained on would flatter it.",
+        "",
+        aside=arguments.json,
+    )
     levels = {name: given for name in ("shots", "noise") if (given := getattr(arguments, name))}
     found = kl.robustness(
         saved.final,
@@ -47,8 +53,9 @@ def run(arguments: SimpleNamespace) -> None:
 
 
 def _as_classes(labels: Any, classes: np.ndarray) -> np.ndarray:
-    places = {category_key(label): k for k, label in enumerate(classes.tolist())}
-    found = labels.map(category_key).map(places)
+    apart = {key for key, count in Counter(map(category_key, classes.tolist())).items() if count > 1}
+    places = {category(label, apart): k for k, label in enumerate(classes.tolist())}
+    found = labels.map(lambda label: category(label, apart)).map(places)
     if found.isna().any():
         raise KetlearnError(
             f"The model has no class {listing(labels[found.isna()].unique(), 5)}. It has {listing(classes)}."

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn import schema
 from ketlearn.errors import KetlearnError
-from ketlearn.study.text import category_key, listing, name_key
+from ketlearn.study.text import category, kept_apart, listing, name_key
 
 MOST_OWN_COLUMNS = 32  # for the categories of one text column
 
@@ -36,7 +36,7 @@ class Columns(TransformerMixin, BaseEstimator):
     """Picks a table's columns by name, in the order seen in `fit`, and spells each category one way.
 
     `layout` lists every column of the training file and `target` the one predicted, so that a file with
-    no header can be matched by position.
+    no header can be matched by position. `apart_` has the keys of each column whose spellings must not be merged.
     """
 
     def __init__(self, layout: list[str] | None = None, target: str | None = None) -> None:
@@ -44,9 +44,9 @@ class Columns(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         self.names_ = [str(name) for name in X.columns]
-        self.categories_ = {
-            str(name): sorted(set(_spelled(X[name]))) for name in X.columns if not is_numeric(X[name])
-        }
+        text = {str(name): X[name] for name in X.columns if not is_numeric(X[name])}
+        self.apart_ = {name: keys for name, column in text.items() if (keys := kept_apart(column))}
+        self.categories_ = {name: sorted(set(self._spelled(name, column))) for name, column in text.items()}
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
@@ -61,25 +61,24 @@ class Columns(TransformerMixin, BaseEstimator):
         picked = {}
         for name, k in zip(self.names_, find_columns(self.names_, list(X.columns)), strict=True):
             column = X.iloc[:, k]
-            picked[name] = _spelled(column) if name in self.categories_ else _numbers(column)
+            picked[name] = self._spelled(name, column) if name in self.categories_ else _numbers(column)
         return pd.DataFrame(picked)
 
     def unseen(self, X: pd.DataFrame) -> dict[str, pd.Series]:
         """The cells of each text column whose category `fit` did not see."""
         return {
-            name: X[name][~pd.Series(_spelled(X[name])).isin([*known, ""]).to_numpy()]
+            name: X[name][~pd.Series(self._spelled(name, X[name])).isin([*known, ""]).to_numpy()]
             for name, known in self.categories_.items()
         }
+
+    def _spelled(self, name: str, column: pd.Series) -> np.ndarray:
+        """A missing value is a category of its own, spelled as the empty string."""
+        (codes, values), apart = pd.factorize(column), set(self.apart_.get(name, ()))
+        return np.array([*(category(value, apart) for value in values), ""], object)[codes]
 
 
 def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
-
-
-def _spelled(column: pd.Series) -> np.ndarray:
-    """A missing value is a category of its own, spelled as the empty string."""
-    codes, values = pd.factorize(column)
-    return np.array([*map(category_key, values), ""], object)[codes]
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
@@ -144,6 +143,11 @@ def preparation(layout: list[str] | None = None, target: str | None = None) -> P
     return Pipeline([("columns", Columns(layout, target)), ("encode", Encoder())])
 
 
+def _finish_columns(step: Columns) -> None:
+    schema.expect(step.categories_.keys() <= set(step.names_), "a column has no name")
+    step.apart_ = getattr(step, "apart_", {})  # a file without it merged all spellings
+
+
 _NAMES = schema.each(schema.TEXT, container=list)
 _PLACES = schema.mapping(schema.TEXT, schema.whole()).that(
     "numbered from 0", lambda places: places and max(places.values()) < len(places)
@@ -151,8 +155,12 @@ _PLACES = schema.mapping(schema.TEXT, schema.whole()).that(
 schema.declare(
     Columns,
     settings={"layout": schema.NONE | _NAMES, "target": schema.NONE | schema.TEXT},
-    learned={"names": _NAMES, "categories": schema.mapping(schema.TEXT, _NAMES)},
-    finish=lambda step: schema.expect(step.categories_.keys() <= set(step.names_), "a column has no name"),
+    learned={
+        "names": _NAMES,
+        "categories": schema.mapping(schema.TEXT, _NAMES),
+        "apart": schema.mapping(schema.TEXT, _NAMES).if_present,
+    },
+    finish=_finish_columns,
 )
 schema.declare(
     Encoder,

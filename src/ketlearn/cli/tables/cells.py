@@ -76,8 +76,8 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip("\0\ufeff").strip())
 
 
-def read_words(cells: np.ndarray, missing: Collection[str]) -> np.ndarray:
+def read_words(cells: np.ndarray, gaps: Collection[str]) -> np.ndarray:
     """A column's text, with None for gaps."""
     codes, distinct = pd.factorize(cells)
-    words = [None if word in MISSING or word in missing else word for word in map(tidy, distinct)]
+    words = [None if word in gaps else word for word in map(tidy, distinct)]
     return np.array(words, object)[codes]

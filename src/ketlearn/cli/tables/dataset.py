@@ -1,26 +1,21 @@
 """Choosing what to learn from: the target, the features, and what is left out and why."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ketlearn.cli.tables.dates import are_dates
 from ketlearn.cli.tables.options import Options
 from ketlearn.cli.tables.reading import Table
 from ketlearn.cli.tables.times import found_times, named_times
+from ketlearn.cli.tables.useless import reason_to_drop
 from ketlearn.errors import KetlearnError
 from ketlearn.study.preparation import Columns, find_columns, is_numeric
 from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
-from ketlearn.study.text import category_key, counted, listing, name_key
-
-IDENTIFIER = re.compile(
-    r"(.* )?(id|uuid|guid)|id .*|index|idx|row|no\.?|nr\.?|#|key|unnamed:? 0"
-    r"|(sample|row|record|serial|case|patient|subject)( code)? ?(number|no\.?|nr\.?|num|names?)"
-)
+from ketlearn.study.text import category, category_key, counted, kept_apart, listed, listing, name_key
 
 
 @dataclass(frozen=True)
@@ -65,11 +60,15 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
     drop, keep, text = (
         {_column(table, c, notes) for c in cs} for cs in (choices.drop, choices.keep, choices.text)
     )
+    text |= table.source.categories
+    pictures = table.source.pictures  # every pixel stays, in its place
     if group == target:
         raise KetlearnError(f"{target!r} cannot be both the target and the group.")
 
     y = (table.words if target in text else table.inferred)(cells[target])
     if y.isna().all():
+        if pictures:
+            raise KetlearnError(f"{path} needs a subfolder of pictures for each class.")
         raise KetlearnError(f"The target column {target!r} has no values.")
     cells, y = _with_target(cells, y, notes)
     dropped = dict.fromkeys(sorted(drop - {target}), "as asked") | ({group: "the group"} if group else {})
@@ -79,7 +78,8 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
     for name in table.names:
         if name != target and name not in dropped:
             columns[name] = read[name] = (table.words if name in text else table.inferred)(cells[name])
-            reason = None if name in keep else _reason_to_drop(columns[name], len(layout))
+            first = name == table.names[0]
+            reason = None if name in keep or pictures else reason_to_drop(columns[name], len(layout), first)
             if reason and not (reason == "constant" and choices.by_position and is_numeric(columns[name])):
                 dropped[name] = reason
                 del columns[name]
@@ -93,7 +93,7 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
         reasons = f" Dropped: {_reasons(dropped)}. --keep keeps a column." if dropped else ""
         raise KetlearnError(f"{path} has no column to learn from besides the target.{reasons}")
     X = pd.DataFrame(columns)
-    if not choices.by_position:
+    if not (choices.by_position or pictures):
         X = X[sorted(columns, key=lambda name: _content_order(columns[name]))]
     groups = table.words(cells[group]) if group else None
     if groups is not None and groups.isna().any():
@@ -107,18 +107,19 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
         X, y = pd.concat([X, more_X]), pd.concat([y, more_y])
         in_test = np.arange(len(X)) >= len(in_test)
     X = X.reset_index(drop=True)
-    targets = y.to_numpy(float) if is_numeric(y) else _one_spelling(y, notes)
+    targets = y.to_numpy(float) if is_numeric(y) else _one_spelling(y, in_test, notes)
     whole = is_numeric(y) and (targets % 1 == 0).all()
     task = checked_task((as_labels(targets) if whole else targets)[~in_test], choices.task)
     dataset = Dataset(X, as_labels(targets) if task == CLASSIFICATION else targets, task, target, layout)
     dataset.groups = None if groups is None else groups.to_numpy(str)
     dataset.test, dataset.dropped = None if test is None else in_test, dropped
-    dataset.notes = notes + _summary(dataset)
+    dataset.notes = notes + _summary(dataset, pictures)
+    dataset.notes += [note for column in (y, *columns.values()) for note in _alike(column.iloc[: len(cells)])]
     if isinstance(choices.time, str):
         if (name := _column(table, choices.time, dataset.notes)) == target:
             raise KetlearnError(f"{target!r} cannot be both the target and the time.")
         dataset.times = named_times(_leniently(table, cells[name]), table.source.unit, dataset.notes)
-    elif choices.time:
+    elif choices.time and not pictures:
         unread = {name: _leniently(table, cells[name]) for name in dropped if name not in read}
         dataset.times = found_times(read | unread, dataset.notes)
     return dataset
@@ -159,28 +160,6 @@ def _with_target(rows: pd.DataFrame, y: pd.Series, notes: list[str]) -> tuple[pd
     return rows[known], y[known]
 
 
-def _reason_to_drop(column: pd.Series, width: int) -> str | None:
-    """Why a column cannot help, judged without a look at the target."""
-    values = column.dropna()
-    distinct = values.nunique() if is_numeric(column) else len(set(map(category_key, values.unique())))
-    if not distinct:
-        return "empty"
-    if distinct == 1 and (is_numeric(column) or len(values) == len(column)):
-        return "constant"
-    spaced = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(column.name))
-    named_so = IDENTIFIER.fullmatch(name_key(spaced)) and distinct > min(20, len(values) / 2)
-    if is_numeric(column):
-        if "date" in name_key(column.name).split() and values.between(20_000, 60_000).all():
-            return "dates"  # a spreadsheet's day numbers
-        counts_rows = width > 2 and len(values) >= 10 and (np.diff(values) == 1).all()
-        return "an identifier" if (values % 1 == 0).all() and (named_so or counts_rows) else None
-    if are_dates(values):
-        return "dates"
-    if named_so or (distinct > len(values) / 2 and distinct > min(20, 0.9 * len(column))):
-        return "an identifier or free text"
-    return "mostly empty text" if len(values) < len(column) / 4 and distinct > 5 else None
-
-
 def _content_order(column: pd.Series) -> tuple[int, list[str]]:
     """The most varied column first, so that neither the order nor the names in a file change a result."""
     keys = column.head(200).map(category_key, na_action="ignore")
@@ -197,40 +176,55 @@ def labelled_rows(
     rows = table.features(cells, table.places(columns, with_target=True), text)
     notes.append(table.description(len(cells)))
     if rows[columns.target].isna().all():
+        if table.source.pictures:
+            raise KetlearnError(f"{path} needs a subfolder of pictures for each class.")
         raise KetlearnError(f"The target column {columns.target!r} of {path} has no values.")
     return _with_target(rows[columns.names_], rows[columns.target], notes)
 
 
-def _one_spelling(labels: pd.Series, notes: list[str]) -> np.ndarray:
-    commonest: dict[str, str] = {}
+def _one_spelling(labels: pd.Series, in_test: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Labels with their slips mended. The training rows say how each is spelled."""
+    apart, commonest = kept_apart(labels[~in_test]), dict[str, str]()
     spelling = {
-        label: commonest.setdefault(category_key(label), label) for label in labels.value_counts().index
+        label: commonest.setdefault(category(label, apart), label)
+        for part in (~in_test, in_test)
+        for label in labels[part].value_counts().index
     }
     if merged := [f"{label!r} as {usual!r}" for label, usual in spelling.items() if label != usual]:
-        notes.append(f"Read the label {listing(merged)}.")
+        notes.append(f"Read the label {listed(merged)}.")
     return labels.map(spelling).to_numpy(object)
 
 
-def _reasons(dropped: dict[str, str]) -> str:
+def _alike(column: pd.Series) -> Iterator[str]:
+    if not is_numeric(column) and (apart := kept_apart(column)):
+        alike = sorted(
+            {category(word, apart) for word in column.dropna().unique() if category_key(word) in apart}
+        )
+        yield f"Spelled alike in {column.name}, but kept apart as they are in regular use: {listed(alike)}."
+
+
+def _reasons(dropped: dict[str, str], show: Callable[[list[str]], str] = listing) -> str:
     by_reason: dict[str, list[str]] = {}
     for name, reason in dropped.items():
         by_reason.setdefault(reason, []).append(name)
-    return "; ".join(f"{listing(names)} ({reason})" for reason, names in by_reason.items())
+    return "; ".join(f"{show(names)} ({reason})" for reason, names in by_reason.items())
 
 
-def _summary(data: Dataset) -> list[str]:
+def _summary(data: Dataset, pictures: bool) -> list[str]:
     if data.task == CLASSIFICATION:
         labels, counts = np.unique(data.y, return_counts=True)
-        sizes = listing(f"{label} ({count:,})" for label, count in zip(labels, counts, strict=True))
+        sizes = listed(f"{label} ({count:,})" for label, count in zip(labels, counts, strict=True))
         lines = [f"Target: {data.target}, {counted(len(labels), 'class')}: {sizes}."]
     else:
         lines = [f"Target: {data.target}, a quantity from {data.y.min():g} to {data.y.max():g} (regression)."]
+    if pictures:
+        return lines
     used = [name for name in data.layout if name in data.X]
     for title, numeric in ("Numbers", True), ("Categories", False):
         if names := [name for name in used if is_numeric(data.X[name]) == numeric]:
-            lines.append(f"{title}: {listing(names)}.")
+            lines.append(f"{title}: {listed(names)}.")
     if gaps := int(data.X.isna().to_numpy().sum()):
         lines.append(f"Gaps: {gaps:,}; a number gets the training median, and text a category of its own.")
     if data.dropped:
-        lines.append(f"Dropped: {_reasons(data.dropped)}.")
+        lines.append(f"Dropped: {_reasons(data.dropped, listed)}.")
     return lines

@@ -19,6 +19,7 @@ class Options:
     sheet: str | None = None
     missing: Collection[str] = ()
     keep_empty_rows: bool = False  # rows of empty cells above the last row, so that outputs line up
+    side: int | None = None  # of pictures, in pixels
 
 
 def reading_options(arguments: SimpleNamespace, keep_empty_rows: bool = False) -> Options:
@@ -39,4 +40,5 @@ def reading_options(arguments: SimpleNamespace, keep_empty_rows: bool = False) -
         arguments.sheet,
         frozenset(arguments.missing or ()),
         keep_empty_rows,
+        getattr(arguments, "side", None),
     )

@@ -36,6 +36,7 @@ class Table:
 
     def description(self, rows: int) -> str:
         size = f"{counted(rows, 'row')} and {counted(len(self.names), 'column')}"
+        size = counted(rows, "file") if self.source.pictures else size
         return f"Read {self.path}: {size}; {'; '.join(self.source.notes)}."
 
     def _where(self, column: pd.Series, mask: np.ndarray) -> str:
@@ -79,7 +80,8 @@ class Table:
         """A column as text, with None for gaps."""
         if is_numeric(column):
             column = column.astype(object).map(lambda value: str(value).removesuffix(".0"))
-        words = cells.read_words(column.to_numpy(object), self.options.missing)
+        usual = {""} if column.name in self.source.categories else cells.MISSING
+        words = cells.read_words(column.to_numpy(object), {*usual, *self.options.missing})
         return pd.Series(words, column.index, object, column.name)
 
     def inferred(self, column: pd.Series) -> pd.Series:

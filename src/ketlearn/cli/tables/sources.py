@@ -16,7 +16,7 @@ from ketlearn.cli.tables.layout import Row
 from ketlearn.cli.tables.options import Options
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
-from ketlearn.study.text import counted, listing
+from ketlearn.study.text import counted, listed, listing
 
 SAMPLE_ROWS = 300
 BLOCK_CELLS, FEWEST_BLOCK_ROWS = 200_000, 2000
@@ -37,6 +37,8 @@ class Source:
     target: str | None = None  # where the format has a usual one
     unit: str = "row"
     index: list[str] = field(default_factory=list)  # the last of `names`: those that only label the rows
+    categories: set[str] = field(default_factory=set)  # where the format says so, even of 1, 2 and NA
+    pictures: bool = False
 
     @property
     def positions(self) -> list[str]:
@@ -51,7 +53,7 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
     if not path.exists():
         raise KetlearnError(f"There is no file {path}. (The built-in tables are {listing(EXAMPLES)}.)")
     if path.is_dir():
-        raise KetlearnError(f"{path} is a folder, not a table.")
+        return _pictures(path, options, expected)
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
         raise KetlearnError(f"{path}: {suffix} files are not read. Save the sheet as .xlsx or CSV.")
@@ -59,6 +61,8 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
         return _parquet(path)
     if suffix == ".npz":
         return _arrays(path)
+    if suffix == ".arff":
+        return _arff(path, options)
     notes: list[str] = []
     excel = suffix in (".xlsx", ".xlsm")
     rows = (_sheet_rows if excel else _text_rows)(path, options, notes)
@@ -143,7 +147,7 @@ def _from_rows(
         raise KetlearnError(f"{path} has a header but no rows of data.")
     notes.append("with a header" if found.header else "no header (columns are numbered from 0)")
     if found.skipped:
-        notes.append(f"title or notes on {unit} {listing(sample[k][0] for k in found.skipped)} skipped")
+        notes.append(f"title or notes on {unit} {listed(sample[k][0] for k in found.skipped)} skipped")
     width = len(found.names)
     least = max(k for k, name in enumerate(found.names, 1) if name != f"unnamed {k - 1}" or k == 1)
 
@@ -278,13 +282,31 @@ def _arrays(path: Path) -> Source:
     kept = {name: array.astype(str) if array.dtype.kind == "S" else array for name, array in kept.items()}
     names = [name if a.shape[1] == 1 else f"{name}{k}" for name, a in kept.items() for k in range(a.shape[1])]
     names = layout.distinct_names(names)
-    notes = [f"arrays {listing(kept)}"]
+    notes = [f"arrays {listed(kept)}"]
     if left_out := [name for name in arrays if name not in kept]:
-        notes.append(f"{listing(left_out)} left out for not having {length:,} rows")
+        notes.append(f"{listed(left_out)} left out for not having {length:,} rows")
     blocks = _sliced(
         names, length, lambda rows: pd.concat([pd.DataFrame(a[rows]) for a in kept.values()], axis=1)
     )
     return Source(names, blocks, notes, target=next((n for n in names if n.lower() in TARGET_ARRAYS), None))
+
+
+def _arff(path: Path, options: Options) -> Source:
+    from ketlearn.cli.tables.weka import Arff
+
+    file = Arff(path, options.encoding)
+    names = layout.distinct_names(name.strip() for name in file.names)
+    blocks, nominal = _typed(names, file.frames(_block_rows(len(names)))), {names[k] for k in file.nominal}
+    return Source(names, blocks, ["ARFF"], target=names[-1], categories=nominal)
+
+
+def _pictures(path: Path, options: Options, expected: Collection[str]) -> Source:
+    from ketlearn.cli.tables.pictures import CLASS, FILE, Pictures
+
+    folder = Pictures(path, options.side, expected)
+    names = [*folder.pixels, CLASS, FILE]
+    blocks = _sliced(names, len(folder.files), folder.rows)
+    return Source(names, blocks, folder.notes, target=CLASS, index=[FILE], categories={CLASS}, pictures=True)
 
 
 def _example(name: str) -> Source:
