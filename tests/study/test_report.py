@@ -96,15 +96,3 @@ def test_a_regression_report(tmp_path):
     assert "R²" in page
     assert "predictions for held-out rows" in page
     assert "ROC" not in page
-
-
-@pytest.mark.parametrize("layers", [1, 40])
-def test_the_caption_says_when_a_circuit_is_cut(layers, tmp_path):
-    rows = np.random.default_rng(0).normal(size=(20, 2))
-    circuit = kl.feature_maps.angle(2) + kl.ansatze.real_amplitudes(2, layers)
-    model = kl.VariationalClassifier(circuit, max_iter=1)
-    result = kl.compare(rows, rows[:, 0] > 0, model, baselines="linear", cv=2, budget=1, ablate=False)
-    result.report(tmp_path / "r.html")
-    assert ("the first 80 gates are drawn" in (tmp_path / "r.html").read_text(encoding="utf-8")) == (
-        layers == 40
-    )

@@ -19,12 +19,13 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import scale
 
 from ketlearn import plot
-from ketlearn.formats.drawing import to_figure
+from ketlearn.formats.drawing.figure import figure_of
+from ketlearn.formats.drawing.outline import outline
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.diagnostics import diagnose
 from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_spectrum
 from ketlearn.study.comparison import Comparison
-from ketlearn.study.inspection import circuit_of, kernel_of, trained_circuit
+from ketlearn.study.inspection import circuit_of, kernel_of
 from ketlearn.study.targets import CLASSIFICATION
 from ketlearn.study.text import counted, printable
 from ketlearn.study.verdict import CLASSICAL, QUANTUM
@@ -36,8 +37,7 @@ STYLE: Any = {
     "axes.formatter.limits": (-4, 5),
     "svg.hashsalt": "ketlearn",
 }
-MOST_GATES, MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 80, 400, 200, 10
-CUT = f" Only the first {MOST_GATES} gates are drawn here; ketlearn draw shows a saved model's circuit."
+MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 400, 200, 10
 LONGEST_LABEL, SMALL = 20, (3.5, 3.0)
 
 
@@ -95,12 +95,8 @@ def _circuits(comparison: Comparison) -> Iterator[Picture]:
         if (circuit := circuit_of(comparison.fitted(name))) is not None:
             counts = circuit.n_qubits, len(circuit.operations), circuit.n_inputs, circuit.n_weights
             size = ", ".join(map(counted, counts, ("qubit", "gate", "input", "weight")))
-            drawn = trained_circuit(comparison.fitted(name)) if circuit.n_weights else None
-            cut = CUT if len((drawn or circuit).operations) > MOST_GATES else ""
             with mpl.rc_context({"figure.constrained_layout.use": False}):
-                yield _picture(
-                    to_figure(drawn or circuit, 11, MOST_GATES), f"{name}: {size}.{cut}", wide=True
-                )
+                yield _picture(figure_of(outline(circuit), 11), f"{name}: {size}.", wide=True)
 
 
 def _training(comparison: Comparison) -> Iterator[Picture]:

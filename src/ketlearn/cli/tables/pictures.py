@@ -1,6 +1,5 @@
 """A folder of pictures as a table: a row for each file, a column for each pixel, and its subfolder's name."""
 
-import re
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.study.text import counted, listed
+from ketlearn.study.text import PIXEL, counted, listed
 
 FILE, CLASS = "file", "class"
 # Not all of Pillow's formats: some start other programs.
@@ -36,7 +35,6 @@ USUAL_SIDE = {GREY: 32, COLOUR: 16}  # about a thousand features
 MOST_PIXELS = 80_000_000  # in one file
 BYTES_PER_VALUE = 64  # as it goes through a fit, in several copies
 SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
-PIXEL = re.compile(r"(grey|red|green|blue) (\d+):(\d+)")
 
 
 class Pictures:

@@ -10,7 +10,7 @@ from ketlearn.circuit.checks import real_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.errors import LimitError
-from ketlearn.formats.drawing.layout import Mark, Shape, lay_out, wrap
+from ketlearn.formats.drawing.layout import Glyph, Layout, Mark, Shape, lay_out, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,14 +35,18 @@ def to_figure(circuit: Circuit, width: float = 14.0, max_gates: int | None = 400
 
     Gates that depend on inputs are blue, on weights orange, and on both violet.
     """
+    return figure_of(lay_out(circuit, max_gates), width)
+
+
+def figure_of(layout: Layout, width: float) -> Figure:
     from matplotlib import pyplot
     from matplotlib.collections import LineCollection
 
-    qubits, columns, notes = lay_out(circuit, max_gates)
+    qubits, columns, notes, repeats = layout
     widths = [max(_width(mark) for glyph in column for mark in glyph.values()) + GAP for column in columns]
     runs = list(wrap(widths, real_number(width, "width") - MARGIN - 3 * GAP))
     lengths = [sum(widths[k] for k in run) + 2 * GAP for run in runs]
-    band = (len(qubits) + 0.5) * ROW
+    band = (len(qubits) + 0.5) * ROW + (above := NOTE * bool(repeats))
     right = max([MARGIN + max(lengths), *(GAP + _inches(note, ANGLE_POINTS) for note in notes)]) + GAP
     bottom = band * len(runs) + NOTE * len(notes)
     if right * bottom > MOST_SQUARE_INCHES:
@@ -56,16 +60,25 @@ def to_figure(circuit: Circuit, width: float = 14.0, max_gates: int | None = 400
     axes.set_axis_off()
     lines, placed = [], []
     for index, (run, length) in enumerate(zip(runs, lengths, strict=True)):
-        heights = [index * band + (row + 0.75) * ROW for row in range(len(qubits))]
+        heights = [index * band + above + (row + 0.75) * ROW for row in range(len(qubits))]
         for q, y in zip(qubits, heights, strict=True):
-            lines.append([(MARGIN, y), (MARGIN + length, y)])
-            _write(axes, MARGIN - GAP / 2, y, f"q{q}", NAME_POINTS, "right")
+            if q is not None:
+                lines.append([(MARGIN, y), (MARGIN + length, y)])
+            _write(axes, MARGIN - GAP / 2, y, "…" if q is None else f"q{q}", NAME_POINTS, "right")
         left = MARGIN + GAP
+        for span, count in repeats:
+            if inside := range(max(span.start, run.start), min(span.stop, run.stop)):
+                across = [left + sum(widths[run.start : k]) for k in (inside.start, inside.stop)]
+                words = f"{count:,} times" + ", continued" * (inside.start > span.start)
+                _frame(axes, across, [heights[0] - ROW / 2, heights[-1] + ROW / 2], words)
         for k in run:
             x, left = left + widths[k] / 2, left + widths[k]
             for glyph in columns[k]:
                 lines.append([(x, heights[min(glyph)]), (x, heights[max(glyph)])])
-                placed += [(x, heights[row], mark) for row, mark in glyph.items()]
+                placed += [
+                    (x, (heights[top] + heights[low]) / 2, BOX + (low - top) * ROW, mark)
+                    for top, low, mark in _spans(glyph)
+                ]
     axes.add_collection(LineCollection(lines, colors=INK, linewidths=0.9, zorder=1), autolim=False)
     _draw_marks(axes, placed)
     for index, note in enumerate(notes):
@@ -73,12 +86,25 @@ def to_figure(circuit: Circuit, width: float = 14.0, max_gates: int | None = 400
     return figure
 
 
+def _spans(glyph: Glyph) -> list[tuple[int, int, Mark]]:
+    """Each mark with its first and last row."""
+    shown = [(row, row, mark) for row, mark in glyph.items() if mark.shape is not Shape.HIDDEN]
+    if shown[0][2].shape is Shape.BLOCK and len(glyph) == max(glyph) - min(glyph) + 1:
+        return [(min(glyph), max(glyph), shown[0][2])]
+    return shown
+
+
+def _frame(axes: Axes, across: list[float], down: list[float], words: str) -> None:
+    axes.fill_between(across, *down, facecolor="#f8f9fb", edgecolor=INK, ls=(0, (4, 3)), lw=0.7, zorder=0)
+    _write(axes, across[0], down[0] - NOTE / 2, words, NAME_POINTS, "left")
+
+
 def _inches(text: str, points: float) -> float:
     return cell_len(text) * points * LETTER_INCHES_PER_POINT
 
 
 def _width(mark: Mark) -> float:
-    if mark.shape in MARKERS:
+    if mark.shape in MARKERS or mark.shape is Shape.HIDDEN:
         return 0.2
     return max(BOX, _inches(mark.name, NAME_POINTS) + GAP, _inches(mark.angles, ANGLE_POINTS) + GAP)
 
@@ -89,15 +115,15 @@ def _write(axes: Axes, x: float, y: float, text: str, points: float, align: str 
     axes.text(x, y, text, style, size=points, ha=align, va="center", zorder=3)
 
 
-def _draw_marks(axes: Axes, placed: list[tuple[float, float, Mark]]) -> None:
+def _draw_marks(axes: Axes, placed: list[tuple[float, float, float, Mark]]) -> None:
     from matplotlib.collections import PatchCollection
     from matplotlib.patches import Rectangle
 
     boxes, fills = [], []
-    for x, y, mark in placed:
+    for x, y, height, mark in placed:
         if mark.shape in MARKERS:
             continue
-        boxes.append(Rectangle((x - _width(mark) / 2, y - BOX / 2), _width(mark), BOX))
+        boxes.append(Rectangle((x - _width(mark) / 2, y - height / 2), _width(mark), height))
         fills.append("white" if mark.shape is Shape.METER else FILLS[mark.symbols])
         _write(axes, x, y - (0.2 * BOX if mark.angles else 0), mark.name, NAME_POINTS)
         if mark.angles:
@@ -105,7 +131,7 @@ def _draw_marks(axes: Axes, placed: list[tuple[float, float, Mark]]) -> None:
     patches = PatchCollection(boxes, facecolors=fills, edgecolors=INK, linewidths=0.8, zorder=2)
     axes.add_collection(patches, autolim=False)
     for shape, layers in MARKERS.items():
-        spots = [spot for spot in placed if spot[2].shape is shape]
+        spots = [spot for spot in placed if spot[3].shape is shape]
         xs, ys = [spot[0] for spot in spots], [spot[1] for spot in spots]
         for marker, size, fill in layers:
             axes.plot(xs, ys, ls="", marker=marker, ms=size, mfc=fill, mec=INK, scalex=False, scaley=False)

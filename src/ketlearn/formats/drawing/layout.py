@@ -20,6 +20,8 @@ class Shape(Enum):
     TARGET = "target"
     SWAP = "swap"
     METER = "meter"
+    BLOCK = "block"  # in an outline: one box over neighbouring wires
+    HIDDEN = "hidden"  # in an outline: on a qubit that is not drawn
 
 
 class Mark(NamedTuple):
@@ -35,9 +37,10 @@ Glyph = dict[int, Mark]  # one gate's marks, by row
 
 
 class Layout(NamedTuple):
-    qubits: list[int]  # the qubit of each row
+    qubits: Sequence[int | None]  # the qubit of each row; None stands for several
     columns: list[list[Glyph]]
     notes: list[str]
+    repeats: Sequence[tuple[range, int]] = ()  # columns, and how many times they run
 
 
 def lay_out(circuit: Circuit, max_gates: int | None) -> Layout:
@@ -45,8 +48,8 @@ def lay_out(circuit: Circuit, max_gates: int | None) -> Layout:
     total = len(circuit.operations)
     count = total if max_gates is None else min(total, whole_number(max_gates, "max_gates"))
     labels, shown = Labels(circuit), circuit.operations[:count]
-    gates = [_marks(op, labels) for op in shown if op.qubits or op.controls]
-    meters = _meters(circuit.measured) if count == total else {}
+    gates = [marks_of(op, labels) for op in shown if op.qubits or op.controls]
+    meters = meters_of(circuit.measured) if count == total else {}
 
     notes = []
     if phases := [op.angles[0] for op in shown if op.name == "gphase" and not op.controls]:
@@ -60,19 +63,23 @@ def lay_out(circuit: Circuit, max_gates: int | None) -> Layout:
         qubits = used
 
     row_of = {q: row for row, q in enumerate(qubits)}
+    columns = packed([{row_of[q]: mark for q, mark in marks.items()} for marks in gates], len(qubits))
+    if meters:
+        columns.append([{row_of[q]: mark} for q, mark in meters.items()])
+    return Layout(qubits, columns, notes)
+
+
+def packed(glyphs: Sequence[Glyph], n_rows: int) -> list[list[Glyph]]:
     columns: list[list[Glyph]] = []
-    first_free = [0] * len(qubits)
-    for marks in gates:
-        glyph = {row_of[q]: mark for q, mark in marks.items()}
+    first_free = [0] * n_rows
+    for glyph in glyphs:
         top, stop = min(glyph), max(glyph) + 1
         place = max(first_free[top:stop])
         first_free[top:stop] = [place + 1] * (stop - top)
         if place == len(columns):
             columns.append([])
         columns[place].append(glyph)
-    if meters:
-        columns.append([{row_of[q]: mark} for q, mark in meters.items()])
-    return Layout(qubits, columns, notes)
+    return columns
 
 
 def wrap(widths: Sequence[float], room: float) -> Iterator[range]:
@@ -86,13 +93,13 @@ def wrap(widths: Sequence[float], room: float) -> Iterator[range]:
     yield range(start, len(widths))
 
 
-def _meters(measured: list[int]) -> dict[int, Mark]:
+def meters_of(measured: list[int]) -> dict[int, Mark]:
     """Measurements are numbered where they do not run from top to bottom."""
     in_order = measured == sorted(measured)
     return {q: Mark(Shape.METER, "M" if in_order else f"M{k}") for k, q in enumerate(measured)}
 
 
-def _marks(op: Operation, labels: Labels) -> dict[int, Mark]:
+def marks_of(op: Operation, labels: Labels) -> dict[int, Mark]:
     name, controls, targets = op.name, op.controls, op.qubits
     if name in GATES and (gate := GATES[name]).base:
         name, controls, targets = gate.base, controls + targets[: gate.n_controls], targets[gate.n_controls :]

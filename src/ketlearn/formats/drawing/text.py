@@ -19,7 +19,7 @@ def to_text(
 
     `spell` replaces the characters that cannot be printed.
     """
-    qubits, columns, notes = lay_out(circuit, max_gates)
+    qubits, columns, notes, _ = lay_out(circuit, max_gates)
     digits = len(str(max(qubits, default=0)))
     cells = [{row: spell(cell) for row, cell in _cells(column).items()} for column in columns]
     widths = [max(map(cell_len, column.values())) + 1 for column in cells]

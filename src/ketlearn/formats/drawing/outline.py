@@ -1,0 +1,154 @@
+"""A circuit's structure: its layers as blocks, its entanglers, and what repeats."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, dependence, walk
+from ketlearn.circuit.gates import GATES
+from ketlearn.circuit.operations import PAULI_ROT, Operation, angles_of
+from ketlearn.formats.drawing.labels import Labels
+from ketlearn.formats.drawing.layout import Glyph, Layout, Mark, Shape, marks_of, meters_of, packed
+
+MOST_ROWS, MOST_STEPS = 12, 30
+MOST_SINGLE_GATES = 10  # more entanglers than this, joined to one another, are one block
+MOST_RUNS = 3  # of gates on inputs, on weights or on neither, in one qubit's turn
+
+Step = list[Glyph]  # by qubit
+
+
+def outline(circuit: Circuit) -> Layout:
+    """Gates on one qubit merge into a box for each run, and steps that repeat are drawn once, with a count."""
+    labels = Labels(circuit)
+    steps = [
+        step
+        for k, stage in enumerate(_stages(circuit))
+        for step in (_entanglers if k % 2 else _turns)(stage, labels)
+    ]
+    if circuit.measured:
+        steps.append([{q: mark} for q, mark in meters_of(circuit.measured).items()])
+
+    qubits: list[int | None] = list(range(circuit.n_qubits))
+    notes, gap = [], MOST_ROWS // 2
+    if len(qubits) > MOST_ROWS:
+        qubits[gap : gap + 1 - MOST_ROWS] = [None]
+        notes.append(f"{circuit.n_qubits + 1 - MOST_ROWS:,} qubits in the middle are not drawn.")
+    row_of = {q: row for row, q in enumerate(qubits)}
+
+    def on_rows(glyph: Glyph) -> Glyph:
+        return {row_of.get(q, gap): mark if q in row_of else Mark(Shape.HIDDEN) for q, mark in glyph.items()}
+
+    columns: list[list[Glyph]] = []
+    repeats, drawn = [], 0
+    for block, count in _repeats(steps):
+        if (drawn := drawn + len(block)) > MOST_STEPS:
+            notes.append("The circuit goes on; only its start is drawn.")
+            break
+        start = len(columns)
+        for step in block:
+            columns += packed([on_rows(g) for g in step if not row_of.keys().isdisjoint(g)], len(qubits))
+        if count > 1:
+            repeats.append((range(start, len(columns)), count))
+    return Layout(qubits, columns, notes, repeats)
+
+
+def _wires(op: Operation) -> tuple[int, ...]:
+    return op.controls + op.qubits
+
+
+def _stages(circuit: Circuit) -> list[list[Operation]]:
+    """Gates on one qubit and gates on several, by turns, each in the earliest stage that it can join."""
+    reached = [0] * circuit.n_qubits
+    stages: list[list[Operation]] = []
+    for op in filter(_wires, circuit.operations):
+        place = max(reached[q] for q in _wires(op))
+        place += place % 2 != (len(_wires(op)) > 1)
+        for q in _wires(op):
+            reached[q] = place
+        stages += [[] for _ in range(place + 1 - len(stages))]
+        stages[place].append(op)
+    return stages
+
+
+def _symbols(ops: Sequence[Operation]) -> int:
+    kinds = set(map(dependence, angles_of(ops)))
+    return sum(kind for kind in (ON_INPUTS, ON_WEIGHTS) if any(found & kind for found in kinds))
+
+
+def _names(ops: Sequence[Operation]) -> str:
+    def name(op: Operation) -> str:
+        if op.name in GATES:
+            return "C" * len(op.controls) + GATES[op.name].label
+        return "C" * len(op.controls) + (f"R{op.word}" if op.name == PAULI_ROT else op.name.capitalize())
+
+    names = sorted(set(map(name, ops)))
+    return " ".join([*names[:3], "…"] if len(names) > 4 else names)
+
+
+def _inputs(ops: Sequence[Operation], labels: Labels) -> str:
+    """Weights go unnamed, so that layers which differ only in them are seen to repeat."""
+    inputs = {node.index: node for node in walk(angles_of(ops)) if node.op == INPUT}
+    return (
+        f"{len(inputs):,} inputs"
+        if len(inputs) > 2
+        else ", ".join(labels.angle(inputs[k]) for k in sorted(inputs))
+    )
+
+
+def _turns(stage: list[Operation], labels: Labels) -> list[Step]:
+    steps: list[Step] = [[] for _ in range(MOST_RUNS)]
+    for (q,), gates in itertools.groupby(sorted(stage, key=_wires), _wires):
+        runs = [list(run) for _, run in itertools.groupby(gates, lambda op: _symbols([op]))]
+        if len(runs) > MOST_RUNS:
+            runs = [list(itertools.chain(*runs))]
+        for step, run in zip(steps, runs, strict=False):
+            about = [f"{len(run):,} gates" * (len(run) > 1), _inputs(run, labels)]
+            step.append({q: Mark(Shape.BOX, _names(run), ", ".join(filter(None, about)), _symbols(run))})
+    return [step for step in steps if step]
+
+
+def _entanglers(stage: list[Operation], labels: Labels) -> list[Step]:
+    links = np.array([(_wires(op)[0], q) for op in stage for q in _wires(op)]).T
+    group_of = connected_components(coo_array((np.ones(links.shape[1]), links), (links.max() + 1,) * 2))[1]
+    groups: dict[int, list[Operation]] = {}
+    for op in stage:
+        groups.setdefault(group_of[_wires(op)[0]], []).append(op)
+    step: Step = []
+    crowded = max(map(len, groups.values())) > MOST_SINGLE_GATES
+    for ops in groups.values():
+        qubits = sorted({q for op in ops for q in _wires(op)})
+        if crowded and len(qubits) > 2:
+            step.append(
+                dict.fromkeys(qubits, Mark(Shape.BLOCK, _names(ops), _pattern(ops, qubits), _symbols(ops)))
+            )
+        else:
+            step += [{q: mark._replace(angles="") for q, mark in marks_of(op, labels).items()} for op in ops]
+    return [step]
+
+
+def _pattern(ops: list[Operation], qubits: list[int]) -> str:
+    joined, chain = sorted(tuple(sorted(_wires(op))) for op in ops), list(itertools.pairwise(qubits))
+    if len(ops) == len(qubits) * (len(qubits) - 1) // 2 and joined == list(itertools.combinations(qubits, 2)):
+        return "all pairs"
+    if joined == sorted([*chain, (qubits[0], qubits[-1])]):
+        return "ring"
+    return "chain" if joined == chain else f"{len(ops):,} gates"
+
+
+def _repeats(steps: list[Step]) -> Iterator[tuple[list[Step], int]]:
+    """The steps as blocks with their counts; at each place, the block that saves the most."""
+    start = 0
+    while start < len(steps):
+        size, count = 1, 1
+        for tried in range(1, min(MOST_STEPS, (len(steps) - start) // 2) + 1):
+            block, times = steps[start : start + tried], 1
+            while steps[start + times * tried : start + (times + 1) * tried] == block:
+                times += 1
+            if tried * (times - 1) > size * (count - 1):
+                size, count = tried, times
+        yield steps[start : start + size], count
+        start += size * count
