@@ -50,7 +50,12 @@ def test_classes_declare_all_that_they_hold():
 
 
 @pytest.mark.filterwarnings(
-    "error", "ignore::UserWarning:sklearn", "ignore::sklearn.exceptions.ConvergenceWarning"
+    "error",
+    "ignore::UserWarning:sklearn",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    # scikit-learn 1.7 says these of its own fits.
+    "ignore:.*`disp` and `iprint` options",
+    "ignore:Using the 'liblinear' solver for multiclass",
 )
 @pytest.mark.parametrize(
     "path", sorted(SAMPLES.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}"
