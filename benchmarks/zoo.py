@@ -30,7 +30,7 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn import zoo
-from ketlearn.study.benchmark_models import GROUPS
+from ketlearn.study.catalogue import group
 from ketlearn.zoo import circuits
 from ketlearn.zoo.registry import model_named
 
@@ -353,7 +353,7 @@ if __name__ == "__main__":
     if arguments.boltzmann:
         boltzmann(arguments.smoke)
     elif arguments.search:
-        separable = [name for name in GROUPS["separable"] if not name.startswith("boltzmann")]
-        search(GROUPS["tabular"] + separable, arguments.smoke)
+        separable = [name for name in group("separable") if not name.startswith("boltzmann")]
+        search(group("tabular") + separable, arguments.smoke)
     else:
         fits(*([4], 5) if arguments.smoke else (arguments.features, MOST_STEPS))

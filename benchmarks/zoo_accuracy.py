@@ -8,6 +8,7 @@ in FOLDER, so a later run goes on from there; --minutes 0 only prints the table.
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ import pandas as pd
 from harness import command_line, row, table
 
 import ketlearn as kl
-from ketlearn.study.benchmark_fits import Fit, run_fits
-from ketlearn.study.benchmark_ledger import Ledger
+from ketlearn.study.benchmark_fits import Fit, run_fit
+from ketlearn.study.executor import CRASHED, run_tasks
+from ketlearn.study.ledger import FAILED, Ledger
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.kernel_machines import KernelMachine
 from ketlearn.zoo.registry import MODELS, model_named
@@ -94,7 +96,8 @@ def run(cases, ledger, minutes):
                 fit = Fit(case.estimator, {}, seed, sets[case.stem], None)
                 queue.append((work * (LATER_SEED_FACTOR if seed else 1), key, fit))
     end = time.monotonic() + 60 * minutes
-    for key, outcome in run_fits({key: fit for _, key, fit in sorted(queue)}):
+    for key, outcome in run_tasks({key: partial(run_fit, fit) for _, key, fit in sorted(queue)}):
+        outcome = outcome or {"status": FAILED, "message": CRASHED}
         ledger.add(dict(zip(("model", "dataset", "seed"), key.split(), strict=True)) | outcome | {"key": key})
         if time.monotonic() > end:
             break
@@ -150,7 +153,7 @@ def main():
     parser.add_argument("--model", action="append", help="only these models")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    cases, ledger = published(arguments.data), Ledger(arguments.folder)
+    cases, ledger = published(arguments.data), Ledger(arguments.folder / "fits.jsonl")
     if arguments.model:
         cases = cases[cases["model"].isin([model_named(name).__name__ for name in arguments.model])]
     if arguments.smoke:

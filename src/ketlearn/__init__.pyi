@@ -46,8 +46,8 @@ from .store.programs import write_circuit as write_circuit
 from .study.benchmark import Benchmark as Benchmark
 from .study.benchmark import benchmark as benchmark
 from .study.cluster import workers as workers
+from .study.compare import compare as compare
 from .study.comparison import Comparison as Comparison
-from .study.comparison import compare as compare
 from .study.robustness import Robustness as Robustness
 from .study.robustness import robustness as robustness
 

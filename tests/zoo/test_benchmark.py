@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn.cli import main
-from ketlearn.study.benchmark_ledger import fingerprint
+from ketlearn.study.fingerprint import fingerprint
 
 NAME = "two_curves-5degree-0.1offset-2d"
 SETS = kl.datasets.suite(NAME)

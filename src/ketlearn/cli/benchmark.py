@@ -18,8 +18,9 @@ from ketlearn.errors import KetlearnError
 from ketlearn.plot.ranks import ranking, ranking_size
 from ketlearn.store.atomic import replacing
 from ketlearn.study.benchmark import Benchmark, benchmark
-from ketlearn.study.benchmark_fits import SCORED
-from ketlearn.study.benchmark_models import DEFAULT_MODELS, entrants
+from ketlearn.study.catalogue import BENCHMARK_MODELS
+from ketlearn.study.ledger import SCORED
+from ketlearn.study.lineup import entrants
 from ketlearn.study.text import counted
 
 TABLE, PLOT = "results.csv", "ranking.png"
@@ -28,7 +29,7 @@ MOST_REASONS = 10
 
 def run(arguments: SimpleNamespace) -> None:
     models = _models(
-        [name.strip() for given in arguments.models or DEFAULT_MODELS for name in given.split(",")]
+        [name.strip() for given in arguments.models or BENCHMARK_MODELS for name in given.split(",")]
     )
     if arguments.output.is_dir():
         check_outputs([arguments.output / TABLE, arguments.output / PLOT], [*map(Path, arguments.data)])
@@ -66,7 +67,7 @@ def _models(names: list[str]) -> dict[str, Any]:
     built_in = [name for name in names if ":" not in name]
     models: dict[str, Any] = {
         name: (estimator, [{key: [value] for key, value in setting.items()} for setting in settings])
-        for name, (estimator, settings) in (entrants(built_in) if built_in else {}).items()
+        for name, (_, estimator, settings, *_) in (entrants(built_in) if built_in else {}).items()
     }
     for given in (name for name in names if ":" in name):
         source, _, name = given.rpartition(":")

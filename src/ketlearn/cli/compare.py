@@ -6,12 +6,14 @@ import numpy as np
 
 from ketlearn.cli import results
 from ketlearn.cli.backends import set_backend
-from ketlearn.cli.checkpoints import checkpoint_for
+from ketlearn.cli.checkpoints import ledger_for
 from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.terminal import progress, say_json
 from ketlearn.study import catalogue
+from ketlearn.study.candidates import NO_ENTANGLEMENT
 from ketlearn.study.cluster import workers
-from ketlearn.study.comparison import compare, problem_of
+from ketlearn.study.compare import compare
+from ketlearn.study.problem import problem_of
 
 
 def run(arguments: SimpleNamespace) -> None:
@@ -26,7 +28,11 @@ def run(arguments: SimpleNamespace) -> None:
     for candidate in models.values():
         set_backend(candidate.estimator, arguments)
     cv = arguments.cv if data.test is None else [(np.flatnonzero(~data.test), np.flatnonzero(data.test))]
-    with checkpoint_for(arguments, data, circuit) as checkpoint:
+    as_before = not problem.class_weight and (
+        data.test is not None or not 0 < arguments.max_rows < len(data.y)
+    )
+    zoo = [name for name in models if as_before and name not in catalogue.DEFAULT_MODELS]
+    with ledger_for(arguments, data, circuit, [*zoo, *map(NO_ENTANGLEMENT.format, zoo)]) as checkpoint:
         with workers(arguments.cluster, arguments.jobs), progress("fits", arguments.quiet) as show_progress:
             comparison = compare(
                 data.X,
@@ -34,6 +40,7 @@ def run(arguments: SimpleNamespace) -> None:
                 models,
                 cv=cv,
                 groups=data.groups,
+                time=False if data.times is None else data.times,
                 task=data.task,
                 metric=arguments.metric,
                 budget=arguments.budget,

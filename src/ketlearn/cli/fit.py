@@ -1,6 +1,7 @@
 """`ketlearn fit`."""
 
 import ast
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,17 +19,21 @@ from ketlearn.errors import KetlearnError
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.files import save
 from ketlearn.study import catalogue
-from ketlearn.study.baselines import baseline
+from ketlearn.study.baselines import ALWAYS, baseline, dummy
+from ketlearn.study.candidates import CLASSICAL, QUANTUM, Candidate
 from ketlearn.study.clock import clock
-from ketlearn.study.comparison import Comparison, leaks, problem_of
+from ketlearn.study.comparison import Comparison
+from ketlearn.study.contest import Contest
+from ketlearn.study.fitting import scorer, trained
+from ketlearn.study.leaks import repeated_rows, telling_columns
+from ketlearn.study.metrics import METRICS
 from ketlearn.study.preparation import preparation
-from ketlearn.study.running import run_trials
-from ketlearn.study.splits import Split, check_splits, held_out
+from ketlearn.study.problem import Problem, problem_of
+from ketlearn.study.splits import Split, check_splits
 from ketlearn.study.text import counted, listing
-from ketlearn.study.trials import Candidate, Problem, Trial, pipeline, scored
-from ketlearn.study.verdict import CLASSICAL, QUANTUM
+from ketlearn.study.trials import Trial, pipeline, scored
 
-MOST_SVM_ROWS = 5000  # past this, boosting is the baseline: an SVM's time grows with the square of the rows
+BASELINE_SETTINGS = {"linear": 3, "svm": 3, "boosting": 1}  # boosting is slow to tune, and needs it least
 
 
 def run(arguments: SimpleNamespace) -> None:
@@ -39,25 +44,36 @@ def run(arguments: SimpleNamespace) -> None:
         )
     data, circuit = read_inputs(arguments, [name] if name else [])
     name = name or catalogue.usual_names(circuit)[0]
-    problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed)
+    time = False if data.times is None else data.times
+    problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed, time)
     train, test = split = _split(arguments, data, problem)
-    estimator = _estimator(name, arguments, problem, circuit)
-    result: dict[str, Any] = {"score": None, "metric": problem.metric, "model": name}
+    estimator, cautions = _estimator(name, arguments, problem, circuit), telling_columns(problem)
+    result: dict[str, Any] = {"score": None, "metric": problem.metric, "model": name, "cautions": cautions}
     with checkpoint_for(arguments, data, circuit) as checkpoint:
-        say(f"Training the {name} model on {counted(len(train), 'row')}.", aside=arguments.json)
+        results.say_wrapped(cautions, aside=arguments.json)
+        if checkpoint and checkpoint.state is not None:
+            estimator = checkpoint.state
+        weight = getattr(estimator, "class_weight", problem.class_weight)
+        weighted = ", with the classes weighted" * bool(weight)
+        say(f"Training the {name} model on {counted(len(train), 'row')}{weighted}.", aside=arguments.json)
         began = clock()
         steps = preparation(data.layout, data.target)
         rows = steps.fit_transform(problem.X.iloc[train])
-        model = pipeline(steps, _trained(estimator, rows, problem.y[train], checkpoint, arguments.quiet))
-        seconds = clock() - began
+        if hasattr(estimator, "resume"):
+            _train_in_epochs(estimator, rows, problem.y[train], checkpoint, arguments.quiet)
+        else:
+            trained(estimator, rows, problem.y[train], weight, problem.metric)
+        model, seconds = pipeline(steps, estimator), clock() - began
         if arguments.output:
             save(model, arguments.output)
             say(f"Saved the model to {arguments.output}.", aside=arguments.json)
         if len(test):
-            trial = scored(model, problem, test, seconds)
-            result |= _results(
-                name, _beside_baselines(name, trial, problem, split, arguments), data, arguments
+            entrant = (
+                Candidate(QUANTUM, estimator, class_weight=weight),
+                scored(model, problem, test, seconds),
             )
+            comparison = _beside_baselines(name, *entrant, problem, split, cautions, arguments.quiet)
+            result |= _results(name, comparison, data, arguments)
     if arguments.json:
         sizes = {"train_rows": len(train), "test_rows": len(test), "seconds": seconds, "seed": arguments.seed}
         say_json(result | sizes | results.summary(data))
@@ -73,13 +89,14 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
         **results.findings(comparison),
     }
     if not arguments.json:
-        results.show(comparison)
+        results.show(comparison, cautions=False)
     if arguments.robustness:
         model, problem, test = comparison.fitted(name), comparison.problem, comparison.splits[0][1]
         rows = model[:-1].transform(problem.X.iloc[test])
         robustness = kl.robustness(
-            model[-1], rows, problem.y[test], metric=problem.metric, random_state=problem.seed
+            model[-1], rows, problem.y[test], metric=scorer(problem), random_state=problem.seed
         )
+        robustness = replace(robustness, metric=METRICS[problem.metric].signed_title)
         result["robustness"] = robustness.to_dict()
         if not arguments.json:
             say("", *str(robustness).split("\n"))
@@ -90,18 +107,20 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
 
 def _split(arguments: SimpleNamespace, data: Dataset, problem: Problem) -> Split:
     if data.test is None:
-        split = held_out(problem.units, problem.classes, arguments.holdout, problem.seed)
+        split = problem.held_out(arguments.holdout)
     else:
         split = np.flatnonzero(~data.test), np.flatnonzero(data.test)
     if arguments.holdout or arguments.test:
-        check_splits([split], problem.classes)
+        check_splits([split], problem.classes, problem.times is not None)
     return split
 
 
 def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit: Circuit | None) -> Any:
     estimator = catalogue.named(name, problem, circuit, arguments.scale).estimator
     set_backend(estimator, arguments)
-    known, settings = estimator.get_params(), {}
+    known, settings = estimator.get_params(), dict[str, Any]()
+    if "class_weight" in known:
+        settings["class_weight"] = problem.class_weight
     if arguments.max_iter is not None:
         if not hasattr(estimator, "resume"):
             raise KetlearnError(f"The {name} model is not trained in epochs; leave out --max-iter.")
@@ -122,27 +141,37 @@ def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit:
     return estimator.set_params(**settings)
 
 
-def _trained(estimator: Any, X: np.ndarray, y: np.ndarray, checkpoint: Checkpoint | None, quiet: bool) -> Any:
-    """Fit, or go on from the checkpoint. A model that can resume offers itself to it after each epoch."""
-    if not hasattr(estimator, "resume"):
-        return estimator.fit(X, y)
-    kept = checkpoint and checkpoint.state
-    estimator = estimator if kept is None else kept
+def _train_in_epochs(
+    estimator: Any, X: np.ndarray, y: np.ndarray, checkpoint: Checkpoint | None, quiet: bool
+) -> None:
+    """Fit, or go on if it came from the checkpoint, to which it offers itself after each epoch."""
     estimator.set_params(callback=checkpoint and checkpoint.offer, verbose=not quiet)
-    (estimator.fit if kept is None else estimator.resume)(X, y)
-    return estimator.set_params(callback=None, verbose=None)
+    (estimator.resume if checkpoint and checkpoint.state is estimator else estimator.fit)(X, y)
+    estimator.set_params(callback=None, verbose=None)
 
 
 def _beside_baselines(
-    name: str, trial: Trial, problem: Problem, split: Split, arguments: SimpleNamespace
+    name: str,
+    candidate: Candidate,
+    trial: Trial,
+    problem: Problem,
+    split: Split,
+    cautions: list[str],
+    quiet: bool,
 ) -> Comparison:
-    names = ["linear", "svm" if len(split[0]) <= MOST_SVM_ROWS else "boosting"]
-    baselines = {other: baseline(other, problem).cut(3) for other in [*names, "dummy"]}
-    with progress("classical baselines", arguments.quiet) as show_progress:
-        trials = {name: [trial]} | run_trials(baselines, problem, [split], progress=show_progress)
+    rows = counted(len(split[1]), "held-out row" if problem.times is None else "later row")
     notes = [
-        f"Scores are on {counted(len(split[1]), 'held-out row')}. Only the classical models were tuned; "
-        "ketlearn compare is the thorough test.",
-        *leaks(problem, [split]),
+        f"Scores are on {rows}, and only the classical models were tuned; ketlearn compare is the thorough test.",
+        *repeated_rows(problem, [split]),
     ]
-    return Comparison(problem, [split], {name: Candidate(QUANTUM, None)} | baselines, trials, notes)
+    baselines = {
+        other: baseline(other, problem)
+        .cut(BASELINE_SETTINGS[other])
+        ._replace(class_weight=candidate.class_weight)
+        for other in ALWAYS
+    }
+    with progress("classical baselines", quiet) as show_progress:
+        contest = Contest(problem, [split], notes, progress=show_progress)
+        contest.enter(name, candidate, [trial])
+        contest.run(baselines | {"dummy": dummy(problem)})
+        return contest.settle(cautions)

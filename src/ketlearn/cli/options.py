@@ -39,7 +39,12 @@ Target = Annotated[
 ]
 TaskName = Annotated[Task | None, Option(help="By default it is inferred from the target.")]
 Metric = Annotated[
-    str | None, Option(metavar="NAME", help="accuracy or balanced_accuracy; r2 for regression.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="accuracy, balanced_accuracy (the default for uneven classes), f1, roc_auc, average_precision or "
+        "log_loss; for regression r2, mae or rmse.",
+    ),
 ]
 Group = Annotated[
     str | None, Option(metavar="COL", help="Rows that agree in this column stay on one side of every split.")

@@ -1,5 +1,6 @@
 """How `fit` and `compare` give results: as text, as JSON and as a report."""
 
+import math
 import shlex
 import textwrap
 from collections.abc import Iterable
@@ -8,8 +9,12 @@ from typing import Any
 
 from ketlearn.cli.tables.dataset import Dataset
 from ketlearn.cli.terminal import say, say_table
+from ketlearn.study.candidates import CLASSICAL, QUANTUM
 from ketlearn.study.comparison import Comparison
-from ketlearn.study.statistics import METRIC_TITLES
+from ketlearn.study.metrics import METRICS
+from ketlearn.study.verdict import figure
+
+MOST_CLASSES_SHOWN = 40
 
 
 def summary(data: Dataset) -> dict[str, Any]:
@@ -32,30 +37,70 @@ def findings(comparison: Comparison) -> dict[str, Any]:
         "outcome": comparison.outcome,
         "p_value": comparison.p_value,
         "models": comparison.table.reset_index().to_dict("records"),
+        "cautions": comparison.cautions,
         "notes": comparison.notes,
+        "classes": {
+            name: found.reset_index().to_dict("records") for name, found in _by_class(comparison).items()
+        },
     }
 
 
-def show(comparison: Comparison) -> None:
+def _by_class(comparison: Comparison) -> dict[str, Any]:
+    """Precision and recall, for the best model of each side."""
+    kinds = () if comparison.problem.classes is None else (QUANTUM, CLASSICAL)
+    return {name: comparison.by_class(name) for name in map(comparison.best, kinds)}
+
+
+def show(comparison: Comparison, cautions: bool = True) -> None:
     rows = [
         (
             str(row.Index),
-            row.kind,
-            f"{row.score:.3f}",
-            f"{row.low:.3f} to {row.high:.3f}",
+            "unentangled" if row.kind == QUANTUM and not row.entangled else row.kind,
+            figure(row.score),
+            "unknown" if math.isnan(row.low) else f"{figure(row.low)} to {figure(row.high)}",
             f"{row.fit_seconds:.2f} s",
         )
         for row in comparison.table.itertuples()
     ]
-    say(*_wrapped(comparison.notes), "")
+    say_wrapped([*comparison.cautions * cautions, *comparison.notes, ""])
     say_table(
-        [("model", "kind", f"held-out {METRIC_TITLES[comparison.metric]}", "95% interval", "one fit"), *rows]
+        [("model", "kind", f"held-out {METRICS[comparison.metric].title}", "95% interval", "one fit"), *rows]
     )
-    say("", comparison.finding.headline, *_wrapped(comparison.finding.sentences))
+    if tables := _by_class(comparison):
+        _show_classes(tables)
+    say_wrapped(["", comparison.finding.headline, *comparison.finding.sentences])
 
 
-def _wrapped(sentences: Iterable[str]) -> list[str]:
-    return [line for sentence in sentences for line in textwrap.wrap(sentence, 110, subsequent_indent="  ")]
+def _show_classes(tables: dict[str, Any]) -> None:
+    first = next(iter(tables.values()))
+    worst = first["recall"].fillna(0).nsmallest(MOST_CLASSES_SHOWN).index.sort_values()
+    parts = [(name, part) for name in tables for part in ("precision", "recall")]
+    cells = [
+        [
+            str(label),
+            f"{first['rows'][label]:,}",
+            *(f"{tables[name][part][label]:.2f}" for name, part in parts),
+        ]
+        for label in worst
+    ]
+    say("")
+    say_table(
+        [
+            [
+                "class",
+                "test rows",
+                *(f"{name}: {part}" if part == "precision" else part for name, part in parts),
+            ],
+            *([label, *(cell.replace("nan", "-") for cell in rest)] for label, *rest in cells),
+        ]
+    )
+    if len(worst) < len(first):
+        say(f"  These are the {len(worst)} hardest of {len(first):,} classes; --json and --report have all.")
+
+
+def say_wrapped(sentences: Iterable[str], aside: bool = False) -> None:
+    for sentence in sentences:
+        say(*textwrap.wrap(sentence, 110, subsequent_indent="  ") or [""], aside=aside)
 
 
 def write_report(arguments: SimpleNamespace, data: Dataset, comparison: Comparison, **more: Any) -> None:

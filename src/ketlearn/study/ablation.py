@@ -6,11 +6,25 @@ from sklearn.base import clone
 
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.kernels.factors import without_shared_tail
+from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.models.unentangled import Unentangled, entangles, without_entanglement
 from ketlearn.models.variational_base import VariationalModel
-from ketlearn.study.inspection import final_step
-from ketlearn.study.trials import Candidate
-from ketlearn.study.verdict import CONTROL
+from ketlearn.study.candidates import CONTROL, Candidate
+from ketlearn.study.inspection import circuit_of, final_step, kernel_of
+
+
+def has_entanglement(fitted: Any) -> bool:
+    """Whether a quantum model runs an entangling gate that can matter. One whose circuit is hidden may."""
+    model = final_step(fitted)
+    model = final_step(getattr(model, "best_estimator_", model))
+    model = getattr(model, "machine_", model)
+    if "Separable" in type(model).__name__ or isinstance(getattr(model, "backend", None), Unentangled):
+        return False
+    if (circuit := circuit_of(model)) is None:
+        return True
+    cancelled = isinstance(kernel_of(model), FidelityKernel)
+    return any(map(entangles, (without_shared_tail(circuit) if cancelled else circuit).operations))
 
 
 def unentangled(candidate: Candidate) -> Candidate | None:
@@ -20,7 +34,7 @@ def unentangled(candidate: Candidate) -> Candidate | None:
     if all(twin is None for twin in twins):
         return None
     chosen = [model if twin is None else twin for model, twin in zip(models, twins, strict=True)]
-    return Candidate(CONTROL, None, candidate.settings, ready=chosen)
+    return Candidate(CONTROL, None, candidate.settings, ready=chosen, class_weight=candidate.class_weight)
 
 
 def _twin(model: Any) -> Any:

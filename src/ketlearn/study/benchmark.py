@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +21,15 @@ from ketlearn.datasets import Split, suite
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.study.benchmark_code import watching_code
-from ketlearn.study.benchmark_fits import FAILED, NOT_CONVERGED, SCORED, Fit, run_fits
-from ketlearn.study.benchmark_ledger import Ledger, fingerprint
-from ketlearn.study.benchmark_models import DEFAULT_MODELS, Entrant, entrants
+from ketlearn.study.benchmark_fits import NOT_CONVERGED, Fit, run_fit
+from ketlearn.study.candidates import Candidate
+from ketlearn.study.catalogue import BENCHMARK_MODELS
 from ketlearn.study.cluster import workers
+from ketlearn.study.fingerprint import fingerprint
+from ketlearn.study.ledger import FAILED, SCORED, Ledger
+from ketlearn.study.lineup import entrants
 
+FILE_NAME = "fits.jsonl"
 SEARCH_SEED = 42
 BYTES_PER_FIT = 2000
 FIT_COLUMNS = [
@@ -75,7 +81,7 @@ class _Place(NamedTuple):
 
 def benchmark(
     datasets: str | Iterable[str] | Mapping[str, Any],
-    models: Any = DEFAULT_MODELS,
+    models: Any = BENCHMARK_MODELS,
     *,
     folder: str | os.PathLike[str] | None = None,
     cv: int = 5,
@@ -160,23 +166,23 @@ def _folds(name: str, data: Split, count: int) -> list[tuple[np.ndarray, np.ndar
 
 class _Run:
     def __init__(
-        self, sets: dict[str, Split], models: dict[str, Entrant], n_folds: int, folder: Any, retry: bool
+        self, sets: dict[str, Split], models: dict[str, Candidate], n_folds: int, folder: Any, retry: bool
     ) -> None:
         self.sets, self.models, self.n_folds, self.retry = sets, models, n_folds, retry
         self.folds = {name: _folds(name, data, n_folds) for name, data in sets.items()}
         self.data_keys = {name: fingerprint(data) for name, data in sets.items()}
         self.model_keys = {
             name: [fingerprint((estimator, setting)) for setting in settings]
-            for name, (estimator, settings) in models.items()
+            for name, (_, estimator, settings, *_) in models.items()
         }
-        self.ledger = Ledger(folder)
+        self.ledger = Ledger(None if folder is None else Path(folder) / FILE_NAME)
 
     @contextmanager
     def without_stale_fits(self) -> Iterator[None]:
         """Forget the recorded fits whose code or libraries have changed since."""
         models = {
             key: (estimator, setting)
-            for name, (estimator, settings) in self.models.items()
+            for name, (_, estimator, settings, *_) in self.models.items()
             for key, setting in zip(self.model_keys[name], settings, strict=True)
         }
         with watching_code(self.ledger, models) as since:
@@ -204,21 +210,19 @@ class _Run:
 
     def finish(self, places: list[_Place], show: Callable[[int], None]) -> None:
         """Run those of these fits that the ledger lacks."""
-        wanted = {
-            key: place
-            for place in places
-            if (key := self.key(place)) not in self.ledger
-            or (self.retry and self.ledger[key]["status"] != SCORED)
-        }
-        show(done := len(places) - len(wanted))
-        for key, outcome in run_fits({key: self.fit(place) for key, place in wanted.items()}):
-            self.ledger.add(self.labels(wanted[key]) | outcome | {"key": key})
-            show(done := done + 1)
+        keyed = {self.key(place): place for place in places}
+        tasks = {key: partial(run_fit, self.fit(place)) for key, place in keyed.items()}
+        self.ledger.complete(
+            tasks,
+            lambda left: show(len(places) - left),
+            labels=lambda key: self.labels(keyed[key]),
+            retry=self.retry,
+        )
 
     def fit(self, place: _Place) -> Fit:
-        estimator, settings = self.models[place.model]
+        model = self.models[place.model]
         rows = None if place.fold is None else self.folds[place.dataset][place.fold]
-        return Fit(estimator, settings[place.setting], place.seed, self.sets[place.dataset], rows)
+        return Fit(model.estimator, model.settings[place.setting], place.seed, self.sets[place.dataset], rows)
 
     def winner(self, dataset: str, model: str) -> tuple[int | None, float]:
         """The first setting with the best mean accuracy, of those scored on every fold, and that mean."""

@@ -17,7 +17,8 @@ import sklearn
 
 import ketlearn
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.study.benchmark_ledger import LIBRARIES, Ledger, fingerprint
+from ketlearn.study.fingerprint import LIBRARIES, fingerprint
+from ketlearn.study.ledger import Ledger
 
 FILE_NAME = "code.jsonl"
 _WRAPPED = "__wrapped__", "__func__", "fget"  # where decorators, methods and properties hold a function
@@ -32,7 +33,7 @@ def watching_code(ledger: Ledger, models: Mapping[str, Any]) -> Iterator[dict[st
     if ledger.path is None:
         yield dict.fromkeys(models, 0)
         return
-    notes = Ledger(ledger.path.parent, FILE_NAME)
+    notes = Ledger(ledger.path.with_name(FILE_NAME))
 
     def note(key: str, codes: list[str], since: int) -> None:
         if notes.get(key) != (record := {"key": key, "codes": sorted(set(codes)), "since": since}):

@@ -1,52 +1,94 @@
-"""The models that a comparison knows by name, each with the settings that it may try, likeliest first."""
+"""The models that comparisons and benchmarks know by name, each with the settings that it may try."""
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.model_selection import ParameterGrid
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
 
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.models.kernel_classifier import KernelClassifier
 from ketlearn.models.kernel_regressor import KernelRegressor
 from ketlearn.models.variational import VariationalClassifier, VariationalRegressor
-from ketlearn.study.ablation import unentangled
 from ketlearn.study.baselines import BASELINES, baseline
-from ketlearn.study.grids import settings_of
+from ketlearn.study.candidates import CLASSICAL, QUANTUM, Candidate, configured, parameters
 from ketlearn.study.inspection import final_step
-from ketlearn.study.targets import CLASSIFICATION
+from ketlearn.study.problem import Problem
 from ketlearn.study.text import listing
-from ketlearn.study.trials import Candidate, Problem
-from ketlearn.study.verdict import CHANCE, CLASSICAL, NO_ENTANGLEMENT, QUANTUM
-
-Models = str | Sequence[Any] | Mapping[str, Any] | None
 
 DEFAULT_MODELS = ("variational", "kernel", "entangled-kernel")
+BENCHMARK_MODELS = ("tabular", "classical")
+GROUP_NAMES = ("tabular", "separable", "image", "classical")
 MOST_ENTANGLED_QUBITS = 10
 PENALTIES = (1, 10, 100, 0.1, 3, 0.3)
 RIDGES = (1, 0.1, 0.001, 0.01, 10, 1e-5)
+BYTES_PER_SETTING = 500
+
+
+@cache
+def entries() -> dict[str, Candidate]:
+    """The zoo's models and their paper's baselines, with its grids. Loading the zoo is slow, so it waits."""
+    from ketlearn.zoo import base, registry
+
+    layers = [(100,), (10, 10, 10, 10), (50, 10, 5)]
+    network = {"alpha": [0.01, 0.001, 0.0001], "hidden_layer_sizes": layers, "learning_rate_init": base.RATES}
+    others = {
+        "svc": (CLASSICAL, SVC(), {"C": base.PENALTIES, "gamma": [0.001, 0.01, 0.1, 1.0]}),
+        "mlp": (CLASSICAL, MLPClassifier(batch_size=32, max_iter=3000), network),
+        "variational": (QUANTUM, VariationalClassifier(), {}),
+        "kernel": (QUANTUM, KernelClassifier(), {"C": base.PENALTIES}),
+    }
+    zoo = {
+        k.short_name: (QUANTUM if k.quantum else CLASSICAL, k(), k.grid) for k in registry.CLASSES.values()
+    }
+    return {
+        name: Candidate(kind, model, _settings(grid)) for name, (kind, model, grid) in (zoo | others).items()
+    }
+
+
+def group(name: str) -> list[str]:
+    """The names of the models in one of GROUP_NAMES."""
+
+    def group_of(short: str, model: Any) -> str | None:
+        if not hasattr(model, "short_name"):
+            return "classical" if entries()[short].kind == CLASSICAL else None
+        tabular = "separable" if "separable" in short else "tabular"
+        return None if model.costly else "image" if model.takes_images else tabular
+
+    return [short for short, candidate in entries().items() if group_of(short, candidate.estimator) == name]
+
+
+def _short_name(name: str, kind: str | None = None) -> str:
+    """From a short name or a class name, whatever its case and hyphens, with or without "Classifier"."""
+    from ketlearn.zoo.registry import spelling
+
+    known = {short: each for short, each in entries().items() if kind in (None, each.kind)}
+    for short, candidate in known.items():
+        if spelling(name) in (spelling(short), spelling(type(candidate.estimator).__name__)):
+            return short
+    more = {QUANTUM: DEFAULT_MODELS, CLASSICAL: tuple(BASELINES)}.get(kind or "", GROUP_NAMES)
+    what = {QUANTUM: "quantum model", CLASSICAL: "baseline"}.get(kind or "", "model")
+    raise KetlearnError(
+        f"There is no {what} named {name!r}. There are {listing(dict.fromkeys([*more, *known]), 40)}."
+    )
 
 
 def quantum_name(name: str) -> str:
     """The usual spelling of a quantum model's name."""
     usual = name.strip().lower().replace("_", "-")
-    return usual if usual in DEFAULT_MODELS else _from_zoo(name).short_name
-
-
-def _from_zoo(name: str) -> Any:
-    from ketlearn.zoo.registry import CLASSES, model_named  # slow, and the default models do without it
-
-    if (kind := model_named(name)) and kind.quantum:
-        return kind
-    known = [*DEFAULT_MODELS, *(kind.short_name for kind in CLASSES.values() if kind.quantum)]
-    raise KetlearnError(f"There is no quantum model named {name!r}. There are {listing(known, 40)}.")
+    return usual if usual in DEFAULT_MODELS else _short_name(name, QUANTUM)
 
 
 def takes_images(name: str) -> bool:
-    return name not in DEFAULT_MODELS and _from_zoo(name).takes_images
+    return name not in DEFAULT_MODELS and entries()[name].estimator.takes_images
 
 
 def usual_names(circuit: Circuit | None) -> Sequence[str]:
@@ -56,15 +98,96 @@ def usual_names(circuit: Circuit | None) -> Sequence[str]:
     return ["variational" if circuit.n_weights else "kernel"]
 
 
+def by_name(given: Any) -> list[tuple[str | None, Any]]:
+    """From a model, a list or a dict: each model, with the name that a dict gave it. Groups are spelled out."""
+    if isinstance(given, Mapping):
+        return [(str(name), model) for name, model in given.items()]
+    single = isinstance(given, str) or hasattr(given, "fit") or _is_pair(given) or not np.iterable(given)
+    return [
+        (None, member)
+        for model in ([given] if single else given)
+        for member in (
+            group(model.lower()) if isinstance(model, str) and model.lower() in GROUP_NAMES else [model]
+        )
+    ]
+
+
+def label(model: Any) -> str:
+    return (
+        model if isinstance(model, str) else type(final_step(model[0] if _is_pair(model) else model)).__name__
+    )
+
+
+def _is_pair(model: Any) -> bool:
+    return type(model) is tuple and len(model) == 2 and isinstance(model[1], (Mapping, list))
+
+
+def entry(model: Any, kind: str, searched: bool = True) -> Candidate:
+    """From a name, an estimator, or a pair of either and a grid. With `searched`, a model's own `grid` counts."""
+    model, grid = model if _is_pair(model) else (model, None)
+    if isinstance(model, str):
+        found = entries()[_short_name(model)]._replace(kind=kind)
+    elif all(hasattr(model, method) for method in ("fit", "predict", "get_params")):
+        found = Candidate(kind, model() if isinstance(model, type) else model)
+        grid = getattr(found.estimator, "grid", {}) if grid is None and searched else grid
+    else:
+        raise KetlearnError(
+            f"A model is a name, a scikit-learn estimator or (estimator, grid), not {model!r}."
+        )
+    try:
+        found = found if grid is None else found._replace(settings=_settings(grid))
+        for setting in {tuple(setting): setting for setting in found.settings}.values():
+            configured(found.estimator, setting)
+    except LimitError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise KetlearnError(f"The grid of {label(found.estimator)} cannot be used: {error}") from error
+    return found
+
+
+def _settings(grid: Any) -> list[dict[str, Any]]:
+    """Each point of a scikit-learn grid, if there is room for them all."""
+    points = ParameterGrid(grid)
+    count = sum(math.prod(map(len, part.values())) for part in points.param_grid)
+    require(BYTES_PER_SETTING * count, f"A grid of {count:,} settings")
+    return list(points) or [{}]
+
+
+def seeded(candidate: Candidate, seed: int) -> Candidate:
+    """With a seed where it has none, and its settings in random order, so that the first few are a fair sample."""
+    unseeded = {
+        key: seed for key, value in parameters(candidate.estimator, "random_state").items() if value is None
+    }
+    order = np.random.default_rng(seed).permutation(len(candidate.settings))
+    settings = [candidate.settings[k] for k in order]
+    return candidate._replace(estimator=configured(candidate.estimator, unseeded), settings=settings)
+
+
+def _for_problem(name: str, problem: Problem) -> Candidate:
+    """An entry as a comparison tries it: its defaults first."""
+    if problem.classes is None:
+        raise KetlearnError(f"The {name} model is a classifier, but the target is a quantity.")
+    found = seeded(entries()[name], problem.seed)
+    return found._replace(
+        estimator=configured(found.estimator, {}, problem.seed), settings=[{}, *found.settings]
+    )
+
+
+def classical(name: str, problem: Problem) -> Candidate:
+    """A classical model by name."""
+    return (
+        baseline(name, problem) if name in BASELINES else _for_problem(_short_name(name, CLASSICAL), problem)
+    )
+
+
 def named(name: str, problem: Problem, circuit: Circuit | None = None, scale: bool = True) -> Candidate:
     """A quantum model by name, on a user's circuit if one is given."""
-    name, classify = quantum_name(name), problem.task == CLASSIFICATION
+    name, classify = quantum_name(name), problem.classes is not None
     common: dict[str, Any] = {"random_state": problem.seed}
     if name not in DEFAULT_MODELS:
-        if circuit is not None or not classify:
+        if circuit is not None:
             raise KetlearnError(f"The {name} model is a classifier with a circuit of its own.")
-        kind = _from_zoo(name)
-        return Candidate(QUANTUM, kind(**common), [{}, *_grid(kind.grid, problem.seed)])
+        return _for_problem(name, problem)
     if circuit is not None:
         common["scale_features"] = scale
     if name == "variational":
@@ -80,76 +203,7 @@ def named(name: str, problem: Problem, circuit: Circuit | None = None, scale: bo
         width = min(problem.X.shape[1], MOST_ENTANGLED_QUBITS)
         kernel, common["scale_features"] = FidelityKernel(feature_maps.iqp(width, 2), bandwidth="auto"), True
     if classify:
-        return Candidate(
-            QUANTUM,
-            KernelClassifier(kernel, **common),
-            [{"C": C} for C in PENALTIES],
-            "quantum kernel machine",
-        )
-    return Candidate(
-        QUANTUM, KernelRegressor(kernel, **common), [{"alpha": a} for a in RIDGES], "quantum kernel ridge"
-    )
-
-
-def candidates_for(
-    models: Models, baselines: Models, problem: Problem, budget: int, ablate: bool
-) -> dict[str, Candidate]:
-    """Every model of a comparison, each cut to `budget` settings. Guessing is always among them."""
-    found: dict[str, Candidate] = {}
-
-    def add(name: str, candidate: Candidate) -> None:
-        if name in found:
-            raise KetlearnError(f"Two models are named {name!r}; name them in a dict.")
-        found[name] = candidate
-
-    for kind, given in (QUANTUM, models), (CLASSICAL, baselines):
-        usual = DEFAULT_MODELS if kind == QUANTUM else list(BASELINES)
-        if not (listed := _by_name(usual if given is None else given)):
-            raise KetlearnError(f"A comparison needs at least one {kind} model.")
-        for name, model in listed:
-            candidate = _candidate(name, model, kind, problem)
-            add(name, candidate := candidate.cut(budget))
-            if kind == QUANTUM and ablate and (twin := unentangled(candidate)):
-                add(NO_ENTANGLEMENT.format(name), twin)
-    if CLASSICAL not in (candidate.kind for candidate in found.values()):
-        raise KetlearnError("A comparison needs a classical model besides the dummy.")
-    if not any(candidate.kind == CHANCE for candidate in found.values()):
-        add("dummy", baseline("dummy", problem))
-    return found
-
-
-def _by_name(given: Any) -> list[tuple[str, Any]]:
-    if isinstance(given, Mapping):
-        return [(str(name), model) for name, model in given.items()]
-    models = given if isinstance(given, (list, tuple)) else [given]
-    return [
-        (model if isinstance(model, str) else type(final_step(model)).__name__, model) for model in models
-    ]
-
-
-def _candidate(name: str, model: Any, kind: str, problem: Problem) -> Candidate:
-    if isinstance(model, Candidate):
-        return model
-    if isinstance(model, str):
-        return named(model, problem) if kind == QUANTUM else baseline(model, problem)
-    estimator, grid = model if isinstance(model, tuple) and len(model) == 2 else (model, {})
-    suits = is_classifier if problem.task == CLASSIFICATION else is_regressor
-    if isinstance(estimator, type) or not hasattr(estimator, "get_params") or not suits(estimator):
-        raise KetlearnError(f"The model {name!r} is not a scikit-learn estimator for {problem.task}.")
-    estimator = clone(estimator)
-    unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
-    estimator.set_params(**dict.fromkeys(unseeded, problem.seed))
-    try:
-        candidate = Candidate(kind, estimator, _grid(grid, problem.seed))
-        candidate.configured(0)
-    except LimitError:
-        raise
-    except (ValueError, TypeError, IndexError) as error:
-        raise KetlearnError(f"The grid of the model {name!r} is wrong: {error}") from error
-    return candidate
-
-
-def _grid(grid: Any, seed: int) -> list[dict[str, Any]]:
-    """A grid's points in random order, so that the first few are a fair sample of it."""
-    points = settings_of(grid)
-    return [points[k] for k in np.random.default_rng(seed).permutation(len(points))]
+        machine, settings = KernelClassifier(kernel, **common), [{"C": C} for C in PENALTIES]
+        return Candidate(QUANTUM, machine, settings, "quantum kernel machine")
+    settings = [{"alpha": alpha} for alpha in RIDGES]
+    return Candidate(QUANTUM, KernelRegressor(kernel, **common), settings, "quantum kernel ridge")

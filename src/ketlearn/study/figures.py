@@ -24,11 +24,11 @@ from ketlearn.formats.drawing.outline import outline
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.diagnostics import diagnose
 from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_spectrum
+from ketlearn.study.candidates import CLASSICAL, QUANTUM
 from ketlearn.study.comparison import Comparison
 from ketlearn.study.inspection import circuit_of, kernel_of
 from ketlearn.study.targets import CLASSIFICATION
 from ketlearn.study.text import counted, printable
-from ketlearn.study.verdict import CLASSICAL, QUANTUM
 
 STYLE: Any = {
     "figure.constrained_layout.use": True,

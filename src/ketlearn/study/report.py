@@ -10,11 +10,11 @@ from typing import Any
 import jinja2
 
 from ketlearn.store.atomic import replacing
+from ketlearn.study.candidates import CHANCE, CLASSICAL, CONTROL, QUANTUM
 from ketlearn.study.comparison import Comparison
 from ketlearn.study.figures import sections
-from ketlearn.study.statistics import METRIC_TITLES
+from ketlearn.study.metrics import METRICS
 from ketlearn.study.text import counted, printable
-from ketlearn.study.verdict import CHANCE, CLASSICAL, CONTROL, QUANTUM
 
 KINDS = {
     QUANTUM: "quantum",
@@ -50,7 +50,7 @@ def write_report(
     page = environment.get_template("report.html.jinja").render(
         title=title,
         finding=comparison.finding,
-        metric=METRIC_TITLES[comparison.metric],
+        metric=METRICS[comparison.metric].title,
         rows=table.reset_index().to_dict("records"),
         about={name: candidate.about for name, candidate in comparison.candidates.items()},
         axis=(low, high),

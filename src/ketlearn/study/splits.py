@@ -1,6 +1,7 @@
 """Splitting rows so that duplicates, and rows of one group, never fall on both sides."""
 
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,28 @@ def held_out(units: np.ndarray, classes: np.ndarray | None, share: float, seed: 
     return np.flatnonzero(~test), np.flatnonzero(test)
 
 
+def latest(times: np.ndarray, share: float) -> Split:
+    """One split, with about this share of the rows, the latest, on the test side. Equal times stay together."""
+    test = times >= _start_of_latest(times, share)
+    return np.flatnonzero(~test), np.flatnonzero(test)
+
+
+def later_folds(times: np.ndarray, count: int) -> list[Split]:
+    """The later half of the rows in up to `count` parts, each with all rows before it to train on."""
+    starts = np.unique([*(_start_of_latest(times, (1 - k / count) / 2) for k in range(count)), np.inf])
+    return [
+        (np.flatnonzero(times < start), np.flatnonzero((times >= start) & (times < end)))
+        for start, end in pairwise(starts)
+    ]
+
+
+def _start_of_latest(times: np.ndarray, share: float) -> float:
+    """The time, after the first, from which on the rows come closest to this share."""
+    values, counts = np.unique(times, return_counts=True)
+    later = np.cumsum(counts[::-1])[::-1] / len(times)
+    return values[1 + np.abs(later[1:] - share).argmin()] if share and len(values) > 1 else np.inf
+
+
 def own_splits(cv: Any, X: pd.DataFrame, y: np.ndarray, groups: Any) -> list[Split]:
     """The splits of a scikit-learn splitter, or of a list of (train, test) pairs."""
     rows = np.arange(len(X))
@@ -74,10 +97,12 @@ def own_splits(cv: Any, X: pd.DataFrame, y: np.ndarray, groups: Any) -> list[Spl
     return splits
 
 
-def check_splits(splits: list[Split], classes: np.ndarray | None) -> None:
+def check_splits(splits: list[Split], classes: np.ndarray | None, in_time: bool = False) -> None:
     if not splits or any(len(train) < 2 or not len(test) for train, test in splits):
-        raise KetlearnError("There are too few different rows (or groups) to both train and test on.")
+        units = "times" if in_time else "rows (or groups)"
+        raise KetlearnError(f"There are too few different {units} to both train and test on.")
     if classes is not None and any(len(set(classes[train])) < 2 for train, _ in splits):
-        raise KetlearnError(
-            "A split leaves a single class to train on: a class needs two different rows (or groups)."
+        cause = (
+            "the earlier rows hold no other" if in_time else "a class needs two different rows (or groups)"
         )
+        raise KetlearnError(f"A split leaves a single class to train on: {cause}.")

@@ -1,5 +1,6 @@
 """Intervals and paired tests for scores from splits whose training rows overlap."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,100 +8,114 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ketlearn.errors import KetlearnError
+from ketlearn.study.metrics import Metric, Outcomes, Scores
 from ketlearn.study.splits import Split
-from ketlearn.study.targets import CLASSIFICATION, REGRESSION
 
 LEVEL = 0.05
-METRICS = {CLASSIFICATION: ("accuracy", "balanced_accuracy"), REGRESSION: ("r2",)}
-METRIC_TITLES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "r2": "R²"}
-
-
-def checked_metric(metric: str | None, task: str) -> str:
-    if metric not in (None, *METRICS[task]):
-        raise KetlearnError(f"The metric for {task} is {' or '.join(METRICS[task])}, not {metric!r}.")
-    return metric or METRICS[task][0]
-
-
-def row_scores(metric: str, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """A score for each row, whose mean is the metric."""
-    if metric == "r2":
-        # R² is a ratio of two means. Each row's first-order share allows for the chance in both.
-        errors, spread = (predicted - truth) ** 2, (truth - truth.mean()) ** 2
-        variance = spread.mean() or 1.0
-        unexplained = errors.mean() / variance
-        return 1 - errors / variance + unexplained * (spread - spread.mean()) / variance
-    right = (predicted == truth).astype(float)
-    if metric == "accuracy":
-        return right
-    codes = pd.factorize(truth)[0]
-    counts = np.bincount(codes)
-    return right * len(truth) / (len(counts) * counts[codes])
+FEWEST_UNITS = 10  # with fewer separate test rows or groups, there is no interval and no test
+TIME_BLOCKS = 10
 
 
 class Estimate(NamedTuple):
+    """A mean and its standard error. If the truth lay lower by d, the variance would be greater by `down * d`.
+
+    That is the idea of Wilson's interval, which stays honest when few rows or none went wrong. The interval
+    and the p-value come from this one rule, so they always agree.
+    """
+
     mean: float
     error: float
     freedom: float
+    down: float
+    up: float
 
-    def interval(self) -> tuple[float, float]:
-        reach = stats.t.isf(LEVEL / 2, self.freedom) * self.error if self.freedom else np.inf
-        return self.mean - reach, self.mean + reach
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        t = float(stats.t.isf(level / 2, self.freedom))
+        below, above = (
+            half + math.hypot(t * self.error, half) for half in (t * t * self.down / 2, t * t * self.up / 2)
+        )
+        return self.mean - below, self.mean + above
+
+    def p_positive(self) -> float:
+        """The one-sided p-value for a true mean above zero."""
+        if not self.mean > 0 or math.isnan(self.freedom):
+            return 1.0
+        spread = math.sqrt(self.error**2 + self.down * self.mean)
+        return float(stats.t.sf(self.mean / spread, self.freedom)) if spread else 0.0
 
 
 class Design:
     """The splits behind some row scores, which run through each split's test rows in turn."""
 
-    def __init__(self, splits: Sequence[Split], units: np.ndarray) -> None:
+    def __init__(self, splits: Sequence[Split], units: np.ndarray, times: np.ndarray | None = None) -> None:
         self.rows = np.concatenate([test for _, test in splits])
         self.fold = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
-        self.count = len(splits)
+        self.count, self.n_units = len(splits), len(np.unique(units[self.rows]))
         self._cluster = pd.factorize(units[self.rows] * self.count + self.fold)[0]
+        # Rows may err together: those of one fold, and those close in time.
+        self._blocks = [self.fold] * (self.count > 1)
+        if times is not None and len(self.rows) >= 2 * TIME_BLOCKS:
+            place = np.argsort(np.argsort(times[self.rows], kind="stable"))
+            self._blocks.append(place * TIME_BLOCKS // len(place))
         overlap = np.mean([len(test) / len(train) for train, test in splits]) if self.count > 1 else 0
-        # Nadeau and Bengio's factor, which takes the place of 1 / count when training sets overlap.
-        self.factor = 1 / self.count + float(overlap)
+        self.inflation = 1 + self.count * float(
+            overlap
+        )  # Nadeau and Bengio's, for training sets that overlap
+        self._rows_per_unit = len(self.rows) / (self._cluster.max() + 1)
 
-    def by_fold(self, scores: np.ndarray) -> np.ndarray:
-        return np.bincount(self.fold, scores) / np.bincount(self.fold)
+    @property
+    def too_few(self) -> bool:
+        return self.n_units < FEWEST_UNITS
 
-    def estimate(self, scores: np.ndarray) -> Estimate:
-        """The mean score with its standard error.
+    def folds(self) -> list[np.ndarray]:
+        return [np.flatnonzero(self.fold == k) for k in range(self.count)]
 
-        A few folds can agree by luck, so a fold's variance is never taken as less than its rows imply.
-        What the folds show beyond that rests on few numbers, and costs degrees of freedom in proportion.
+    def scores(self, metric: Metric, found: Outcomes) -> Scores:
+        """Over all test rows. Rows are ranked within their own folds, if each fold has every class."""
+        pooled = metric.scores(found)
+        if metric.ranks and self.count > 1:
+            rows = np.concatenate([metric.scores(found.take(fold)).rows for fold in self.folds()])
+            return pooled if np.isnan(rows).any() else pooled._replace(rows=rows)
+        return pooled
+
+    def estimate(self, scores: Scores, paired: bool = False) -> Estimate:
+        """The mean score with its standard error. `paired` is for the difference between two models.
+
+        A few folds can agree by luck, so their variance is never taken as less than their rows imply.
+        What they show beyond that rests on few numbers, and costs degrees of freedom in proportion.
         """
-        mean, totals = float(scores.mean()), np.bincount(self._cluster, scores - scores.mean())
-        variance = (totals**2).sum() * len(totals) / max(len(totals) - 1, 1) / len(scores) ** 2 * self.count
+        if self.too_few:
+            return Estimate(scores.mean, *[math.nan] * 4)
+        offsets = (scores.rows - scores.mean) / len(scores.rows)
+        totals = np.bincount(self._cluster, offsets)
+        least = variance = _variance_of_sum(totals)
         freedom = len(totals) - 1.0
-        if self.count > 1 and (excess := self.by_fold(scores).var(ddof=1) - variance) > 0:
-            share, variance = excess / (variance + excess), variance + excess
-            freedom = 1 / ((1 - share) / freedom + share / (self.count - 1))
-        return Estimate(mean, float(np.sqrt(variance * self.factor)), freedom)
-
-    def interval(self, scores: np.ndarray, metric: str) -> tuple[float, float]:
-        """The 95% interval of a metric. Accuracies get Wilson's, which stays honest at a perfect score."""
-        found = self.estimate(scores)
-        if metric == "r2":
-            low, high = found.interval()
-            return low, min(high, 1.0)
-        if not found.freedom:
-            return 0.0, 1.0
-        share = min(found.mean, 1.0)
-        rows = (self._cluster.max() + 1) / self.count / self.factor
-        if found.error > 1e-12 and 0 < share < 1:
-            rows = min(rows, share * (1 - share) / found.error**2)
-        pull = stats.t.isf(LEVEL / 2, found.freedom) ** 2 / rows
-        reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        return max((share + pull / 2 - reach) / (1 + pull), 0.0), min(
-            (share + pull / 2 + reach) / (1 + pull), 1.0
+        for block in self._blocks:
+            if (found := _variance_of_sum(sums := np.bincount(block, offsets))) > variance:
+                variance, share = found, 1 - least / found
+                freedom = 1 / ((1 - share) / (len(totals) - 1) + share / (len(sums) - 1))
+        # A whole group may go wrong; two models seldom part over all of one.
+        unit = math.sqrt(self._rows_per_unit) if paired else self._rows_per_unit * self.inflation
+        down, up = (
+            max(unit * possible, self.inflation * _tail(side * totals))
+            for side, possible in ((-1, scores.down), (1, scores.up))
         )
+        return Estimate(scores.mean, math.sqrt(variance * self.inflation), freedom, down, up)
 
-    def p_greater(self, scores: np.ndarray, others: np.ndarray) -> float:
-        """The one-sided p-value for the first model scoring above the second."""
-        differences = scores - others
-        found = self.estimate(differences)
-        # Giving up the most telling row is a continuity correction: a handful of rows proves nothing.
-        lead = found.mean - np.abs(differences).max() / len(differences)
-        if lead <= 0 or not found.freedom:
-            return 1.0
-        return float(stats.t.sf(lead / found.error, found.freedom)) if found.error else 0.0
+    def interval(self, scores: Scores, metric: Metric) -> tuple[float, float]:
+        """The 95% interval of a metric, as users read it; NaN where there are too few rows or groups."""
+        low, high = map(metric.shown, np.clip(self.estimate(scores).interval(), *metric.bounds).tolist())
+        return (low, high) if metric.higher_is_better else (high, low)
+
+    def lead(self, scores: Scores, others: Scores) -> Estimate:
+        return self.estimate(scores.minus(others), paired=True)
+
+
+def _variance_of_sum(parts: np.ndarray) -> float:
+    return float(parts @ parts) * len(parts) / (len(parts) - 1)
+
+
+def _tail(totals: np.ndarray) -> float:
+    """The size of the totals that stand out above zero: near the largest where one of them dominates."""
+    size = np.abs(totals).max() or 1.0
+    return float(size * np.sum(np.maximum(totals / size, 0) ** 3) / (np.sum((totals / size) ** 2) or 1.0))

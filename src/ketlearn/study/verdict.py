@@ -1,91 +1,135 @@
 """The answer in plain words."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from ketlearn.printing import writable
-from ketlearn.study.statistics import LEVEL, METRIC_TITLES, Design
+from ketlearn.study.candidates import CHANCE, CLASSICAL, CONTROL, NO_ENTANGLEMENT, QUANTUM
+from ketlearn.study.metrics import Metric, Scores
+from ketlearn.study.statistics import FEWEST_UNITS, LEVEL, Design, Estimate
 
-QUANTUM, CONTROL, CLASSICAL, CHANCE = "quantum", "control", "classical", "chance"
-NO_ENTANGLEMENT = "{}, no entanglement"
-HEADLINES = {
-    QUANTUM: "A quantum model did better than every classical model tried.",
-    CLASSICAL: "A classical model did better than every quantum model tried.",
-    "none": "No evidence of a difference between the quantum and the classical models.",
-}
+NONE = "none"
+QUANTUM_WIN = "A quantum model did better than every classical model tried."
+CLASSICAL_WIN = "A classical model did better than every quantum model tried."
+UNENTANGLED_WIN = "The winner has no entanglement, so it is a classical model: this is no quantum win."
+NO_DIFFERENCE = "No evidence of a difference between the quantum and the classical models."
+NO_SKILL = "Neither side wins: the model in the lead is not shown to beat guessing."
+NO_RIVAL = "No quantum win is declared, since a strong classical model is missing."
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`outcome` is "quantum", "classical" or "none"; `p_value` allows for the number of models tried."""
+    """`outcome` is "quantum", "classical" or "none". `p_value` is under LEVEL just when a side wins."""
 
     outcome: str
     p_value: float
+    headline: str
     sentences: tuple[str, ...]
 
+
+@dataclass(frozen=True)
+class Judge:
+    """Each model's scores and kind, and the names of the quantum models that have entanglement."""
+
+    scores: Mapping[str, Scores]
+    kinds: Mapping[str, str]
+    entangled: Collection[str]
+    design: Design
+    metric: Metric
+
+    def finding(self, units: str = "rows", missing: str = "") -> Finding:
+        """The best model wins for its side only if it beats every model of the other, and guessing too.
+
+        Needing every test to pass costs no correction. Choosing the winner does: its p-value is multiplied by
+        the number of models on its side, and by two for the two sides. `missing` says why the classical side
+        is incomplete, if it is.
+        """
+        quantum = list(self.entangled) or self._of(QUANTUM)
+        classical = [name for name in self._of(CLASSICAL, QUANTUM, CONTROL) if name not in quantum]
+        leader = max(classical + quantum, key=lambda name: self.scores[name].mean)
+        own, rivals = (quantum, classical) if leader in quantum else (classical, quantum)
+        if self.design.too_few:
+            need = f"The test rows hold {self.design.n_units} separate {units}; a test needs {FEWEST_UNITS}."
+            return Finding(NONE, 1.0, f"There are too few {units} to tell the models apart.", (need,))
+        p, rival, lead = self._closest(leader, rivals, len(own))
+        sentences = [self._contest(leader, rival, lead, p, len(own), quantum)]
+        outcome, headline = NONE, NO_DIFFERENCE
+        if p < LEVEL:
+            outcome = QUANTUM if leader in self.entangled else CLASSICAL
+            headline = (
+                QUANTUM_WIN if outcome == QUANTUM else UNENTANGLED_WIN if own is quantum else CLASSICAL_WIN
+            )
+            skill, dummy, _ = self._closest(leader, self._of(CHANCE), len(own))
+            p = max(p, skill)
+            if skill >= LEVEL:
+                outcome, headline = NONE, NO_SKILL
+                sentences.append(
+                    f"Guessing has {self._score(dummy)}; against that, a separate test gives {_p(skill)}."
+                )
+            elif outcome == QUANTUM and missing:
+                outcome, headline, p = NONE, NO_RIVAL, 1.0
+                sentences.append(missing)
+        elif not self._any_beats_guessing(quantum + classical):
+            sentences.append(f"These rows do not prove that any model beats guessing in {self._title}.")
+        return Finding(outcome, p, headline, (*sentences, *self._entanglement()))
+
     @property
-    def headline(self) -> str:
-        return HEADLINES[self.outcome]
+    def _title(self) -> str:
+        return writable(self.metric.title)
 
+    def _of(self, *kinds: str) -> list[str]:
+        return [name for kind in kinds for name in self.scores if self.kinds[name] == kind]
 
-def judge(scores: Mapping[str, np.ndarray], kinds: Mapping[str, str], design: Design, metric: str) -> Finding:
-    """A side wins only if one of its models beats every model of the other side, and guessing too.
+    def _score(self, name: str) -> str:
+        return figure(self.metric.shown(self.scores[name].mean))
 
-    Needing every test to pass costs no correction. Choosing the winner does: its p-value is multiplied by
-    the number of models on its side, and by two for the two sides.
-    """
-    side = {kind: [name for name in scores if kinds[name] == kind] for kind in (QUANTUM, CLASSICAL, CHANCE)}
+    def _closest(self, name: str, rivals: list[str], tried: int) -> tuple[float, str, Estimate]:
+        """The rival that this model is least sure to beat, with the p-value and the lead."""
+        leads = {rival: self.design.lead(self.scores[name], self.scores[rival]) for rival in rivals}
+        rival = max(rivals, key=lambda rival: (leads[rival].p_positive(), self.scores[rival].mean))
+        return min(1.0, 2 * tried * leads[rival].p_positive()), rival, leads[rival]
 
-    def champion(own: list[str], rivals: list[str]) -> tuple[float, str]:
-        p, name = min((max(design.p_greater(scores[a], scores[b]) for b in rivals), a) for a in own)
-        return min(1.0, 2 * len(own) * p), name
-
-    claims = {
-        QUANTUM: champion(side[QUANTUM], side[CLASSICAL] + side[CHANCE]),
-        CLASSICAL: champion(side[CLASSICAL], side[QUANTUM] + side[CHANCE]),
-    }
-    leader = min(claims, key=claims.__getitem__)
-    p_value, winner = claims[leader]
-    outcome = leader if p_value < LEVEL else "none"
-    best = {kind: max(side[kind], key=lambda name: scores[name].mean()) for kind in claims}
-    gap = design.estimate(scores[best[QUANTUM]] - scores[best[CLASSICAL]])
-    low, high = gap.interval()
-    if metric != "r2":  # models that agree on every row seen may still differ on about 3 in that many
-        low, high = min(low, gap.mean - 3 / len(design.rows)), max(high, gap.mean + 3 / len(design.rows))
-    sentences = [
-        f"The best quantum model ({best[QUANTUM]}) has {writable(METRIC_TITLES[metric])} "
-        f"{scores[best[QUANTUM]].mean():.3f} "
-        f"and the best classical model ({best[CLASSICAL]}) {scores[best[CLASSICAL]].mean():.3f}: "
-        f"a difference of {gap.mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
-    ]
-    if outcome == "none":
-        sentences.append(f"Allowing for the number of models tried, chance could explain it ({_p(p_value)}).")
-    else:
-        sentences.append(
-            f"The lead of {winner} holds after allowing for the number of models tried ({_p(p_value)})."
+    def _contest(
+        self, leader: str, rival: str, lead: Estimate, p: float, tried: int, quantum: list[str]
+    ) -> str:
+        sides = ("quantum", "classical") if leader in quantum else ("classical", "quantum")
+        low, high = (figure(end, "+") for end in lead.interval(LEVEL / tried))
+        meaning = "Chance does not explain it" if p < LEVEL else "Chance could explain it"
+        return (
+            f"The best {sides[0]} model ({leader}) has {self._title} {self._score(leader)}, and its closest "
+            f"{sides[1]} rival ({rival}) {self._score(rival)}: a lead of {figure(lead.mean)} "
+            f"(95% interval {low} to {high}, allowing for the number of models tried). {meaning} ({_p(p)})."
         )
-    if side[CHANCE] and champion(side[QUANTUM] + side[CLASSICAL], side[CHANCE])[0] >= 2 * LEVEL:
-        sentences.append("These rows do not prove that any model beats guessing.")
-    sentences += _entanglement(scores, side[QUANTUM], design)
-    return Finding(outcome, p_value, tuple(sentences))
+
+    def _any_beats_guessing(self, names: list[str]) -> bool:
+        return any(self._closest(name, self._of(CHANCE), len(names))[0] < 2 * LEVEL for name in names)
+
+    def _entanglement(self) -> Iterator[str]:
+        twins = {name: NO_ENTANGLEMENT.format(name) for name in self._of(QUANTUM)}
+        pairs = {name: twin for name, twin in twins.items() if twin in self.scores}
+        for name in twins:
+            if name in pairs:
+                better, worse = sorted([name, pairs[name]], key=lambda each: -self.scores[each].mean)
+                meaning = "entanglement helped" if better == name else "entanglement hurt"
+                if self._closest(better, [worse], len(pairs))[0] >= LEVEL:
+                    meaning = "no evidence that entanglement matters"
+                scores = f"from {self._score(name)} to {self._score(pairs[name])}"
+                yield f"Without its entangling gates, {name} goes {scores}: {meaning}."
+            if name not in self.entangled:
+                yield f"The model {name!r} has no entanglement, so it counts as a classical one."
 
 
-def _entanglement(scores: Mapping[str, np.ndarray], quantum: list[str], design: Design) -> list[str]:
-    pairs = {name: scores[twin] for name in quantum if (twin := NO_ENTANGLEMENT.format(name)) in scores}
-    sentences = []
-    for name, without in pairs.items():
-        p = min(design.p_greater(scores[name], without), design.p_greater(without, scores[name]))
-        meaning = "entanglement helped" if scores[name].mean() > without.mean() else "entanglement hurt"
-        if 2 * len(pairs) * p >= LEVEL:
-            meaning = "no evidence that entanglement matters"
-        sentences.append(
-            f"Without its entangling gates, {name} goes from {scores[name].mean():.3f} "
-            f"to {without.mean():.3f}: {meaning}."
-        )
-    return sentences
+def figure(value: float, sign: str = "") -> str:
+    """Three decimals, or three digits where those would show too little or too much."""
+    if math.isnan(value):
+        return "unknown"
+    if value and not 5e-4 <= abs(value) < 1e7:
+        return f"{value:{sign}.3g}"
+    return f"{value:{sign}.{3 if abs(value) < 100 else 1}f}"
 
 
 def _p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}" if value < 0.1 else f"p = {value:.2f}"
+    if value < 0.001:
+        return "p < 0.001"
+    return f"p = {math.floor(1000 * value) / 1000:.3f}" if value < 0.1 else f"p = {value:.2f}"

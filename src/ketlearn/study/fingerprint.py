@@ -1,11 +1,7 @@
-"""A benchmark's finished fits on disk, each under a key that tells it from any other fit."""
+"""Keys that tell a benchmark's data and estimators from any others."""
 
-import contextlib
-import json
-import os
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -14,42 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.errors import KetlearnError
 from ketlearn.store.circuits import circuit_to_data
 
-FILE_NAME = "fits.jsonl"
 LIBRARIES = ("ketlearn", "sklearn", "numpy", "scipy", "builtins", "abc", "typing", "dataclasses")
-
-
-class Ledger(dict[str, dict[str, Any]]):
-    """Records by key. Given a folder, each is appended to a file there as one line of JSON."""
-
-    def __init__(self, folder: str | os.PathLike[str] | None, name: str = FILE_NAME) -> None:
-        self.path = None if folder is None else Path(folder) / name
-        self.length = 0  # in lines, when it was opened
-        self.lines: dict[str, int] = {}  # where each record then stood
-        if self.path is None:
-            return
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a+b") as file:
-                file.seek(0)
-                line = b"\n"
-                for line in file:
-                    self.length += 1
-                    with contextlib.suppress(ValueError, KeyError, TypeError):  # cut short by a crash
-                        record = json.loads(line)
-                        self[record["key"]], self.lines[record["key"]] = record, self.length - 1
-                if not line.endswith(b"\n"):
-                    file.write(b"\n")
-        except OSError as error:
-            raise KetlearnError(f"Cannot keep results in {folder}: {error.strerror}.") from error
-
-    def add(self, record: dict[str, Any]) -> None:
-        self[record["key"]] = record
-        if self.path is not None:
-            with self.path.open("ab") as file:
-                file.write(json.dumps(record).encode() + b"\n")
 
 
 def fingerprint(value: Any) -> str:

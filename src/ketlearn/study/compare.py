@@ -1,0 +1,129 @@
+"""`compare`: quantum models against tuned classical ones, on the same folds."""
+
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.expressions import ON_INPUTS, dependence
+from ketlearn.circuit.operations import angles_of
+from ketlearn.study.candidates import CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate
+from ketlearn.study.comparison import Comparison
+from ketlearn.study.contest import Contest
+from ketlearn.study.inspection import circuit_of
+from ketlearn.study.leaks import repeated_rows
+from ketlearn.study.ledger import Ledger
+from ketlearn.study.lineup import candidates_for
+from ketlearn.study.problem import Problem, problem_of
+from ketlearn.study.splits import Split, check_splits, own_splits
+from ketlearn.study.text import counted, listing
+from ketlearn.study.tuning import INNER_FOLDS
+
+
+def compare(
+    X: Any,
+    y: Any,
+    models: Any = None,
+    *,
+    baselines: Any = None,
+    cv: Any = 5,
+    groups: Any = None,
+    time: Any = None,
+    task: str | None = None,
+    metric: str | None = None,
+    budget: int = 3,
+    ablate: bool = True,
+    max_rows: int | None = 2000,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    checkpoint: Ledger | None = None,
+) -> Comparison:
+    """Did a quantum model help? Score quantum and classical models by nested cross-validation.
+
+    X is an array or a DataFrame, which may have text columns and gaps. `models` and `baselines` each take
+    names, estimators, or a dict from a name to an estimator or to `(estimator, parameter grid)`. A linear
+    model, an RBF machine and boosting always run. Every model tries at most `budget` settings, and a quantum
+    win must then survive a much wider classical search. With `ablate`, each quantum model also runs without
+    its entangling gates.
+
+    `metric` is "accuracy", "balanced_accuracy" (the default for uneven classes), "f1", "roc_auc",
+    "average_precision" or "log_loss"; for regression, "r2", "mae" or "rmse".
+
+    `cv` is a number of folds, a scikit-learn splitter or a list of (train, test) rows. With a number,
+    duplicate rows and rows of one of the `groups` stay in one fold, and a table longer than `max_rows` is
+    sampled. `time` is a column's name or a value for each row: models are then tested on later rows. By
+    default, dates in order, as a column or as the index, serve as `time`; False turns that off.
+
+    The fits run through joblib, on `n_jobs` workers; `progress(done, total)` hears of each.
+    """
+    own_split = groups is not None or not isinstance(cv, numbers.Integral)
+    problem = problem_of(
+        X, y, groups, task, metric, random_state, False if time is None and own_split else time
+    )
+    if isinstance(cv, numbers.Integral):
+        problem, splits, notes = _folded(problem, whole_number(cv, "cv", 2), max_rows)
+    else:
+        splits = own_splits(cv, problem.X, problem.y, groups)
+        notes = [
+            f"Scores come from {counted(len(splits), 'split')} that you gave.",
+            *repeated_rows(problem, splits),
+        ]
+    check_splits(splits, problem.classes, problem.times is not None)
+    candidates = candidates_for(models, baselines, problem, whole_number(budget, "budget", 1), ablate)
+    contest = Contest(
+        problem, splits, [*notes, *_tuning_notes(candidates, budget)], checkpoint, n_jobs, progress
+    )
+    contest.run(candidates)
+    comparison = contest.settle()
+    if ablate:
+        finding = comparison.finding
+        comparison.finding = replace(finding, sentences=(*finding.sentences, *_ablation_caveats(comparison)))
+    return comparison
+
+
+def _folded(whole: Problem, count: int, max_rows: int | None) -> tuple[Problem, list[Split], list[str]]:
+    problem, notes = whole.sample(max_rows and whole_number(max_rows, "max_rows", 10)), []
+    splits, rows = problem.folds(count), len(problem.y)
+    if problem is not whole:
+        notes.append(
+            f"A random {rows:,} of the {len(whole.y):,} rows were used"
+            f"{', with all that fit of each rare class' * bool(problem.class_weight)}; raise the row limit to use more."
+        )
+    if problem.times is not None:
+        notes.append(
+            f"The rows are in time order. The later half of the {rows:,} was tested in "
+            f"{counted(len(splits), 'part')}, each by models trained on earlier rows alone."
+        )
+        return problem, splits, notes
+    notes.append(f"Scores come from {len(splits)}-fold cross-validation on {rows:,} rows.")
+    if len(np.unique(problem.units)) < rows:
+        notes.append(f"Duplicate rows{' and rows of one group' * problem.grouped} stay in one fold.")
+    return problem, splits, notes
+
+
+def _ablation_caveats(comparison: Comparison) -> Iterator[str]:
+    """Why a quantum model has no twin without entangling gates, or one that proves nothing."""
+    for name in comparison.entangled:
+        if (twin := NO_ENTANGLEMENT.format(name)) not in comparison.candidates:
+            yield f"The model {name!r} was not also run without entangling gates."
+            continue
+        circuit = circuit_of(comparison.fitted(twin))
+        if circuit and not any(dependence(angle) & ON_INPUTS for angle in angles_of(circuit.operations)):
+            yield f"Only entangling gates carry the features in {name!r}; without them it sees no data."
+
+
+def _tuning_notes(candidates: Mapping[str, Candidate], budget: int) -> Iterator[str]:
+    if budget == 1:
+        yield "No model was tuned."
+        return
+    yield (
+        f"Each model chose among at most {budget} settings, by {INNER_FOLDS}-fold cross-validation "
+        "inside its training rows."
+    )
+    untuned = [n for n, c in candidates.items() if len(c.settings) == 1 and c.kind in (QUANTUM, CLASSICAL)]
+    if untuned:
+        yield f"Given no grid, and so not tuned: {listing(untuned, len(untuned))}."

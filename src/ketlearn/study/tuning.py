@@ -1,0 +1,68 @@
+"""Choosing among a model's settings, by cross-validation inside its training rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from ketlearn.study.candidates import Candidate
+from ketlearn.study.fitting import confidence_of, outcomes, trained
+from ketlearn.study.metrics import METRICS
+from ketlearn.study.preparation import preparation
+from ketlearn.study.problem import Problem
+from ketlearn.study.splits import Split
+
+INNER_FOLDS = 3
+# A built-in search of more settings first tries each on one fold of a sample, and keeps a share of them.
+MOST_UNSCREENED, SCREENING_ROWS, SCREENED_SHARE = 6, 1500, 1 / 8
+
+
+def best_setting(candidate: Candidate, problem: Problem) -> int:
+    choices = list(range(len(candidate.settings)))
+    if len(choices) > MOST_UNSCREENED and candidate.tuning_rows:
+        sample = problem.sample(SCREENING_ROWS)
+        ranked = _ranked(candidate, choices, sample, sample.folds(INNER_FOLDS)[-1:])
+        choices = sorted(ranked[: max(round(SCREENED_SHARE * len(choices)), 3)])
+    if len(choices) == 1:
+        return 0
+    sample = problem.sample(candidate.tuning_rows)
+    return _ranked(candidate, choices, sample, sample.folds(INNER_FOLDS))[0]
+
+
+def _ranked(candidate: Candidate, choices: list[int], problem: Problem, splits: Sequence[Split]) -> list[int]:
+    splits = [(train, test) for train, test in splits if len(set(problem.y[train])) > 1]
+    if not splits:
+        return choices
+    metric, scores = METRICS[problem.metric], []
+    answers = [_answers(candidate, choices, problem, *split) for split in splits]
+    for found in zip(*answers, strict=True):
+        predicted, confidences = zip(*found, strict=True)
+        confidence = None if confidences[0] is None else np.concatenate(confidences)
+        rows = np.concatenate([test for _, test in splits])
+        scores.append(metric.scores(outcomes(problem, rows, np.concatenate(predicted), confidence)).mean)
+    return [choices[k] for k in np.argsort(-np.round(scores, 12), kind="stable")]
+
+
+def _answers(
+    candidate: Candidate, choices: list[int], problem: Problem, train: np.ndarray, test: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray | None]]:
+    """Each setting's predictions and confidence. Settings that prepare the rows alike share that work."""
+    steps, y = preparation(), problem.y[train]
+    encoded = steps.fit_transform(problem.X.iloc[train]), steps.transform(problem.X.iloc[test])
+    confident = METRICS[problem.metric].needs_confidence
+    answers, last = [], None
+    for model in map(candidate.configured, choices):
+        key: Any = ""
+        if candidate.ready and isinstance(model, Pipeline) and len(model) > 1:
+            key, before, model = joblib.hash(model[:-1]), model[:-1], model[-1]
+        if key != last:
+            inside, outside = (
+                (before.fit_transform(encoded[0], y), before.transform(encoded[1])) if key else encoded
+            )
+        model, last = trained(model, inside, y, candidate.class_weight, problem.metric), key
+        answers.append(
+            (model.predict(outside), confidence_of(model, outside, problem.labels) if confident else None)
+        )
+    return answers
