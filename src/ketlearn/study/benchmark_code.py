@@ -105,7 +105,7 @@ class _Reach:
     def _function(self, function: FunctionType) -> Any:
         codes = list(_nested(function.__code__))
         names = tuple(sorted({name for code in codes for name in code.co_names}))
-        reached = [function.__defaults__, function.__kwdefaults__]
+        reached: list[Any] = [function.__defaults__, function.__kwdefaults__]
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # not yet assigned
                 reached.append(cell.cell_contents)
