@@ -65,9 +65,9 @@ def test_real_date_cells_order_the_rows(tmp_path, kind):
 
 def test_periods_in_numbers(tmp_path):
     steps = np.arange(ROWS) // 12
-    for name in "Year", "period", "Time (s)", "week_no", "saleDate":
+    for name in "Year", "model_year", "period", "Time (s)", "week_no", "saleDate":
         assert np.array_equal(read(tmp_path, PLAIN.assign(**{name: steps})).times, steps)
-    for name in "dose", "reaction time", "hours per week", "years":
+    for name in "dose", "reaction time", "hours per week", "trips per year", "years":
         assert read(tmp_path, PLAIN.assign(**{name: steps})).times is None
     for month in MONTHS.month, MONTHS.strftime("%b"):
         assert (np.diff(read(tmp_path, PLAIN.assign(year=MONTHS.year, month=month)).times) > 0).all()

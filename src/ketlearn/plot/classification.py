@@ -56,7 +56,7 @@ def confusion_matrix(
     labels, predicted = unique_labels(_classes(model), y), model.predict(X)
     counts = metrics.confusion_matrix(y, predicted, labels=labels, normalize=normalize)
     names, annotated = list(map(literal, labels)), len(labels) <= MOST_ANNOTATED_CLASSES
-    crowded = len(names) * max(map(len, names)) > 36
+    crowded = len(names) * max(map(len, names)) > 28
     display = metrics.ConfusionMatrixDisplay(counts, display_labels=names).plot(
         ax=axes(ax),
         cmap="Blues",

@@ -26,7 +26,9 @@ from ketlearn.kernels.diagnostics import diagnose
 from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_spectrum
 from ketlearn.study.candidates import CLASSICAL, QUANTUM
 from ketlearn.study.comparison import Comparison
+from ketlearn.study.importance import are_pictures, patch_importances
 from ketlearn.study.inspection import circuit_of, kernel_of
+from ketlearn.study.metrics import METRICS
 from ketlearn.study.targets import CLASSIFICATION
 from ketlearn.study.text import counted, printable
 
@@ -56,6 +58,7 @@ class Section(NamedTuple):
 def sections(comparison: Comparison, robustness: Any = None) -> list[Section]:
     """The illustrated sections. Those with nothing to show have no figures."""
     parts: list[tuple[str, str, Callable[[Comparison], Iterator[Picture]]]] = [
+        ("patches", "Which parts of a picture matter", _patches),
         ("circuit", "Circuits", _circuits),
         ("training", "Training", _training),
         ("errors", "Right and wrong", _errors),
@@ -83,10 +86,33 @@ def _quantum(comparison: Comparison) -> list[str]:
     return list(comparison.table.index[comparison.table["kind"] == QUANTUM])
 
 
-def _leaders(comparison: Comparison) -> list[tuple[str, str]]:
+def leaders(comparison: Comparison) -> list[tuple[str, str]]:
     """The best model of each side, with the words that introduce it."""
     names = {kind: comparison.best(kind) for kind in (QUANTUM, CLASSICAL)}
     return [(name, f"The best {kind} model, {name}") for kind, name in names.items()]
+
+
+def simulated_leaders(comparison: Comparison) -> list[tuple[str, str]]:
+    """Those of the `leaders` that are exact: thousands of rows are too many to send to a device for a picture."""
+    backends = {
+        name: getattr(comparison.fitted(name)[-1], "backend", None) for name, _ in leaders(comparison)
+    }
+    return [(name, title) for name, title in leaders(comparison) if getattr(backends[name], "exact", True)]
+
+
+def _patches(comparison: Comparison) -> Iterator[Picture]:
+    if not are_pictures(comparison):
+        return
+    maps = {title: patch_importances(comparison, name) for name, title in simulated_leaders(comparison)}
+    for title, lost in maps.items():
+        if np.isfinite(lost).all():
+            ax = _axes()
+            image = ax.imshow(lost, cmap="Purples", vmin=0, vmax=np.nanmax(list(maps.values())).clip(1e-3))
+            ax.figure.colorbar(image, ax=ax, label=f"{METRICS[comparison.metric].title} worsens by")
+            ax.set(xticks=[], yticks=[], frame_on=False)
+            yield _picture(
+                ax, f"{title}: how much worse it does when a patch is shuffled among held-out pictures."
+            )
 
 
 def _circuits(comparison: Comparison) -> Iterator[Picture]:
@@ -107,6 +133,7 @@ def _training(comparison: Comparison) -> Iterator[Picture]:
                 ax.plot(range(1, len(curve) + 1), curve, linewidth=1.2)
             unit = "step" if hasattr(comparison.fitted(name)[-1], "max_steps") else "epoch"
             ax.set(xlabel=unit, ylabel="training loss")
+            ax.locator_params("x", integer=True)
             yield _picture(ax, f"{name}: the training loss{', in each fold' * (len(curves) > 1)}.")
 
 
@@ -138,12 +165,14 @@ class _Recorded(ClassifierMixin, BaseEstimator):
 
 def _errors(comparison: Comparison) -> Iterator[Picture]:
     truth = comparison.truth
-    for name, title in _leaders(comparison):
-        ax = _axes()
+    for name, title in leaders(comparison):
         if comparison.task == CLASSIFICATION:
+            side = np.clip(0.2 * len(comparison.problem.labels), 3.7, 12)  # room for each class's name
+            ax = _axes((side + 1.1, side))
             plot.confusion_matrix(_Recorded(comparison, name), None, _shown(comparison, truth), ax=ax)
             yield _picture(ax, f"{title}: the confusion matrix of held-out rows.")
         else:
+            ax = _axes()
             ax.scatter(
                 truth, comparison.predicted(name), s=16, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000
             )
@@ -155,7 +184,7 @@ def _errors(comparison: Comparison) -> Iterator[Picture]:
 def _roc(comparison: Comparison) -> Iterator[Picture]:
     if comparison.task != CLASSIFICATION or not 1 < len(set(comparison.truth)) <= MOST_ROC_CLASSES:
         return
-    for name, title in _leaders(comparison):
+    for name, title in leaders(comparison):
         if all(trial.confidence is not None for trial in comparison.trials[name]):
             ax = plot.roc_curve(
                 _Recorded(comparison, name), None, _shown(comparison, comparison.truth), ax=_axes()
@@ -203,10 +232,8 @@ def _telling_plane(
 def _regions(comparison: Comparison) -> Iterator[Picture]:
     classify = comparison.task == CLASSIFICATION
     show = partial(_shown, comparison) if classify else lambda values: values
-    for name, title in _leaders(comparison):
+    for name, title in simulated_leaders(comparison):
         model, rows, y = _first_fit(comparison, name, 2)
-        if not getattr(getattr(model[-1], "backend", None), "exact", True):
-            continue  # thousands of points are too many to send to a device for a picture
         caption = f"{title}, with rows that it was trained on."
         points, lift, names = rows, np.asarray, list(map(printable, model[0].names_))
         if rows.shape[1] > 2 or model[0].categories_:

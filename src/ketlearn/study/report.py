@@ -1,6 +1,5 @@
 """A comparison as one self-contained HTML page."""
 
-import math
 import os
 import platform
 from collections.abc import Sequence
@@ -8,22 +7,28 @@ from importlib.metadata import version
 from typing import Any
 
 import jinja2
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from ketlearn.store.atomic import replacing
 from ketlearn.study.candidates import CHANCE, CLASSICAL, CONTROL, QUANTUM
 from ketlearn.study.comparison import Comparison
-from ketlearn.study.figures import sections
+from ketlearn.study.figures import leaders, sections, simulated_leaders
+from ketlearn.study.importance import are_pictures, column_parts, importances
 from ketlearn.study.metrics import METRICS
 from ketlearn.study.text import counted, printable
+from ketlearn.study.verdict import figure
 
+UNENTANGLED = "unentangled"
 KINDS = {
     QUANTUM: "quantum",
+    UNENTANGLED: "a circuit with no entanglement: counts as classical",
     CONTROL: "quantum, entangling gates removed",
     CLASSICAL: "classical",
     CHANCE: "guessing",
 }
 PACKAGES = ("ketlearn", "numpy", "scipy", "numba", "scikit-learn", "pandas")
-LOWEST_SHOWN = -0.5  # R² has no floor, and one bad model should not flatten the rest
 
 
 def write_report(
@@ -34,9 +39,13 @@ def write_report(
     reading: Sequence[str] = (),
     robustness: Any = None,
 ) -> None:
-    table, problem = comparison.table, comparison.problem
-    low = math.floor(20 * max(table["low"].min(), LOWEST_SHOWN)) / 20
-    high = max(math.ceil(20 * table["high"].max()) / 20, low + 0.05)
+    table, problem, metric = comparison.table, comparison.problem, METRICS[comparison.metric]
+    table = table.assign(
+        kind=table["kind"].mask((table["kind"] == QUANTUM) & ~table["entangled"], UNENTANGLED)
+    )
+    low, high = _axis(table)
+    lost, together = _importances(comparison)
+    most_lost = lost.abs().to_numpy().max(initial=0) or 1
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ketlearn.study", ""),
         autoescape=True,
@@ -50,13 +59,23 @@ def write_report(
     page = environment.get_template("report.html.jinja").render(
         title=title,
         finding=comparison.finding,
-        metric=METRICS[comparison.metric].title,
+        cautions=comparison.cautions,
+        metric=metric,
+        figure=figure,
         rows=table.reset_index().to_dict("records"),
         about={name: candidate.about for name, candidate in comparison.candidates.items()},
-        axis=(low, high),
-        place=lambda score: round(100 * (min(max(score, low), high) - low) / (high - low)),
+        axis=(f"{low:g}", f"{high:g}"),
+        place=lambda score: round(100 * np.interp(score, (low, high), (0, 1))),
         kinds=[(kind, meaning) for kind, meaning in KINDS.items() if kind in set(table["kind"])],
         notes=comparison.notes,
+        kind_of=table["kind"],
+        classes={}
+        if problem.classes is None
+        else {n: comparison.by_class(n) for n, _ in leaders(comparison)},
+        lost=lost,
+        most_lost=most_lost,
+        decimals=int(np.clip(2 - np.floor(np.log10(most_lost)), 0, 9)),
+        together=together,
         sections=sections(comparison, robustness),
         reading=reading or [size],
         command=command,
@@ -65,3 +84,27 @@ def write_report(
     )
     with replacing(path) as file:
         file.write(page.encode())
+
+
+def _axis(table: pd.DataFrame) -> tuple[float, float]:
+    """Round ends that hold the intervals. Many metrics have no bound, and one bad model must not flatten the rest."""
+    marks = table[["low", "score", "high"]].replace([np.inf, -np.inf], np.nan)
+    usual = marks[(table["kind"] == CHANCE) | (np.arange(len(table)) <= len(table) // 2)]
+    low, high = usual.min(axis=None), usual.max(axis=None)
+    ends = np.clip([marks.min(axis=None), marks.max(axis=None)], 2 * low - high, 2 * high - low)
+    ticks = MaxNLocator(20, steps=[1, 2, 5]).tick_values(*np.nan_to_num(ends))
+    return ticks[0], ticks[-1]
+
+
+def _importances(comparison: Comparison) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each part of the table and a column for each leader; and the columns that are one part."""
+    if are_pictures(comparison):  # they get a figure
+        return pd.DataFrame(), []
+    parts = column_parts(comparison)
+    lost = pd.DataFrame(
+        {name: importances(comparison, name, parts) for name, _ in simulated_leaders(comparison)}
+    )
+    lost = lost.dropna(axis=1)  # a ranking metric is undefined on test rows of one class
+    together = [name for names in parts.values() if len(names) > 1 for name in names]
+    order = sorted(lost.index, key=lambda part: (len(parts[part]) > 1, -lost.loc[part].sum()))
+    return lost.loc[order], sorted(together)

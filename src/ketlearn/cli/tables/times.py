@@ -17,6 +17,7 @@ PERIOD = re.compile(
     rf"({'|'.join(CALENDAR)}|period|time|time ?step)( (id|index|no\.?|number))?"
     r"|(.* )?(date|date ?time|time ?stamp)( .*)?"
 )
+YEAR = re.compile(r"(?<!per )\b(year|yr)\b")
 FEWEST_TIMES, FEWEST_ROWS = 3, 8  # fewer may be in order by chance
 MOST_DISORDER = 0.05  # a late entry or a mistyped year does not undo the order
 
@@ -77,7 +78,8 @@ def _as_times(column: pd.Series) -> list[np.ndarray]:
     values, name = column.to_numpy(float), _words(column.name)
     low, high = column.min(), column.max()
     stamps = low > 1e8 and {"time", "ts", "epoch", "unix"} & set(name.split())
-    if PERIOD.fullmatch(name) or stamps or (low >= 1000 and {"year", "yr"} & set(name.split())):
+    years = YEAR.search(name) and (0 <= low <= high < 100 or 1000 <= low <= high < 2200)
+    if PERIOD.fullmatch(name) or stamps or years:
         return [values]
     # Whatever its name: 1949, 194901 or 19490131.
     for scale, format in (1, "%Y"), (100, "%Y%m"), (10_000, "%Y%m%d"):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ketlearn.cli.tables.dates import are_dates
 from ketlearn.study.preparation import is_numeric
-from ketlearn.study.text import category, kept_apart, name_key
+from ketlearn.study.text import category_key, kept_apart, name_key
 
 IDENTIFIER = re.compile(
     r"(.* )?(id|uuid|guid)|id .*|index|idx|row|no\.?|nr\.?|#|key|unnamed:? 0"
@@ -18,14 +18,10 @@ NAMELESS_FIRST = re.compile(r"0|(v|x|att|col|column) ?[01]")  # no header, or on
 
 def reason_to_drop(column: pd.Series, width: int, first: bool) -> str | None:
     values = column.dropna()
-    if is_numeric(column):
-        distinct = values.nunique()
-    else:
-        apart = kept_apart(values)
-        distinct = len({category(value, apart) for value in values.unique()})
+    distinct = values.nunique() if is_numeric(column) else len(set(map(category_key, values.unique())))
     if not distinct:
         return "empty"
-    if distinct == 1 and (is_numeric(column) or len(values) == len(column)):
+    if distinct == 1 and (is_numeric(column) or (len(values) == len(column) and not kept_apart(values))):
         return "constant"
     name = name_key(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(column.name)))
     named_so = IDENTIFIER.fullmatch(name) and distinct > min(20, len(values) / 2)

@@ -68,9 +68,9 @@ def figure_of(layout: Layout, width: float) -> Figure:
         left = MARGIN + GAP
         for span, count in repeats:
             if inside := range(max(span.start, run.start), min(span.stop, run.stop)):
-                across = [left + sum(widths[run.start : k]) for k in (inside.start, inside.stop)]
+                start, stop = (left + sum(widths[run.start : k]) for k in (inside.start, inside.stop))
                 words = f"{count:,} times" + ", continued" * (inside.start > span.start)
-                _frame(axes, across, [heights[0] - ROW / 2, heights[-1] + ROW / 2], words)
+                _frame(axes, (start, stop), heights[0] - ROW / 2, heights[-1] + ROW / 2, words)
         for k in run:
             x, left = left + widths[k] / 2, left + widths[k]
             for glyph in columns[k]:
@@ -94,9 +94,9 @@ def _spans(glyph: Glyph) -> list[tuple[int, int, Mark]]:
     return shown
 
 
-def _frame(axes: Axes, across: list[float], down: list[float], words: str) -> None:
-    axes.fill_between(across, *down, facecolor="#f8f9fb", edgecolor=INK, ls=(0, (4, 3)), lw=0.7, zorder=0)
-    _write(axes, across[0], down[0] - NOTE / 2, words, NAME_POINTS, "left")
+def _frame(axes: Axes, across: tuple[float, float], top: float, low: float, words: str) -> None:
+    axes.fill_between(across, top, low, facecolor="#f8f9fb", edgecolor=INK, ls=(0, (4, 3)), lw=0.7, zorder=0)
+    _write(axes, across[0], top - NOTE / 2, words, NAME_POINTS, "left")
 
 
 def _inches(text: str, points: float) -> float:

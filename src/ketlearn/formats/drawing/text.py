@@ -20,7 +20,7 @@ def to_text(
     `spell` replaces the characters that cannot be printed.
     """
     qubits, columns, notes, _ = lay_out(circuit, max_gates)
-    digits = len(str(max(qubits, default=0)))
+    digits = len(str(qubits[-1])) if qubits else 1
     cells = [{row: spell(cell) for row, cell in _cells(column).items()} for column in columns]
     widths = [max(map(cell_len, column.values())) + 1 for column in cells]
     runs = list(wrap(widths, whole_number(width, "width", 1) - digits - 4))
