@@ -28,7 +28,7 @@ def test_help_imports_no_numerical_library():
 
 def test_fit_shows_its_score_beside_a_classical_one(command):
     run = command("fit iris")
-    scores = {line.split()[0]: line.split()[2] for line in run.out.splitlines() if line.startswith("  ")}
+    scores = {line.split()[0]: line.split()[2] for line in run.out.splitlines() if line.endswith(" s")}
     assert float(scores["variational"]) > 0.85
     assert float(scores["linear"]) > 0.85
     assert "left" in run.err
@@ -175,9 +175,9 @@ def test_resuming_after_a_kill(command, trees):
     [
         ("penguins.csv", "species", 0.95),
         ("penguins-raw.csv", "species", 0.95),
-        ("winequality-red.csv", "quality", 0.55),
+        ("winequality-red.csv", "quality --metric=accuracy", 0.55),
         ("data_banknote_authentication.txt", "-1", 0.97),
-        ("processed.cleveland.data", "last", 0.5),
+        ("processed.cleveland.data", "last --metric=accuracy", 0.5),
     ],
 )
 def test_public_tables(command, shared, name, target, least):

@@ -1,5 +1,7 @@
 """`kl.compare` is fair: one set of folds, no leak, and no claim without cause."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,10 +17,10 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn.models.unentangled import entangles, without_entanglement
-from ketlearn.store.checkpoints import Checkpoint
-from ketlearn.study import catalogue
-from ketlearn.study.comparison import problem_of
 from ketlearn.study.inspection import circuit_of
+from ketlearn.study.ledger import Ledger
+from ketlearn.study.lineup import candidates_for
+from ketlearn.study.problem import problem_of
 from ketlearn.study.splits import folds, units_of
 
 X, Y = (part[::2] for part in load_iris(return_X_y=True))
@@ -35,13 +37,13 @@ def test_the_default_line_up():
     assert ((table.low <= table.score) & (table.score <= table.high)).all()
     assert verdict.startswith("No evidence of a difference")
     assert "guessing" not in verdict
-    assert "The model 'kernel' has no entangling gates to remove." in verdict
+    assert "The model 'kernel' has no entanglement, so it counts as a classical one." in verdict
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_every_built_in_model_has_as_many_settings(task):
-    found = catalogue.candidates_for(None, None, problem_of(X, Y, None, task, None, 0), 6, True)
+    found = candidates_for(None, None, problem_of(X, Y, None, task, None, 0), 6, True)
     for name in set(found) - {"dummy"}:
         assert len({repr(found[name].configured(k)) for k in range(6)}) == 6, name
         assert found[name].configured(1).fit(X, Y).score(X, Y) > 0.8, name
@@ -107,6 +109,7 @@ def test_labels_from_a_feature_map_give_the_advantage_to_that_map():
     result = kl.compare(rows[clear], values[clear] > np.median(values), {"zz": model}, cv=3, budget=1)
     assert result.outcome == "quantum"
     assert "entanglement helped" in result.verdict
+    assert {"svm, wide search", "boosting, wide search", "forest, wide search"} < set(result.table.index)
 
 
 def test_removing_entanglement_keeps_everything_else():
@@ -158,11 +161,26 @@ def test_a_resumed_comparison_repeats_no_fit_and_ends_the_same(tmp_path):
 
     whole, Counted.fits = run(), 0
     with pytest.raises(KeyboardInterrupt):
-        run(checkpoint=Checkpoint(tmp_path / "kept", "job", 0), progress=interrupt)
-    resumed = run(checkpoint=Checkpoint(tmp_path / "kept", "job", 0))
+        run(checkpoint=Ledger(tmp_path / "kept"), progress=interrupt)
+    resumed = run(checkpoint=Ledger(tmp_path / "kept"))
     assert Counted.fits == 5
     assert resumed.fold_scores.equals(whole.fold_scores)
     assert np.array_equal(resumed.fitted("kernel").predict_proba(X), whole.fitted("kernel").predict_proba(X))
+
+
+def test_a_model_that_kills_its_worker_does_not_stop_the_others():
+    class Crashes(ClassifierMixin, BaseEstimator):
+        def fit(self, X, y):
+            os._exit(1)
+
+        def predict(self, X):
+            return X
+
+    result = kl.compare(
+        X, Y, "kernel", baselines=Crashes(), budget=1, cv=[(np.s_[::2], np.s_[1::2])], n_jobs=2
+    )
+    assert set(result.table.index) == {"kernel", "linear", "svm", "boosting", "dummy"}
+    assert "'Crashes' has no score. It ended its worker process" in " ".join(result.notes)
 
 
 def test_a_long_table_is_sampled_and_says_so():

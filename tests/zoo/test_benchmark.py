@@ -127,7 +127,7 @@ def test_a_fit_that_ends_its_process_does_not_end_the_run():
 @pytest.mark.parametrize(
     ("datasets", "models", "message"),
     [
-        (SETS, "iqp", "The models are"),
+        (SETS, "iqp", "no model named 'iqp'"),
         (SETS, [SVC(), SVC(C=2)], "Two models"),
         (SETS, (SVC(), {"depth": [1]}), "grid of SVC"),
         (SETS, [3], "A model is"),

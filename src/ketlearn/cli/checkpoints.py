@@ -93,19 +93,24 @@ def _claimed(arguments: SimpleNamespace, job: str) -> Iterator[Path | None]:
     if (path := checkpoint_path(arguments)) is None:
         yield None
         return
-    if not path.exists():
-        if arguments.resume:
-            say(f"There is no {path}; starting afresh.", aside=True)
-    elif _job_in(path) == job:  # even without --resume: it ends the same, and a forgotten flag loses nothing
+    other = _job_in(path) if path.exists() else job
+    if other != job:
+        if arguments.resume and not _set_aside(path, job).exists():
+            raise KetlearnError(
+                f"The checkpoint {path} was made with other data or settings. "
+                "Repeat the first command, or leave out --resume to start again."
+            )
+        aside = path.replace(_set_aside(path, other))
+        say(
+            f"{path} was made with other data or settings. It waits as {aside} for its own command.",
+            aside=True,
+        )
+    if not path.exists() and _set_aside(path, job).exists():
+        _set_aside(path, job).replace(path)
+    if path.exists():  # even without --resume: it ends the same, and a forgotten flag loses nothing
         say(f"Resuming from {path}.", aside=True)
     elif arguments.resume:
-        raise KetlearnError(
-            f"The checkpoint {path} was made with other data or settings. "
-            "Repeat the first command, or leave out --resume to start again."
-        )
-    else:
-        say(f"Starting afresh: {path} was made with other data or settings.", aside=True)
-        path.unlink()
+        say(f"There is no {path}; starting afresh.", aside=True)
     try:
         yield path
     except KeyboardInterrupt:
@@ -115,10 +120,14 @@ def _claimed(arguments: SimpleNamespace, job: str) -> Iterator[Path | None]:
     path.unlink(missing_ok=True)
 
 
+def _set_aside(path: Path, job: str) -> Path:
+    return path.with_name(f"{path.name}-{job[:8]}")
+
+
 def _job_in(path: Path) -> str:
     """A file that is no checkpoint is refused, since it would be written over."""
     with suppress(ValueError), path.open("rb") as file:
         match load(path) if zipfile.is_zipfile(path) else json.loads(file.readline(1000)):
-            case {"job": str(job), **rest} if list(rest) in (["state"], ["key"]):
+            case {"job": str(job), **rest} if job.isalnum() and list(rest) in (["state"], ["key"]):
                 return job
     raise KetlearnError(f"{path} is not a checkpoint. Remove it, or name another with --checkpoint.")

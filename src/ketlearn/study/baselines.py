@@ -158,7 +158,7 @@ def _candidate(
         *steps, model = _model(name, problem, **setting)
         if name == "linear" and scaling == "none":
             steps = [("spread", UnitSpread())]
-        if problem.classes is None and name in ("svm", "kernel ridge", "network"):
+        if problem.classes is None and name not in ("linear", "fourier"):
             model = TransformedTargetRegressor(
                 model, transformer=StandardScaler()
             )  # they presume a unit scale

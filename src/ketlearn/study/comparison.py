@@ -13,9 +13,9 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn.printing import writable
 from ketlearn.study.ablation import has_entanglement
-from ketlearn.study.candidates import CLASSICAL, QUANTUM, Candidate
+from ketlearn.study.candidates import CHANCE, CLASSICAL, QUANTUM, Candidate
 from ketlearn.study.fitting import outcomes, scorer
-from ketlearn.study.metrics import METRICS, Outcomes
+from ketlearn.study.metrics import METRICS, Outcomes, Scores
 from ketlearn.study.problem import Problem
 from ketlearn.study.splits import Split
 from ketlearn.study.statistics import FEWEST_UNITS, Design
@@ -52,6 +52,8 @@ class Comparison:
         ]
         found = {name: self._outcomes(name) for name in trials}
         scores = {name: design.scores(metric, found[name]) for name in trials}
+        for name in (name for name in kinds if kinds[name] == CHANCE and np.ptp(scores[name].rows) < 1e-9):
+            scores[name] = Scores(scores[name].rows)  # a fixed guess would score just this on any other rows
         judge = Judge(scores, kinds, self.entangled, design, metric)
         self.finding = judge.finding("groups" if problem.grouped else "rows", missing)
         self.outcome, self.p_value = self.finding.outcome, self.finding.p_value

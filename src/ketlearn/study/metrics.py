@@ -14,7 +14,8 @@ from ketlearn.study.targets import CLASSIFICATION, REGRESSION
 from ketlearn.study.text import listing
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn's log_loss
-SURPRISE = 3.0  # the log loss of a row whose class was given 5%
+# Losses have no ceiling, so intervals allow for rows this bad: a class given 5%, an error 3 times the usual.
+SURPRISE, LARGE_ERROR = 3.0, 3.0
 
 
 class Outcomes(NamedTuple):
@@ -89,7 +90,7 @@ def _f1(found: Outcomes) -> Scores:
         if not both.any():
             return _share(0.0, both, 1.0)
         value, step = hits.sum() / both.sum(), w[real | said].min() / both.sum()
-        return _share(value, (hits - value * both) / both.mean(), 2 * step)
+        return Scores(value + (hits - value * both) / both.mean(), value * step, 2 * (1 - value) * step)
 
     classes = np.union1d(found.truth, found.predicted) if found.positive is None else found.judged()
     return _averaged([of_class(k) for k in classes])
@@ -114,7 +115,8 @@ def _auc(real: np.ndarray, level: np.ndarray, w: np.ndarray, own: np.ndarray, re
     beating = 1 - (np.cumsum(own) - own / 2) / own.sum()
     value = float(own @ beaten / own.sum())
     pull = np.where(real, (beaten[level] - value) / own.sum(), (beating[level] - value) / rest.sum())
-    return _share(value, len(w) * w * pull, 1 / min(real.sum(), (~real).sum()))
+    # A row that a model knows nothing of is still ranked rightly against half of the other side.
+    return _share(value, len(w) * w * pull, 0.5 / min(real.sum(), (~real).sum()))
 
 
 def _precision(
@@ -136,17 +138,23 @@ def _log_loss(found: Outcomes) -> Scores:
 
 
 def _r2(found: Outcomes) -> Scores:
-    errors, spread = (found.predicted - found.truth) ** 2, (found.truth - found.truth.mean()) ** 2
-    variance = spread.mean() or 1.0
-    return Scores(
-        1 - errors / variance + errors.mean() / variance * (spread / variance - spread.mean() / variance)
+    spread = (found.truth - found.truth.mean()) ** 2
+    errors, spread = (
+        part / (spread.mean() or 1.0) for part in ((found.predicted - found.truth) ** 2, spread)
     )
+    rows = 1 - errors + errors.mean() * (spread - spread.mean())
+    return Scores(rows, (LARGE_ERROR**2 - 1) * errors.mean() / len(rows))
+
+
+def _mae(found: Outcomes) -> Scores:
+    errors = np.abs(found.predicted - found.truth)
+    return Scores(-errors, (LARGE_ERROR - 1) * errors.mean() / len(errors))
 
 
 def _rmse(found: Outcomes) -> Scores:
     squares = (found.predicted - found.truth) ** 2
     root = np.sqrt(squares.mean())
-    return Scores(-(root + squares / root) / 2 if root else squares)
+    return Scores(-(root + squares / (root or 1.0)) / 2, (LARGE_ERROR**2 - 1) * root / 2 / len(squares))
 
 
 class Metric(NamedTuple):
@@ -204,7 +212,7 @@ METRICS = {
     "mae": Metric(
         "mean absolute error",
         REGRESSION,
-        lambda found: Scores(-np.abs(found.predicted - found.truth)),
+        _mae,
         "neg_mean_absolute_error",
         LOSS,
     ),

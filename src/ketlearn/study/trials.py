@@ -39,10 +39,11 @@ def record_of(trial: Trial) -> Record:
 
 
 def trial_of(record: Record, problem: Problem) -> Trial:
-    confidence = None if record["confidence"] is None else np.asarray(record["confidence"])
-    predicted = np.asarray(record["predicted"], problem.y.dtype)
-    fields: dict[str, Any] = {name: record.get(name) for name in Trial._fields}
-    return Trial(**fields | {"predicted": predicted, "confidence": confidence, "model": record.get("_model")})
+    fields = {name: record[name] for name in Trial._fields[:-1]} | {"model": record.get("_model")}
+    fields["predicted"] = np.asarray(fields["predicted"], problem.y.dtype)
+    if fields["confidence"] is not None:
+        fields["confidence"] = np.asarray(fields["confidence"])
+    return Trial(**fields)
 
 
 def recorded_trial(

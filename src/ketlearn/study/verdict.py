@@ -71,7 +71,9 @@ class Judge:
                 outcome, headline, p = NONE, NO_RIVAL, 1.0
                 sentences.append(missing)
         elif not self._any_beats_guessing(quantum + classical):
-            sentences.append(f"These rows do not prove that any model beats guessing in {self._title}.")
+            sentences.append(
+                f"With the same allowance, these rows do not prove that any model beats guessing in {self._title}."
+            )
         return Finding(outcome, p, headline, (*sentences, *self._entanglement()))
 
     @property
@@ -93,7 +95,9 @@ class Judge:
     def _contest(
         self, leader: str, rival: str, lead: Estimate, p: float, tried: int, quantum: list[str]
     ) -> str:
-        sides = ("quantum", "classical") if leader in quantum else ("classical", "quantum")
+        sides = ["quantum" if self.entangled else "unentangled", "classical"][
+            :: 1 if leader in quantum else -1
+        ]
         low, high = (figure(end, "+") for end in lead.interval(LEVEL / tried))
         meaning = "Chance does not explain it" if p < LEVEL else "Chance could explain it"
         return (
