@@ -12,9 +12,9 @@ demo: .venv/.base
 # The first pytest line compiles the kernels once, so that the workers of the second find them on disk.
 # The last runs the engine again with every array access checked.
 test: lint
-	$(BIN)/pytest -q tests/engine/test_execution.py
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --ignore tests/engine
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/engine --ignore tests/engine/test_execution.py
+	$(BIN)/pytest -q tests/simulate/test_execution.py
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --ignore tests/simulate
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/simulate --ignore tests/simulate/test_execution.py
 
 lowest: $(LOWEST)/.installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(LOWEST)/bin/pytest -q
@@ -41,7 +41,7 @@ bench: .venv/.bench .venv/mindquantum/.ready .venv/pennylane-catalyst/.ready
 gpu:
 	nvidia-smi -L
 	$(MAKE) .venv/gpu/.installed .venv/gpu-jax/.installed .venv/gpu-lightning/.installed
-	.venv/gpu/bin/python -c "from ketlearn.engine.gpu.device import find_device; print(find_device('cuda'))"
+	.venv/gpu/bin/python -c "from ketlearn.simulate.statevector.cuda.device import find_device; print(find_device('cuda'))"
 	.venv/gpu/bin/pytest -q tests/gpu
 	.venv/gpu/bin/python benchmarks/gpu.py
 

@@ -15,9 +15,9 @@ import numpy as np
 from harness import command_line, row, table, timed
 
 import ketlearn as kl
-from ketlearn.engine.kernels.program import DIAGONAL, JOIN, PASS
-from ketlearn.engine.lanes import DOUBLES, load, store
-from ketlearn.engine.threads import for_each, thread_count
+from ketlearn.runtime.lanes import DOUBLES, load, store
+from ketlearn.runtime.threads import for_each, thread_count
+from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, PASS
 
 sys.path.append(str(Path(__file__).parent / "circuits"))
 from cases import HEADLINE, Case

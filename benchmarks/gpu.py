@@ -50,7 +50,7 @@ def build(simulator, case, X, y):
     if simulator in OURS:
         import ours
 
-        from ketlearn.engine.gpu.device import find_device
+        from ketlearn.simulate.statevector.cuda.device import find_device
 
         if simulator == "layer":
             return ours.layer(case, X, y, ours.kl.Simulator(device="cuda"), find_device("cuda"))
@@ -72,7 +72,7 @@ def bytes_moved(step, W):
     """The bytes of states and costates that a step's kernels load and store, from their own arguments."""
     from unittest.mock import patch
 
-    from ketlearn.engine.gpu.stages import Stages
+    from ketlearn.simulate.statevector.cuda.stages import Stages
 
     launch, counts = Stages._launch, []
 
@@ -99,7 +99,7 @@ def describe_device():
     """Its name, and the bytes a second that it reads and writes in a plain copy."""
     import torch
 
-    from ketlearn.engine.gpu.device import describe, find_device
+    from ketlearn.simulate.statevector.cuda.device import describe, find_device
 
     device = find_device("cuda")
     source = torch.zeros(2**20 if INTERPRETED else 2**28, device=device)

@@ -8,7 +8,6 @@ from .backends.function import compile as compile
 from .backends.hardware.backend import QiskitBackend as QiskitBackend
 from .backends.noise.channels import Channel as Channel
 from .backends.noise.model import NoiseModel as NoiseModel
-from .backends.shots import counts as counts
 from .backends.simulator import Simulator as Simulator
 from .circuit import ansatze as ansatze
 from .circuit import feature_maps as feature_maps
@@ -50,5 +49,6 @@ from .study.compare import compare as compare
 from .study.comparison import Comparison as Comparison
 from .study.robustness import Robustness as Robustness
 from .study.robustness import robustness as robustness
+from .transforms.shots import counts as counts
 
 __version__: str

@@ -3,8 +3,8 @@ import numpy as np
 from hypothesis import given, settings
 from random_circuits import random_circuit, seeds
 
-from ketlearn.backends.angles import split_angles
 from ketlearn.circuit.expressions import evaluate
+from ketlearn.transforms.angles import split_angles
 
 
 @settings(max_examples=25)

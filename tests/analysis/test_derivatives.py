@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from random_circuits import random_circuit, random_readout, seeds
 
 import ketlearn as kl
-from ketlearn.backends import derivatives, partials
+from ketlearn.backends import derivatives
 from ketlearn.circuit.gates import GATES
+from ketlearn.transforms import partials
 
 ROTATIONS = ["rx", "ry", "rz", "phase", "crx", "cry", "crz", "rxx", "ryy", "rzz", "h", "cnot", "cz", "s"]
 

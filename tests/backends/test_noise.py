@@ -21,8 +21,8 @@ from scipy.stats import unitary_group
 import ketlearn as kl
 from ketlearn.backends.noise.model import Wiring
 from ketlearn.circuit.steps import members
-from ketlearn.engine.density import program
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.simulate.density import program
 
 PAULIS = {(0, 0): np.eye(2), (1, 0): [[0, 1], [1, 0]], (1, 1): [[0, -1j], [1j, 0]], (0, 1): [[1, 0], [0, -1]]}
 

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ketlearn as kl
-from ketlearn.backends.formulas import Formulas
 from ketlearn.circuit import expressions
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, OPERATORS, evaluate, pull_back
+from ketlearn.transforms.formulas import Formulas
 
 BOTH = ON_INPUTS | ON_WEIGHTS
 X, W = np.array([[0.3], [0.7]]), np.array([0.6])

@@ -5,7 +5,7 @@ import pytest
 
 import ketlearn as kl
 from ketlearn.circuit.rows import row_blocks
-from ketlearn.engine.mps import expectations
+from ketlearn.simulate.mps import expectations
 
 
 def test_blocks_cover_each_row_once():

@@ -15,7 +15,7 @@ from triton.backends.compiler import GPUTarget
 
 import ketlearn as kl
 from ketlearn.circuit.expressions import ON_WEIGHTS
-from ketlearn.engine.gpu import device, stages
+from ketlearn.simulate.statevector.cuda import device, stages
 
 
 class AbsentH100:

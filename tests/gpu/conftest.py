@@ -11,7 +11,7 @@ if find_spec("triton") and find_spec("torch"):
 
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
-        import_module("ketlearn.engine.gpu.kernels")  # before any test can unset it
+        import_module("ketlearn.simulate.statevector.cuda.passes")  # before any test can unset it
 else:
     collect_ignore_glob = ["test_*.py"]
 
@@ -19,6 +19,6 @@ else:
 @pytest.fixture
 def device():
     """Where the runner keeps its tensors."""
-    from ketlearn.engine.gpu.device import find_device
+    from ketlearn.simulate.statevector.cuda.device import find_device
 
     return find_device("cuda")

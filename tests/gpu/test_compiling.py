@@ -15,11 +15,11 @@ from random_circuits import random_circuit, random_readout
 
 import ketlearn as kl
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.engine import planner
-from ketlearn.engine.gpu import device as gpu
-from ketlearn.engine.gpu import stages, statevector
-from ketlearn.engine.gpu.kernels import _addresses
-from ketlearn.engine.gpu.members import Block, Placement
+from ketlearn.simulate import planner
+from ketlearn.simulate.statevector.cuda import device as gpu
+from ketlearn.simulate.statevector.cuda import stages, whole
+from ketlearn.simulate.statevector.cuda.members import Block, Placement
+from ketlearn.simulate.statevector.cuda.passes import _addresses
 
 # CUDA's limits for one block. Every GPU has this much shared memory without being asked for more.
 MOST_REGISTERS, MOST_SHARED_BYTES = 65_536, 48 * 1024
@@ -84,7 +84,7 @@ def test_every_tensor_is_on_the_device_and_launches_get_contiguous_ones(seed, mo
     """The interpreter's device is the host, which would hide a stray tensor; torch's meta device does not."""
     monkeypatch.setattr(gpu, "find_device", lambda name: torch.device("meta"))
     monkeypatch.setattr(planner, "LEAST_SPLIT_BITS", 0)
-    monkeypatch.setattr(statevector, "TILE_BITS", 3)
+    monkeypatch.setattr(whole, "TILE_BITS", 3)
     for name in ("run_forwards", "run_backwards"):
         monkeypatch.setattr(stages, name, CheckedLaunch())
     rng = np.random.default_rng(seed)

@@ -6,8 +6,8 @@ import pytest
 from sklearn.base import clone
 
 import ketlearn as kl
-from ketlearn.engine.gpu import gram
 from ketlearn.errors import KetlearnError
+from ketlearn.simulate.statevector.cuda import gram
 
 CUDA = kl.Simulator(device="cuda")
 A, B = np.split(np.random.default_rng(0).normal(size=(8, 2)), [5])

@@ -8,23 +8,25 @@ import torch
 from random_circuits import check_against_naive, forced, random_circuit, random_readout
 
 import ketlearn as kl
-from ketlearn.engine import planner, rotations, split
-from ketlearn.engine.gpu import device, members, stages, statevector
-from ketlearn.engine.gpu.split import DeviceSplit
+from ketlearn.simulate import planner
+from ketlearn.simulate.statevector import cones
+from ketlearn.simulate.statevector.compile import rotations
+from ketlearn.simulate.statevector.cuda import device, members, stages, whole
+from ketlearn.simulate.statevector.cuda.cones import DeviceSplit
 
 # The interpreter takes milliseconds for each turn, so it gets fewer and shorter circuits.
 ON_GPU = torch.cuda.is_available()
 EXAMPLES = int(os.environ.get("KETLEARN_GPU_EXAMPLES", 25 if ON_GPU else 3))
 MOST_GATES = 40 if EXAMPLES > 3 else 12
-TILED = {(statevector, "TILE_BITS"): 3} | ({} if ON_GPU else {(members, "LEAST_THREADS"): 256})
+TILED = {(whole, "TILE_BITS"): 3} | ({} if ON_GPU else {(members, "LEAST_THREADS"): 256})
 CHOICES = {
     "on chip": {},
     "tiled": TILED,
     "tiled, short windows": TILED | {(rotations, "WINDOW"): 5},
     "tiled, with lanes and short launches": TILED
-    | {(statevector, "TILE_BITS"): 5, (stages, "MOST_TILED_MEMBERS"): 3},
+    | {(whole, "TILE_BITS"): 5, (stages, "MOST_TILED_MEMBERS"): 3},
     "split": {(DeviceSplit, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
-    "projectors as probabilities": {(split, "MOST_EXPANDED_QUBITS"): 0, (split, "MOST_FREE_QUBITS"): 0},
+    "projectors as probabilities": {(cones, "MOST_EXPANDED_QUBITS"): 0, (cones, "MOST_FREE_QUBITS"): 0},
     "a row at a time": {(device, "BATCH_BYTES"): 1},
 }
 

@@ -10,11 +10,11 @@ from random_circuits import random_circuit, random_readout
 from torch.utils.checkpoint import checkpoint
 
 import ketlearn as kl
-from ketlearn.engine import planner
-from ketlearn.engine.gpu import device as gpu
-from ketlearn.engine.gpu import replay
-from ketlearn.engine.gpu.split import DeviceSplit
 from ketlearn.errors import KetlearnError
+from ketlearn.simulate import planner
+from ketlearn.simulate.statevector.cuda import device as gpu
+from ketlearn.simulate.statevector.cuda import replay
+from ketlearn.simulate.statevector.cuda.cones import DeviceSplit
 from ketlearn.torch import QuantumLayer
 
 ON_GPU = torch.cuda.is_available()

@@ -9,8 +9,8 @@ import torch
 import ketlearn as kl
 from ketlearn.backends.noise.channels import Channel
 from ketlearn.circuit.expressions import OPERATORS, apply
-from ketlearn.engine.gpu import device as gpu
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.simulate.statevector.cuda import device as gpu
 
 CUDA = kl.Simulator(device="cuda")
 

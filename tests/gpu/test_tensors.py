@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import ketlearn as kl
-from ketlearn.engine.gpu.runner import DeviceRunner
 from ketlearn.errors import KetlearnError
+from ketlearn.simulate.statevector.cuda.runner import DeviceRunner
 from ketlearn.torch import QuantumLayer
 from ketlearn.torch.cuda import on_device
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 import ketlearn as kl
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.engine.mps.expectations import ChainRunner
+from ketlearn.simulate.mps.expectations import ChainRunner
 
 
 def paulis(qubits):

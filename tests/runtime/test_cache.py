@@ -10,7 +10,7 @@ import sys
 import numba
 import pytest
 
-from ketlearn.engine.jit import entry
+from ketlearn.runtime.jit import entry
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_a_full_disk_costs_only_the_cache(folder, monkeypatch):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86 features")
 def test_kinds_of_cpu_that_compile_at_once_share_no_file(tmp_path):
-    code = "from ketlearn.engine.descent import *; d = Descent.start(np.ones(1), 0.5, False)\n"
+    code = "from ketlearn.simulate.descent import *; d = Descent.start(np.ones(1), 0.5, False)\n"
     code += "d.step(np.ones(1)); assert d.parameters == 0.5"
     cpus = [{}, *({"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": each} for each in ("", "+sse3"))]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

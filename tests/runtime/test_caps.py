@@ -8,9 +8,9 @@ import numba
 import pytest
 
 import ketlearn as kl
-from ketlearn.engine import cgroups
-from ketlearn.engine.memory import memory_limit
-from ketlearn.engine.threads import thread_count
+from ketlearn.runtime import cgroups
+from ketlearn.runtime.memory import memory_limit
+from ketlearn.runtime.threads import thread_count
 
 GB = 10**9
 UNLIMITED = 2**63 - 4096

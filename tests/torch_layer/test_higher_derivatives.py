@@ -10,8 +10,8 @@ from torch.func import jacfwd, jacrev, vmap
 from torch.testing import assert_close
 
 import ketlearn as kl
-from ketlearn.backends import partials, tangents
 from ketlearn.torch import run
+from ketlearn.transforms import partials, tangents
 
 
 def problem(seed, gates=8):

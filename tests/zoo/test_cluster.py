@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_info
 
 import ketlearn as kl
-from ketlearn.engine.threads import thread_count
+from ketlearn.runtime.threads import thread_count
 from ketlearn.study import cluster
 
 distributed = pytest.importorskip("distributed")

@@ -10,12 +10,12 @@ from scipy.special import logsumexp
 from ketlearn.analysis.sampling import Draw, Seed, checked_inputs, generator, parity, uniform_angles
 from ketlearn.backends.derivatives import jacobian
 from ketlearn.backends.function import Function, compile
-from ketlearn.backends.partials import blocks
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
+from ketlearn.transforms.partials import blocks
 
 DATA_SIZES = (1e3, 1e4, 1e5, 1e6, 1e7)
 RANDOM_ROWS = 100

@@ -12,8 +12,8 @@ from ketlearn.backends.function import compile
 from ketlearn.circuit import readouts
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
 
 BINS, MOST_EVEN_QUBITS = 75, 8
 

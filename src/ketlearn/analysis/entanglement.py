@@ -9,15 +9,15 @@ import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
 from ketlearn.backends.function import compile
-from ketlearn.backends.partials import blocks
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import qubit_tuple
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, State, Term
 from ketlearn.circuit.rows import weights_of
 from ketlearn.circuit.steps import turn
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
+from ketlearn.transforms.partials import blocks
 
 # Past this width, a few qubits are read through Pauli strings, which need their light cone and no more.
 MOST_STATE_QUBITS, MOST_TOMOGRAPHY_QUBITS = 18, 5

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ketlearn.backends.function import Function
-from ketlearn.backends.partials import blocks
 from ketlearn.circuit.readouts import Observable, Z
 from ketlearn.errors import KetlearnError
+from ketlearn.transforms.partials import blocks
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 # (generator, shape) -> an array of that shape

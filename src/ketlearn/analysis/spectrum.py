@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ketlearn.analysis.sampling import Draw, Seed, generator, uniform_angles
-from ketlearn.backends.angles import split_angles
 from ketlearn.backends.function import Function, compile
-from ketlearn.backends.partials import blocks
 from ketlearn.circuit import expressions
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, Angle
 from ketlearn.circuit.readouts import Readout, State
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
+from ketlearn.transforms.angles import split_angles
+from ketlearn.transforms.partials import blocks
 
 MOST_PERIOD_TURNS = 64  # periods are sought among multiples of 2 pi, up to this one
 SPARE_HARMONICS = 2  # computed past the highest that the gates allow, to show that they vanish

@@ -10,10 +10,10 @@ import numpy as np
 
 from ketlearn.backends.derivatives import derived
 from ketlearn.backends.function import WRT, Function
-from ketlearn.backends.tangents import Tangent
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
+from ketlearn.transforms.tangents import Tangent
 
 WRT_NAMES = {flags: name for name, flags in WRT.items()}
 

@@ -10,9 +10,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from ketlearn.backends.formulas import Formulas
-from ketlearn.backends.partials import Partials, blocks
-from ketlearn.backends.protocol import Backend, Runner
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import NamingFaults, SlopeError
@@ -21,9 +18,12 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import AMPLITUDES, angles_of
 from ketlearn.circuit.readouts import Resolved, State
 from ketlearn.circuit.rows import weights_of
-from ketlearn.engine.memory import require
-from ketlearn.engine.structure import components
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
+from ketlearn.simulate.protocol import Backend, Runner
+from ketlearn.simulate.structure import components
+from ketlearn.transforms.formulas import Formulas
+from ketlearn.transforms.partials import Partials, blocks
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function

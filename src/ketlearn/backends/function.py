@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.backends.guarded import runner_for
-from ketlearn.backends.protocol import Backend
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.arguments import checked_inputs, checked_weights, numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, State, resolve
-from ketlearn.engine import objectives
-from ketlearn.engine.descent import Descent
-from ketlearn.engine.losses import CROSS_ENTROPY, HINGE, LOSSES, Objective
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
+from ketlearn.simulate import objectives
+from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.losses import CROSS_ENTROPY, HINGE, LOSSES, Objective
+from ketlearn.simulate.protocol import Backend
+from ketlearn.transforms.guarded import runner_for
 
 WRT = {"inputs": ON_INPUTS, "weights": ON_WEIGHTS, "both": ON_INPUTS | ON_WEIGHTS}
 

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from ketlearn import schema
-from ketlearn.backends.measurement import refuse_state
 from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
-from ketlearn.backends.protocol import Runner
-from ketlearn.backends.shots import frequencies, sampling_runner
-from ketlearn.backends.streams import stream
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
-from ketlearn.engine.density.noisy import Measured, Noisy
-from ketlearn.engine.planner import Planner
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.extras import require_extra
+from ketlearn.runtime.streams import stream
+from ketlearn.simulate.density.noisy import Measured, Noisy
+from ketlearn.simulate.planner import Planner
+from ketlearn.simulate.protocol import Runner
+from ketlearn.transforms.measurement import refuse_state
+from ketlearn.transforms.shots import frequencies, sampling_runner
 
 MOST_SHOTS = 10**15  # counts stay exact in double precision
 
@@ -64,7 +64,7 @@ class Simulator:
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         if self.device != "cpu":
             require_extra("gpu", "Simulating on a GPU (Linux only)")
-            from ketlearn.engine.gpu.runner import DeviceRunner
+            from ketlearn.simulate.statevector.cuda.runner import DeviceRunner
 
             return DeviceRunner(circuit, readout, self.precision, self.device)
         if self.exact:

@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from ketlearn.circuit.checks import whole_number
 from ketlearn.datasets.generators import sizes, stream
 from ketlearn.datasets.split import Split
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
 
 SIDE, TRAINING_ROWS, ALL_ROWS = 28, 60_000, 70_000
 

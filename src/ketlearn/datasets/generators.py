@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 
 from ketlearn.circuit.checks import real_number, whole_number
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
 
 Labelled: TypeAlias = tuple[np.ndarray, np.ndarray]
 

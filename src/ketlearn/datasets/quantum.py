@@ -9,8 +9,8 @@ from ketlearn.circuit import ansatze, feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Z
 from ketlearn.datasets.generators import Labelled, first_of_each, halves, not_negative, sizes, stream
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
 
 LAYERS, LEAST_DRAWN = 2, 256
 

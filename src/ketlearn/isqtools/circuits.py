@@ -14,13 +14,13 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.readouts import Observable, Probs, State, Term
 from ketlearn.circuit.steps import mask_of
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.files import read_circuit
 from ketlearn.formats.languages.qcis import from_qcis
 from ketlearn.formats.source import read_text
 from ketlearn.isqtools.backend import NumpyBackend, TorchBackend
 from ketlearn.isqtools.program import Program
+from ketlearn.runtime.memory import require
 
 _QUBIT = re.compile(r"(?:#|//).*|(?<!\S)[Qq](\d+)(?!\S)")  # a comment matches with no number
 _T_AS_TURN = {"t": pi / 4, "tdg": -pi / 4}  # isqtools' T is this RZ, a global phase away from the usual one

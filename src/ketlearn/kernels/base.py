@@ -22,8 +22,6 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Observable, Term
 from ketlearn.circuit.rows import row_blocks
-from ketlearn.engine.processes import tied_workers
-from ketlearn.engine.structure import unused_inputs
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.aligning import Alignment, align, target_columns
 from ketlearn.kernels.bandwidth import choose_bandwidth
@@ -31,6 +29,8 @@ from ketlearn.kernels.factors import METHODS
 from ketlearn.kernels.memo import SharesMemo
 from ketlearn.kernels.remote import gathered
 from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
+from ketlearn.runtime.processes import tied_workers
+from ketlearn.simulate.structure import unused_inputs
 
 BLOCK_ENTRIES = 2**22
 MOST_HELD_BYTES = 2**28

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.engine.gpu.gram import bytes_for_states, fill_fidelities, states_on_device
-from ketlearn.engine.structure import components
 from ketlearn.kernels.factors import StateVectors, without_shared_tail
 from ketlearn.kernels.tiles import Overlaps
+from ketlearn.simulate.statevector.cuda.gram import bytes_for_states, fill_fidelities, states_on_device
+from ketlearn.simulate.structure import components
 
 
 class _DeviceStates(StateVectors):

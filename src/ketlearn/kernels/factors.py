@@ -11,15 +11,15 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import State
-from ketlearn.engine.mps import choice, pairs
-from ketlearn.engine.mps.chain import Chain, States
-from ketlearn.engine.mps.compressed import Compressed
-from ketlearn.engine.mps.layout import Layout, X, Y, lay_out
-from ketlearn.engine.mps.products import product_cotangent, product_moduli
-from ketlearn.engine.structure import components
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.blas import inner_products, single_threaded
 from ketlearn.kernels.tiles import Back, Factor, Overlaps, place
+from ketlearn.simulate.mps import choice, pairs
+from ketlearn.simulate.mps.chain import Chain, States
+from ketlearn.simulate.mps.compressed import Compressed
+from ketlearn.simulate.mps.layout import Layout, X, Y, lay_out
+from ketlearn.simulate.mps.products import product_cotangent, product_moduli
+from ketlearn.simulate.structure import components
 
 METHODS = ("auto", "statevector", "mps")
 # The cost model, in BLAS multiply-adds for one pair. It ignores the number of rows, so that all calls agree.

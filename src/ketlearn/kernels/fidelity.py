@@ -8,12 +8,12 @@ from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import angles_of
-from ketlearn.engine.mps.compressed import Compressed
 from ketlearn.extras import require_extra
 from ketlearn.kernels.base import QuantumKernel, warn
 from ketlearn.kernels.factors import MatrixProducts, plan_fidelity, without_shared_tail
 from ketlearn.kernels.measured import PairCircuit, fill_pairs, nearest_semidefinite
 from ketlearn.kernels.tiles import MEMORY_BUDGET, Overlaps
+from ketlearn.simulate.mps.compressed import Compressed
 
 
 class FidelityKernel(QuantumKernel):

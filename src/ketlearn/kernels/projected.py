@@ -7,20 +7,20 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.backends.function import Function, compile
-from ketlearn.backends.guarded import Guarded
 from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.checks import positive
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import X, Y, Z
-from ketlearn.engine.mps.compressed import Compressed
-from ketlearn.engine.mps.expectations import ChainRunner
-from ketlearn.engine.mps.layout import lay_out
 from ketlearn.errors import LimitError
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.blas import inner_products
 from ketlearn.kernels.tiles import MEMORY_BUDGET, Back, Factor, Overlaps
+from ketlearn.simulate.mps.compressed import Compressed
+from ketlearn.simulate.mps.expectations import ChainRunner
+from ketlearn.simulate.mps.layout import lay_out
+from ketlearn.transforms.guarded import Guarded
 
 # Past this width, a thin matrix product state serves all qubits at once, more cheaply than a light cone each.
 MOST_NARROW_QUBITS, MOST_THIN_BITS = 14, 3

@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ketlearn.engine.jit import entry
-from ketlearn.engine.memory import require, size_text
-from ketlearn.engine.threads import for_each
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.blas import single_threaded
+from ketlearn.runtime.jit import entry
+from ketlearn.runtime.memory import require, size_text
+from ketlearn.runtime.threads import for_each
 
 Embedded: TypeAlias = list[np.ndarray]  # each factor's states, one row of the array for each row of data
 Back: TypeAlias = Callable[[np.ndarray], np.ndarray]

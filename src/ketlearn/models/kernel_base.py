@@ -13,7 +13,6 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.engine.memory import size_text
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.diagnostics import collapse_warning
@@ -23,6 +22,7 @@ from ketlearn.models.kernel_landmarks import Landmarks
 from ketlearn.models.scaling import AngleScaler, check_width
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import TrainingWarning
+from ketlearn.runtime.memory import size_text
 
 # With fewer qubits, each would need so large an angle that distant rows came round to look alike.
 LEAST_QUBITS, MOST_QUBITS = 16, 256

@@ -10,10 +10,10 @@ from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from ketlearn.engine.memory import size_text
 from ketlearn.errors import LimitError
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.blas import single_threaded
+from ketlearn.runtime.memory import size_text
 
 SMALLEST_EIGENVALUE = 1e-11  # of the largest; below it, whitening would magnify rounding
 FREE_INTERCEPT = 1e-8  # its penalty beside the others', only so that the system is never singular

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ketlearn import schema
-from ketlearn.backends.protocol import Backend, Runner
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.readouts import Resolved
+from ketlearn.simulate.protocol import Backend, Runner
 
 
 def entangles(operation: Operation) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ketlearn.backends.function import Function
-from ketlearn.engine.structure import unused_inputs
+from ketlearn.simulate.structure import unused_inputs
 
 SAMPLED_ROWS = 8
 # The largest slope of a random circuit's output falls below this at about 10 qubits.

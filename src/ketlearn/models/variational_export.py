@@ -3,8 +3,8 @@
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout, resolve
 from ketlearn.circuit.steps import members
-from ketlearn.engine.structure import axes
 from ketlearn.errors import KetlearnError
+from ketlearn.simulate.structure import axes
 
 
 def measuring(circuit: Circuit, readout: Readout) -> Circuit:

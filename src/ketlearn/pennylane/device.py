@@ -10,10 +10,10 @@ from pennylane.exceptions import DeviceError
 from pennylane.math import Interface
 
 from ketlearn.backends.simulator import Simulator
-from ketlearn.backends.streams import stream
 from ketlearn.pennylane.job import Job
 from ketlearn.pennylane.plans import Plans
 from ketlearn.pennylane.preprocessing import NAME, prepare
+from ketlearn.runtime.streams import stream
 
 
 @simulator_tracking

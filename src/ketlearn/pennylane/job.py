@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from pennylane.measurements import ExpectationMP, ProbabilityMP, StateMP
 
-from ketlearn.backends.protocol import Runner
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Probs, Resolved, State
 from ketlearn.errors import KetlearnError
@@ -15,6 +14,7 @@ from ketlearn.formats.pennylane.operators import wire_order
 from ketlearn.pennylane.from_state import measure_state, sample_state
 from ketlearn.pennylane.plans import Arguments, Plans, Slot
 from ketlearn.pennylane.support import takes_measurement
+from ketlearn.simulate.protocol import Runner
 
 
 class Gradients(tuple):

@@ -8,12 +8,12 @@ import numpy as np
 import pennylane as qml
 
 from ketlearn.backends.function import compile
-from ketlearn.backends.protocol import Backend, Runner
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.operators import Translator, as_numpy
 from ketlearn.pennylane.support import innermost, structure
+from ketlearn.simulate.protocol import Backend, Runner
 
 MOST_PLANS = 128
 

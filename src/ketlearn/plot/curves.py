@@ -10,9 +10,9 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from ketlearn.engine.processes import tied_workers
 from ketlearn.errors import KetlearnError
 from ketlearn.plot.canvas import axes, literal
+from ketlearn.runtime.processes import tied_workers
 
 
 def loss_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:

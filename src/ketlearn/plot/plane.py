@@ -15,10 +15,10 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from ketlearn.circuit.checks import whole_number
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.models.validation import bad_input
 from ketlearn.plot.canvas import axes, literal
+from ketlearn.runtime.memory import require
 
 MARKERS = "o^sDvP"
 MOST_LEGEND_CLASSES = 20

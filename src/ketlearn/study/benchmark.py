@@ -18,8 +18,8 @@ from sklearn.utils import check_consistent_length
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.datasets import Split, suite
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
 from ketlearn.study.benchmark_code import watching_code
 from ketlearn.study.benchmark_fits import NOT_CONVERGED, Fit, run_fit
 from ketlearn.study.candidates import Candidate

@@ -11,8 +11,8 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import _safe_indexing
 
 from ketlearn.datasets.split import Split
-from ketlearn.engine.process_wide import ProcessWide
 from ketlearn.kernels.blas import single_threaded
+from ketlearn.runtime.process_wide import ProcessWide
 from ketlearn.study.candidates import configured
 from ketlearn.study.clock import clock
 from ketlearn.study.ledger import FAILED, SCORED, Record

@@ -12,12 +12,12 @@ from sklearn.svm import SVC
 
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.models.kernel_classifier import KernelClassifier
 from ketlearn.models.kernel_regressor import KernelRegressor
 from ketlearn.models.variational import VariationalClassifier, VariationalRegressor
+from ketlearn.runtime.memory import require
 from ketlearn.study.baselines import BASELINES, baseline
 from ketlearn.study.candidates import CLASSICAL, QUANTUM, Candidate, configured, parameters
 from ketlearn.study.inspection import final_step

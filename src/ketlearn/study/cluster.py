@@ -11,10 +11,10 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 import ketlearn
-from ketlearn.engine.process_wide import ProcessWide, environment_variable
-from ketlearn.engine.processes import tied_workers
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
+from ketlearn.runtime.process_wide import ProcessWide, environment_variable
+from ketlearn.runtime.processes import tied_workers
 
 CONNECT_SECONDS = 10
 

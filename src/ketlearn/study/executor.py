@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 
-from ketlearn.engine.processes import tied_workers
+from ketlearn.runtime.processes import tied_workers
 from ketlearn.study.cluster import CRASHES
 
 Key = TypeVar("Key")

@@ -15,9 +15,9 @@ from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.checks import real_number, whole_number
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.printing import writable
+from ketlearn.runtime.memory import require
 
 SHOTS = (10, 30, 100, 300, 1000, 3000, 10_000)
 NOISE = (0.001, 0.003, 0.01, 0.03, 0.1)

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ketlearn.engine.descent import Descent
 from ketlearn.errors import KetlearnError
+from ketlearn.simulate.descent import Descent
 
 Rows: TypeAlias = np.ndarray | None  # row numbers, or None for all rows
 Gradient: TypeAlias = Callable[[np.ndarray, Rows], tuple[float, np.ndarray]]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ketlearn.engine.descent import Descent
+from ketlearn.simulate.descent import Descent
 from ketlearn.training.plan import EndEpoch, Plan, State
 from ketlearn.training.problem import Gradient, Problem, Rows, runs, step_through
 

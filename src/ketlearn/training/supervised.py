@@ -7,10 +7,10 @@ import numpy as np
 
 from ketlearn.backends.function import Function
 from ketlearn.circuit.expressions import ON_WEIGHTS
-from ketlearn.engine.descent import Descent
-from ketlearn.engine.losses import LOSSES, Objective, loss_and_cotangent
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
+from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.losses import LOSSES, Objective, loss_and_cotangent
 from ketlearn.training.problem import Problem, Rows, runs
 
 # (scores, targets) -> each row's loss, and its derivative by that row's scores.

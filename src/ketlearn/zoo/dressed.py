@@ -10,8 +10,8 @@ from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.engine.jit import entry
-from ketlearn.engine.losses import CROSS_ENTROPY, score_row
+from ketlearn.runtime.jit import entry
+from ketlearn.simulate.losses import CROSS_ENTROPY, score_row
 from ketlearn.zoo.base import RATES, Scales, estimator, standardised
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.engine.memory import require
 from ketlearn.models.unentangled import without_entanglement
+from ketlearn.runtime.memory import require
 from ketlearn.zoo.base import Scales, ZooModel, estimator, mapped_to
 
 BITS_PER_BLOCK = 2**17

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ketlearn.engine.descent import Descent
-from ketlearn.engine.jit import entry
+from ketlearn.runtime.jit import entry
+from ketlearn.simulate.descent import Descent
 from ketlearn.training.problem import Problem, Rows
 from ketlearn.zoo.problems import SteppedProblem
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ketlearn.engine.descent import Descent
-from ketlearn.engine.losses import Objective
+from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.losses import Objective
 from ketlearn.training.problem import Problem, Rows, runs
 from ketlearn.training.supervised import CircuitProblem
 

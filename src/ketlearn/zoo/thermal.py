@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import exprel, softmax
 
-from ketlearn.engine.memory import require
+from ketlearn.runtime.memory import require
 
 ENTRIES_PER_BLOCK = 2**17  # of each stack of matrices, which then stays in cache
 MATRICES_HELD = 8

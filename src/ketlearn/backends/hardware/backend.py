@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ketlearn import schema
-from ketlearn.backends.angles import split_angles
 from ketlearn.backends.function import WRT, compile
 from ketlearn.backends.hardware.journal import Journal
-from ketlearn.backends.measurement import refuse_state
-from ketlearn.backends.shifts import ShiftRunner, seen_angles
 from ketlearn.circuit.checks import qubit_tuple, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import QUBITS, Readout, Resolved
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.extras import require_extra
+from ketlearn.transforms.angles import split_angles
+from ketlearn.transforms.measurement import refuse_state
+from ketlearn.transforms.shifts import ShiftRunner, seen_angles
 
 # Devices that are simulated on this machine, and so hold no credentials.
 _LOCAL = ("qiskit_aer.", "qiskit.providers.", "qiskit_ibm_runtime.fake_provider.")

@@ -10,11 +10,11 @@ import numpy as np
 from ketlearn.backends.hardware.jobs import run_call
 from ketlearn.backends.hardware.placement import read_and_turned
 from ketlearn.backends.hardware.program import Program
-from ketlearn.backends.measurement import Setting, settings_for
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs
-from ketlearn.engine.density.noisy import Measured
-from ketlearn.engine.memory import require
+from ketlearn.runtime.memory import require
+from ketlearn.simulate.density.noisy import Measured
+from ketlearn.transforms.measurement import Setting, settings_for
 
 if TYPE_CHECKING:
     from ketlearn.backends.hardware.backend import QiskitBackend

@@ -6,14 +6,14 @@ from typing import Any
 from qiskit.transpiler import Target
 
 from ketlearn.backends.hardware.preparation import add_preparation
-from ketlearn.backends.measurement import measured_terms
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import dependence
 from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import members
-from ketlearn.engine.density.noisy import Measured
-from ketlearn.engine.structure import axes
+from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.structure import axes
+from ketlearn.transforms.measurement import measured_terms
 
 
 def read_and_turned(readout: Measured) -> tuple[list[int], list[int]]:

@@ -11,8 +11,8 @@ import numpy as np
 from ketlearn import schema
 from ketlearn.circuit.arguments import numeric
 from ketlearn.circuit.checks import MATRIX_TOLERANCE, real_number, whole_number
-from ketlearn.engine.density.paulis import is_completely_positive, transfer_matrix
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.simulate.density.paulis import is_completely_positive, transfer_matrix
 
 MOST_CHANNEL_QUBITS = 4
 

@@ -16,9 +16,9 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY
 from ketlearn.circuit.readouts import QUBITS
-from ketlearn.engine.density.noisy import Measured, Noisy, Placed, qubits_of
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
+from ketlearn.simulate.density.noisy import Measured, Noisy, Placed, qubits_of
 
 
 class Rule(NamedTuple):

@@ -11,7 +11,6 @@ from qiskit.circuit import IfElseOp, Instruction
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import InstructionProperties, Target, TranspilerError
 
-from ketlearn.backends.angles import split_angles
 from ketlearn.backends.hardware.placement import measuring, read_and_turned
 from ketlearn.backends.noise.model import Wiring, gate_name
 from ketlearn.circuit.circuit import Circuit
@@ -20,10 +19,11 @@ from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import AMPLITUDES, UNITARY, Operation
 from ketlearn.circuit.readouts import Observable, Probs, Term
 from ketlearn.circuit.steps import mask_of, members
-from ketlearn.engine.density.noisy import Measured
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.qiskit.angles import read_angle
 from ketlearn.formats.qiskit.writer import to_qiskit
+from ketlearn.simulate.density.noisy import Measured
+from ketlearn.transforms.angles import split_angles
 
 # Native gates that the gate table lacks, as one of its own up to a global phase.
 _STAND_INS: dict[str, Callable[..., tuple[str, tuple[Angle, ...]]]] = {

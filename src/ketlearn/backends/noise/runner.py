@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.engine.density.noisy import Measured, Noisy, Placed, qubits_of
-from ketlearn.engine.density.runner import DensityRunner
 from ketlearn.formats.lowering import lower
+from ketlearn.simulate.density.noisy import Measured, Noisy, Placed, qubits_of
+from ketlearn.simulate.density.runner import DensityRunner
 
 MOST_GATE_QUBITS = 3
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from PIL import ExifTags, Image, ImageOps
 
-from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.runtime.memory import require
 from ketlearn.study.text import PIXEL, counted, listed
 
 FILE, CLASS = "file", "class"

@@ -1,1 +1,0 @@
-"""The planner and the compiled kernels that run its plans."""

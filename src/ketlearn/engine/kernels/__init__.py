@@ -1,1 +1,0 @@
-"""The compiled interpreter of state-vector programs. `program` describes what it reads."""

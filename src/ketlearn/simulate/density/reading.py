@@ -1,0 +1,88 @@
+"""A readout as entries of the final state.
+
+Once a qubit has met its last gate, its digit need only tell apart the operators that are read on it.
+The map onto those is one more transfer matrix, and readout error is part of it.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ketlearn.circuit.readouts import Probs, Term
+from ketlearn.circuit.steps import members
+from ketlearn.simulate.density.noisy import Placed
+from ketlearn.simulate.density.paulis import digit
+from ketlearn.simulate.structure import union
+
+# What can be read on one qubit, as sums of Paulis: I, X, Y, Z, then the projectors on 0 and on 1.
+_OPERATORS = np.vstack([np.eye(4), [[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]]])
+_ZERO, _ONE = 4, 5
+
+Terms = Sequence[tuple[int, Term]]  # each with its column
+
+
+class Picks(NamedTuple):
+    """Column `columns[k]` gains `coefficients[k]` times the final state's entry `entries[k]`."""
+
+    columns: np.ndarray
+    entries: np.ndarray
+    coefficients: np.ndarray
+
+
+class Reading:
+    """`operators[q]` lists what the digit of each measured qubit ends up standing for."""
+
+    def __init__(self, read: Terms | Probs) -> None:
+        self.read = read
+        if isinstance(read, Probs):
+            self.operators = {q: [_ZERO, _ONE] for q in read.qubits or ()}
+            return
+        self.operators = {}
+        for q in members(union(term.support for _, term in read)):
+            needed = sorted({_operator(term, q) for _, term in read})
+            self.operators[q] = needed if len(needed) <= 4 else [0, 1, 2, 3]
+
+    def channels(self, misreads: Mapping[int, tuple[float, float]]) -> list[Placed]:
+        placed = []
+        for q, operators in self.operators.items():
+            p01, p10 = misreads.get(q, (0.0, 0.0))
+            misread = np.diag([1.0] + [1 - p01 - p10] * 3)
+            misread[1:, 0] = p10 - p01
+            placed.append(
+                Placed((q,), np.pad(_OPERATORS[operators] @ misread, ((0, 4 - len(operators)), (0, 0))))
+            )
+        return placed
+
+    def picks(self, strides: Mapping[int, int]) -> Picks:
+        if isinstance(self.read, Probs):
+            entries = offsets([(2, strides[q]) for q in self.operators])
+            return Picks(np.arange(len(entries)), entries, np.ones(len(entries)))
+        shares: dict[tuple[int, int], float] = defaultdict(float)
+        for column, term in self.read:
+            choices = [self._entries(_operator(term, q), q, strides.get(q, 0)) for q in self.operators]
+            for chosen in product(*choices):
+                entry = sum(offset for offset, _ in chosen)
+                shares[column, entry] += term.coefficient * prod(share for _, share in chosen)
+        columns, entries = np.array(list(shares), np.int64).reshape(-1, 2).T.copy()
+        return Picks(columns, entries, np.array(list(shares.values()), float))
+
+    def _entries(self, operator: int, qubit: int, stride: int) -> list[tuple[int, float]]:
+        if operator in self.operators[qubit]:
+            return [(stride * self.operators[qubit].index(operator), 1.0)]
+        return [(stride * k, share) for k, share in enumerate(_OPERATORS[operator].tolist()) if share]
+
+
+def _operator(term: Term, qubit: int) -> int:
+    return _ZERO + (term.ones >> qubit & 1) if term.projected >> qubit & 1 else digit(term.x, term.z, qubit)
+
+
+def offsets(digits: Sequence[tuple[int, int]]) -> np.ndarray:
+    """The position of every combination of these (size, stride) digits, the last running fastest."""
+    positions = np.zeros(1, np.int64)
+    for size, stride in digits:
+        positions = (positions[:, None] + stride * np.arange(size)).ravel()
+    return positions

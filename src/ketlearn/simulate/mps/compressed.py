@@ -1,0 +1,186 @@
+"""Matrix product states by singular value decompositions, for bonds that the structure alone overstates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ketlearn.circuit.expressions import dependence
+from ketlearn.errors import KetlearnError
+from ketlearn.runtime.threads import for_each
+from ketlearn.simulate.mps.chain import States
+from ketlearn.simulate.mps.layout import PAULIS, Layout, Link
+from ketlearn.simulate.statevector.cpu.dispatch import TooEntangledError
+
+MOST_BITS = 6  # a bond of 64
+ROUNDING = 1e-14  # singular values below this are taken for zeros
+MOST_ROUNDING = 1e-12  # what a cap may cut from an exact state, in all: rounding can raise a rank
+ENTRIES_PER_TASK = 2**19
+LEAST_DECOMPOSITION_FLOPS = 3e5
+
+
+class Compressed(States):
+    """States whose bonds are cut to their ranks after each gate, and to `max_bond` if the user gave one.
+
+    `bonds` is only a guess at the last ranks. Rows that need more get the tensors of a wider twin.
+    """
+
+    def __init__(self, layout: Layout, bonds: Sequence[int], max_bond: int | None = None) -> None:
+        super().__init__(layout.links, bonds)
+        self.layout, self.max_bond = layout, max_bond
+        self._most = np.minimum(1 << np.minimum(layout.least_bits, MOST_BITS), max_bond or 1 << MOST_BITS)
+        spans = sum(link.sites[-1] - link.sites[0] for link in layout.links)
+        self.flops_per_row = spans * (LEAST_DECOMPOSITION_FLOPS + 3000.0 * max(bonds) ** 3)
+
+    @cached_property
+    def _wider(self) -> Compressed:
+        return Compressed(self.layout, self._most.clip(self.bonds, 2 * self.bonds).tolist(), self.max_bond)
+
+    def owner_of(self, tensors: np.ndarray) -> States:
+        return self if tensors.shape[1] == self.size else self._wider.owner_of(tensors)
+
+    def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.tensors_and_errors(inputs, weights)[0]
+
+    def tensors_and_errors(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With a bound on the angle between each row's state and the true one."""
+        values = self._values(inputs, weights)
+        tensors, errors = np.zeros((len(values), self.size), complex), np.empty(len(values))
+        step = int(np.clip(ENTRIES_PER_TASK // self.size, 1, 128))
+        outgrown: list[tuple[Compressed, slice, list[np.ndarray]]] = []
+
+        def build(start: int) -> None:
+            rows, owner = slice(start, start + step), self
+            batch = self._batch(values[rows])
+            errors[rows] = batch.errors
+            while (owner.bonds < batch.bonds).any():
+                owner = owner._wider
+            if owner is self:
+                self.write(batch.sites, tensors[rows])
+            else:
+                outgrown.append((owner, rows, batch.sites))
+
+        for_each(build, range(0, len(values), step))
+        if outgrown:
+            widest = max((owner for owner, _, _ in outgrown), key=lambda owner: owner.size)
+            tensors = self.widened(tensors, widest)
+            for _, rows, sites in outgrown:
+                widest.write(sites, tensors[rows])
+        return tensors, errors
+
+    def _batch(self, values: np.ndarray) -> _Batch:
+        batch = _Batch(len(values), len(self.bonds) - 1)
+        if not batch.run(self.layout.links, values, self.max_bond or 1 << MOST_BITS, not self.max_bond):
+            raise TooEntangledError(
+                "These rows are too entangled for an exact matrix product state: they need a bond dimension "
+                f"over {1 << MOST_BITS}. A kernel can truncate with max_bond=, or on up to 28 qubits use "
+                "method='statevector'."
+            )
+        batch.cut(0, len(batch.sites) - 1, self._most)
+        return batch
+
+    def pull(
+        self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        raise KetlearnError(
+            "Compressed matrix product states have no gradient. Use fewer entangling layers and no max_bond, "
+            "or, for a kernel on up to 28 qubits, method='statevector'."
+        )
+
+
+def generic_bonds(layout: Layout, limit: int) -> list[int] | None:
+    """The ranks that arbitrary angles lead to, or None if any passes `limit` on the way.
+
+    Others may lead to higher ones: a branch can be below rounding at these angles, and large at a row's.
+    """
+    rng = np.random.default_rng(0)
+    angles = [link.angle for link in layout.links if link.angle is not None]
+    values = np.array([[rng.uniform(0.6, 2.5) if dependence(angle) else angle for angle in angles]])
+    batch = _Batch(1, len(layout.order))
+    if not batch.run(layout.links, values, limit, give_up=True):
+        return None
+    return batch.bonds
+
+
+class _Batch:
+    """The states of some rows, in canonical form about the site `centre`."""
+
+    def __init__(self, rows: int, n_sites: int) -> None:
+        self.sites = [np.tile(np.array([[[1], [0j]]]), (rows, 1, 1, 1)) for _ in range(n_sites)]
+        self.centre, self.errors, self.cut_by_caps = 0, np.zeros(rows), 0.0
+
+    @property
+    def bonds(self) -> list[int]:
+        return [1, *(site.shape[3] for site in self.sites)]
+
+    def run(self, links: Sequence[Link], values: np.ndarray, max_bond: int, give_up: bool) -> bool:
+        caps, halves = np.full(len(self.sites) + 1, max_bond), iter(values.T[:, :, None, None, None] / 2)
+        for link in links:
+            self._apply(link, None if link.angle is None else next(halves), caps)
+            if give_up and self.cut_by_caps > MOST_ROUNDING:
+                return False
+        return True
+
+    def _apply(self, link: Link, half: np.ndarray | None, caps: np.ndarray) -> None:
+        """A link is a sum of two products of one-qubit matrices, so it doubles the bonds that it spans."""
+        first, last = link.sites[0], link.sites[-1]
+        if first < last:
+            self._move(int(np.clip(self.centre, first, last)))
+        axes = dict(zip(link.sites, link.axes, strict=True))
+        for s in range(first, last + 1):
+            plain = self.sites[s]
+            turned = PAULIS[axes[s]] @ plain if s in axes else plain
+            if s == first and half is None:
+                plain, turned = (plain + turned) / 2, (plain - turned) / 2
+            elif s == first and half is not None:
+                plain, turned = np.cos(half) * plain, -1j * np.sin(half) * turned
+            if first == last:
+                self.sites[s] = plain + turned
+            elif s in (first, last):
+                self.sites[s] = np.concatenate([plain, turned], axis=3 if s == first else 1)
+            else:
+                zeros = np.zeros_like(plain)
+                halves = np.concatenate([plain, zeros], axis=3), np.concatenate([zeros, turned], axis=3)
+                self.sites[s] = np.concatenate(halves, axis=1)
+        if first < last:
+            self.centre = first
+            self.cut(first, last, caps)
+
+    def _move(self, target: int) -> None:
+        for s in range(self.centre, target):
+            rows, left = self.sites[s].shape[:2]
+            q, r = np.linalg.qr(self.sites[s].reshape(rows, 2 * left, -1))
+            self.sites[s] = q.reshape(rows, left, 2, -1)
+            after = self.sites[s + 1]
+            self.sites[s + 1] = (r @ after.reshape(rows, after.shape[1], -1)).reshape(
+                rows, -1, 2, after.shape[3]
+            )
+        for s in range(self.centre, target, -1):
+            q, r = np.linalg.qr(self._unfolded(s).mT)
+            self._hand_left(s, r.mT, q.mT)
+        self.centre = target
+
+    def _unfolded(self, s: int) -> np.ndarray:
+        return self.sites[s].reshape(*self.sites[s].shape[:2], -1)
+
+    def _hand_left(self, s: int, factor: np.ndarray, isometry: np.ndarray) -> None:
+        rows, left = self.sites[s - 1].shape[:2]
+        self.sites[s] = isometry.reshape(rows, isometry.shape[1], 2, -1)
+        self.sites[s - 1] = (self.sites[s - 1].reshape(rows, 2 * left, -1) @ factor).reshape(
+            rows, left, 2, -1
+        )
+
+    def cut(self, first: int, last: int, caps: np.ndarray) -> None:
+        """Cut the bonds between two sites to their ranks, or to `caps`, and keep the norm at 1."""
+        self._move(last)
+        for s in range(last, first, -1):
+            u, singular, v = np.linalg.svd(self._unfolded(s), full_matrices=False)
+            needed = np.count_nonzero(singular.max(axis=0) > ROUNDING)
+            rank = min(needed, caps[s])
+            kept, lost = (np.linalg.norm(part, axis=1) for part in (singular[:, :rank], singular[:, rank:]))
+            self.errors += np.arctan2(lost, kept)
+            self.cut_by_caps += lost.max() if rank < needed else 0.0
+            self._hand_left(s, u[..., :rank] * (singular[:, :rank] / kept[:, None])[:, None], v[:, :rank])
+        self.centre = first

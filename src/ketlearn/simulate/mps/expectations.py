@@ -1,0 +1,156 @@
+"""Expectation values of matrix product states, and their gradients."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.circuit.rows import row_blocks, weights_of
+from ketlearn.circuit.steps import members
+from ketlearn.runtime.threads import for_each
+from ketlearn.simulate.mps.choice import states_for
+from ketlearn.simulate.mps.layout import PAULIS, lay_out
+
+ENTRIES_PER_TASK = 2**21
+SMALL_PRODUCT_FLOPS = 5000  # what starting the matrix products of one site costs
+
+
+class _Product(NamedTuple):
+    """One term: a matrix for each site from `first` on, with None for the identity."""
+
+    column: int
+    coefficient: float
+    first: int
+    matrices: list[np.ndarray | None]
+
+
+class ChainRunner:
+    """A circuit and its observables on matrix product states, with the methods of a back end's runner."""
+
+    def __init__(
+        self, circuit: Circuit, observables: Sequence[Observable], max_bond: int | None = None
+    ) -> None:
+        layout = lay_out(circuit)
+        self.states, self.columns = states_for(layout, max_bond), len(observables)
+        site_of = {qubit: site for site, qubit in enumerate(layout.order)}
+        self.products = [
+            _product(column, term, site_of) for column, each in enumerate(observables) for term in each.terms
+        ]
+        bonds = self.states.bonds.astype(float)
+        transfers = 16 * bonds[:-1] * bonds[1:] * (bonds[:-1] + bonds[1:]) + SMALL_PRODUCT_FLOPS
+        spans = sum(transfers[each.first : each.first + len(each.matrices)].sum() for each in self.products)
+        self.flops_per_row = float(2 * transfers.sum() + spans + self.states.flops_per_row)
+
+    def explain(self) -> str:
+        bonds = self.states.bonds
+        return (
+            f"Matrix product states on {len(bonds) - 1} qubits, with bond dimension {bonds.max()}: "
+            f"{16 * self.states.size:,} bytes a row."
+        )
+
+    def _in_chunks(self, task: Callable[[slice, np.ndarray], None], rows: int, weights: np.ndarray) -> None:
+        chunks = row_blocks(rows, ENTRIES_PER_TASK // self.states.size)
+        for_each(lambda chunk: task(chunk, weights_of(chunk, weights)), chunks)
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        out = np.zeros((len(inputs), self.columns))
+
+        def measure(rows: slice, weights: np.ndarray) -> None:
+            sites = self.states.sites(self.states.tensors(inputs[rows], weights))
+            lefts, rights = _environments(sites)
+            for column, coefficient, first, matrices in self.products:
+                *_, left = _carried(lefts[first], sites[first : first + len(matrices)], matrices)
+                out[rows, column] += (
+                    coefficient * np.einsum("nab,nab->n", left, rights[first + len(matrices)]).real
+                )
+
+        self._in_chunks(measure, len(inputs), weights)
+        return out
+
+    def vjp(
+        self, inputs: np.ndarray, weights: np.ndarray, wrt: int
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]:
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            parts = {}
+
+            def back(rows: slice, weights: np.ndarray) -> None:
+                by_tensors = self._by_tensors(self.states.tensors(inputs[rows], weights), cotangent[rows])
+                parts[rows.start] = self.states.pull(inputs[rows], weights, by_tensors, wrt)
+
+            self._in_chunks(back, len(inputs), weights)
+            by_inputs, by_weights = zip(*(parts[start] for start in sorted(parts)), strict=True)
+            joined = np.concatenate(by_weights) if weights.ndim == 2 else np.sum(by_weights, axis=0)
+            return np.concatenate(by_inputs), joined
+
+        return self.forward(inputs, weights), pull
+
+    def _by_tensors(self, tensors: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+        """Terms wholly to one side of a site are summed on the way there, so the time stays linear."""
+        result = np.zeros_like(tensors)
+        sites, slopes = self.states.sites(tensors), self.states.sites(result)
+        lefts, rights = _environments(sites)
+        ended, started = [np.zeros_like(e) for e in lefts], [np.zeros_like(e) for e in rights]
+        for column, coefficient, first, matrices in self.products:
+            share, stop = coefficient * cotangent[:, column, None, None], first + len(matrices)
+            span = sites[first:stop]
+            before = list(_carried(share * lefts[first], span, matrices))
+            after = list(_carried(rights[stop], _mirrored(span), matrices[::-1]))[::-1]
+            for k, matrix in enumerate(matrices):
+                slopes[first + k] += _sandwich(
+                    before[k], span[k] if matrix is None else matrix @ span[k], after[k + 1]
+                )
+            ended[stop] += before[-1]
+            started[first] += share * after[0]
+        for s, site in enumerate(sites):
+            ended[s + 1] += _transfer(ended[s], site, None)
+        for s in reversed(range(len(sites))):
+            started[s] += _transfer(started[s + 1], sites[s].swapaxes(1, 3), None)
+            slopes[s] += _sandwich(ended[s], sites[s], rights[s + 1]) + _sandwich(
+                lefts[s], sites[s], started[s + 1]
+            )
+        return 2 * result
+
+
+def _product(column: int, term: Term, site_of: dict[int, int]) -> _Product:
+    matrices = {
+        site_of[q]: np.diag([0, 1 + 0j] if term.ones >> q & 1 else [1 + 0j, 0])
+        if term.projected >> q & 1
+        else PAULIS[(term.x >> q & 1) + 2 * (term.z >> q & 1)]
+        for q in members(term.support)
+    }
+    first, last = min(matrices, default=0), max(matrices, default=0)
+    return _Product(column, term.coefficient, first, [matrices.get(s) for s in range(first, last + 1)])
+
+
+def _mirrored(sites: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [site.swapaxes(1, 3) for site in reversed(sites)]
+
+
+def _transfer(environment: np.ndarray, site: np.ndarray, matrix: np.ndarray | None) -> np.ndarray:
+    """Carry a `(rows, bra, ket)` environment past a site."""
+    rows, left, _, right = site.shape
+    ket = environment @ (site if matrix is None else matrix @ site).reshape(rows, left, -1)
+    return site.reshape(rows, -1, right).conj().mT @ ket.reshape(rows, -1, right)
+
+
+def _carried(
+    environment: np.ndarray, sites: Sequence[np.ndarray], matrices: Sequence[np.ndarray | None]
+) -> Iterator[np.ndarray]:
+    yield environment
+    for site, matrix in zip(sites, matrices, strict=True):
+        environment = _transfer(environment, site, matrix)
+        yield environment
+
+
+def _environments(sites: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """For each cut, the contraction of everything to its left, and of everything to its right."""
+    edge, plain = np.ones((len(sites[0]), 1, 1), complex), [None] * len(sites)
+    return list(_carried(edge, sites, plain)), list(_carried(edge, _mirrored(sites), plain))[::-1]
+
+
+def _sandwich(left: np.ndarray, site: np.ndarray, right: np.ndarray) -> np.ndarray:
+    rows, width = site.shape[:2]
+    ket = (left @ site.reshape(rows, width, -1)).reshape(rows, 2 * width, -1)
+    return (ket @ right.mT).reshape(site.shape)

@@ -1,0 +1,53 @@
+"""Separate light cones whose values are only added: one program runs them all, fused losses included."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from ketlearn.simulate.statevector.compile.assemble import Assembled, assemble_together
+from ketlearn.simulate.statevector.compile.program import Entry, table
+from ketlearn.simulate.statevector.compile.readers import Expectations
+from ketlearn.simulate.statevector.compile.schedule import Layout
+from ketlearn.simulate.statevector.cones import Split
+from ketlearn.simulate.statevector.cpu.simulation import Simulation
+from ketlearn.simulate.statevector.whole import StateVector
+
+MOST_AMPLITUDES = 2**18  # all of its states are held at once
+
+
+def can_bundle(split: Split) -> bool:
+    plain = all(
+        isinstance(part, StateVector) and isinstance(part.reader, Expectations) for part in split.parts
+    )
+    small = 0 < sum(1 << part.bits for part in split.parts) <= MOST_AMPLITUDES
+    return plain and small and len(split.factors) == 1
+
+
+class Bundle(Simulation):
+    name = "light cones in one program"
+
+    def __init__(self, split: Split) -> None:
+        self.split = split
+        super().__init__(split.bits, int(split.columns[-1]) + 1, split.dtype)
+
+    @cached_property
+    def group_cycles(self) -> float:
+        return sum(part.group_cycles for part in self.split.parts)
+
+    def _assemble(self, layout: Layout) -> Assembled:
+        split = self.split
+        assembled = assemble_together(
+            [(part.rotations, part.reader) for part in split.parts], layout, self.dtype
+        )
+        made_from = defaultdict(list, {0: [(-1, 1.0)]})  # each of the split's values, from the kernels' sums
+        for column, slot, coefficient in assembled.program.entries.tolist():
+            made_from[1 + column].append((slot, coefficient))
+        terms = zip(
+            split.columns.tolist(), split.factors[0].tolist(), split.coefficients.ravel(), strict=True
+        )
+        entries = [
+            Entry(column, slot, outer * inner)
+            for column, value, outer in terms
+            if outer
+            for slot, inner in made_from[value]
+        ]
+        return assembled._replace(program=assembled.program._replace(entries=table(Entry, entries)))

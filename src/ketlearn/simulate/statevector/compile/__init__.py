@@ -1,0 +1,1 @@
+"""From a circuit's steps to the flat tables of `program`."""

@@ -1,0 +1,143 @@
+"""One assembled program: its cost, and how its work is shared among threads."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba import typeof
+
+from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.runtime.lanes import lane_count
+from ketlearn.runtime.threads import for_each, thread_count, together
+from ketlearn.simulate.statevector.compile.assemble import Assembled
+from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, MEASURE, PASS, Program
+from ketlearn.simulate.statevector.cpu.jobs import EVERY_STEP, FAULTS, NEXT_CHUNK, Chunks, Job, run_rows
+from ketlearn.simulate.statevector.cpu.workspace import Workspace
+
+# Costs are rough counts of processor cycles.
+CYCLES_PER_AMPLITUDE = {PASS: 6, DIAGONAL: 12, JOIN: 10, MEASURE: 5}
+CYCLES_PER_MEMBER, CYCLES_PER_GATHER, GRADIENT_FACTOR = 40, 16, 4
+CHUNK_CYCLES = 40_000  # worth taking from a shared counter
+THREAD_CYCLES = 400_000  # worth waking a thread for
+CALL_CYCLES = 600_000_000  # Ctrl-C is seen only between calls
+MOST_CHUNK_GROUPS = 64  # bounds the rounding of sums in single precision
+MOST_TOTALS = 2**18
+MOST_PARTS = 64
+MOST_PRIVATE_STATE_BYTES = 4 * 2**20  # threads share a larger state, so that memory does not grow with them
+_compiled: dict[np.dtype, Callable[..., None]] = {}
+
+
+class NotFiniteError(KetlearnError):
+    """An angle came out as NaN or infinite."""
+
+
+class TooEntangledError(LimitError):
+    """A method found that it cannot be exact on the rows that it was given."""
+
+
+class Plan:
+    def __init__(self, assembled: Assembled, columns: int) -> None:
+        self.program, self.dtype = assembled.program, assembled.program.signs.dtype
+        lanes = lane_count(self.dtype)
+        self.group = 1 if self.program.wide else lanes  # the rows that run together
+        self.state_size = lanes * self.program.state_vectors
+        self.state_bytes = self.state_size * self.dtype.itemsize
+        self.cycles = _stage_cycles(self.program) + self.state_size // 2 + 200  # for one group, forwards
+        self.workspace = Workspace(assembled, self.group, columns)
+
+    def run(self, job: Job, n_totals: int = 0) -> np.ndarray:
+        """Run the job's rows, and return their `n_totals` totals."""
+        rows, cycles = len(job.inputs), self.cycles * GRADIENT_FACTOR if job.wrt else self.cycles
+        groups = -(-rows // self.group)
+        if groups * cycles < THREAD_CYCLES and groups <= MOST_CHUNK_GROUPS:
+            return self.run_alone(job, rows, rows, n_totals)
+        if self.program.wide and self._shares_state(rows, cycles):
+            return self._run_sharing_state(job, n_totals)
+        return self._run_sharing_rows(job, cycles, n_totals)
+
+    def run_alone(self, job: Job, rows: int, chunk_rows: int, n_totals: int) -> np.ndarray:
+        """One call on this thread, for a job that is one chunk or an epoch."""
+        totals, counters = np.zeros(n_totals), np.zeros(2, np.int64)
+        self._run_chunks(job, Chunks(chunk_rows, totals[None], counters), 0, rows)
+        _check(counters)
+        return totals
+
+    def _run_sharing_rows(self, job: Job, cycles: int, n_totals: int) -> np.ndarray:
+        """Threads take chunks of rows, each into a state of its own."""
+        rows, counters = len(job.inputs), np.zeros(2, np.int64)
+        groups = min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS)  # in a chunk
+        most = max(min(CALL_CYCLES // (groups * cycles), MOST_TOTALS // (n_totals + 1)), 1) * thread_count()
+        count = min(-(-rows // (groups * self.group)), most)  # of chunks in a call
+        threads = min(count, -(-rows // self.group) * cycles // THREAD_CYCLES + 1)
+        # Row 0 carries the sum so far, so chunks are added in one order however many a call takes.
+        totals = np.zeros((1 + count, n_totals))
+        chunks = Chunks(groups * self.group, totals[1:], counters)
+        helping = Chunks(chunks.rows, chunks.totals, counters, bool(groups * cycles < THREAD_CYCLES))
+        for first in range(0, rows, count * chunks.rows):
+            if first:
+                totals[0], totals[1:], counters[NEXT_CHUNK] = np.add.reduce(totals), 0, 0
+            stop = min(first + count * chunks.rows, rows)
+            own, lent = (partial(self._run_chunks, job, each, first, stop) for each in (chunks, helping))
+            together(own, threads, lent)
+            _check(counters)
+        return np.add.reduce(totals)
+
+    def _shares_state(self, rows: int, cycles: int) -> bool:
+        large = self.state_bytes > MOST_PRIVATE_STATE_BYTES or cycles > 2 * CALL_CYCLES
+        return large or (rows == 1 and cycles > 8 * THREAD_CYCLES * len(self.program.stages))
+
+    def _run_sharing_state(self, job: Job, n_totals: int) -> np.ndarray:
+        """One row at a time, with the tiles of each stage cut into parts that keep their own sums."""
+        chunks = Chunks(1, np.zeros((1, n_totals)), np.zeros(2, np.int64))
+        space, tiles = self.workspace.take(job.wrt != 0), self.program.stages["n_tiles"].tolist()
+        most = min(max(self.state_bytes >> 22, 8), MOST_PARTS)
+        sums = np.zeros((most, len(space.sums)), self.dtype)
+
+        def run_part(task: tuple[int, int, int, int]) -> None:
+            row, step, part, parts = task
+            own = self.workspace.take(job.wrt != 0, with_state=False)
+            view = own._replace(
+                state=space.state, costate=space.costate, factors=space.factors, sums=sums[part]
+            )
+            self._call(view, job, chunks, row, row + 1, step, part, parts)
+            self.workspace.give_back(own)
+
+        for row in range(len(job.inputs)):
+            for step, count in enumerate([0, *tiles, 0] + ([*tiles[::-1], 0] if job.wrt else [])):
+                if parts := min(count, most):
+                    for_each(run_part, [(row, step, part, parts) for part in range(parts)])
+                    continue
+                space.sums[:], sums[:] = sums.sum(axis=0), 0
+                self._call(space, job, chunks, row, row + 1, step, 0, 1)
+                _check(chunks.counters)
+        self.workspace.give_back(space)
+        return chunks.totals[0]
+
+    def _run_chunks(self, job: Job, chunks: Chunks, first: int, stop: int) -> None:
+        space = self.workspace.take(job.wrt != 0)
+        self._call(space, job, chunks, first, stop, EVERY_STEP, 0, 1)
+        self.workspace.give_back(space)
+
+    def _call(self, *arguments: Any) -> None:
+        """Their types never vary within a precision, and Numba takes as long to check as a small job to run."""
+        if (compiled := _compiled.get(self.dtype)) is None:
+            compiled = _compiled[self.dtype] = run_rows.compile(
+                tuple(map(typeof, (self.program, *arguments)))
+            )
+        compiled(self.program, *arguments)
+
+
+def _stage_cycles(program: Program) -> int:
+    operations, stages = program.operations, program.stages
+    tiles = np.repeat(stages["n_tiles"], stages["stop"] - stages["first"])
+    per_amplitude = np.array([CYCLES_PER_AMPLITUDE[kind] for kind in operations["kind"].tolist()])
+    members = operations["stop"] - operations["first"]
+    work = tiles @ (per_amplitude * 2.0 ** operations["bits"] + CYCLES_PER_MEMBER * members)
+    gathered = (stages["tiles"] != 0) * stages["n_tiles"] @ 2.0 ** stages["bits_out"]
+    return int(work + CYCLES_PER_GATHER * gathered)
+
+
+def _check(counters: np.ndarray) -> None:
+    if counters[FAULTS]:
+        raise NotFiniteError("An angle is NaN or infinite.")

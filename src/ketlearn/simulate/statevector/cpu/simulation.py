@@ -1,0 +1,220 @@
+"""A program on the compiled kernels: values, adjoint gradients, fused losses and whole epochs."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
+from ketlearn.runtime.lanes import lane_count
+from ketlearn.runtime.memory import size_text
+from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.losses import Objective
+from ketlearn.simulate.objectives import descend_by_batches
+from ketlearn.simulate.statevector.compile.assemble import Assembled
+from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
+from ketlearn.simulate.statevector.compile.schedule import Layout
+from ketlearn.simulate.statevector.cpu.dispatch import GRADIENT_FACTOR, THREAD_CYCLES, NotFiniteError, Plan
+from ketlearn.simulate.statevector.cpu.jobs import NO_LOSS, Job
+
+TILE_BITS = 12  # with its costate, a megabyte in 64-byte vectors
+MOST_NARROW_BITS = 13  # past this, a state for each lane would leave the cache
+LEAST_THREADED_BITS = 10  # from here one group of rows is worth two threads
+WIDE_PENALTY, WIDE_OVERHEAD = 1.2, 24  # a factor on all work; more work for each operation, in vectors
+MOST_KEPT_BYTES = 2**28
+CYCLES_PER_CALL = 50_000
+
+_NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
+_NO_FEATURES = slice(0, 0)
+_NO_OBJECTIVE = Objective(NO_LOSS, _NO_DOUBLES, np.empty(0), _NO_DOUBLES)
+_NO_EPOCH = _NO_ORDER, Descent.start(np.empty(0), 0.0), np.empty(0)
+
+Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and starts; empty if not wanted
+# Each row's first state; or a run of real features to normalise, whose gradient goes to the inputs.
+Starts = np.ndarray | slice | None
+
+
+class Simulation(ABC):
+    """`bits` is the width of the widest state. A subclass says how the program is assembled."""
+
+    numbers_per_row = 0  # beyond its arguments and results
+
+    def __init__(self, bits: int, columns: int, dtype: Any, is_complex: bool = False) -> None:
+        self.bits, self.columns, self.is_complex = bits, columns, is_complex
+        self.dtype, self.complex_dtype = np.dtype(dtype), np.result_type(dtype, np.complex64)
+        self.lanes, self._none = lane_count(dtype), np.empty((0, 0), dtype)
+        # What one row costs with lanes across amplitudes, in groups of one row a lane.
+        self._wide_share = WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**bits
+        self._plans: dict[bool, Plan] = {}
+
+    @property
+    @abstractmethod
+    def group_cycles(self) -> float:
+        """Rough cycles for one row in each lane, known without planning."""
+
+    @abstractmethod
+    def _assemble(self, layout: Layout) -> Assembled: ...
+
+    def cost(self, rows: int) -> float:
+        """Rough cycles for a forward pass."""
+        groups = rows * self._wide_share if self._is_wide(rows) else -(-rows // self.lanes)
+        return CYCLES_PER_CALL + groups * self.group_cycles
+
+    def _is_wide(self, rows: int) -> bool:
+        together = 2 if self.bits >= LEAST_THREADED_BITS else 1
+        narrow = -(-rows // (together * self.lanes)) * together
+        return self.bits > MOST_NARROW_BITS or rows * self._wide_share < narrow
+
+    def plan(self, rows: int) -> Plan:
+        wide = self._is_wide(rows) and 1 << self.bits >= self.lanes
+        if wide not in self._plans:
+            layout = Layout(self.lanes.bit_length() - 1, TILE_BITS) if wide else Layout(0, self.bits)
+            self._plans[wide] = Plan(self._assemble(layout), self.columns)
+        return self._plans[wide]
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray, starts: Starts = None) -> np.ndarray:
+        return self._forward(inputs, weights, starts, None)
+
+    def vjp(
+        self, inputs: np.ndarray, weights: np.ndarray, wrt: int, starts: Starts = None
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
+        """The last states are kept for the pullback where they fit; otherwise it finds them again."""
+        plan, kept, per_row = self.plan(len(inputs)), None, weights.ndim == 2
+        groups = -(-len(inputs) // plan.group)
+        if wrt and groups * plan.state_bytes <= MOST_KEPT_BYTES:
+            kept = np.empty((groups, plan.state_size), self.dtype)
+
+        def pull(cotangent: np.ndarray) -> Gradients:
+            by_inputs = np.zeros(inputs.shape) if wrt & ON_INPUTS else _NO_DOUBLES
+            by_starts = self._none
+            if wrt & ON_START and isinstance(starts, np.ndarray):
+                by_starts = np.zeros(starts.shape, self.complex_dtype).view(self.dtype)
+            by_weights = np.zeros(weights.shape)
+            wanted = wrt, by_inputs, by_weights if per_row else _NO_DOUBLES, by_starts
+            job = self._job(inputs, weights, starts, self._reals(cotangent, self.is_complex), kept, wanted)
+            if wrt & ON_WEIGHTS and not per_row:
+                by_weights = plan.run(job, len(weights) + 1)[:-1]
+            elif wrt:
+                plan.run(job)
+            return by_inputs, by_weights, by_starts.view(self.complex_dtype)
+
+        return self._forward(inputs, weights, starts, kept), pull
+
+    def evaluate(
+        self,
+        inputs: np.ndarray,
+        weights: np.ndarray,
+        objective: Objective,
+        starts: Starts = None,
+        by_starts: np.ndarray | None = None,
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """`by_starts` is filled if given, and may be `starts` itself: each row is read before it is written."""
+        wanted, count = None, len(weights)
+        if by_starts is not None:
+            wanted = ON_WEIGHTS | ON_START, _NO_DOUBLES, _NO_DOUBLES, by_starts.view(self.dtype)
+        job = self._job(inputs, weights, starts, wanted=wanted, objective=objective)
+        totals = self.plan(len(inputs)).run(job, count + objective.head.size + 1)
+        return float(totals[-1]), totals[:count], totals[count:-1].reshape(2, -1)
+
+    def is_small(self, batch_size: int) -> bool:
+        """Whether a batch is quicker on one thread without Python than on several with it."""
+        plan = self.plan(batch_size)
+        return -(-batch_size // plan.group) * plan.cycles * GRADIENT_FACTOR <= 4 * THREAD_CYCLES
+
+    def descend(
+        self,
+        inputs: np.ndarray,
+        objective: Objective,
+        order: np.ndarray,
+        batch_size: int,
+        descent: Descent,
+        starts: Starts = None,
+    ) -> np.ndarray:
+        """`starts` needs batches that are small. As an array, it has a row for each entry of `order`."""
+        if not self.is_small(batch_size):
+            return descend_by_batches(self, inputs, objective, order, batch_size, descent)
+        parameters, losses = descent.parameters, np.full(-(-len(order) // batch_size), np.nan)
+        weights, epoch = parameters[: -objective.head.size], (_plain(order, np.int64), descent, losses)
+        job = self._job(inputs, weights, starts, objective=objective, epoch=epoch)
+        try:
+            self.plan(batch_size).run_alone(job, len(order), batch_size, len(parameters) + 1)
+        except NotFiniteError:
+            if np.isfinite(parameters).all():  # otherwise the fit diverged, as the losses show
+                raise
+        return losses
+
+    def explain(self, rows: int) -> str:
+        plan = self.plan(rows)
+        program, kinds = plan.program, Counter(plan.program.operations["kind"].tolist())
+        lanes = f"{self.lanes} {'amplitudes' if program.wide else 'rows'} in each SIMD vector"
+        work = (
+            f"{kinds[JOIN]} products, {kinds[PASS]} passes, {kinds[DIAGONAL]} diagonal layers and "
+            f"{kinds[MEASURE]} measuring passes"
+        )
+        states = int(program.stages["opens"].sum())
+        head = (
+            "State vector of" if states == 1 else f"{states} state vectors, one for each light cone, of up to"
+        )
+        return (
+            f"{head} {self.bits} qubits, {lanes}: {len(program.slots):,} rotations as {work}, in "
+            f"{len(program.stages)} cache-sized stage(s). Memory: {size_text(plan.state_bytes)} for "
+            f"{plan.group} row(s) at a time, and as much again for an adjoint gradient."
+        )
+
+    def _job(
+        self,
+        inputs: np.ndarray,
+        weights: np.ndarray,
+        starts: Starts = None,
+        outputs: np.ndarray | None = None,
+        kept: np.ndarray | None = None,
+        wanted: tuple[int, np.ndarray, np.ndarray, np.ndarray] | None = None,
+        objective: Objective | None = None,
+        epoch: tuple[np.ndarray, Descent, np.ndarray] = _NO_EPOCH,
+    ) -> Job:
+        per_row, none = weights.ndim == 2, self._none
+        loss, targets, row_weights, head = objective or _NO_OBJECTIVE
+        if objective is not None:
+            targets, row_weights, head = _plain(targets), _plain(row_weights), _plain(head)
+        usual = 0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none
+        wrt, by_inputs, by_row_weights, by_starts = wanted or usual
+        order, descent, batch_losses = epoch
+        features = starts if isinstance(starts, slice) else _NO_FEATURES
+        return Job(
+            _plain(inputs.real),
+            _plain(weights if per_row else weights[None]),
+            per_row,
+            self._reals(starts, True) if isinstance(starts, np.ndarray) else none,
+            features.start,
+            features.stop,
+            none if outputs is None else outputs,
+            none if kept is None else kept,
+            wrt,
+            by_inputs,
+            by_row_weights,
+            by_starts,
+            order,
+            loss,
+            targets,
+            row_weights,
+            head,
+            descent,
+            batch_losses,
+        )
+
+    def _forward(
+        self, inputs: np.ndarray, weights: np.ndarray, starts: Starts, kept: np.ndarray | None
+    ) -> np.ndarray:
+        outputs = np.zeros((len(inputs), self.columns), self.complex_dtype if self.is_complex else self.dtype)
+        self.plan(len(inputs)).run(self._job(inputs, weights, starts, outputs.view(self.dtype), kept))
+        return outputs
+
+    def _reals(self, array: np.ndarray, is_complex: bool) -> np.ndarray:
+        return _plain(array, self.complex_dtype if is_complex else self.dtype).view(self.dtype)
+
+
+def _plain(array: np.ndarray, dtype: Any = float) -> np.ndarray:
+    """Any other layout, or a read-only flag, would compile the kernels again."""
+    return np.ascontiguousarray(array, dtype) if array.flags.writeable else np.array(array, dtype, order="C")

@@ -1,0 +1,107 @@
+"""A closing block that no input reaches, built once as a matrix and applied to all rows by BLAS."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
+from ketlearn.circuit.steps import Turn, members
+from ketlearn.simulate.losses import Objective
+from ketlearn.simulate.statevector.compile.program import ON_START
+from ketlearn.simulate.statevector.compile.readers import Amplitudes, Reader
+from ketlearn.simulate.statevector.starts import state_vector
+from ketlearn.simulate.statevector.whole import StateVector
+from ketlearn.simulate.structure import Body, union
+
+MOST_QUBITS = 10
+CYCLES_PER_ENTRY, CYCLES_PER_COPY = 0.6, 16  # fitted so that gradient steps rank rightly
+
+
+def block_start(body: Body) -> int:
+    """The position of the first step after the last one that depends on inputs."""
+    fed = (
+        k
+        for k, step in enumerate(body.steps)
+        if isinstance(step, Turn) and dependence(step.angle) & ON_INPUTS
+    )
+    return max(fed, default=-1) + 1
+
+
+def may_pay(body: Body) -> bool:
+    width = body.qubits().bit_count()
+    return width <= MOST_QUBITS and len(body.steps) - block_start(body) > (1 << width) + 32
+
+
+class MatrixBlock:
+    """It needs weights that all rows share."""
+
+    name = "a matrix for the closing block"
+
+    def __init__(self, body: Body, reader: Reader, dtype: Any) -> None:
+        qubits, cut = members(body.qubits()), block_start(body)
+        self.head = state_vector(Body(body.starts, body.steps[:cut]), Amplitudes(qubits), dtype)
+        self.block = StateVector(body.steps[cut:], Amplitudes(qubits), dtype, qubits)
+        self.tail = StateVector([], reader, dtype, qubits)
+        angles = [step.angle for step in body.steps[:cut] if isinstance(step, Turn)]
+        self.head_depends = union(
+            map(dependence, angles + [a for start in body.starts for a in start.angles])
+        )
+        self.bits, self.side = len(qubits), 1 << len(qubits)
+        self.numbers_per_row = 10 * self.side
+
+    def cost(self, rows: int) -> float:
+        products = rows * self.side * (CYCLES_PER_ENTRY * self.side + CYCLES_PER_COPY)
+        return self.head.cost(rows) + self.block.cost(self.side) + self.tail.cost(rows) + products
+
+    def explain(self, rows: int) -> str:
+        return "\n  ".join(
+            [
+                f"The closing block as one {self.side} x {self.side} matrix, applied to every row by BLAS.",
+                f"Before it: {self.head.explain(rows)}",
+                f"The matrix: {self.block.explain(self.side)}",
+            ]
+        )
+
+    def _matrix(self, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+        """Row k is what the block makes of basis state k."""
+        return self.block.vjp(np.empty((self.side, 0)), weights, wrt, np.eye(self.side))
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        matrix = self._matrix(weights, 0)[0]
+        return self.tail.forward(inputs, weights, self.head.forward(inputs, weights) @ matrix)
+
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+        states, pull_head = self.head.vjp(inputs, weights, wrt & self.head_depends)
+        matrix, pull_block = self._matrix(weights, wrt & ON_WEIGHTS)
+        outputs, pull_tail = self.tail.vjp(inputs, weights, ON_START, states @ matrix)
+
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            by_inputs, by_weights, by_results = pull_tail(cotangent)
+            if wrt & self.head_depends:
+                by_inputs, by_weights, *_ = pull_head(by_results @ matrix.conj().T)
+            if wrt & ON_WEIGHTS:
+                by_weights = by_weights + pull_block(_by_matrix(states, by_results))[1]
+            return by_inputs, by_weights
+
+        return outputs, pull
+
+    def evaluate(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The loss is applied in the kernels, which write each row's gradient over its state."""
+        states, pull_head = self.head.vjp(inputs, weights, ON_WEIGHTS & self.head_depends)
+        matrix, pull_block = self._matrix(weights, ON_WEIGHTS)
+        results = by_results = states @ matrix
+        loss, _, by_head = self.tail.evaluate(inputs, weights, objective, results, by_results)
+        by_weights = pull_block(_by_matrix(states, by_results))[1]
+        if ON_WEIGHTS & self.head_depends:
+            by_weights += pull_head(by_results @ matrix.conj().T)[1]
+        return loss, by_weights, by_head
+
+
+def _by_matrix(states: np.ndarray, by_results: np.ndarray) -> np.ndarray:
+    """`states.conj().T @ by_results`, as a product of real views so that no conjugate is copied."""
+    real = states.real.dtype
+    parts = (states.view(real).T @ by_results.view(real)).view(states.dtype)
+    return parts[::2] - 1j * parts[1::2]

@@ -1,0 +1,168 @@
+"""Amplitude encoding: the kernels normalise a run of real features, and NumPy makes any other first state."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit.expressions import (
+    INPUT,
+    ON_INPUTS,
+    ON_WEIGHTS,
+    Expression,
+    dependence,
+    evaluate,
+    pull_back,
+)
+from ketlearn.circuit.operations import Operation
+from ketlearn.circuit.rows import row_blocks
+from ketlearn.simulate import objectives
+from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.losses import Objective
+from ketlearn.simulate.statevector.compile.program import ON_START
+from ketlearn.simulate.statevector.compile.readers import Reader
+from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
+from ketlearn.simulate.statevector.whole import StateVector
+from ketlearn.simulate.structure import Body, union
+
+_ORDINARY = 1e-140, 1e140  # norms whose squares neither overflow nor vanish
+
+
+def state_vector(body: Body, reader: Reader, dtype: Any) -> "StateVector | Started":
+    inner = StateVector(body.steps, reader, dtype, [q for start in body.starts for q in start.qubits])
+    return Started(body.starts, inner) if body.starts else inner
+
+
+def unit_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of any size over their norms, and the norms. A row of zeros becomes NaN."""
+    parts = np.ascontiguousarray(values).view(float)
+    powers = np.frexp(np.abs(parts).max(axis=1))[1]
+    with np.errstate(all="ignore"):
+        parts = np.ldexp(parts, -powers[:, None])  # exact, and leaves no square to overflow or vanish
+        norms = np.sqrt(np.vecdot(parts, parts))
+        return (parts / norms[:, None]).view(values.dtype), np.ldexp(norms, powers)
+
+
+class _Register:
+    """One `amplitudes` operation."""
+
+    def __init__(self, operation: Operation) -> None:
+        self.entries, self.size = operation.angles, 1 << len(operation.qubits)
+        self.depends = union(map(dependence, self.entries))
+        features = [e.index if isinstance(e, Expression) and e.op == INPUT else -1 for e in self.entries]
+        in_a_run = features[0] >= 0 and features == list(range(features[0], features[0] + len(features)))
+        self.features = slice(features[0], features[-1] + 1) if in_a_run else None
+
+    def normalised(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's state, and the norm that it was divided by."""
+        values = (
+            evaluate(self.entries, inputs, weights) if self.features is None else inputs[:, self.features]
+        )
+        with np.errstate(all="ignore"):
+            norms = np.sqrt(np.vecdot(values, values).real)
+        state = np.zeros((len(values), self.size), complex)
+        filled = (state if values.dtype.kind == "c" else state.real)[:, : values.shape[1]]
+        if _ORDINARY[0] < norms.min() <= norms.max() < _ORDINARY[1]:
+            np.divide(values, norms[:, None], out=filled)
+            return state, norms
+        filled[:], norms = unit_rows(values)
+        if not np.isfinite(filled).all():
+            raise NotFiniteError("Some amplitudes cannot be normalised.")
+        return state, norms
+
+    def pull(
+        self, inputs: np.ndarray, weights: np.ndarray, by_values: np.ndarray, wrt: int
+    ) -> tuple[Any, Any]:
+        by_values = (by_values if inputs.dtype.kind == "c" else by_values.real)[:, : len(self.entries)]
+        if self.features is None:
+            return pull_back(self.entries, inputs.real, weights, by_values, wrt)
+        by_inputs = np.zeros_like(inputs)
+        by_inputs[:, self.features] = by_values
+        return by_inputs, 0.0
+
+
+class Started:
+    """A state vector whose first state is the product of some `amplitudes` operations."""
+
+    name = StateVector.name
+
+    def __init__(self, starts: Sequence[Operation], inner: StateVector) -> None:
+        self.registers, self.inner, self.bits = [_Register(start) for start in starts], inner, inner.bits
+        self.depends = union(register.depends for register in self.registers)
+        self.numbers_per_row = 4 << inner.rotations.start_bits
+
+    def cost(self, rows: int) -> float:
+        return 2 * self.inner.cost(0) + self.inner.cost(rows) + 3.0 * rows * min(self.numbers_per_row, 2**900)
+
+    def explain(self, rows: int) -> str:
+        return f"{self.inner.explain(rows)} It starts from each row's normalised amplitudes."
+
+    def _features(self, inputs: np.ndarray) -> slice | None:
+        """The columns from which the kernels can make the whole first state, if there are any."""
+        return self.registers[0].features if len(self.registers) == 1 and inputs.dtype.kind != "c" else None
+
+    def _starts(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray | slice:
+        if features := self._features(inputs):
+            return features
+        return _product([register.normalised(inputs, weights)[0] for register in self.registers])
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.inner.forward(inputs, weights, self._starts(inputs, weights))
+
+    def evaluate(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        if self.depends & ON_WEIGHTS:
+            return objectives.evaluate_by_vjp(self, inputs, weights, objective)
+        return self.inner.evaluate(inputs, weights, objective, self._starts(inputs, weights))
+
+    def descend(
+        self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
+    ) -> np.ndarray:
+        if self.depends & ON_WEIGHTS or not self.inner.is_small(batch_size):
+            return objectives.descend_by_batches(self, inputs, objective, order, batch_size, descent)
+        if features := self._features(inputs):
+            return self.inner.descend(inputs, objective, order, batch_size, descent, features)
+        step = max(objectives.NUMBERS_PER_BLOCK // (self.numbers_per_row * batch_size), 1) * batch_size
+        losses = []
+        for rows in (order[block] for block in row_blocks(len(order), step)):
+            starts = self._starts(inputs[rows], descent.parameters)
+            losses.append(self.inner.descend(inputs, objective, rows, batch_size, descent, starts))
+        return np.concatenate(losses)
+
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+        through = ON_START if self.depends & wrt else 0
+        if features := self._features(inputs):
+            return self.inner.vjp(inputs, weights, wrt | through, features)
+        states, norms = zip(
+            *(register.normalised(inputs, weights) for register in self.registers), strict=True
+        )
+        outputs, pull_inner = self.inner.vjp(inputs, weights, wrt | through, _product(states))
+
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            by_inputs, by_weights, by_starts = pull_inner(cotangent)
+            for k, register in enumerate(self.registers):
+                if register.depends & wrt:
+                    by_state = _by_factor(by_starts, states, k)
+                    along = np.vecdot(states[k], by_state).real[:, None]
+                    parts = register.pull(
+                        inputs, weights, (by_state - along * states[k]) / norms[k][:, None], wrt
+                    )
+                    by_inputs = by_inputs + parts[0] if wrt & ON_INPUTS else by_inputs
+                    by_weights = by_weights + parts[1]
+            return by_inputs, by_weights
+
+        return outputs, pull
+
+
+def _product(states: Sequence[np.ndarray]) -> np.ndarray:
+    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), states)
+
+
+def _by_factor(by_product: np.ndarray, states: Sequence[np.ndarray], k: int) -> np.ndarray:
+    if len(states) == 1:
+        return by_product
+    one = np.ones((len(by_product), 1))
+    before, after = _product([one, *states[:k]]).conj(), _product([one, *states[k + 1 :]]).conj()
+    return np.einsum("rabc,ra,rc->rb", by_product.reshape(*before.shape, -1, after.shape[1]), before, after)

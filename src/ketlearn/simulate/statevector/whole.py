@@ -1,0 +1,37 @@
+"""One circuit as one state vector."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from ketlearn.circuit.steps import Step
+from ketlearn.simulate.statevector.compile.assemble import Assembled, assemble
+from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Reader
+from ketlearn.simulate.statevector.compile.rotations import Rotations
+from ketlearn.simulate.statevector.compile.schedule import Layout
+from ketlearn.simulate.statevector.cpu.simulation import Simulation
+
+CYCLES_PER_PASS, CYCLES_PER_TERM, CYCLES_PER_ROTATION = 3, 3, 40
+
+
+class StateVector(Simulation):
+    """Some steps and a reader. `start_qubits` begin in each row's given state, and the others in |0>."""
+
+    name = "one state vector"
+
+    def __init__(
+        self, steps: Sequence[Step], reader: Reader, dtype: Any, start_qubits: Sequence[int] = ()
+    ) -> None:
+        is_complex = isinstance(reader, Amplitudes)
+        self.reader, self.rotations = reader, Rotations(steps, start_qubits, keep_phase=is_complex)
+        super().__init__(self.rotations.bits, reader.columns, dtype, is_complex)
+
+    @cached_property
+    def group_cycles(self) -> float:
+        reader, rotations = self.reader, self.rotations
+        terms = sum(len(each.terms) for each in reader.observables) if isinstance(reader, Expectations) else 4
+        reading = CYCLES_PER_TERM * terms * 2.0 ** min(self.bits, 900)
+        return CYCLES_PER_PASS * rotations.work() + reading + CYCLES_PER_ROTATION * rotations.count
+
+    def _assemble(self, layout: Layout) -> Assembled:
+        return assemble(self.rotations, self.reader, layout, self.dtype)

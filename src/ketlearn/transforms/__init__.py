@@ -1,0 +1,1 @@
+"""Answering a request by way of other requests: shifts, shots and mended angles."""
