@@ -18,7 +18,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.simulate import planner
 from ketlearn.simulate.statevector.cuda import device as gpu
 from ketlearn.simulate.statevector.cuda import stages, whole
-from ketlearn.simulate.statevector.cuda.members import Block, Placement
+from ketlearn.simulate.statevector.cuda.members import Placement, ThreadBlock
 from ketlearn.simulate.statevector.cuda.passes import _addresses
 
 # CUDA's limits for one block. Every GPU has this much shared memory without being asked for more.
@@ -52,7 +52,7 @@ def write_addresses(out, table, tile):
 
 def test_addresses_pass_32_bits(device):
     tiles = [1 << j for j in range(25, 35)]
-    table = Placement([], [], Block.of_tile(4)).addresses([1, 2, 4, 2**35], tiles)[0]
+    table = Placement([], [], ThreadBlock.of_tile(4)).addresses([1, 2, 4, 2**35], tiles)[0]
     out = torch.zeros(16, dtype=torch.int64, device=device)
     write_addresses[(1,)](out, torch.tensor(table, device=device), 0b1000000001)
     assert out.tolist() == [2**25 + 2**34 + high + low for high in (0, 2**35) for low in range(8)]

@@ -14,7 +14,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.simulate import planner
 from ketlearn.simulate.statevector.cuda import device as gpu
 from ketlearn.simulate.statevector.cuda import replay
-from ketlearn.simulate.statevector.cuda.cones import DeviceSplit
+from ketlearn.simulate.statevector.cuda.cones import DeviceCones
 from ketlearn.torch import QuantumLayer
 
 ON_GPU = torch.cuda.is_available()
@@ -53,7 +53,7 @@ def turn():
 @pytest.mark.parametrize("seed", range(60 if ON_GPU else 4))
 def test_overlapping_calls_match_the_cpu(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(DeviceSplit, "cost", lambda *_: 0)
+        monkeypatch.setattr(DeviceCones, "cost", lambda *_: 0)
         monkeypatch.setattr(planner, "LEAST_SPLIT_BITS", 0)
     rng, n, per_row = np.random.default_rng(seed), 6 if ON_GPU else 3, seed % 5 == 0
     circuit, readout = random_circuit(rng, n, n + 2, amplitudes=seed % 3 == 0), random_readout(rng, n)

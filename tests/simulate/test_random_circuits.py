@@ -43,7 +43,7 @@ CHOICES = {
     "wide, tiled": WIDE | TILED,
     "wide, one shared state": WIDE
     | {(simulation, "TILE_BITS"): 2, (dispatch, "MOST_PRIVATE_STATE_BYTES"): 0},
-    "split": {(cones.Split, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
+    "split": {(cones.LightCones, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
     "bundle": {(bundle.Bundle, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
     "bundle, wide and tiled": WIDE
     | {(simulation, "TILE_BITS"): 1, (bundle.Bundle, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},

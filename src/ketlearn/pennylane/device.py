@@ -10,7 +10,7 @@ from pennylane.exceptions import DeviceError
 from pennylane.math import Interface
 
 from ketlearn.backends.simulator import Simulator
-from ketlearn.pennylane.job import Job
+from ketlearn.pennylane.job import TapeRun
 from ketlearn.pennylane.plans import Plans
 from ketlearn.pennylane.preprocessing import NAME, prepare
 from ketlearn.runtime.streams import stream
@@ -68,10 +68,10 @@ class KetlearnDevice(Device):
         return qml.CompilePipeline(prepare(wires=self.wires, config=execution_config or ExecutionConfig()))
 
     def execute(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(Job(tape, self.plans).results(self._rng) for tape in circuits)
+        return tuple(TapeRun(tape, self.plans).results(self._rng) for tape in circuits)
 
     def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(Job(tape, self.plans).jacobian() for tape in circuits)
+        return tuple(TapeRun(tape, self.plans).jacobian() for tape in circuits)
 
     def compute_vjp(self, circuits: Any, cotangents: Any, execution_config: Any = None) -> Any:
-        return tuple(Job(tape, self.plans).vjp(dy) for tape, dy in zip(circuits, cotangents, strict=True))
+        return tuple(TapeRun(tape, self.plans).vjp(dy) for tape, dy in zip(circuits, cotangents, strict=True))

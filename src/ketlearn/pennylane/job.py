@@ -12,19 +12,19 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.observables import observable
 from ketlearn.formats.pennylane.operators import wire_order
 from ketlearn.pennylane.from_state import measure_state, sample_state
-from ketlearn.pennylane.plans import Arguments, Plans, Slot
+from ketlearn.pennylane.plans import Arguments, Parameter, Plans
 from ketlearn.pennylane.support import takes_measurement
 from ketlearn.simulate.protocol import Runner
 
 
-class Gradients(tuple):
+class _Ragged(tuple):
     """Gradients of different shapes. PennyLane's torch interface passes the whole tuple to NumPy."""
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.fromiter(self, object, len(self))
 
 
-class Job:
+class TapeRun:
     """A preprocessed tape, with its numbers gathered."""
 
     def __init__(self, tape: Any, plans: Plans) -> None:
@@ -70,7 +70,7 @@ class Job:
             for is_input in {slot.is_input for slot in slots}:
                 totals[is_input] += np.array([pair[not is_input].real for pair in pulled])
         gradients = [_share(totals[slot.is_input], slot, stack) for slot in slots]
-        return Gradients(gradients) if len(gradients) > 1 else tuple(gradients)
+        return _Ragged(gradients) if len(gradients) > 1 else tuple(gradients)
 
     def jacobian(self) -> Any:
         """For each measurement, its derivative by each trainable parameter; these must be scalars."""
@@ -115,7 +115,7 @@ class Job:
         if expectations:
             yield self._runner(tuple(expectations.values())), {k: c for c, k in enumerate(expectations)}
 
-    def _trainable(self) -> tuple[list[Slot], int]:
+    def _trainable(self) -> tuple[list[Parameter], int]:
         slots, chosen, wrt = self.arguments.slots, [], 0
         for k in self.tape.trainable_params:
             if k >= len(slots) or (slot := slots[k]) is None:
@@ -128,7 +128,7 @@ class Job:
         return chosen, wrt
 
 
-def _share(gradients: np.ndarray, slot: Slot, stack: tuple[int, ...]) -> np.ndarray:
+def _share(gradients: np.ndarray, slot: Parameter, stack: tuple[int, ...]) -> np.ndarray:
     """One parameter's part of `(cotangents, [rows,] columns)` gradients."""
     part = gradients[..., slot.start : slot.stop]
     if slot.batched:

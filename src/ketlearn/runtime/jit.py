@@ -25,7 +25,7 @@ _SHARED = (
 )
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def inlined(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """A compiled function that only other compiled functions call.
 
     It is always inlined. Otherwise each cached caller holds a copy, rounded as its own optimisation fell, and

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketlearn.runtime.jit import entry, kernel
+from ketlearn.runtime.jit import entry, inlined
 
 SQUARE, CROSS_ENTROPY, HINGE = range(3)
 LOSSES = {"square": SQUARE, "cross_entropy": CROSS_ENTROPY, "hinge": HINGE}
@@ -24,7 +24,7 @@ class Objective(NamedTuple):
     head: np.ndarray  # (2, columns)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def score_row(
     loss: int,
     outputs: np.ndarray,

@@ -19,7 +19,7 @@ from ketlearn.simulate.objectives import NUMBERS_PER_BLOCK
 from ketlearn.simulate.statevector import matrix
 from ketlearn.simulate.statevector.bundle import Bundle, can_bundle
 from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Parities, Reader
-from ketlearn.simulate.statevector.cones import Split, is_wide_projector
+from ketlearn.simulate.statevector.cones import LightCones, is_wide_projector
 from ketlearn.simulate.statevector.cpu.dispatch import TooEntangledError
 from ketlearn.simulate.statevector.starts import state_vector
 from ketlearn.simulate.structure import Body, visible
@@ -66,7 +66,7 @@ class Planner:
             bits = whole.bits
         if bits < LEAST_SPLIT_BITS or not (observables := self._observables()):
             return
-        split = Split(body, observables, self.dtype)
+        split = LightCones(body, observables, self.dtype)
         if split.bits < bits or any(map(is_wide_projector, terms)):
             yield split
             if can_bundle(split):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ketlearn.backends.hardware.jobs import run_call
 from ketlearn.backends.hardware.placement import read_and_turned
-from ketlearn.backends.hardware.program import Program
+from ketlearn.backends.hardware.program import Transpiled
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs
 from ketlearn.runtime.memory import require
@@ -39,11 +39,13 @@ class DeviceEstimator:
             self._constants, self._settings = settings_for(readout)
             self._bases = np.array([setting.basis_change(self._turned).ravel() for setting in self._settings])
         self.columns, self.circuits_per_run = len(self._constants), len(self._bases) * bool(self._measured)
-        self._programs: dict[bool, Program] = {}
+        self._programs: dict[bool, Transpiled] = {}
 
-    def _program(self, phases: bool) -> Program:
+    def _program(self, phases: bool) -> Transpiled:
         if phases not in self._programs:
-            self._programs[phases] = Program(self._turns, self._measured, self._turned, phases, self.backend)
+            self._programs[phases] = Transpiled(
+                self._turns, self._measured, self._turned, phases, self.backend
+            )
         return self._programs[phases]
 
     def estimate(self, amplitudes: np.ndarray, angles: np.ndarray) -> np.ndarray:

@@ -15,13 +15,13 @@ from ketlearn.errors import DeviceError, KetlearnError
 
 if TYPE_CHECKING:
     from ketlearn.backends.hardware.backend import QiskitBackend
-    from ketlearn.backends.hardware.program import Program
+    from ketlearn.backends.hardware.program import Transpiled
 
 BITS_PER_BLOCK = 2**22
 
 
 def run_call(
-    backend: QiskitBackend, program: Program, weights: np.ndarray, read: Callable[[int, np.ndarray], None]
+    backend: QiskitBackend, program: Transpiled, weights: np.ndarray, read: Callable[[int, np.ndarray], None]
 ) -> None:
     """Sample each row of weights. `read` gets the first of a few rows, and their `(rows, shots, bits)`."""
     journal, key = backend.journal, _key(backend, program, weights)
@@ -43,7 +43,7 @@ def run_call(
                     read(rows.start + block.start, bits[..., : program.native.num_clbits])
 
 
-def _key(backend: QiskitBackend, program: Program, weights: np.ndarray) -> str:
+def _key(backend: QiskitBackend, program: Transpiled, weights: np.ndarray) -> str:
     asked: tuple[Any, ...] = (
         backend.name,
         backend.shots,
@@ -81,7 +81,7 @@ def _announce(backend: QiskitBackend, jobs: list[range], unsent: list[range]) ->
 
 
 def _job_bits(
-    backend: QiskitBackend, program: Program, call: str, rows: range, weights: np.ndarray
+    backend: QiskitBackend, program: Transpiled, call: str, rows: range, weights: np.ndarray
 ) -> np.ndarray:
     """From the job that was sent before, unless it is surely lost: then from a new one."""
     journal, provider = backend.journal, program.provider

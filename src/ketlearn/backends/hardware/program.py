@@ -25,7 +25,7 @@ INSTRUCTIONS_PER_GATE, INSTRUCTIONS_PER_CIRCUIT = 5, 100
 MOST_BOUND_CIRCUITS, MOST_BOUND_GATES = 1000, 150_000
 
 
-class Program:
+class Transpiled:
     """The circuit that `measuring` gives, in a device's gates and on its qubits."""
 
     def __init__(

@@ -16,7 +16,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from ketlearn.backends.hardware.backend import QiskitBackend
-    from ketlearn.backends.hardware.program import Program
+    from ketlearn.backends.hardware.program import Transpiled
 
 _BINARY_MAKERS = ("qiskit_ionq.", "iqm.", "qiskit_aqt_provider.")
 _WRAPPERS = ("BackendSamplerV2", "AQTSampler")  # the second hands its work to the first
@@ -61,7 +61,7 @@ class SamplerJobs:
     def __init__(self, backend: QiskitBackend) -> None:
         self.backend = backend
 
-    def send(self, program: Program, weights: np.ndarray, name: str) -> Any:
+    def send(self, program: Transpiled, weights: np.ndarray, name: str) -> Any:
         sampler = self.backend.sampler
         if sampler is None:
             from qiskit_ibm_runtime import SamplerV2
@@ -91,7 +91,7 @@ class DeviceJobs:
     def __init__(self, backend: QiskitBackend) -> None:
         self.backend, self.device = backend, backend.device
 
-    def send(self, program: Program, weights: np.ndarray, name: str) -> Any:
+    def send(self, program: Transpiled, weights: np.ndarray, name: str) -> Any:
         given = getattr(self.backend.sampler, "options", None)
         options = (getattr(given, "run_options", None) or {}) | {"shots": self.backend.shots}
         seed = getattr(given, "seed_simulator", None) if self.backend.seed is None else self.backend.seed

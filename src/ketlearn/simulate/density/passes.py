@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ketlearn.runtime.jit import entry, kernel
+from ketlearn.runtime.jit import entry, inlined
 from ketlearn.runtime.lanes import DOUBLES, Vector, aligned, load, splat, store, total
 from ketlearn.simulate.density.program import (
     DEPENDS,
@@ -36,41 +36,41 @@ def workspace(states: int, stages: int, matrices: int) -> list[Array]:
     return [space[start:stop] for start, stop in pairwise(ends)]
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _load(array: Array, at: int) -> Vector:
     """Positions here count numbers, as the gathers need, and not vectors."""
     return load(array, at >> SHIFT)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _store(array: Array, at: int, value: Vector) -> None:
     store(array, at >> SHIFT, value)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _clear(array: Array, start: int, count: int) -> None:
     for at in range(start, start + count, DOUBLES):
         _store(array, at, splat(array, 0))
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _wave(waves: Array, index: int) -> tuple[float, float]:
     return (waves[index, 0], waves[index, 1]) if index >= 0 else (0.0, 0.0)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _stage(block: Array, count: int) -> int:
     """Where the product of a block's first `count` factors lies."""
     return block[STAGES] + count * block[SIDE] * block[SIDE]
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _kept(block: Array, per_row: bool) -> int:
     """How many of a block's factors are the same for every row."""
     return 0 if per_row and block[DEPENDS] else block[N_SHARED]
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _build(block: Array, start: int, sparse: tuple, waves: Array, stages: Array) -> None:
     """The partial products of a block's factors, from number `start` up to its matrix."""
     (factors, entries, values), side = sparse, block[SIDE]
@@ -87,7 +87,7 @@ def _build(block: Array, start: int, sparse: tuple, waves: Array, stages: Array)
                 _store(stages, to + high, _load(stages, to + high) + share * _load(stages, source + high))
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _unbuild(
     block: Array,
     start: int,
@@ -118,7 +118,7 @@ def _unbuild(
             by_angles[factors[f, 0]] = total(slope)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _four(tables: Array, block: Array, base: int, i: int) -> tuple[int, int, int, int]:
     """Where four neighbouring groups of a block's inputs start. Past the end, the last is repeated."""
     first, last = block[INNER] + i, block[INNER] + block[N_INNER] - 1
@@ -130,7 +130,7 @@ def _four(tables: Array, block: Array, base: int, i: int) -> tuple[int, int, int
     )
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _four_rows(block: Array, base: int, o: int, i: int) -> tuple[int, int, int, int]:
     """Where their outputs start."""
     side, spare = block[SIDE], block[N_INNER] - 1 - i
@@ -138,7 +138,7 @@ def _four_rows(block: Array, base: int, o: int, i: int) -> tuple[int, int, int, 
     return first, first + min(1, spare) * side, first + min(2, spare) * side, first + min(3, spare) * side
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _multiply(
     source: Array, starts: tuple, steps: Array, matrix: Array, at: int, side: int, out: Array, ends: tuple
 ) -> None:
@@ -166,7 +166,7 @@ def _multiply(
             _store(out, end + c + DOUBLES, high)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _apply(block: Array, tables: Array, stages: Array, states: Array, source: int, target: int) -> None:
     side, own = block[SIDE], tables[block[OWN] : block[OWN] + block[N_OWN]]
     matrix = _stage(block, block[N_FACTORS])
@@ -176,7 +176,7 @@ def _apply(block: Array, tables: Array, stages: Array, states: Array, source: in
             _multiply(states, starts, own, stages, matrix, side, states, _four_rows(block, target, o, i))
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _pull(
     block: Array,
     tables: Array,
@@ -203,7 +203,7 @@ def _pull(
                 states[np.uint64(d + step)] = tile[np.uint64(k + 3 * side)]
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _correlate(block: Array, tables: Array, states: Array, source: int, later: int, gradients: Array) -> None:
     """Add the products of a block's inputs with its outputs' cotangent to the gradient by its matrix."""
     matrix = _stage(block, block[N_FACTORS])
@@ -241,7 +241,7 @@ def _correlate(block: Array, tables: Array, states: Array, source: int, later: i
                     )
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _transpose(block: Array, stages: Array, transposes: Array) -> None:
     side = block[SIDE]
     matrix = _stage(block, block[N_FACTORS])

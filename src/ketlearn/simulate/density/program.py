@@ -28,7 +28,7 @@ _FRESH = np.array([[1.0], [0], [0], [1]])  # |0><0|
 _FLIPS = {False: np.eye(2)[[1, 0]], True: np.eye(4)[[0, 1, 3, 2]]}
 
 
-class Program(NamedTuple):
+class DensityProgram(NamedTuple):
     """A block's matrix, indexed (in, out), is a product of sparse factors, each with at most one angle.
 
     `factors` holds (angle or -1, first entry, end of entries), latest in time first. An entry is a value
@@ -53,7 +53,7 @@ class Places(NamedTuple):
     size: int
 
 
-def assemble(route: Route, picks: Picks) -> tuple[Program, list[Angle]]:
+def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
     """The program, and the angles that its factors refer to."""
     blocks: list[list[int]] = []
     factors: list[tuple[int, int, int]] = []
@@ -80,7 +80,7 @@ def assemble(route: Route, picks: Picks) -> tuple[Program, list[Angle]]:
             angles += [] if angle is None else [angle]
     arrays = np.array(blocks, np.int64).reshape(-1, DEPENDS + 1), np.concatenate(tables)
     sparse = np.array(factors, np.int64).reshape(-1, 3), np.concatenate(entries), np.concatenate(values)
-    return Program(*arrays, *sparse, *picks), angles
+    return DensityProgram(*arrays, *sparse, *picks), angles
 
 
 def _tables(stop: Stop) -> list[np.ndarray]:

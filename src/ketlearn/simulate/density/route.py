@@ -16,7 +16,7 @@ SPARE = -1  # the qubit that pads a block of one, so that its rows fill whole ve
 Digits = dict[int, tuple[int, int]]  # each qubit's size and stride, outermost first
 
 
-class Block(NamedTuple):
+class FusedBlock(NamedTuple):
     qubits: tuple[int, ...]
     events: list[Event]
     follows: list[int]  # the blocks before it on its qubits
@@ -25,7 +25,7 @@ class Block(NamedTuple):
 class Stop(NamedTuple):
     """A block, the digits of the state that it reads, and the size of the one that it writes."""
 
-    block: Block
+    block: FusedBlock
     digits: Digits
     size: int
 
@@ -52,9 +52,9 @@ def plan_route(events: Sequence[Event], prepared: Sequence[int], read_sizes: Map
     return min((_route(order, prepared, read_sizes) for order in orders), key=lambda route: route.cost)
 
 
-def _fused(events: Sequence[Event]) -> tuple[list[Block], dict[int, int]]:
+def _fused(events: Sequence[Event]) -> tuple[list[FusedBlock], dict[int, int]]:
     """The blocks, and the last on each qubit. An event joins a block that is last on all of its qubits."""
-    blocks: list[Block] = []
+    blocks: list[FusedBlock] = []
     last: dict[int, int] = {}
     waiting: dict[int, list[Event]] = defaultdict(list)
     for event in events:
@@ -66,15 +66,15 @@ def _fused(events: Sequence[Event]) -> tuple[list[Block], dict[int, int]]:
             waiting[qubits[0]].append(event)
         else:
             earlier = [one for q in qubits for one in waiting.pop(q, ())]
-            blocks.append(Block(qubits, [*earlier, event], [k for k in homes if k is not None]))
+            blocks.append(FusedBlock(qubits, [*earlier, event], [k for k in homes if k is not None]))
             last.update(dict.fromkeys(qubits, len(blocks) - 1))
     for q, alone in waiting.items():
         last[q] = len(blocks)
-        blocks.append(Block((SPARE, q), alone, []))
+        blocks.append(FusedBlock((SPARE, q), alone, []))
     return blocks, last
 
 
-def _by_qubit(blocks: Sequence[Block], last: Mapping[int, int]) -> list[int]:
+def _by_qubit(blocks: Sequence[FusedBlock], last: Mapping[int, int]) -> list[int]:
     order: dict[int, None] = {}
     for q in sorted(last):
         needed, stack = set(), [last[q]]
@@ -86,7 +86,7 @@ def _by_qubit(blocks: Sequence[Block], last: Mapping[int, int]) -> list[int]:
     return list(order)
 
 
-def _route(blocks: Sequence[Block], prepared: Sequence[int], read_sizes: Mapping[int, int]) -> Route:
+def _route(blocks: Sequence[FusedBlock], prepared: Sequence[int], read_sizes: Mapping[int, int]) -> Route:
     remaining = Counter(q for block in blocks for q in block.qubits if q != SPARE)
 
     def packed(sizes: Mapping[int, int], full: Sequence[int]) -> tuple[Digits, int]:

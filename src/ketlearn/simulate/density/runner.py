@@ -21,8 +21,8 @@ from ketlearn.simulate.density.paulis import combinations, traces
 from ketlearn.simulate.density.program import (
     N_FACTORS,
     SIDE,
+    DensityProgram,
     Places,
-    Program,
     assemble,
     backward_places,
     forward_places,
@@ -138,7 +138,7 @@ class _Part:
         self.cost, self.width = self.route.cost, ((max(self.route.sizes) - 1).bit_length() + 1) // 2
 
     @cached_property
-    def _assembled(self) -> tuple[Program, Waves]:
+    def _assembled(self) -> tuple[DensityProgram, Waves]:
         strides = {q: stride for q, (_, stride) in self.route.last_digits.items()}
         program, angles = assemble(self.route, self.reading.picks(strides))
         return program, Waves(angles)

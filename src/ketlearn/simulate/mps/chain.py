@@ -10,7 +10,7 @@ import numpy as np
 
 from ketlearn.circuit.expressions import evaluate, pull_back
 from ketlearn.circuit.rows import row_blocks
-from ketlearn.runtime.jit import entry, kernel
+from ketlearn.runtime.jit import entry, inlined
 from ketlearn.runtime.memory import require
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.mps.layout import IDENTITY, NO_BIT, PROJECT, TURN, Layout, Link, X, Z
@@ -149,7 +149,7 @@ def _programs(layout: Layout, turn_of_link: np.ndarray) -> list[list[tuple[int, 
     return programs
 
 
-@kernel
+@inlined
 def _pauli(axis: int, u: complex, v: complex) -> tuple[complex, complex]:
     if axis == IDENTITY:
         return u, v
@@ -160,7 +160,7 @@ def _pauli(axis: int, u: complex, v: complex) -> tuple[complex, complex]:
     return complex(v.imag, -v.real), complex(-u.imag, u.real)
 
 
-@kernel
+@inlined
 def _sign(bits: int) -> float:
     sign = 1.0
     while bits:
@@ -168,7 +168,7 @@ def _sign(bits: int) -> float:
     return sign
 
 
-@kernel
+@inlined
 def _act(
     kind: int, axis: int, sign: float, cos: float, sin: float, u: complex, v: complex
 ) -> tuple[complex, complex]:

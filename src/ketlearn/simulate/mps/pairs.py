@@ -5,7 +5,7 @@ A strip is a complex number for each of WIDTH pairs: the real parts, then the im
 
 import numpy as np
 
-from ketlearn.runtime.jit import entry, kernel
+from ketlearn.runtime.jit import entry, inlined
 from ketlearn.runtime.lanes import DOUBLES, Vector, aligned, load, prefetch, splat, store, total
 from ketlearn.runtime.memory import require
 from ketlearn.runtime.threads import for_each
@@ -54,24 +54,24 @@ def _strips(count: int) -> np.ndarray:
     return aligned(np.zeros, 2 * WIDTH * count).reshape(count, -1)
 
 
-@kernel
+@inlined
 def _read(strips: np.ndarray, k: int) -> Strip:
     return load(strips, 4 * k), load(strips, 4 * k + 1), load(strips, 4 * k + 2), load(strips, 4 * k + 3)
 
 
-@kernel
+@inlined
 def _write(strips: np.ndarray, k: int, value: Strip) -> None:
     for part in range(4):
         store(strips, 4 * k + part, value[part])
 
 
-@kernel
+@inlined
 def _everywhere(strips: np.ndarray, number: complex) -> Strip:
     real, imaginary = splat(strips, number.real), splat(strips, number.imag)
     return real, real, imaginary, imaginary
 
 
-@kernel
+@inlined
 def _plus_product(s: Strip, x: Strip, y: Strip) -> Strip:
     return (
         s[0] + x[0] * y[0] - x[2] * y[2],
@@ -81,7 +81,7 @@ def _plus_product(s: Strip, x: Strip, y: Strip) -> Strip:
     )
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _advance(
     sweep: Sweep,
     site: int,
@@ -111,7 +111,7 @@ def _advance(
         _write(strips, after + m - first, value)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _conjugate_strips(b: np.ndarray, first: int, start: int, stop: int, strips: np.ndarray) -> None:
     for j in range(min(WIDTH, len(b) - first)):
         for k in range(start, stop):

@@ -6,15 +6,15 @@ from functools import cached_property
 from ketlearn.simulate.statevector.compile.assemble import Assembled, assemble_together
 from ketlearn.simulate.statevector.compile.program import Entry, table
 from ketlearn.simulate.statevector.compile.readers import Expectations
-from ketlearn.simulate.statevector.compile.schedule import Layout
-from ketlearn.simulate.statevector.cones import Split
+from ketlearn.simulate.statevector.compile.schedule import Geometry
+from ketlearn.simulate.statevector.cones import LightCones
 from ketlearn.simulate.statevector.cpu.simulation import Simulation
 from ketlearn.simulate.statevector.whole import StateVector
 
 MOST_AMPLITUDES = 2**18  # all of its states are held at once
 
 
-def can_bundle(split: Split) -> bool:
+def can_bundle(split: LightCones) -> bool:
     plain = all(
         isinstance(part, StateVector) and isinstance(part.reader, Expectations) for part in split.parts
     )
@@ -25,7 +25,7 @@ def can_bundle(split: Split) -> bool:
 class Bundle(Simulation):
     name = "light cones in one program"
 
-    def __init__(self, split: Split) -> None:
+    def __init__(self, split: LightCones) -> None:
         self.split = split
         super().__init__(split.bits, int(split.columns[-1]) + 1, split.dtype)
 
@@ -33,7 +33,7 @@ class Bundle(Simulation):
     def group_cycles(self) -> float:
         return sum(part.group_cycles for part in self.split.parts)
 
-    def _assemble(self, layout: Layout) -> Assembled:
+    def _assemble(self, layout: Geometry) -> Assembled:
         split = self.split
         assembled = assemble_together(
             [(part.rotations, part.reader) for part in split.parts], layout, self.dtype

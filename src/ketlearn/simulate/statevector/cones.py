@@ -25,7 +25,7 @@ def is_wide_projector(term: Term) -> bool:
     return term.projected.bit_count() > MOST_EXPANDED_QUBITS
 
 
-class Split:
+class LightCones:
     name = "separate light cones"
 
     def __init__(self, body: Body, observables: Sequence[Observable], dtype: Any) -> None:

@@ -8,7 +8,7 @@ from ketlearn.circuit.steps import Step
 from ketlearn.simulate.statevector.compile.assemble import Assembled, assemble
 from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Reader
 from ketlearn.simulate.statevector.compile.rotations import Rotations
-from ketlearn.simulate.statevector.compile.schedule import Layout
+from ketlearn.simulate.statevector.compile.schedule import Geometry
 from ketlearn.simulate.statevector.cpu.simulation import Simulation
 
 CYCLES_PER_PASS, CYCLES_PER_TERM, CYCLES_PER_ROTATION = 3, 3, 40
@@ -33,5 +33,5 @@ class StateVector(Simulation):
         reading = CYCLES_PER_TERM * terms * 2.0 ** min(self.bits, 900)
         return CYCLES_PER_PASS * rotations.work() + reading + CYCLES_PER_ROTATION * rotations.count
 
-    def _assemble(self, layout: Layout) -> Assembled:
+    def _assemble(self, layout: Geometry) -> Assembled:
         return assemble(self.rotations, self.reader, layout, self.dtype)

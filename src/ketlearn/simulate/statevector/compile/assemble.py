@@ -22,15 +22,15 @@ from ketlearn.simulate.statevector.compile.program import (
     Branch,
     Entry,
     Export,
+    Instruction,
     Member,
-    Operation,
     Program,
     Stage,
     table,
 )
 from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Parities, Reader
 from ketlearn.simulate.statevector.compile.rotations import Axis, Rotations
-from ketlearn.simulate.statevector.compile.schedule import Layout, Task, Tiling, schedule
+from ketlearn.simulate.statevector.compile.schedule import Geometry, Scheduled, Tiling, schedule
 from ketlearn.simulate.statevector.compile.tape import record
 from ketlearn.simulate.structure import union
 
@@ -45,11 +45,13 @@ class Assembled(NamedTuple):
     n_cached_phases: int
 
 
-def assemble(rotations: Rotations, reader: Reader, layout: Layout, dtype: Any) -> Assembled:
+def assemble(rotations: Rotations, reader: Reader, layout: Geometry, dtype: Any) -> Assembled:
     return assemble_together([(rotations, reader)], layout, dtype)
 
 
-def assemble_together(circuits: Sequence[tuple[Rotations, Reader]], layout: Layout, dtype: Any) -> Assembled:
+def assemble_together(
+    circuits: Sequence[tuple[Rotations, Reader]], layout: Geometry, dtype: Any
+) -> Assembled:
     """One program for one circuit, or for several that read expectations, whose columns it joins."""
     measured = [_measured(*circuit) for circuit in circuits]
     schedules = [
@@ -77,7 +79,7 @@ def assemble_together(circuits: Sequence[tuple[Rotations, Reader]], layout: Layo
         tables.export([1 << j for j in range(rotations.start_bits)], 0, lanes),
     ]
     program = Program(
-        table(Operation, tables.operations),
+        table(Instruction, tables.operations),
         table(Member, tables.members),
         table(Branch, tables.branches),
         table(Stage, tables.stages),
@@ -130,10 +132,10 @@ def _signs(dtype: Any) -> np.ndarray:
 
 
 class _Tables:
-    def __init__(self, layout: Layout, slots: dict[int, int]) -> None:
+    def __init__(self, layout: Geometry, slots: dict[int, int]) -> None:
         self.layout, self.slots = layout, slots
         self.n_sums, self.n_vectors, self.n_cached_phases = len(slots), 0, 0
-        self.operations: list[Operation] = []
+        self.operations: list[Instruction] = []
         self.members: list[Member] = []
         self.branches: list[Branch] = []
         self.stages: list[Stage] = []
@@ -161,13 +163,13 @@ class _Tables:
                 members = [member(self.slots[id(rotation)], rotation.axis) for rotation in task.members]
             depends = 0 if task.kind == MEASURE else union(dependence(each.angle) for each in task.members)
             start = len(self.members)
-            op = Operation(task.kind, task.bits - tiles.bit_count(), start, start + len(members), depends)
+            op = Instruction(task.kind, task.bits - tiles.bit_count(), start, start + len(members), depends)
             self.operations.append(self._detailed(op, task, members, n_tiles))
         sizes = len(old), len(basis) - 1, tiles, n_tiles
         place = self._walk(basis[1:]), self.n_vectors, opens, closes
         self.stages.append(Stage(first, len(self.operations), *sizes, *place))
 
-    def _detailed(self, op: Operation, task: Task, members: list[Member], n_tiles: int) -> Operation:
+    def _detailed(self, op: Instruction, task: Scheduled, members: list[Member], n_tiles: int) -> Instruction:
         if op.kind == DIAGONAL:
             return self._diagonal(op, members, n_tiles)
         if op.kind == PASS:
@@ -186,7 +188,7 @@ class _Tables:
         self.members += members
         return op
 
-    def _diagonal(self, op: Operation, members: list[Member], n_tiles: int) -> Operation:
+    def _diagonal(self, op: Instruction, members: list[Member], n_tiles: int) -> Instruction:
         span, first_branch = Span(), len(self.branches)
         self._branch([(span.add(m.select >> 1 & (1 << op.bits) - 1), m) for m in members], 0)
         keys = self._walk([parities(1 << j, span.basis) for j in range(op.bits)])

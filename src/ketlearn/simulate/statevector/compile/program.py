@@ -56,7 +56,7 @@ class Member(NamedTuple):
     lane_select: int = 0
 
 
-class Operation(NamedTuple):
+class Instruction(NamedTuple):
     kind: int
     bits: int  # it covers 2**bits amplitudes of the tile; a JOIN doubles them
     first: int  # its members
@@ -117,7 +117,7 @@ class Slot(NamedTuple):
     factor: float
 
 
-class Link(NamedTuple):
+class TapeLink(NamedTuple):
     """The chain rule: the derivative of node `source` by node `target` is node `slope`."""
 
     target: int
@@ -126,7 +126,7 @@ class Link(NamedTuple):
     depends: int
 
 
-class Section(NamedTuple):
+class TapeSection(NamedTuple):
     first_node: int
     stop_node: int
     first_slot: int

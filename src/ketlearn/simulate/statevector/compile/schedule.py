@@ -21,7 +21,7 @@ from ketlearn.simulate.statevector.compile.rotations import Axis, Rotation, Rota
 LOOK_AHEAD = 48  # ready rotations that are tried for one pass
 
 
-class Layout(NamedTuple):
+class Geometry(NamedTuple):
     """The index's lowest `lane_bits` lie across lanes. A tile has `tile_bits` of the rest."""
 
     lane_bits: int
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
         return mask >> 1 & (1 << self.lane_bits) - 1
 
 
-class Task(NamedTuple):
+class Scheduled(NamedTuple):
     """One operation, on a state of `bits` bits beyond the lanes: rotations, or for a MEASURE numbered axes."""
 
     kind: int
@@ -52,10 +52,10 @@ class Tiling:
     span: Span
     in_place: bool = False
     joined: int = 0
-    tasks: list[Task] = field(default_factory=list)
+    tasks: list[Scheduled] = field(default_factory=list)
 
 
-def schedule(rotations: Rotations, measured: Sequence[Axis], layout: Layout) -> list[Tiling]:
+def schedule(rotations: Rotations, measured: Sequence[Axis], layout: Geometry) -> list[Tiling]:
     scheduler = _Scheduler(layout, max(rotations.start_bits - layout.lane_bits, 0), rotations.keep_phase)
     for window in rotations.windows():
         scheduler.place(window)
@@ -90,7 +90,7 @@ class _Ready:
 
 
 class _Scheduler:
-    def __init__(self, layout: Layout, bits: int, keep_phase: bool) -> None:
+    def __init__(self, layout: Geometry, bits: int, keep_phase: bool) -> None:
         self.layout, self.bits, self.keep_phase = layout, bits, keep_phase
         self.stages: list[Tiling] = []
         if bits <= layout.tile_bits:
@@ -191,4 +191,4 @@ class _Scheduler:
         self.stages.append(Tiling(self.bits, Span(1 << j for j in range(run_bits))))
 
     def _add(self, kind: int, members: list) -> None:
-        self.stages[-1].tasks.append(Task(kind, self.bits, members))
+        self.stages[-1].tasks.append(Scheduled(kind, self.bits, members))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, OPERATORS, Angle, Expression, dependence, walk
-from ketlearn.simulate.statevector.compile.program import FUNCTIONS, Link, Node, Section, Slot, table
+from ketlearn.simulate.statevector.compile.program import FUNCTIONS, Node, Slot, TapeLink, TapeSection, table
 
 _CODES = {name: code for code, name in enumerate(FUNCTIONS)}
 
@@ -35,8 +35,8 @@ def record(turns: Sequence[tuple[Angle, float]]) -> Tape:
             return "number", angle
         return id(angle) if angle.operands else (angle.op, angle.index)
 
-    links: list[Link] = []
-    sections = [Section(0, 0, 0, 0, 0, 0)]
+    links: list[TapeLink] = []
+    sections = [TapeSection(0, 0, 0, 0, 0, 0)]
     for on_inputs in (0, ON_INPUTS):
         for node in expressions:
             if node.depends & ON_INPUTS == on_inputs and places.setdefault(key(node), len(nodes)) == len(
@@ -46,13 +46,15 @@ def record(turns: Sequence[tuple[Angle, float]]) -> Tape:
                 nodes.append(Node(_CODES[node.op], *arguments))
         for node, group in zip(reversed(used), reversed(slopes), strict=True):
             links += [
-                Link(places[key(operand)], places[id(node)], places[key(slope)], operand.depends)
+                TapeLink(places[key(operand)], places[id(node)], places[key(slope)], operand.depends)
                 for operand, slope in zip(node.operands, group, strict=True)
                 if isinstance(operand, Expression) and node.depends & ON_INPUTS == on_inputs
             ]
         last, n_slots = sections[-1], sum(dependence(angle) & ON_INPUTS <= on_inputs for angle in angles)
         sections.append(
-            Section(last.stop_node, len(nodes), last.stop_slot, n_slots, last.stop_link, len(links))
+            TapeSection(last.stop_node, len(nodes), last.stop_slot, n_slots, last.stop_link, len(links))
         )
     slots = [Slot(places[key(angle)], factor) for angle, factor in turns]
-    return Tape(table(Node, nodes), table(Slot, slots), table(Link, links), table(Section, sections[1:]))
+    return Tape(
+        table(Node, nodes), table(Slot, slots), table(TapeLink, links), table(TapeSection, sections[1:])
+    )

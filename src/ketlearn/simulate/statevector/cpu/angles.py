@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import (
     DOUBLES,
     Vector,
@@ -36,7 +36,7 @@ _LEAST_DOUBLE_COSINE, _LEAST_SINGLE_COSINE = 2.0**-60, 2.0**-25
 _LARGEST_SQUARE = 1e10  # of all angles together; past it the maths library reduces them
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _rare_function(function: int, a: float, b: float) -> float:
     if function == POWER:
         return a * a if b == 2 else a**b
@@ -63,7 +63,7 @@ def _rare_function(function: int, a: float, b: float) -> float:
     return abs(a) if function == ABSOLUTE else np.sign(a)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _sine_and_cosine(values: np.ndarray, angle: Vector, least: float) -> tuple[Vector, Vector]:
     turns = rounded(angle * (1 / math.pi))
     rest = fused(turns, -_PI_REST, fused(turns, -math.pi, angle))
@@ -74,7 +74,7 @@ def _sine_and_cosine(values: np.ndarray, angle: Vector, least: float) -> tuple[V
     return sine * rest * sign, at_least(cosine, least) * sign
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def evaluate(program: Program, space: Space, part: int, symbols: np.ndarray, rows: np.ndarray) -> bool:
     """Set the section's values and its turns' factors, from one row of `symbols` a lane. False if not finite."""
     section, values, factors = program.sections[part], space.values, space.factors
@@ -130,7 +130,7 @@ def evaluate(program: Program, space: Space, part: int, symbols: np.ndarray, row
     return finite
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def pull_back(
     program: Program, space: Space, part: int, wrt: int, gradient: np.ndarray, live: int, together: bool
 ) -> None:

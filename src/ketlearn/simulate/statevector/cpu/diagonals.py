@@ -6,13 +6,13 @@ sums, gives every turn's gradient.
 
 from typing import Any
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import Vector, load, lowest_bit, parity, splat, store, unsigned, width
 from ketlearn.simulate.statevector.compile.program import COSINE, SINE, STALE, UNCACHED, Program, Space
 from ketlearn.simulate.statevector.cpu.passes import sign_of
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _build(program: Program, space: Space, op: Any, base: int) -> None:
     table = space.table
     for position in range(op.first_branch, op.stop_branch):
@@ -39,7 +39,7 @@ def _build(program: Program, space: Space, op: Any, base: int) -> None:
             store(table, conjugated + 1, im * cosine - re * sine)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _share_out(program: Program, space: Space, op: Any, base: int, weight: Vector) -> None:
     """From the gradient by each phase of the table to that by each member."""
     sums = space.table_sums
@@ -67,7 +67,7 @@ def _share_out(program: Program, space: Space, op: Any, base: int, weight: Vecto
                 store(sums, i, load(sums, i) + load(sums, i + half))
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def run_diagonal(
     program: Program,
     space: Space,

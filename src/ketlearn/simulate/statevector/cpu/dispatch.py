@@ -36,7 +36,7 @@ class TooEntangledError(LimitError):
     """A method found that it cannot be exact on the rows that it was given."""
 
 
-class Plan:
+class Dispatcher:
     def __init__(self, assembled: Assembled, columns: int) -> None:
         self.program, self.dtype = assembled.program, assembled.program.signs.dtype
         lanes = lane_count(self.dtype)

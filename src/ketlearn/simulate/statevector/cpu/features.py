@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import DOUBLES, load, splat, store, total, unsigned, width
 from ketlearn.simulate.statevector.compile.program import START, Program, Space
 
@@ -16,7 +16,7 @@ from ketlearn.simulate.statevector.compile.program import START, Program, Space
 _LEAST_SQUARES, _MOST_SQUARES, _SHIFT = 1e-280, 1e280, 2.0**600
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _sum_of_squares(values: np.ndarray, shift: float) -> float:
     squares, vectors = splat(values, 0), len(values) // DOUBLES
     for i in range(vectors):
@@ -28,7 +28,7 @@ def _sum_of_squares(values: np.ndarray, shift: float) -> float:
     return result
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _normaliser(values: np.ndarray) -> tuple[float, float]:
     """Two factors that normalise the values. Their product might not be finite."""
     shift, squares = 1.0, _sum_of_squares(values, 1.0)
@@ -38,7 +38,7 @@ def _normaliser(values: np.ndarray) -> tuple[float, float]:
     return shift, 1 / math.sqrt(squares)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def encode_features(program: Program, space: Space, inputs: np.ndarray, first: int, stop: int) -> bool:
     """Start each lane's row from these columns. False if one cannot be normalised."""
     export: Any = program.exports[START]
@@ -62,13 +62,13 @@ def encode_features(program: Program, space: Space, inputs: np.ndarray, first: i
     return finite
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _real_part(program: Program, lanes: int, row: int, index: int) -> int:
     """Where in a state the real part of a row's amplitude lies."""
     return unsigned(2 * index - (index & lanes - 1) if program.wide else 2 * index * lanes + row)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def pull_features(
     program: Program, space: Space, inputs: np.ndarray, by_inputs: np.ndarray, first: int, stop: int
 ) -> None:

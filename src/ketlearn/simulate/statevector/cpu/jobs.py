@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketlearn.runtime.jit import entry, kernel
+from ketlearn.runtime.jit import entry, inlined
 from ketlearn.runtime.lanes import splat, store, take_number, width
 from ketlearn.simulate.descent import Descent, take_step
 from ketlearn.simulate.losses import score_row
@@ -72,7 +72,7 @@ class Chunks(NamedTuple):
     helping: bool = False  # a helper leaves the last chunk to the caller, who then need not sleep for it
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _begin(
     program: Program, space: Space, job: Job, first: int, count: int, fresh: bool, restoring: bool
 ) -> bool:
@@ -102,12 +102,12 @@ def _begin(
     return finite
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _start_lanes(program: Program, job: Job, count: int, lanes: int) -> int:
     return min(lanes, job.starts.shape[1] // 2) if program.wide else count
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _turn_round(program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray) -> None:
     """Read the outputs, find or take their cotangent, and start the costate from it."""
     lanes = width(space.state)
@@ -145,7 +145,7 @@ def _turn_round(program: Program, space: Space, job: Job, first: int, count: int
         move_probabilities(program, space, outputs, live, True)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _end(
     program: Program, space: Space, job: Job, first: int, count: int, totals: np.ndarray, closing: bool
 ) -> None:
@@ -162,7 +162,7 @@ def _end(
         pull_back(program, space, SHARED, job.wrt, totals, count, True)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _earliest(program: Program, wrt: int) -> int:
     """The first operation that the backward pass must reach; -1 for the start itself."""
     if wrt & ON_START or not wrt:
@@ -173,7 +173,7 @@ def _earliest(program: Program, wrt: int) -> int:
     return len(program.operations)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _finish_batch(job: Job, batch: int, rows: int, totals: np.ndarray) -> None:
     """Write the batch's loss, step the parameters, and empty the totals."""
     descent = job.descent

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import Vector, load, splat, store
 from ketlearn.simulate.statevector.compile.program import COSINE, SINE, Program, Space
 
 Qubit = tuple[Vector, Vector, Vector, Vector]  # the real and imaginary parts of its two amplitudes
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _image(member: Any, qubit: Qubit) -> Qubit:
     """A member's axis applied to the qubit. Three flips with two selects each are all that there are."""
     a, b, c, d = qubit
@@ -20,13 +20,13 @@ def _image(member: Any, qubit: Qubit) -> Qubit:
     return (d * -1, c, b * -1, a) if member.select == 1 else (d * -1, c * -1, b, a)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _mixed(qubit: Qubit, image: Qubit, cosine: Vector, sine: Vector) -> Qubit:
     (a, b, c, d), (e, f, g, h) = qubit, image
     return a * cosine + e * sine, b * cosine + f * sine, c * cosine + g * sine, d * cosine + h * sine
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def run_join(
     program: Program, space: Space, op: Any, state: Any, costate: Any, scale: Vector, back: bool
 ) -> None:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import Vector, exchanged, load, parity, splat, store
 from ketlearn.simulate.statevector.compile.program import MOST_PER_MEASURE, TANGENT, Program, Space
 from ketlearn.simulate.statevector.cpu.passes import sign_of
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def run_measure(
     program: Program, space: Space, op: Any, state: Any, costate: Any, base: int, scale: Vector, back: bool
 ) -> None:

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import CONTRACT, VECTOR_BYTES, Lanes, Vector, exchange, load, parity, splat, store
 from ketlearn.simulate.statevector.compile.program import COSINE, PAIRS, SHAPES, TANGENT, Program, Space
 
@@ -134,13 +134,13 @@ def _sweep(_: Any, shape: Any, arrays: Any, small: Any, size: Any, pivots: Any, 
     return types.void(types.int64, arrays, small, types.int64, types.int64, masks), emit
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def sign_of(signs: np.ndarray, member: Any, base: int) -> Vector:
     """What a member's select gives in each lane of the tile at `base`."""
     return load(signs, 2 * member.lane_select + parity(member.tile_select & base))
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def run_pass(
     program: Program,
     space: Space,

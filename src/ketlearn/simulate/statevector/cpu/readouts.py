@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import load, lowest_bit, splat, store, unsigned, width
 from ketlearn.simulate.statevector.compile.program import READOUT, TANGENT, Program, Space
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def read_expectations(program: Program, space: Space, outputs: np.ndarray, live: int, wanted: bool) -> None:
     """Empty the sums of the measured strings, into the outputs if they are wanted."""
     lanes, stride = width(space.sums), not program.wide
@@ -30,7 +30,7 @@ def read_expectations(program: Program, space: Space, outputs: np.ndarray, live:
         store(space.sums, slot, splat(space.sums, 0))
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def weigh_expectations(program: Program, space: Space, cotangent: np.ndarray, live: int) -> None:
     """Give each measured string the weight with which it enters the costate."""
     factors, lanes, stride = space.factors, width(space.sums), not program.wide
@@ -43,7 +43,7 @@ def weigh_expectations(program: Program, space: Space, cotangent: np.ndarray, li
             factors[(3 * entry.slot + TANGENT) * lanes + lane] += weight
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def move_probabilities(program: Program, space: Space, outer: np.ndarray, live: int, back: bool) -> None:
     """Add probabilities to `outer` or, with `back`, make the costate from their cotangent in it."""
     export: Any = program.exports[READOUT]
@@ -75,7 +75,7 @@ def move_probabilities(program: Program, space: Space, outer: np.ndarray, live: 
         column ^= columns[lowest_bit(i)]
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def move_amplitudes(
     program: Program, which: int, state: np.ndarray, outer: np.ndarray, live: int, inwards: bool
 ) -> None:

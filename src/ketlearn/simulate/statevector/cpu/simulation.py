@@ -15,8 +15,13 @@ from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.objectives import descend_by_batches
 from ketlearn.simulate.statevector.compile.assemble import Assembled
 from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
-from ketlearn.simulate.statevector.compile.schedule import Layout
-from ketlearn.simulate.statevector.cpu.dispatch import GRADIENT_FACTOR, THREAD_CYCLES, NotFiniteError, Plan
+from ketlearn.simulate.statevector.compile.schedule import Geometry
+from ketlearn.simulate.statevector.cpu.dispatch import (
+    GRADIENT_FACTOR,
+    THREAD_CYCLES,
+    Dispatcher,
+    NotFiniteError,
+)
 from ketlearn.simulate.statevector.cpu.jobs import NO_LOSS, Job
 
 TILE_BITS = 12  # with its costate, a megabyte in 64-byte vectors
@@ -47,7 +52,7 @@ class Simulation(ABC):
         self.lanes, self._none = lane_count(dtype), np.empty((0, 0), dtype)
         # What one row costs with lanes across amplitudes, in groups of one row a lane.
         self._wide_share = WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**bits
-        self._plans: dict[bool, Plan] = {}
+        self._plans: dict[bool, Dispatcher] = {}
 
     @property
     @abstractmethod
@@ -55,7 +60,7 @@ class Simulation(ABC):
         """Rough cycles for one row in each lane, known without planning."""
 
     @abstractmethod
-    def _assemble(self, layout: Layout) -> Assembled: ...
+    def _assemble(self, layout: Geometry) -> Assembled: ...
 
     def cost(self, rows: int) -> float:
         """Rough cycles for a forward pass."""
@@ -67,11 +72,11 @@ class Simulation(ABC):
         narrow = -(-rows // (together * self.lanes)) * together
         return self.bits > MOST_NARROW_BITS or rows * self._wide_share < narrow
 
-    def plan(self, rows: int) -> Plan:
+    def plan(self, rows: int) -> Dispatcher:
         wide = self._is_wide(rows) and 1 << self.bits >= self.lanes
         if wide not in self._plans:
-            layout = Layout(self.lanes.bit_length() - 1, TILE_BITS) if wide else Layout(0, self.bits)
-            self._plans[wide] = Plan(self._assemble(layout), self.columns)
+            layout = Geometry(self.lanes.bit_length() - 1, TILE_BITS) if wide else Geometry(0, self.bits)
+            self._plans[wide] = Dispatcher(self._assemble(layout), self.columns)
         return self._plans[wide]
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray, starts: Starts = None) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.runtime.jit import kernel
+from ketlearn.runtime.jit import inlined
 from ketlearn.runtime.lanes import Vector, any_below, load, lowest_bit, prefetch, splat, store, width
 from ketlearn.simulate.statevector.compile.program import (
     DIAGONAL,
@@ -26,13 +26,13 @@ _LEAST_DOUBLE_SCALE, _LEAST_SINGLE_SCALE = 2.0**-200, 2.0**-16
 _AHEAD = 16  # amplitudes
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def rescale(target: np.ndarray, source: np.ndarray, vectors: int, scale: Vector) -> None:
     for i in range(vectors):
         store(target, i, load(source, i) * scale)
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _move_tile(
     tile: np.ndarray,
     state: np.ndarray,
@@ -59,7 +59,7 @@ def _move_tile(
         later ^= steps[lowest_bit(min(i + 1 + _AHEAD, size))]
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def _first_address(tile: int, mask: int) -> int:
     address = 0
     while tile:
@@ -68,7 +68,7 @@ def _first_address(tile: int, mask: int) -> int:
     return address
 
 
-@kernel(_nrt=False)
+@inlined(_nrt=False)
 def run_stage(
     program: Program,
     space: Space,

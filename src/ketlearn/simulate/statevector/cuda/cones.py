@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ketlearn.simulate.statevector.cones import Split
+from ketlearn.simulate.statevector.cones import LightCones
 from ketlearn.simulate.statevector.cuda.angles import Gradients, added
 from ketlearn.simulate.statevector.cuda.device import upload
 from ketlearn.simulate.statevector.cuda.linear import Sparse
 from ketlearn.simulate.statevector.cuda.whole import CALL_COST, Pull
 
 
-class DeviceSplit:
-    """The sums of products that a `Split` found, over its `parts` on the device."""
+class DeviceCones:
+    """The sums of products that a `LightCones` found, over its `parts` on the device."""
 
-    def __init__(self, host: Split, parts: Sequence[Any], device: torch.device) -> None:
+    def __init__(self, host: LightCones, parts: Sequence[Any], device: torch.device) -> None:
         self.host, self.parts, self.bits, self.device = host, parts, host.bits, device
         self.state_bytes = max((part.state_bytes for part in parts), default=0)
 

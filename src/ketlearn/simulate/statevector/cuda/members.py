@@ -23,7 +23,7 @@ IMAGE_BITS = 16  # of each offset in a regrouping
 LOW_TILE_BITS = 7  # addresses are looked up by these bits of a tile's number, and by the rest
 
 
-class Term(NamedTuple):
+class TileTerm(NamedTuple):
     """A turn or measured string. Its flip and select are as in `compile.program`, on a tile's index."""
 
     slot: int
@@ -33,7 +33,7 @@ class Term(NamedTuple):
     depends: int
 
 
-class Member(NamedTuple):
+class ThreadMember(NamedTuple):
     """A term in the basis that it runs in. The kernels read it as one word."""
 
     lane_select: int
@@ -45,17 +45,17 @@ class Member(NamedTuple):
     tile_select: int
 
 
-SHIFTS = Member(0, 12, 16, 20, 21, 22, 32)  # where each field starts in that word
+SHIFTS = ThreadMember(0, 12, 16, 20, 21, 22, 32)  # where each field starts in that word
 
 
-class Block(NamedTuple):
+class ThreadBlock(NamedTuple):
     """The threads that share a tile, as bits, and those of a whole block."""
 
     lane_bits: int
     threads: int
 
     @classmethod
-    def of_tile(cls, bits: int) -> "Block":
+    def of_tile(cls, bits: int) -> "ThreadBlock":
         lane_bits = max(bits - HELD_BITS, 0)
         return cls(lane_bits, max(1 << lane_bits, LEAST_THREADS))
 
@@ -68,11 +68,11 @@ class Block(NamedTuple):
 class Placement:
     """One stage's members, and the bases that they run in."""
 
-    def __init__(self, turns: Sequence[Term], strings: Sequence[Term], block: Block) -> None:
+    def __init__(self, turns: Sequence[TileTerm], strings: Sequence[TileTerm], block: ThreadBlock) -> None:
         self.block, natural = block, [1 << j for j in range(block.lane_bits + HELD_BITS)]
         self.bases: list[list[int]] = []
-        self.terms: list[Term] = []
-        self.members: list[Member] = []
+        self.terms: list[TileTerm] = []
+        self.members: list[ThreadMember] = []
         groups = list(_groups(turns))
         for k, (flips, group) in enumerate(groups):
             # The first and last are kept close to the index, so that neighbours in memory are moved together.
@@ -86,12 +86,12 @@ class Placement:
         last, flips = Span(self.bases[-1]), [string.flip for string in self.terms[len(turns) :]]
         self.flips = [block.offset(last.add(flip >> 1)) << 1 | flip & 1 for flip in flips]  # within the block
 
-    def _add(self, run: Sequence[Term], kind: int, regroups: bool) -> None:
+    def _add(self, run: Sequence[TileTerm], kind: int, regroups: bool) -> None:
         lanes, held = self.bases[-1][:-HELD_BITS], self.bases[-1][-HELD_BITS:]
         for k, term in enumerate(run):
             flags = k == 0, k == len(run) - 1, regroups
             selects = parities(term.select >> 1, lanes), parities(term.select >> 1, held)
-            self.members.append(Member(*selects, kind, *flags, term.tile_select))
+            self.members.append(ThreadMember(*selects, kind, *flags, term.tile_select))
             self.terms.append(term)
 
     def regroups(self) -> np.ndarray:
@@ -116,13 +116,13 @@ class Placement:
         ]
 
 
-def words(members: Sequence[Member]) -> np.ndarray:
+def words(members: Sequence[ThreadMember]) -> np.ndarray:
     return (np.array(members, np.int64).reshape(-1, len(SHIFTS)) << SHIFTS).sum(axis=1)
 
 
-def _groups(turns: Sequence[Term]) -> Iterator[tuple[list[int], list[Term]]]:
+def _groups(turns: Sequence[TileTerm]) -> Iterator[tuple[list[int], list[TileTerm]]]:
     """Runs of turns that one basis serves, with their flips."""
-    flips, group = list[int](), list[Term]()
+    flips, group = list[int](), list[TileTerm]()
     for turn in turns:
         if turn.flip > 1 and (flip := turn.flip >> 1) not in flips:
             if len(flips) == HELD_BITS or flip in Span(flips):
@@ -145,7 +145,7 @@ def _basis_with(flips: list[int], old: list[int]) -> list[int]:
     return basis + flips
 
 
-def _runs(turns: Sequence[Term], held: list[int]) -> Iterator[list[Term]]:
+def _runs(turns: Sequence[TileTerm], held: list[int]) -> Iterator[list[TileTerm]]:
     """Each flipping turn is alone. Diagonal turns commute, so neighbours among them may be reordered."""
     for diagonal, group in groupby(turns, lambda turn: turn.flip == 1):
         if diagonal:
@@ -154,8 +154,8 @@ def _runs(turns: Sequence[Term], held: list[int]) -> Iterator[list[Term]]:
             yield from ([turn] for turn in group)
 
 
-def _alike(terms: Iterable[Term], held: list[int]) -> Iterable[list[Term]]:
-    runs = defaultdict[tuple[int, int], list[Term]](list)
+def _alike(terms: Iterable[TileTerm], held: list[int]) -> Iterable[list[TileTerm]]:
+    runs = defaultdict[tuple[int, int], list[TileTerm]](list)
     for term in terms:
         runs[term.flip, parities(term.select >> 1, held)].append(term)
     return runs.values()

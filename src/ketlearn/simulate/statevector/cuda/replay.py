@@ -46,7 +46,7 @@ class Replays:
 
     def __init__(self, device: torch.device) -> None:
         self.device, self.room, self._lock = device, SHARE_RECORDED * gpu.total_bytes(device), Lock()
-        self.calls, self.recordings = Counter[tuple](), dict[tuple, _Recording]()
+        self.calls, self.recordings = Counter[tuple](), dict[tuple, _Graphs]()
 
     def run(self, step: Step, inputs: Tensor, weights: Tensor) -> tuple[Tensor, complex, Pull]:
         # Each stream has its own recording, because nothing orders two streams' uses of the same memory.
@@ -74,7 +74,7 @@ class Replays:
         if self.calls[key] > CALLS_BEFORE_RECORDING and n_bytes <= SHARE_OF_FREE * gpu.free_bytes(
             self.device
         ):
-            self.recordings[key] = _Recording(step, *self._widened(inputs, weights))
+            self.recordings[key] = _Graphs(step, *self._widened(inputs, weights))
             self.room -= n_bytes
             gpu.set_aside(self.recordings[key], n_bytes, self.device)
 
@@ -82,7 +82,7 @@ class Replays:
         return inputs.to(self.device, wide_type(inputs)), weights.to(self.device, torch.float64)
 
 
-class _Recording:
+class _Graphs:
     """Both passes on arrays of their own. Arguments are copied in and results out, so calls may overlap."""
 
     def __init__(self, step: Step, inputs: Tensor, weights: Tensor) -> None:

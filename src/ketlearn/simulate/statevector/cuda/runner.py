@@ -16,11 +16,11 @@ from ketlearn.circuit.rows import weights_of
 from ketlearn.errors import LimitError
 from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.planner import ROWS_EXPLAINED, Planner
-from ketlearn.simulate.statevector.cones import Split
+from ketlearn.simulate.statevector.cones import LightCones
 from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
 from ketlearn.simulate.statevector.cuda import device as gpu
 from ketlearn.simulate.statevector.cuda.angles import Gradients
-from ketlearn.simulate.statevector.cuda.cones import DeviceSplit
+from ketlearn.simulate.statevector.cuda.cones import DeviceCones
 from ketlearn.simulate.statevector.cuda.replay import Replays, Step, wide_type
 from ketlearn.simulate.statevector.cuda.starts import DeviceStarted
 from ketlearn.simulate.statevector.cuda.whole import DeviceStateVector, Pull
@@ -35,9 +35,9 @@ class _Candidates(Planner):
         return True
 
 
-def _moved(method: StateVector | Started | Split, device: torch.device) -> Any:
-    if isinstance(method, Split):
-        return DeviceSplit(method, [_moved(part, device) for part in method.parts], device)
+def _moved(method: StateVector | Started | LightCones, device: torch.device) -> Any:
+    if isinstance(method, LightCones):
+        return DeviceCones(method, [_moved(part, device) for part in method.parts], device)
     return DeviceStarted(method, device) if isinstance(method, Started) else DeviceStateVector(method, device)
 
 
@@ -53,7 +53,9 @@ class DeviceRunner:
         qubits = readout.qubits or () if isinstance(readout, Probs) else range(circuit.n_qubits)
         self.columns = len(readout) if isinstance(readout, tuple) else 1 << len(qubits)
         planned = _Candidates(circuit, readout, precision).methods
-        methods = [_moved(m, self.device) for m in planned if isinstance(m, StateVector | Started | Split)]
+        methods = [
+            _moved(m, self.device) for m in planned if isinstance(m, StateVector | Started | LightCones)
+        ]
         limit = gpu.total_bytes(self.device)
         self.methods = [method for method in methods if method.state_bytes <= limit]
         if not self.methods:

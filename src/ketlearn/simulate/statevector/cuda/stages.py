@@ -12,7 +12,14 @@ from ketlearn.simulate.statevector.compile.gf2 import parities
 from ketlearn.simulate.statevector.compile.program import JOIN, ON_START, Program
 from ketlearn.simulate.statevector.cuda.device import current, upload
 from ketlearn.simulate.statevector.cuda.linear import images_of
-from ketlearn.simulate.statevector.cuda.members import HELD_BITS, WARP, Block, Placement, Term, words
+from ketlearn.simulate.statevector.cuda.members import (
+    HELD_BITS,
+    WARP,
+    Placement,
+    ThreadBlock,
+    TileTerm,
+    words,
+)
 from ketlearn.simulate.statevector.cuda.passes import run_backwards, run_forwards
 
 MOST_TILED_MEMBERS = 128  # in one launch: their sums then take at most 2 bytes for each amplitude
@@ -27,7 +34,7 @@ class _Stage(NamedTuple):
     size_in: int  # of a row's state
     size_out: int
     tile_bits: int  # of a tile's number
-    block: Block
+    block: ThreadBlock
     addresses: list[Tensor]
     regroups: Tensor
 
@@ -63,7 +70,7 @@ class Stages:
         # A tile too small for a thread is padded with amplitudes that lie past the state.
         images = images_of(program.walks, stage["addresses"], bits)
         images += [2 * size_out << j for j in range(HELD_BITS - bits)]
-        terms, block = list(_terms(program, stage, tiles)), Block.of_tile(bits)
+        terms, block = list(_terms(program, stage, tiles)), ThreadBlock.of_tile(bits)
         most = MOST_TILED_MEMBERS if tiles else len(terms) + 1
         for start in range(0, max(len(terms), 1), most):
             own, first = terms[start : start + most], self.stages[-1].stop if self.stages else 0
@@ -129,11 +136,11 @@ class Stages:
             torch.sum(parts, 2, out=sums)
 
 
-def _terms(program: Program, stage: np.void, tiles: list[int]) -> Iterator[Term]:
+def _terms(program: Program, stage: np.void, tiles: list[int]) -> Iterator[TileTerm]:
     for op in program.operations[stage["first"] : stage["stop"]]:
         own = program.members[op["first"] : op["stop"]][["slot", "flip", "select", "tile_select"]]
         # A join's masks count from its new bit. As plain turns, they act on a tile padded with zeros.
         shift = int(op["bits"]) if op["kind"] == JOIN else 0
         for slot, *masks, outer in own.tolist():
             flip, select = ((mask & ~1) << shift | mask & 1 for mask in masks)
-            yield Term(slot, flip, select, parities(outer, tiles), int(op["depends"]))
+            yield TileTerm(slot, flip, select, parities(outer, tiles), int(op["depends"]))

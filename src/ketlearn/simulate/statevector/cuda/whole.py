@@ -10,7 +10,7 @@ from torch import Tensor
 from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.statevector.compile.assemble import assemble
 from ketlearn.simulate.statevector.compile.program import EXPECTATIONS, ON_START
-from ketlearn.simulate.statevector.compile.schedule import Layout
+from ketlearn.simulate.statevector.compile.schedule import Geometry
 from ketlearn.simulate.statevector.cuda.angles import DeviceTape, Gradients
 from ketlearn.simulate.statevector.cuda.device import upload
 from ketlearn.simulate.statevector.cuda.readouts import Exported, Measured
@@ -41,7 +41,7 @@ class DeviceStateVector:
 
     @cached_property
     def plan(self) -> _Plan:
-        layout, columns = Layout(0, TILE_BITS, RUN_BITS), self.reader.columns
+        layout, columns = Geometry(0, TILE_BITS, RUN_BITS), self.reader.columns
         program = assemble(self.rotations, self.reader, layout, self.real_dtype).program
         stages = Stages(program, self.bits, self.device)
         turns, strings = stages.slots[: stages.n_turns], stages.slots[stages.n_turns :]
