@@ -84,9 +84,9 @@ class Simulator:
     def _plan(self, noisy: Noisy, readout: Measured) -> Runner:
         if self.noise is None:
             return Planner(noisy.circuit, readout, self.precision)
-        from ketlearn.backends.noise.runner import density_runner
+        from ketlearn.simulate.density.runner import DensityRunner
 
-        return density_runner(noisy, readout)
+        return DensityRunner(noisy, readout, noisy.circuit)
 
 
 def on_gpu(backend: object) -> bool:

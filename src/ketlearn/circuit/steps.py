@@ -74,6 +74,11 @@ def turn(word: str, angle: Angle, qubits: Sequence[int]) -> Turn:
     return Turn(x, z, angle)
 
 
+def turns_to_z(x: int, z: int) -> list[Turn]:
+    """Quarter turns after which Z on each qubit reads what this Pauli string did before them."""
+    return [Turn(1 << q, 0, pi / 2) if z >> q & 1 else Turn(1 << q, 1 << q, -pi / 2) for q in members(x)]
+
+
 def with_controls(steps: Iterable[Step], controls: int) -> list[Step]:
     """The same steps, acting only where all of `controls` read 1. Exact, global phase included."""
     result: list[Step] = []

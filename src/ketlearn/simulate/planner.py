@@ -26,7 +26,7 @@ from ketlearn.simulate.structure import Body, visible
 
 LEAST_SPLIT_BITS = 7
 MOST_SPLIT_PROBS = 8  # qubits whose outcomes are worth reading as products
-LEAST_CHAIN_BITS = 16
+LEAST_LIVE_BITS, LEAST_CHAIN_BITS = 14, 16
 MOST_UNCHECKED_BITS = 20
 ROWS_EXPLAINED, CHOICES_REMEMBERED = 256, 64
 
@@ -64,14 +64,23 @@ class Planner:
             if self.circuit.n_inputs and matrix.may_pay(body):
                 yield matrix.MatrixBlock(body, self._reader(), self.dtype)
             bits = whole.bits
-        if bits < LEAST_SPLIT_BITS or not (observables := self._observables()):
+        if bits < LEAST_SPLIT_BITS or isinstance(readout, State):
             return
-        split = LightCones(body, observables, self.dtype)
-        if split.bits < bits or any(map(is_wide_projector, terms)):
-            yield split
-            if can_bundle(split):
-                yield Bundle(split)
-        if split.bits >= LEAST_CHAIN_BITS and not body.starts:
+        if observables := self._observables():
+            split = LightCones(body, observables, self.dtype)
+            if split.bits < bits or any(map(is_wide_projector, terms)):
+                yield split
+                if can_bundle(split):
+                    yield Bundle(split)
+            bits = split.bits
+        if bits >= LEAST_LIVE_BITS:
+            from ketlearn.simulate.density.method import LiveQubits
+
+            with suppress(LimitError):
+                yield (live := LiveQubits(self.circuit, body, readout, self.dtype, bits))
+                if live.is_thin:
+                    return
+        if observables and bits >= LEAST_CHAIN_BITS and not body.starts:
             from ketlearn.simulate.mps.method import Chains
 
             with suppress(LimitError):

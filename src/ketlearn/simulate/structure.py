@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, walk
@@ -115,12 +118,23 @@ def unused_inputs(circuit: Circuit, readout: Resolved) -> list[int]:
 
 def connected(masks: Iterable[int]) -> list[int]:
     """The sets of qubits that these masks join, ordered by their first qubit."""
-    group_of: dict[int, int] = {}
+    groups: dict[int, list[int]] = {}  # each qubit's, shared by its members
     for mask in set(masks):
-        joined = union(group_of.get(q, 1 << q) for q in members(mask))
-        if mask and joined != group_of.get(mask.bit_length() - 1):
-            group_of.update(dict.fromkeys(members(joined), joined))
-    return sorted(set(group_of.values()), key=lambda group: group & -group)
+        joined = {id(group): group for group in (groups.setdefault(q, [q]) for q in members(mask))}
+        for smaller in (ranked := sorted(joined.values(), key=len))[:-1]:
+            ranked[-1] += smaller
+            groups.update(dict.fromkeys(smaller, ranked[-1]))
+    distinct = {id(groups[q]): groups[q] for q in sorted(groups)}
+    return [mask_of(group) for group in distinct.values()]
+
+
+def banded_order(joints: Iterable[Sequence[int]], n_qubits: int) -> list[int]:
+    """The qubits on a line on which those of each joint lie near each other."""
+    from scipy.sparse import coo_array, csgraph
+
+    edges = np.array([edge for joint in joints for edge in pairwise(joint)], np.int32).reshape(-1, 2)
+    graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(n_qubits, n_qubits))
+    return list(csgraph.reverse_cuthill_mckee(graph.tocsr()).tolist())
 
 
 def components(circuit: Circuit) -> list[tuple[tuple[int, ...], Circuit]]:

@@ -1,15 +1,18 @@
 """A circuit with its noise in place, and what can influence what in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.operations import Operation
+from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.readouts import Observable, Probs
-from ketlearn.circuit.steps import mask_of
+from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members, support, turns_to_z
 from ketlearn.simulate.structure import union
+
+MOST_GATE_QUBITS = 3
 
 
 class Placed(NamedTuple):
@@ -19,12 +22,29 @@ class Placed(NamedTuple):
     transfer: np.ndarray
 
 
-Event: TypeAlias = Operation | Placed
+Event: TypeAlias = Operation | Step | Placed
 Measured: TypeAlias = tuple[Observable, ...] | Probs  # any resolved readout but the state
 
 
 def qubits_of(event: Event) -> tuple[int, ...]:
+    if isinstance(event, Turn | Flip):
+        return tuple(members(support(event)))
     return event.controls + event.qubits if isinstance(event, Operation) else event.qubits
+
+
+def narrowed(events: Iterable[Event]) -> Iterator[Event]:
+    """The same, less global phases, with wide gates as steps. CNOTs gather a wide turn's parity in one qubit."""
+    for event in events:
+        qubits = qubits_of(event)
+        if len(qubits) <= MOST_GATE_QUBITS or isinstance(event, Placed):
+            yield from [event] if qubits else []
+        elif isinstance(event, Operation):
+            yield from [event] if event.name == AMPLITUDES else narrowed(event.steps())
+        elif isinstance(event, Turn):
+            to_z = turns_to_z(event.x, event.z)
+            ladder = [Flip(1 << control, target) for control, target in pairwise(qubits)]
+            yield from (*to_z, *ladder, Turn(0, 1 << qubits[-1], event.angle), *reversed(ladder))
+            yield from (turn._replace(angle=-turn.angle) for turn in to_z)
 
 
 class Noisy(NamedTuple):

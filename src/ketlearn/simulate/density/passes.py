@@ -10,18 +10,22 @@ from ketlearn.simulate.density.program import (
     DEPENDS,
     FACTORS,
     INNER,
+    KIND,
     MATRIX,
     N_FACTORS,
     N_INNER,
     N_OUTER,
     N_OWN,
     N_SHARED,
+    N_SLOT,
     OUTER,
     OWN,
     SIDE,
     SIZE,
+    SLOT,
     STAGES,
 )
+from ketlearn.simulate.density.route import APPLY, JOIN, PARK
 
 Array = np.ndarray
 MOST_SIDE = 256
@@ -242,6 +246,51 @@ def _correlate(block: Array, tables: Array, states: Array, source: int, later: i
 
 
 @inlined(_nrt=False)
+def _park(block: Array, tables: Array, states: Array, at: int, parked: Array, backward: bool) -> None:
+    """Copy the useful entries of a state to its slot, or their cotangent back."""
+    for o in range(block[N_OUTER]):
+        for i in range(block[N_INNER]):
+            here = np.uint64(at + tables[block[OUTER] + o] + tables[block[INNER] + i])
+            there = np.uint64(block[SLOT] + o * block[N_INNER] + i)
+            if backward:
+                states[here] = parked[there]
+            else:
+                parked[there] = states[here]
+
+
+@inlined(_nrt=False)
+def _join(
+    block: Array, tables: Array, states: Array, source: int, product: int, earlier: int, parked: Array
+) -> None:
+    """Multiply a parked state by this one. With `earlier` >= 0, carry the product's cotangent back to both."""
+    for j in range(block[SLOT], block[SLOT] + block[N_SLOT]):
+        factor, slope = parked[j], 0.0
+        for o in range(block[N_OUTER]):
+            for i in range(block[N_INNER]):
+                at = tables[block[OUTER] + o] + tables[block[INNER] + i]
+                if earlier < 0:
+                    states[np.uint64(product + i)] = factor * states[np.uint64(source + at)]
+                else:
+                    slope += states[np.uint64(product + i)] * states[np.uint64(source + at)]
+                    states[np.uint64(earlier + at)] += factor * states[np.uint64(product + i)]
+            product += block[N_INNER]
+        if earlier >= 0:
+            parked[j] = slope
+
+
+@inlined(_nrt=False)
+def _advance(
+    block: Array, tables: Array, stages: Array, states: Array, source: int, target: int, parked: Array
+) -> None:
+    if block[KIND] == APPLY:
+        _apply(block, tables, stages, states, source, target)
+    elif block[KIND] == JOIN:
+        _join(block, tables, states, source, target, -1, parked)
+    else:
+        states[target] = 1.0
+
+
+@inlined(_nrt=False)
 def _transpose(block: Array, stages: Array, transposes: Array) -> None:
     side = block[SIDE]
     matrix = _stage(block, block[N_FACTORS])
@@ -268,7 +317,7 @@ def run(
     transposes: Array,
     tile: Array,
     waves: Array,
-    first: Array,
+    parked: Array,
     outputs: Array,
     by_angles: Array,
     per_row: bool,
@@ -276,7 +325,7 @@ def run(
 ) -> None:
     """Add each row's result to `outputs`; or with `wrt`, take `outputs` as a cotangent and carry it back.
 
-    The gradients go to `by_angles`, and replace the `first` states. Factors that are the same for every
+    The gradients go to `by_angles`, and replace the `parked` states. Factors that are the same for every
     row are multiplied once, and their gradient, summed over the rows, goes to the last row.
     """
     n_blocks, sparse = len(blocks), (factors, entries, values)
@@ -288,8 +337,7 @@ def run(
         for k in range(side):
             stages[at + k * side + k] = 1.0
     for row in range(len(waves)):
-        for k in range(first.shape[1]):
-            states[places[0] + k] = first[row, k]
+        states[places[0]] = 1.0
         for b in range(n_blocks):
             block = blocks[b]
             start = _kept(block, per_row) if row else 0
@@ -297,29 +345,34 @@ def run(
                 _build(block, start, sparse, waves[row], stages)
                 if wrt:
                     _transpose(block, stages, transposes)
-            _apply(block, tables, stages, states, places[b], places[b + 1])
+            if block[KIND] == PARK:
+                _park(block, tables, states, places[b], parked[row], False)
+            _advance(block, tables, stages, states, places[b], places[b + 1], parked[row])
         if not wrt:
             for k in range(len(pick_columns)):
                 outputs[row, pick_columns[k]] += pick_coefficients[k] * states[places[-1] + pick_entries[k]]
             continue
 
         later, earlier = 0, places[0] // 2
-        _clear(states, later, blocks[-1, SIZE] if n_blocks else first.shape[1])
+        _clear(states, later, blocks[-1, SIZE] if n_blocks else 1)
         for k in range(len(pick_columns)):
             states[later + pick_entries[k]] += pick_coefficients[k] * outputs[row, pick_columns[k]]
         for r in range(len(runs) - 2, -1, -1):
             if r < len(runs) - 2:
                 for b in range(runs[r], runs[r + 1] - 1):
-                    _apply(blocks[b], tables, stages, states, places[b], places[b + 1])
+                    _advance(blocks[b], tables, stages, states, places[b], places[b + 1], parked[row])
             for b in range(min(runs[r + 1], n_blocks) - 1, runs[r] - 1, -1):
-                block, size = blocks[b], blocks[b - 1, SIZE] if b else first.shape[1]
+                block, size = blocks[b], blocks[b - 1, SIZE] if b else 1
                 if block[DEPENDS] & wrt:
                     _correlate(block, tables, states, places[b], later, gradients)
                     start, stop = _kept(block, per_row) if row < len(waves) - 1 else 0, block[N_FACTORS]
                     _unbuild(block, start, stop, sparse, waves[row], stages, gradients, by_angles[row])
-                if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
+                if block[KIND] == JOIN or block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
                     _clear(states, earlier, size)
-                _pull(block, tables, transposes, states, later, earlier, tile)
+                if block[KIND] == APPLY:
+                    _pull(block, tables, transposes, states, later, earlier, tile)
+                elif block[KIND] == JOIN:
+                    _join(block, tables, states, places[b], later, earlier, parked[row])
+                else:
+                    _park(block, tables, states, earlier, parked[row], True)
                 later, earlier = earlier, later
-        for k in range(first.shape[1]):
-            first[row, k] = states[later + k]

@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, Angle, dependence
+from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.steps import Flip
 from ketlearn.simulate.density.noisy import Event, Placed
 from ketlearn.simulate.density.paulis import NEGLIGIBLE, digit, transfer_matrix, turn_parts, widened
 from ketlearn.simulate.density.reading import Picks, offsets
-from ketlearn.simulate.density.route import SPARE, Route, Stop
+from ketlearn.simulate.density.route import APPLY, SPARE, Route, Stop
 from ketlearn.simulate.structure import union
 
 # The fields of a block. Each table of positions is a start in `tables`, then a length.
 # N_SHARED counts the factors, from the first, that do not depend on inputs.
 SIDE, SIZE, OUTER, N_OUTER, INNER, N_INNER, OWN, N_OWN = range(8)
-FACTORS, N_FACTORS, N_SHARED, STAGES, MATRIX, DEPENDS = range(8, 14)
+FACTORS, N_FACTORS, N_SHARED, STAGES, MATRIX, DEPENDS, KIND, SLOT, N_SLOT = range(8, 17)
 MOST_INNER_DIGITS = 4
 KEPT_ENTRIES = 2**22  # up to this many, the backward pass keeps every state and recomputes none
 
@@ -61,7 +62,9 @@ def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
     tables, entries, values = [np.empty(0, np.int64)], [np.empty((0, 3), np.int64)], [np.empty(0)]
     n_positions = n_entries = n_stages = n_matrices = 0
     for stop in route.stops:
-        side, own = 4 ** len(stop.block.qubits), list(_factors(stop))[::-1]
+        side, own = (
+            (4 ** len(stop.block.qubits), list(_factors(stop))[::-1]) if stop.kind == APPLY else (0, [])
+        )
         fields = [side, stop.size]
         for table in _tables(stop):
             fields += [n_positions, len(table)]
@@ -69,7 +72,8 @@ def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
             n_positions += len(table)
         depends = [0 if angle is None else dependence(angle) for angle, _ in own]
         shared = next((k for k, on in enumerate(depends) if on & ON_INPUTS), len(own))
-        blocks.append([*fields, len(factors), len(own), shared, n_stages, n_matrices, union(depends)])
+        fields += [len(factors), len(own), shared, n_stages, n_matrices, union(depends)]
+        blocks.append([*fields, stop.kind, stop.slot.start, len(stop.slot)])
         n_stages, n_matrices = n_stages + (len(own) + 1) * side**2, n_matrices + side**2
         for angle, parts in own:
             kinds, outs, ins = np.nonzero(np.abs(parts) > NEGLIGIBLE)
@@ -78,7 +82,7 @@ def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
             factors.append((-1 if angle is None else len(angles), n_entries, n_entries + len(kinds)))
             n_entries += len(kinds)
             angles += [] if angle is None else [angle]
-    arrays = np.array(blocks, np.int64).reshape(-1, DEPENDS + 1), np.concatenate(tables)
+    arrays = np.array(blocks, np.int64).reshape(-1, N_SLOT + 1), np.concatenate(tables)
     sparse = np.array(factors, np.int64).reshape(-1, 3), np.concatenate(entries), np.concatenate(values)
     return DensityProgram(*arrays, *sparse, *picks), angles
 
@@ -109,7 +113,7 @@ def _maps(events: Sequence[Event], qubits: tuple[int, ...]) -> Iterator[tuple[An
         if isinstance(event, Placed):
             yield None, widened(event.transfer, tuple(map(qubits.index, event.qubits)), len(qubits))
             continue
-        for step in event.steps():
+        for step in event.steps() if isinstance(event, Operation) else [event]:
             if isinstance(step, Flip):
                 acted = ((step.controls.bit_length() - 1,) if step.controls else ()) + (step.target,)
                 yield None, _flip(tuple(map(qubits.index, acted)), len(qubits))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.readouts import Probs, Term
-from ketlearn.circuit.steps import members
+from ketlearn.circuit.steps import mask_of, members
 from ketlearn.simulate.density.noisy import Placed
 from ketlearn.simulate.density.paulis import digit
 from ketlearn.simulate.structure import union
@@ -41,9 +41,13 @@ class Reading:
         if isinstance(read, Probs):
             self.operators = {q: [_ZERO, _ONE] for q in read.qubits or ()}
             return
+        named: dict[int, list[int]] = defaultdict(list)
+        for _, term in read:
+            for q in members(term.support):
+                named[q].append(_operator(term, q))
         self.operators = {}
-        for q in members(union(term.support for _, term in read)):
-            needed = sorted({_operator(term, q) for _, term in read})
+        for q, operators in sorted(named.items()):
+            needed = sorted({*operators, *[0] * (len(operators) < len(read))})
             self.operators[q] = needed if len(needed) <= 4 else [0, 1, 2, 3]
 
     def channels(self, misreads: Mapping[int, tuple[float, float]]) -> list[Placed]:
@@ -74,6 +78,10 @@ class Reading:
         if operator in self.operators[qubit]:
             return [(stride * self.operators[qubit].index(operator), 1.0)]
         return [(stride * k, share) for k, share in enumerate(_OPERATORS[operator].tolist()) if share]
+
+
+def qubits_read(read: Terms | Probs) -> int:
+    return mask_of(read.qubits or ()) if isinstance(read, Probs) else union(term.support for _, term in read)
 
 
 def _operator(term: Term, qubit: int) -> int:

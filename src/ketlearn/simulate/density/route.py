@@ -2,16 +2,22 @@
 
 A block gathers its qubits' digits from wherever they are and writes them last, so that its matrix product
 fills whole vectors. A qubit has no digit before its first block, and after its last keeps only what is
-read of it: so the state is as large as the qubits in use at once, and a shallow circuit may be wide.
+read of it. A small state that the next block does not touch is parked until one does. So the state is as
+large as the qubits that are entangled and in use at once, and a shallow circuit or a tree may be wide.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
 from ketlearn.simulate.density.noisy import Event, qubits_of
+from ketlearn.simulate.structure import banded_order
 
 SPARE = -1  # the qubit that pads a block of one, so that its rows fill whole vectors
+MOST_PARKED = 4**5  # entries; each parked state has its own memory, outside the checkpoints
+LARGE = 2**16  # entries; for states of this size it pays to try more orders
+APPLY, PARK, JOIN = range(3)
 
 Digits = dict[int, tuple[int, int]]  # each qubit's size and stride, outermost first
 
@@ -22,34 +28,45 @@ class FusedBlock(NamedTuple):
     follows: list[int]  # the blocks before it on its qubits
 
 
-class Stop(NamedTuple):
-    """A block, the digits of the state that it reads, and the size of the one that it writes."""
+_NOTHING = FusedBlock((), [], [])
 
-    block: FusedBlock
+
+class Stop(NamedTuple):
+    """What is done, the digits of the state that it reads, and the size of the one that it writes.
+
+    PARK moves the state to a slot, and leaves the number 1. JOIN multiplies it by the state in a slot.
+    """
+
+    kind: int
     digits: Digits
     size: int
+    block: FusedBlock
+    slot: range
 
 
 class Route(NamedTuple):
     stops: list[Stop]
-    first_size: int
+    parked: int  # the entries of all slots, of which the registers' come first
     last_digits: Digits
+    cost: int  # multiply-adds a row, with an allowance for building each block's matrix
 
     @property
     def sizes(self) -> list[int]:
-        return [self.first_size, *(stop.size for stop in self.stops)]
-
-    @property
-    def cost(self) -> int:
-        """Multiply-adds a row, with an allowance for building each block's matrix."""
-        return self.first_size + sum((stop.size + 64) * 4 ** len(stop.block.qubits) for stop in self.stops)
+        return [1, *(stop.size for stop in self.stops)]
 
 
-def plan_route(events: Sequence[Event], prepared: Sequence[int], read_sizes: Mapping[int, int]) -> Route:
-    """The cheaper of two orders: as written, or finishing one qubit after another."""
+def plan_route(
+    events: Sequence[Event], registers: Sequence[Sequence[int]], read_sizes: Mapping[int, int], most: int
+) -> Route | None:
+    """The cheapest of a few orders whose states have `most` entries at most. `registers` start parked."""
     blocks, last = _fused(events)
-    orders = blocks, [blocks[k] for k in _by_qubit(blocks, last)]
-    return min((_route(order, prepared, read_sizes) for order in orders), key=lambda route: route.cost)
+    routes: list[Route] = []
+    for tried, order in enumerate(_orders(blocks, last)):
+        if route := _route(order, registers, read_sizes, most):
+            routes.append(route)
+        if tried and min([most, *(max(route.sizes) for route in routes)]) < LARGE:
+            break
+    return min(routes, key=lambda route: route.cost, default=None)
 
 
 def _fused(events: Sequence[Event]) -> tuple[list[FusedBlock], dict[int, int]]:
@@ -74,37 +91,78 @@ def _fused(events: Sequence[Event]) -> tuple[list[FusedBlock], dict[int, int]]:
     return blocks, last
 
 
-def _by_qubit(blocks: Sequence[FusedBlock], last: Mapping[int, int]) -> list[int]:
-    order: dict[int, None] = {}
-    for q in sorted(last):
-        needed, stack = set(), [last[q]]
-        while stack:
-            if (k := stack.pop()) not in order and k not in needed:
-                needed.add(k)
-                stack += blocks[k].follows
-        order.update(dict.fromkeys(sorted(needed)))
-    return list(order)
+def _orders(blocks: Sequence[FusedBlock], last: Mapping[int, int]) -> Iterator[Sequence[FusedBlock]]:
+    """As written; then finishing one qubit after another, by number and along the wiring."""
+    yield blocks
+    yield _depth_first(blocks, last, sorted(last))
+    joints = [block.qubits for block in blocks if SPARE not in block.qubits]
+    banded = [q for q in banded_order(joints, max(last) + 1) if q in last]
+    for qubits in banded, banded[::-1]:
+        yield _depth_first(blocks, last, qubits)
 
 
-def _route(blocks: Sequence[FusedBlock], prepared: Sequence[int], read_sizes: Mapping[int, int]) -> Route:
+def _depth_first(
+    blocks: Sequence[FusedBlock], last: Mapping[int, int], qubits: list[int]
+) -> list[FusedBlock]:
+    """Each block comes right after those that it needs, and the earliest of `qubits` are served first."""
+    place = {SPARE: 0} | {q: k for k, q in enumerate(qubits)}
+    ranks = [sum(place[q] for q in block.qubits) / len(block.qubits) for block in blocks]
+    done: dict[int, FusedBlock] = {}
+    stack = [last[q] for q in reversed(qubits)]
+    while stack:
+        if needed := [k for k in blocks[stack[-1]].follows if k not in done]:
+            stack.append(min(needed, key=ranks.__getitem__))
+        else:
+            done.setdefault(k := stack.pop(), blocks[k])
+    return list(done.values())
+
+
+def _route(
+    blocks: Sequence[FusedBlock], registers: Sequence[Sequence[int]], read_sizes: Mapping[int, int], most: int
+) -> Route | None:
     remaining = Counter(q for block in blocks for q in block.qubits if q != SPARE)
+    slots: dict[
+        int, tuple[range, dict[int, int]]
+    ] = {}  # for each parked qubit, with its state's digits' sizes
+    digits: Digits = {}
+    stops: list[Stop] = []
+    parked = cost = 0
 
-    def packed(sizes: Mapping[int, int], full: Sequence[int]) -> tuple[Digits, int]:
-        """Digits of these sizes, then four entries for each of `full`, of which the useful ones count."""
-        digits, stride = {}, 1
-        for q in reversed(full):
-            digits[q], stride = (4 if remaining[q] > 0 else read_sizes.get(q, 1), stride), 4 * stride
+    def park(sizes: dict[int, int]) -> range:
+        nonlocal parked
+        slot = range(parked, parked := parked + prod(sizes.values()))
+        slots.update(dict.fromkeys(sizes, (slot, sizes)))
+        return slot
+
+    def stop_at(kind: int, sizes: Mapping[int, int], block: FusedBlock, slot: range = range(0)) -> bool:
+        """The next state has digits of these sizes. Of a finished qubit's, only the entries that are read count."""
+        nonlocal digits, cost
+        after, stride = {}, 1
         for q in reversed(list(sizes)):
-            digits[q], stride = (sizes[q], stride), sizes[q] * stride
-        return {q: digits[q] for q in reversed(digits) if digits[q][0] > 1}, stride
+            useful = sizes[q] if remaining.get(q, 0) > 0 else read_sizes.get(q, 1)
+            after[q], stride = (useful, stride), sizes[q] * stride
+        stops.append(Stop(kind, digits, stride, block, slot))
+        digits = {q: after[q] for q in sizes if after[q][0] > 1}
+        cost += (stride + 64) * (4 ** len(block.qubits) if kind == APPLY else 4)
+        return stride <= most
 
-    digits, first_size = packed({}, prepared)
-    stops = []
+    def held(but: Sequence[int] = ()) -> dict[int, int]:
+        return {q: size for q, (size, _) in digits.items() if q not in but}
+
+    def join(qubit: int) -> bool:
+        slot, sizes = slots[qubit]
+        for q in sizes:
+            del slots[q]
+        return stop_at(JOIN, sizes | held(), _NOTHING, slot)
+
+    for register in registers:
+        park(dict.fromkeys(register, 4))
     for block in blocks:
+        if digits and digits.keys().isdisjoint(block.qubits) and prod(held().values()) <= MOST_PARKED:
+            stop_at(PARK, {}, _NOTHING, park(held()))
+        if not all(join(q) for q in block.qubits if q in slots):
+            return None
         remaining.subtract(block.qubits)
-        after, size = packed(
-            {q: size for q, (size, _) in digits.items() if q not in block.qubits}, block.qubits
-        )
-        stops.append(Stop(block, digits, size))
-        digits = after
-    return Route(stops, first_size, digits)
+        if not stop_at(APPLY, held(block.qubits) | dict.fromkeys(block.qubits, 4), block):
+            return None
+    return Route(stops, parked, digits, cost) if all(join(q) for q in list(slots) if q in slots) else None

@@ -27,7 +27,6 @@ class States(ABC):
     flops_per_row: float  # the time to make one row's tensors, as that of so many vectorised operations
 
     def __init__(self, links: Sequence[Link], bonds: Sequence[int]) -> None:
-        self.turns = [link for link in links if link.angle is not None]
         self.angles = [link.angle for link in links if link.angle is not None]
         self.bonds = np.array(bonds, np.int64)
         self.offsets = np.concatenate([[0], np.cumsum(2 * self.bonds[:-1] * self.bonds[1:])])
@@ -81,11 +80,7 @@ class States(ABC):
     def _values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         values = np.ascontiguousarray(evaluate(self.angles, inputs.real, weights))
         if not np.isfinite(values).all():
-            row, turn = np.argwhere(~np.isfinite(values))[0]
-            raise NotFiniteError(
-                f"In row {row}, the angle {self.angles[turn]} of {self.turns[turn].origin} "
-                f"is {values[row, turn]}."
-            )
+            raise NotFiniteError("An angle is not finite.")
         return values
 
 

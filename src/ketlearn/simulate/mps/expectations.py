@@ -12,6 +12,7 @@ from ketlearn.circuit.steps import members
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.mps.choice import states_for
 from ketlearn.simulate.mps.layout import PAULIS, lay_out
+from ketlearn.simulate.structure import Body, visible
 
 ENTRIES_PER_TASK = 2**21
 SMALL_PRODUCT_FLOPS = 5000  # what starting the matrix products of one site costs
@@ -32,7 +33,7 @@ class ChainRunner:
     def __init__(
         self, circuit: Circuit, observables: Sequence[Observable], max_bond: int | None = None
     ) -> None:
-        layout = lay_out(circuit)
+        layout = lay_out(circuit, visible(Body.of(circuit), tuple(observables)))
         self.states, self.columns = states_for(layout, max_bond), len(observables)
         site_of = {qubit: site for site, qubit in enumerate(layout.order)}
         self.products = [

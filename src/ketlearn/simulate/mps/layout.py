@@ -9,17 +9,14 @@ is factorised or dropped, so that tiny overlaps keep their relative accuracy.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle
-from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.steps import Step, Turn, members
+from ketlearn.simulate.structure import Body, banded_order
 
 IDENTITY, X, Z, Y = range(4)
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[1, 0], [0, -1]], [[0, -1j], [1j, 0]]])
@@ -35,7 +32,6 @@ class Link(NamedTuple):
     sites: tuple[int, ...]
     axes: tuple[int, ...]
     angle: Angle | None
-    origin: Operation
 
 
 class Action(NamedTuple):
@@ -65,30 +61,26 @@ class Layout:
         return np.minimum(self.bits, np.minimum(cuts, cuts[::-1]))
 
 
-def lay_out(circuit: Circuit) -> Layout:
-    """The cheapest of a few orders of the qubits."""
+def lay_out(circuit: Circuit, body: Body | None = None) -> Layout:
+    """The cheapest of a few orders of the qubits, for the whole circuit or this part of it."""
     n = circuit.n_qubits
-    links = [link for op in circuit.operations for step in op.steps() if (link := _link(step, op)).sites]
+    links = [link for step in (body or Body.of(circuit)).steps if (link := _link(step)).sites]
     best = _route(links, list(range(n)))
     if best.bits.max() <= 1:
         return best
-    edges = np.array([edge for link in links for edge in pairwise(link.sites)], np.int32)
-    graph = coo_array((np.ones(len(edges)), (edges[:, 0], edges[:, 1])), shape=(n, n)).tocsr()
-    banded = reverse_cuthill_mckee(graph).tolist()
+    banded = banded_order((link.sites for link in links), n)
     orders = [best.order[::-1], *([] if best.order in (banded, banded[::-1]) else [banded, banded[::-1]])]
     others = [_route(links, order) for order in orders]
     return min([best, *others], key=lambda layout: np.logaddexp2.reduce(3.0 * layout.bits))
 
 
-def _link(step: Step, origin: Operation) -> Link:
+def _link(step: Step) -> Link:
     if isinstance(step, Turn):
         qubits = tuple(members(step.x | step.z))
-        return Link(
-            qubits, tuple((step.x >> q & 1) + 2 * (step.z >> q & 1) for q in qubits), step.angle, origin
-        )
+        return Link(qubits, tuple((step.x >> q & 1) + 2 * (step.z >> q & 1) for q in qubits), step.angle)
     if step.controls:
-        return Link((*members(step.controls), step.target), (Z, X), None, origin)
-    return Link((step.target,), (X,), np.pi, origin)
+        return Link((*members(step.controls), step.target), (Z, X), None)
+    return Link((step.target,), (X,), np.pi)
 
 
 def _route(links: list[Link], order: list[int]) -> Layout:

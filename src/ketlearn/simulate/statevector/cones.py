@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from math import pi, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS
 from ketlearn.circuit.readouts import Observable, Term
-from ketlearn.circuit.steps import Turn, members
+from ketlearn.circuit.steps import members, turns_to_z
 from ketlearn.simulate.statevector.compile.readers import Expectations, Parities
 from ketlearn.simulate.statevector.starts import state_vector
 from ketlearn.simulate.structure import Body, axes, connected, light_cones, union
@@ -81,10 +81,7 @@ class LightCones:
 
     def _add_projector(self, cone: Body, factor: Term) -> list[Value]:
         """The probabilities of the projected bits with the Pauli string, turned to Zs, even and odd."""
-        to_z = [
-            Turn(1 << q, 0, pi / 2) if factor.z >> q & 1 else Turn(1 << q, 1 << q, -pi / 2)
-            for q in members(factor.x)
-        ]
+        to_z = turns_to_z(factor.x, factor.z)
         qubits, pauli = members(factor.projected), factor.x | factor.z
         ones = sum((factor.ones >> q & 1) << len(qubits) - k for k, q in enumerate(qubits))
         self._add(

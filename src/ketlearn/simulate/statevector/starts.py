@@ -44,7 +44,7 @@ def unit_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (parts / norms[:, None]).view(values.dtype), np.ldexp(norms, powers)
 
 
-class _Register:
+class Register:
     """One `amplitudes` operation."""
 
     def __init__(self, operation: Operation) -> None:
@@ -72,8 +72,11 @@ class _Register:
         return state, norms
 
     def pull(
-        self, inputs: np.ndarray, weights: np.ndarray, by_values: np.ndarray, wrt: int
+        self, inputs: np.ndarray, weights: np.ndarray, by_state: np.ndarray, wrt: int
     ) -> tuple[Any, Any]:
+        """The gradients by inputs and weights, for a cotangent of the normalised state."""
+        state, norms = self.normalised(inputs, weights)
+        by_values = (by_state - np.vecdot(state, by_state).real[:, None] * state) / norms[:, None]
         by_values = (by_values if inputs.dtype.kind == "c" else by_values.real)[:, : len(self.entries)]
         if self.features is None:
             return pull_back(self.entries, inputs.real, weights, by_values, wrt)
@@ -88,7 +91,7 @@ class Started:
     name = StateVector.name
 
     def __init__(self, starts: Sequence[Operation], inner: StateVector) -> None:
-        self.registers, self.inner, self.bits = [_Register(start) for start in starts], inner, inner.bits
+        self.registers, self.inner, self.bits = [Register(start) for start in starts], inner, inner.bits
         self.depends = union(register.depends for register in self.registers)
         self.numbers_per_row = 4 << inner.rotations.start_bits
 
@@ -135,20 +138,14 @@ class Started:
         through = ON_START if self.depends & wrt else 0
         if features := self._features(inputs):
             return self.inner.vjp(inputs, weights, wrt | through, features)
-        states, norms = zip(
-            *(register.normalised(inputs, weights) for register in self.registers), strict=True
-        )
+        states = [register.normalised(inputs, weights)[0] for register in self.registers]
         outputs, pull_inner = self.inner.vjp(inputs, weights, wrt | through, _product(states))
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             by_inputs, by_weights, by_starts = pull_inner(cotangent)
             for k, register in enumerate(self.registers):
                 if register.depends & wrt:
-                    by_state = _by_factor(by_starts, states, k)
-                    along = np.vecdot(states[k], by_state).real[:, None]
-                    parts = register.pull(
-                        inputs, weights, (by_state - along * states[k]) / norms[k][:, None], wrt
-                    )
+                    parts = register.pull(inputs, weights, _by_factor(by_starts, states, k), wrt)
                     by_inputs = by_inputs + parts[0] if wrt & ON_INPUTS else by_inputs
                     by_weights = by_weights + parts[1]
             return by_inputs, by_weights
