@@ -20,6 +20,8 @@ from random_circuits import (
 import ketlearn as kl
 from ketlearn.kernels import factors
 from ketlearn.simulate import objectives, planner
+from ketlearn.simulate.density import program, route
+from ketlearn.simulate.density.method import LiveQubits
 from ketlearn.simulate.mps import choice as mps_choice
 from ketlearn.simulate.mps import compressed, expectations
 from ketlearn.simulate.mps import method as chains
@@ -50,6 +52,18 @@ CHOICES = {
     "projectors as probabilities": {(cones, "MOST_EXPANDED_QUBITS"): 0, (cones, "MOST_FREE_QUBITS"): 0},
     "matrix": {(matrix.MatrixBlock, "cost"): lambda *_: 0, (matrix, "may_pay"): lambda _: True},
     "blocks of rows": {(planner, "NUMBERS_PER_BLOCK"): 40, (objectives, "NUMBERS_PER_BLOCK"): 40},
+}
+START_LIVE = LiveQubits.__init__
+LIVE = {
+    (planner, "LEAST_SPLIT_BITS"): 0,
+    (planner, "LEAST_LIVE_BITS"): 0,
+    (LiveQubits, "cost"): lambda *_: 0,
+    (LiveQubits, "__init__"): lambda *given: START_LIVE(*given[:-1], 24),
+}
+LIVE_CHOICES = {
+    "as planned": LIVE,
+    "every order, checkpoints": LIVE | {(route, "LARGE"): 0, (program, "KEPT_ENTRIES"): 0},
+    "nothing parked": LIVE | {(route, "MOST_PARKED"): 0},
 }
 BY_CHAINS = {
     (planner, "LEAST_SPLIT_BITS"): 0,
@@ -160,6 +174,27 @@ def test_structured_circuits_match_as_density_matrices(seed):
     check_against_naive(rng, circuit, random_observable(rng, n), backend, 2, False, 1e-11, (), special=True)
 
 
+@pytest.mark.parametrize("choice", LIVE_CHOICES)
+@settings(max_examples=30)
+@given(seed=seeds)
+def test_live_qubits_match_with_their_gradients(choice, seed):
+    """Two circuits start apart, perhaps each from its own amplitudes, and then meet."""
+    rng = np.random.default_rng(seed)
+    n, structured = int(rng.integers(2, 9)), rng.random() < 0.4
+    circuit = kl.Circuit(n)
+    for qubits in np.split(rng.permutation(n), [rng.integers(1, n)]):
+        gates = rng.integers(1, 12)
+        circuit.append(random_circuit(rng, len(qubits), gates, amplitudes=rng.random() < 0.4), qubits)
+    circuit += structured_circuit(rng, n) if structured else random_circuit(rng, n, rng.integers(8))
+    while isinstance(readout := random_readout(rng, n), kl.State):
+        pass
+    with forced(LIVE_CHOICES[choice]):
+        f = check_against_naive(
+            rng, circuit, readout, None, 3, rng.random() < 0.3, 1e-11, special=structured
+        )[0]
+        assert "Density matrices" in f.explain()
+
+
 def drawn(rng, structured, within_bond):
     """A circuit, and how to draw its values. `within_bond` keeps it to gates whose exact chain is thin."""
     while True:
@@ -184,14 +219,13 @@ def test_matrix_product_states_match_with_their_gradients(structured, seed):
 @pytest.mark.parametrize("structured", [False, True])
 @settings(max_examples=15)
 @given(seed=seeds)
-def test_compressed_matrix_product_states_match(structured, seed):
+def test_compressed_matrix_product_states_match_with_their_gradients(structured, seed):
     rng = np.random.default_rng(seed)
-    circuit, draw = drawn(rng, structured, False)
-    readout, X, W = random_observable(rng, circuit.n_qubits), draw((3, 3)), draw(5)
+    circuit = drawn(rng, structured, False)[0]
+    readout, per_row = random_observable(rng, circuit.n_qubits), rng.random() < 0.3
     with forced(BY_CHAINS | COMPRESSED | {(compressed, "ENTRIES_PER_TASK"): 1}):
-        f = kl.compile(circuit, readout)
+        f = check_against_naive(rng, circuit, readout, None, 3, per_row, 1e-11, special=structured)[0]
         assert "Matrix product states on" in f.explain()
-        np.testing.assert_allclose(f(X, W), naive.run(circuit, readout, X, W), atol=1e-11)
 
 
 def naive_gram(kind, circuit, X, W):
@@ -214,7 +248,6 @@ def test_kernels_match_with_their_gradients(kind, choice, seed):
         kernel, expected = kind(circuit, weights=W, method=method), naive_gram(kind, circuit, X, W)
         np.testing.assert_allclose(kernel(X), expected, atol=1e-11)
         np.testing.assert_allclose(kernel(X[:1], X[1:]), expected[:1, 1:], atol=1e-11)
-        if choice != "compressed":
-            cotangent, v = np.cov(rng.normal(size=(4, 9))), rng.normal(size=5)
-            slope = naive.slope(lambda w: np.vdot(cotangent, naive_gram(kind, circuit, X, w)), W, v, 3e-4)
-            np.testing.assert_allclose(kernel._overlaps(None).vjp(X, W)[1](cotangent) @ v, slope, atol=1e-8)
+        cotangent, v = np.cov(rng.normal(size=(4, 9))), rng.normal(size=5)
+        slope = naive.slope(lambda w: np.vdot(cotangent, naive_gram(kind, circuit, X, w)), W, v, 3e-4)
+        np.testing.assert_allclose(kernel._overlaps(None).vjp(X, W)[1](cotangent) @ v, slope, atol=1e-8)

@@ -91,14 +91,9 @@ class MatrixProducts(Factor):
         return self.source.widened(a, owner), self.source.widened(b, owner)
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
-        tensors = self.source.tensors(rows, weights)
-        gram = self.gram(tensors)
-
-        def back(cotangent: np.ndarray) -> np.ndarray:
-            by_tensors = pairs.gram_cotangent(tensors, self.source.sweep, cotangent)
-            return self.source.pull(rows, weights, by_tensors, ON_WEIGHTS)[1]
-
-        return gram, back
+        bonds, tensors, pull = self.source.vjp(rows, weights, ON_WEIGHTS)
+        gram = self.gram(tensors if bonds is self.source else self.states(rows, weights))
+        return gram, lambda cotangent: pull(pairs.gram_cotangent(tensors, bonds.sweep, cotangent))[1]
 
 
 class SingleQubits(MatrixProducts):
@@ -128,14 +123,11 @@ class SingleQubits(MatrixProducts):
         return product_moduli(a, b, upper)
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
-        qubits = self.source.tensors(rows, weights).reshape(len(rows), -1, 2)
-        gram = self.gram(self._parts(qubits))
-
-        def back(cotangent: np.ndarray) -> np.ndarray:
-            by_tensors = product_cotangent(qubits, cotangent * gram).reshape(len(rows), -1)
-            return self.source.pull(rows, weights, by_tensors, ON_WEIGHTS)[1]
-
-        return gram, back
+        _, tensors, pull = self.source.vjp(rows, weights, ON_WEIGHTS)
+        gram = self.gram(self._parts(qubits := tensors.reshape(len(rows), -1, 2)))
+        return gram, lambda cotangent: pull(
+            product_cotangent(qubits, cotangent * gram).reshape(len(rows), -1)
+        )[1]
 
 
 def without_shared_tail(circuit: Circuit) -> Circuit:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -20,27 +20,17 @@ from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
 WORK_PER_TASK = 2**18
 FLOPS_PER_ACTION = 50.0
 
+# A cotangent (dL/dRe + i dL/dIm) of some tensors -> the gradients by inputs and weights.
+Pullback = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-class States(ABC):
-    """Makes a flat array of tensors for each row. Site s starts at `offsets[s]`, as `(left, 2, right)`."""
 
-    flops_per_row: float  # the time to make one row's tensors, as that of so many vectorised operations
+class Bonds:
+    """How a row's tensors lie in a flat array. Site s starts at `offsets[s]`, as `(left, 2, right)`."""
 
-    def __init__(self, links: Sequence[Link], bonds: Sequence[int]) -> None:
-        self.angles = [link.angle for link in links if link.angle is not None]
+    def __init__(self, bonds: Sequence[int]) -> None:
         self.bonds = np.array(bonds, np.int64)
         self.offsets = np.concatenate([[0], np.cumsum(2 * self.bonds[:-1] * self.bonds[1:])])
         self.size = int(self.offsets[-1])
-
-    @abstractmethod
-    def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """`(rows, size)`, complex."""
-
-    @abstractmethod
-    def pull(
-        self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The gradients by inputs and weights, for a cotangent (dL/dRe + i dL/dIm) of `tensors`."""
 
     @cached_property
     def sweep(self) -> Sweep:
@@ -51,8 +41,8 @@ class States(ABC):
         """Like one row's tensors: which entries may be nonzero."""
         return np.ones((1, self.size), bool)
 
-    def owner_of(self, tensors: np.ndarray) -> States:
-        """The states whose bonds these tensors have."""
+    def owner_of(self, tensors: np.ndarray) -> Bonds:
+        """The bonds that these tensors have."""
         return self
 
     def sites(self, tensors: np.ndarray) -> list[np.ndarray]:
@@ -68,7 +58,7 @@ class States(ABC):
         for padded, site in zip(self.sites(tensors), sites, strict=True):
             padded[:, : site.shape[1], :, : site.shape[3]] = site
 
-    def widened(self, tensors: np.ndarray, owner: States) -> np.ndarray:
+    def widened(self, tensors: np.ndarray, owner: Bonds) -> np.ndarray:
         """The same states with another owner's bonds, which are no smaller."""
         if tensors.shape[1] == owner.size:
             return tensors
@@ -76,6 +66,25 @@ class States(ABC):
         padded = np.zeros((len(tensors), owner.size), complex)
         self.write(self.sites(tensors), padded)
         return padded
+
+
+class States(Bonds, ABC):
+    """Makes a flat array of tensors for each row."""
+
+    flops_per_row: float  # the time to make one row's tensors, as that of so many vectorised operations
+
+    def __init__(self, links: Sequence[Link], bonds: Sequence[int]) -> None:
+        super().__init__(bonds)
+        self.angles = [link.angle for link in links if link.angle is not None]
+        self.gradient_size = self.size  # the entries that `vjp` holds for each row
+
+    @abstractmethod
+    def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`(rows, size)`, complex."""
+
+    @abstractmethod
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pullback]:
+        """Tensors of the same states that have a derivative, with their bonds and their pullback."""
 
     def _values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         values = np.ascontiguousarray(evaluate(self.angles, inputs.real, weights))
@@ -119,12 +128,13 @@ class Chain(States):
         self._run(self._values(inputs, weights), tensors, backward=False)
         return tensors
 
-    def pull(
-        self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        slopes = self._values(inputs, weights)
-        self._run(slopes, np.ascontiguousarray(cotangent), backward=True)
-        return pull_back(self.angles, inputs.real, weights, slopes, wrt)
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pullback]:
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            slopes = self._values(inputs, weights)
+            self._run(slopes, np.ascontiguousarray(cotangent), backward=True)
+            return pull_back(self.angles, inputs.real, weights, slopes, wrt)
+
+        return self, self.tensors(inputs, weights), pull
 
 
 def _programs(layout: Layout, turn_of_link: np.ndarray) -> list[list[tuple[int, int, int, int]]]:

@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ketlearn.circuit.expressions import dependence
+from ketlearn.circuit.expressions import dependence, pull_back
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.threads import for_each
-from ketlearn.simulate.mps.chain import States
-from ketlearn.simulate.mps.layout import PAULIS, Layout, Link
+from ketlearn.simulate.mps.chain import Bonds, Pullback, States
+from ketlearn.simulate.mps.layout import Layout, Link
+from ketlearn.simulate.mps.tangents import ROUNDING, Tangents, after
 from ketlearn.simulate.statevector.cpu.dispatch import TooEntangledError
 
 MOST_BITS = 6  # a bond of 64
-ROUNDING = 1e-14  # singular values below this are taken for zeros
 MOST_ROUNDING = 1e-12  # what a cap may cut from an exact state, in all: rounding can raise a rank
 ENTRIES_PER_TASK = 2**19
 LEAST_DECOMPOSITION_FLOPS = 3e5
@@ -33,12 +33,13 @@ class Compressed(States):
         self._most = np.minimum(1 << np.minimum(layout.least_bits, MOST_BITS), max_bond or 1 << MOST_BITS)
         spans = sum(link.sites[-1] - link.sites[0] for link in layout.links)
         self.flops_per_row = spans * (LEAST_DECOMPOSITION_FLOPS + 3000.0 * max(bonds) ** 3)
+        self.gradient_size = self.size * (16 + 4 * len(self.angles) // len(layout.order))  # a guess
 
     @cached_property
     def _wider(self) -> Compressed:
         return Compressed(self.layout, self._most.clip(self.bonds, 2 * self.bonds).tolist(), self.max_bond)
 
-    def owner_of(self, tensors: np.ndarray) -> States:
+    def owner_of(self, tensors: np.ndarray) -> Bonds:
         return self if tensors.shape[1] == self.size else self._wider.owner_of(tensors)
 
     def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -81,13 +82,19 @@ class Compressed(States):
         batch.cut(0, len(batch.sites) - 1, self._most)
         return batch
 
-    def pull(
-        self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        raise KetlearnError(
-            "Compressed matrix product states have no gradient. Use fewer entangling layers and no max_bond, "
-            "or, for a kernel on up to 28 qubits, method='statevector'."
-        )
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pullback]:
+        if self.max_bond:
+            raise KetlearnError("States that max_bond truncates have no gradient. Train without max_bond.")
+        wanted = [bool(dependence(angle) & wrt) for angle in self.angles]
+        tangents = Tangents(self.layout.links, self._values(inputs, weights), wanted, len(self.bonds) - 1)
+        sites = tangents.sites()
+        bonds = Bonds([1, *(site.shape[3] for site in sites)])
+
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            slopes = tangents.slopes(bonds.sites(cotangent), len(wanted))
+            return pull_back(self.angles, inputs.real, weights, slopes, wrt)
+
+        return bonds, np.concatenate([site.reshape(len(inputs), -1) for site in sites], axis=1), pull
 
 
 def generic_bonds(layout: Layout, limit: int) -> list[int] | None:
@@ -118,32 +125,16 @@ class _Batch:
     def run(self, links: Sequence[Link], values: np.ndarray, max_bond: int, give_up: bool) -> bool:
         caps, halves = np.full(len(self.sites) + 1, max_bond), iter(values.T[:, :, None, None, None] / 2)
         for link in links:
-            self._apply(link, None if link.angle is None else next(halves), caps)
+            self._apply(link, 0.0 if link.angle is None else next(halves), caps)
             if give_up and self.cut_by_caps > MOST_ROUNDING:
                 return False
         return True
 
-    def _apply(self, link: Link, half: np.ndarray | None, caps: np.ndarray) -> None:
-        """A link is a sum of two products of one-qubit matrices, so it doubles the bonds that it spans."""
+    def _apply(self, link: Link, half: np.ndarray | float, caps: np.ndarray) -> None:
         first, last = link.sites[0], link.sites[-1]
         if first < last:
             self._move(int(np.clip(self.centre, first, last)))
-        axes = dict(zip(link.sites, link.axes, strict=True))
-        for s in range(first, last + 1):
-            plain = self.sites[s]
-            turned = PAULIS[axes[s]] @ plain if s in axes else plain
-            if s == first and half is None:
-                plain, turned = (plain + turned) / 2, (plain - turned) / 2
-            elif s == first and half is not None:
-                plain, turned = np.cos(half) * plain, -1j * np.sin(half) * turned
-            if first == last:
-                self.sites[s] = plain + turned
-            elif s in (first, last):
-                self.sites[s] = np.concatenate([plain, turned], axis=3 if s == first else 1)
-            else:
-                zeros = np.zeros_like(plain)
-                halves = np.concatenate([plain, zeros], axis=3), np.concatenate([zeros, turned], axis=3)
-                self.sites[s] = np.concatenate(halves, axis=1)
+        self.sites[first : last + 1] = link.applied(self.sites[first : last + 1], np.cos(half), np.sin(half))
         if first < last:
             self.centre = first
             self.cut(first, last, caps)
@@ -152,11 +143,7 @@ class _Batch:
         for s in range(self.centre, target):
             rows, left = self.sites[s].shape[:2]
             q, r = np.linalg.qr(self.sites[s].reshape(rows, 2 * left, -1))
-            self.sites[s] = q.reshape(rows, left, 2, -1)
-            after = self.sites[s + 1]
-            self.sites[s + 1] = (r @ after.reshape(rows, after.shape[1], -1)).reshape(
-                rows, -1, 2, after.shape[3]
-            )
+            self.sites[s], self.sites[s + 1] = q.reshape(rows, left, 2, -1), after(r, self.sites[s + 1])
         for s in range(self.centre, target, -1):
             q, r = np.linalg.qr(self._unfolded(s).mT)
             self._hand_left(s, r.mT, q.mT)

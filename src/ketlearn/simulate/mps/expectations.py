@@ -10,8 +10,10 @@ from ketlearn.circuit.readouts import Observable, Term
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
 from ketlearn.runtime.threads import for_each
+from ketlearn.simulate.mps.chain import Bonds
 from ketlearn.simulate.mps.choice import states_for
 from ketlearn.simulate.mps.layout import PAULIS, lay_out
+from ketlearn.simulate.mps.tangents import mirrored
 from ketlearn.simulate.structure import Body, visible
 
 ENTRIES_PER_TASK = 2**21
@@ -51,8 +53,10 @@ class ChainRunner:
             f"{16 * self.states.size:,} bytes a row."
         )
 
-    def _in_chunks(self, task: Callable[[slice, np.ndarray], None], rows: int, weights: np.ndarray) -> None:
-        chunks = row_blocks(rows, ENTRIES_PER_TASK // self.states.size)
+    def _in_chunks(
+        self, task: Callable[[slice, np.ndarray], None], rows: int, weights: np.ndarray, size: int
+    ) -> None:
+        chunks = row_blocks(rows, ENTRIES_PER_TASK // size)
         for_each(lambda chunk: task(chunk, weights_of(chunk, weights)), chunks)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -67,7 +71,7 @@ class ChainRunner:
                     coefficient * np.einsum("nab,nab->n", left, rights[first + len(matrices)]).real
                 )
 
-        self._in_chunks(measure, len(inputs), weights)
+        self._in_chunks(measure, len(inputs), weights, self.states.size)
         return out
 
     def vjp(
@@ -77,27 +81,27 @@ class ChainRunner:
             parts = {}
 
             def back(rows: slice, weights: np.ndarray) -> None:
-                by_tensors = self._by_tensors(self.states.tensors(inputs[rows], weights), cotangent[rows])
-                parts[rows.start] = self.states.pull(inputs[rows], weights, by_tensors, wrt)
+                bonds, tensors, pull_tensors = self.states.vjp(inputs[rows], weights, wrt)
+                parts[rows.start] = pull_tensors(self._by_tensors(bonds, tensors, cotangent[rows]))
 
-            self._in_chunks(back, len(inputs), weights)
+            self._in_chunks(back, len(inputs), weights, self.states.gradient_size)
             by_inputs, by_weights = zip(*(parts[start] for start in sorted(parts)), strict=True)
             joined = np.concatenate(by_weights) if weights.ndim == 2 else np.sum(by_weights, axis=0)
             return np.concatenate(by_inputs), joined
 
         return self.forward(inputs, weights), pull
 
-    def _by_tensors(self, tensors: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
+    def _by_tensors(self, bonds: Bonds, tensors: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
         """Terms wholly to one side of a site are summed on the way there, so the time stays linear."""
         result = np.zeros_like(tensors)
-        sites, slopes = self.states.sites(tensors), self.states.sites(result)
+        sites, slopes = bonds.sites(tensors), bonds.sites(result)
         lefts, rights = _environments(sites)
         ended, started = [np.zeros_like(e) for e in lefts], [np.zeros_like(e) for e in rights]
         for column, coefficient, first, matrices in self.products:
             share, stop = coefficient * cotangent[:, column, None, None], first + len(matrices)
             span = sites[first:stop]
             before = list(_carried(share * lefts[first], span, matrices))
-            after = list(_carried(rights[stop], _mirrored(span), matrices[::-1]))[::-1]
+            after = list(_carried(rights[stop], mirrored(span), matrices[::-1]))[::-1]
             for k, matrix in enumerate(matrices):
                 slopes[first + k] += _sandwich(
                     before[k], span[k] if matrix is None else matrix @ span[k], after[k + 1]
@@ -125,10 +129,6 @@ def _product(column: int, term: Term, site_of: dict[int, int]) -> _Product:
     return _Product(column, term.coefficient, first, [matrices.get(s) for s in range(first, last + 1)])
 
 
-def _mirrored(sites: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [site.swapaxes(1, 3) for site in reversed(sites)]
-
-
 def _transfer(environment: np.ndarray, site: np.ndarray, matrix: np.ndarray | None) -> np.ndarray:
     """Carry a `(rows, bra, ket)` environment past a site."""
     rows, left, _, right = site.shape
@@ -148,7 +148,7 @@ def _carried(
 def _environments(sites: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """For each cut, the contraction of everything to its left, and of everything to its right."""
     edge, plain = np.ones((len(sites[0]), 1, 1), complex), [None] * len(sites)
-    return list(_carried(edge, sites, plain)), list(_carried(edge, _mirrored(sites), plain))[::-1]
+    return list(_carried(edge, sites, plain)), list(_carried(edge, mirrored(sites), plain))[::-1]
 
 
 def _sandwich(left: np.ndarray, site: np.ndarray, right: np.ndarray) -> np.ndarray:

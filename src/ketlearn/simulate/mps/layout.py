@@ -8,8 +8,9 @@ is factorised or dropped, so that tiny overlaps keep their relative accuracy.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,32 @@ class Link(NamedTuple):
     sites: tuple[int, ...]
     axes: tuple[int, ...]
     angle: Angle | None
+
+    def applied(self, tensors: Sequence[np.ndarray], cos: Any, sin: Any) -> list[np.ndarray]:
+        """The `(..., left, 2, right)` tensors from its first site on, after it; `cos` and `sin` of half its angle.
+
+        It is a sum of two products of one-qubit matrices, so it doubles the bonds that it spans.
+        """
+        first, last, axes = self.sites[0], self.sites[-1], dict(zip(self.sites, self.axes, strict=True))
+        result = []
+        for s, plain in enumerate(tensors, first):
+            turned = PAULIS[axes[s]] @ plain if s in axes else plain
+            if s == first and self.angle is None:
+                plain, turned = (plain + turned) / 2, (plain - turned) / 2
+            elif s == first:
+                plain, turned = cos * plain, -1j * sin * turned
+            if first < s < last:
+                zeros = np.zeros_like(plain)
+                plain, turned = (
+                    np.concatenate([plain, zeros], axis=-1),
+                    np.concatenate([zeros, turned], axis=-1),
+                )
+            result.append(
+                plain + turned
+                if first == last
+                else np.concatenate([plain, turned], axis=-1 if s == first else -3)
+            )
+        return result
 
 
 class Action(NamedTuple):
