@@ -123,13 +123,13 @@ def test_hundreds_of_qubits_work_through_light_cones():
     )
 
 
-def test_a_wide_and_deep_but_thin_circuit_goes_to_matrix_product_states():
+def test_a_wide_and_deep_but_thin_circuit_needs_no_state_vector():
     circuit = kl.feature_maps.angle(60, "Y")
     for q in range(59):
         circuit.cnot(q, q + 1)
     X = np.random.default_rng(0).normal(size=(4, 60)) / 5
     f = kl.compile(circuit, kl.Z(59))
-    assert "matrix product states" in f.explain()
+    assert "Density matrices of up to 2 qubits" in f.explain()
     out, pull = f.vjp(X)
     np.testing.assert_allclose(out, np.cos(X).prod(axis=1), atol=1e-12)
     np.testing.assert_allclose(pull(np.ones(4))[0], -out[:, None] * np.tan(X), atol=1e-12)

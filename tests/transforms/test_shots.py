@@ -223,6 +223,11 @@ def chain(n):
     return circuit
 
 
+def ring(n):
+    """All of its qubits are in use at once."""
+    return chain(n).cnot(n - 1, 0) + chain(n) + chain(n)
+
+
 def sampled(n, readout, shots=1000):
     return kl.compile(chain(n), readout, kl.Simulator(shots))
 
@@ -242,7 +247,7 @@ def measured(n, readout, shots, folder):
         lambda _: sampled(16, kl.Probs())(np.ones((510, 16))),
         lambda _: sampled(18, kl.Probs()).vjp(np.ones((4, 18))),
         lambda _: kl.counts(sampled(16, kl.Probs(), 10**9), np.ones((30, 16))),
-        lambda _: sampled(24, kl.Probs(range(4, 24)))(np.ones((1, 24))),
+        lambda _: kl.compile(ring(24), kl.Probs(range(4, 24)), kl.Simulator(10))(np.ones((1, 24))),
         lambda folder: measured(24, kl.Probs(), 10, folder),
         lambda folder: measured(20, kl.Probs(), 10, folder)(np.ones((20, 20))),
         lambda folder: measured(20, kl.Probs(), 10**7, folder)(np.ones((1, 20))),

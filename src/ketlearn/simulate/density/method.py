@@ -18,12 +18,13 @@ THIN_CYCLES = 20_000  # for each qubit and row; matrix product states take more,
 
 class LiveQubits(DensityRunner):
     name = "density matrices of the live qubits"
-    bits = numbers_per_row = 0
+    numbers_per_row = 0
 
     def __init__(self, circuit: Circuit, body: Body, readout: Measured, dtype: Any, bits: int) -> None:
         """Raises `LimitError` unless its states are smaller than a state vector of so many `bits`."""
         self.body, self.dtype = body, dtype
         super().__init__(Noisy(circuit, {}, {}), readout, circuit, 1 << bits)
+        self.bits = max(max(part.route.sizes) - 1 for part in self.parts).bit_length()
         self.is_thin = self.cost(1) - self.cost(0) <= THIN_CYCLES * circuit.n_qubits
 
     def _cones(self, reads: Sequence[Terms | Probs]) -> Iterable[Iterable[Event]]:

@@ -1,7 +1,7 @@
 """A circuit with its noise in place, and what can influence what in it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,7 +43,7 @@ def narrowed(events: Iterable[Event]) -> Iterator[Event]:
         elif isinstance(event, Turn):
             to_z = turns_to_z(event.x, event.z)
             ladder = [Flip(1 << control, target) for control, target in pairwise(qubits)]
-            yield from (*to_z, *ladder, Turn(0, 1 << qubits[-1], event.angle), *reversed(ladder))
+            yield from chain(to_z, ladder, [Turn(0, 1 << qubits[-1], event.angle)], reversed(ladder))
             yield from (turn._replace(angle=-turn.angle) for turn in to_z)
 
 

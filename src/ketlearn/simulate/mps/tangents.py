@@ -109,7 +109,9 @@ def _cut(bases: Sites, stacks: Sites, scales: np.ndarray) -> Sites:
     for s in range(len(bases) - 1, 0, -1):
         users = bases[s] * scales[:, None, None], np.moveaxis(stacks[s], 0, 2)
         unfolded = np.concatenate([user.reshape(*user.shape[:2], -1) for user in users], axis=2)
-        u, scales, _ = np.linalg.svd(np.linalg.qr(unfolded.mT, mode="r").mT, full_matrices=False)
+        u, scales, _ = np.linalg.svd(
+            np.matrix_transpose(np.linalg.qr(unfolded.mT, mode="r")), full_matrices=False
+        )
         rank = np.count_nonzero((scales > ROUNDING * scales[:, :1]).any(axis=0))
         u, scales = u[..., :rank], scales[:, :rank]
         bases[s - 1] = bases[s - 1] @ u[:, None]
