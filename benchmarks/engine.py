@@ -59,7 +59,7 @@ def peak():
 
 def multiply_adds(f, rows):
     """Those that a gradient step spends on amplitudes; building tables and angles is not counted."""
-    plan, count = f.runner.methods[0].plan(rows), 0
+    plan, count = f.runner.executables[0].plan(rows), 0
     for stage in plan.program.stages:
         for op in plan.program.operations[stage["first"] : stage["stop"]]:
             each = {PASS: 8 * (op["stop"] - op["first"]), DIAGONAL: 14, JOIN: 32}.get(op["kind"], 8)

@@ -5,6 +5,8 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ketlearn.simulate import cache
+
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -12,6 +14,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell starts background jobs with Ctrl-C ignored, and the tests of Ctrl-C would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class PlansAfresh(pytest.MonkeyPatch):
+    """Tests force the planner's choices by patching its constants, which a cached plan would ignore."""
+
+    def setattr(self, *arguments, **options):
+        cache.clear()
+        super().setattr(*arguments, **options)
+
+
+@pytest.fixture
+def monkeypatch():
+    with PlansAfresh.context() as patch:
+        yield patch
+    cache.clear()
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ from scipy.stats import unitary_group
 
 import ketlearn as kl
 from ketlearn.circuit.gates import GATES
+from ketlearn.simulate import cache
+from ketlearn.transforms.guarded import Guarded
 
 seeds = st.integers(0, 2**32 - 1)
 CLIFFORD = ["h", "x", "y", "s", "sx", "cnot", "cz", "swap", "iswap"]
@@ -123,7 +125,15 @@ def forced(settings):
     with pytest.MonkeyPatch.context() as patch:
         for (owner, name), value in settings.items():
             patch.setattr(owner, name, value)
-        yield
+        cache.clear()
+        try:
+            yield
+        finally:
+            cache.clear()
+
+
+def planner_of(function):
+    return function.runner.inner if isinstance(function.runner, Guarded) else function.runner
 
 
 def check_against_naive(

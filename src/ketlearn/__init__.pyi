@@ -5,6 +5,7 @@ from . import plot as plot
 from . import zoo as zoo
 from .backends.function import Function as Function
 from .backends.function import compile as compile
+from .backends.function import counts as counts
 from .backends.hardware.backend import QiskitBackend as QiskitBackend
 from .backends.noise.channels import Channel as Channel
 from .backends.noise.model import NoiseModel as NoiseModel
@@ -49,6 +50,5 @@ from .study.compare import compare as compare
 from .study.comparison import Comparison as Comparison
 from .study.robustness import Robustness as Robustness
 from .study.robustness import robustness as robustness
-from .transforms.shots import counts as counts
 
 __version__: str

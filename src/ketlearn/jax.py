@@ -17,9 +17,9 @@ from jax.custom_derivatives import SymbolicZero
 
 from ketlearn.backends import function as functions
 from ketlearn.backends.autodiff import Derivative, stacked_shapes, wanted
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout
-from ketlearn.simulate.protocol import Backend
 
 __all__ = ["compile", "run"]
 

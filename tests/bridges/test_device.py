@@ -11,11 +11,19 @@ import pytest
 from scipy.stats import unitary_group
 
 import ketlearn as kl
+from ketlearn.pennylane import plans
+from ketlearn.simulate import cache
 
 qml = pytest.importorskip("pennylane")
 torch = pytest.importorskip("torch")
 
 DEVICES = ("ketlearn.qubit", "default.qubit")
+
+
+@pytest.fixture
+def translations(mocker):
+    cache.clear()
+    return mocker.spy(plans, "_circuit")
 
 
 def test_pennylanes_own_device_tests(tmp_path):
@@ -57,7 +65,7 @@ def test_the_variational_tutorial_gives_its_forty_costs(shared, capsys):
     np.testing.assert_allclose(np.double(printed), np.double(published), atol=1e-10, rtol=0)
 
 
-def test_the_mnist_tutorials_kernel_runs_on_one_plan(shared):
+def test_the_mnist_tutorials_kernel_runs_on_one_plan(shared, translations):
     text = (shared / "tutorials" / "mnist-kernel.txt").read_text(encoding="utf-8")
     code = between(text, "n_qubit = 8", "wires=range(n_qubit)))") + between(
         text, "def kernel_mat", "array(mat)"
@@ -67,7 +75,7 @@ def test_the_mnist_tutorials_kernel_runs_on_one_plan(shared):
     A, B = np.random.default_rng(0).normal(size=(2, 4, 8))
     expected = np.prod(np.cos((A[:, None] - B) / 2) ** 2, axis=2)
     np.testing.assert_allclose(names["kernel_mat"](A, B), expected, atol=1e-13)
-    assert len(names["dev"].plans.runners) == 1
+    assert translations.call_count == 1
 
 
 WIRES, MATRIX = ["c", 0, "a"], unitary_group.rvs(4, random_state=1)
@@ -170,7 +178,7 @@ def test_other_interfaces_equal_torch(request, interface, measurements, batch):
         np.testing.assert_allclose(part, wanted, atol=1e-11)
 
 
-def test_a_torch_layer_trains_on_one_plan_without_shifts():
+def test_a_torch_layer_trains_on_one_plan_without_shifts(translations):
     def circuit(inputs, w):
         layers(inputs, w)
         return [qml.expval(qml.Z(wire)) for wire in WIRES]
@@ -187,7 +195,7 @@ def test_a_torch_layer_trains_on_one_plan_without_shifts():
                 optimizer.step()
         trained.append(layer.w.detach())
     torch.testing.assert_close(*trained)
-    assert (len(device.plans.runners), tracker.totals["simulations"], tracker.totals["vjps"]) == (1, 3, 3)
+    assert (translations.call_count, tracker.totals["simulations"], tracker.totals["vjps"]) == (1, 3, 3)
 
 
 def test_constant_tensors_may_stand_anywhere():

@@ -52,7 +52,7 @@ def gradient_step(precision, qubits):
     )
     for rows in (1, 3, 16):  # Triton treats 1 and multiples of 16 specially, unless told not to
         inputs, weights = torch.ones(rows, qubits).double(), torch.ones(circuit.n_weights).double()
-        outputs, pull = f.runner.methods[0].vjp(inputs, weights, ON_WEIGHTS)
+        outputs, pull = f.runner.executables[0].method.vjp(inputs, weights, ON_WEIGHTS)
         pull(outputs)
 
 

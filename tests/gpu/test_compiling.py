@@ -11,11 +11,11 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from random_circuits import random_circuit, random_readout
+from random_circuits import planner_of, random_circuit, random_readout
 
 import ketlearn as kl
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.simulate import planner
+from ketlearn.simulate.statevector import method as vectors
 from ketlearn.simulate.statevector.cuda import device as gpu
 from ketlearn.simulate.statevector.cuda import stages, whole
 from ketlearn.simulate.statevector.cuda.members import Placement, ThreadBlock
@@ -83,19 +83,19 @@ class OneDevice(torch.overrides.TorchFunctionMode):
 def test_every_tensor_is_on_the_device_and_launches_get_contiguous_ones(seed, monkeypatch):
     """The interpreter's device is the host, which would hide a stray tensor; torch's meta device does not."""
     monkeypatch.setattr(gpu, "find_device", lambda name: torch.device("meta"))
-    monkeypatch.setattr(planner, "LEAST_SPLIT_BITS", 0)
+    monkeypatch.setattr(vectors, "LEAST_SPLIT_BITS", 0)
     monkeypatch.setattr(whole, "TILE_BITS", 3)
     for name in ("run_forwards", "run_backwards"):
         monkeypatch.setattr(stages, name, CheckedLaunch())
     rng = np.random.default_rng(seed)
     circuit = random_circuit(rng, 6, 10, amplitudes=seed % 3 == 0)
-    runner = kl.compile(circuit, random_readout(rng, 6), kl.Simulator(device="cuda")).runner
+    f = kl.compile(circuit, random_readout(rng, 6), kl.Simulator(device="cuda"))
     inputs, weights = (
         torch.empty(shape, dtype=float, device="meta") for shape in ((7, 3), (7, 5)[seed % 2 :])
     )
-    for method in runner.methods:
+    for method in (each.method for each in planner_of(f).executables):
         with OneDevice():
             outputs, pull = method.vjp(inputs, weights, ON_INPUTS | ON_WEIGHTS)
             gradients = pull(outputs)
-        assert outputs.shape == (7, runner.columns)
+        assert outputs.shape == (7, planner_of(f).request.columns)
         assert all(each.is_meta for each in (outputs, *gradients) if each is not None)

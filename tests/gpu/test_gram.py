@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import ketlearn as kl
 from ketlearn.errors import KetlearnError
-from ketlearn.simulate.statevector.cuda import gram
+from ketlearn.simulate.statevector.cuda import overlaps
 
 CUDA = kl.Simulator(device="cuda")
 A, B = np.split(np.random.default_rng(0).normal(size=(8, 2)), [5])
@@ -29,7 +29,7 @@ def fidelities(a, b):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("double", 1e-12), ("single", 1e-5)])
 def test_entries(precision, tolerance, monkeypatch):
-    monkeypatch.setattr(gram, "MOST_ROWS", 2)
+    monkeypatch.setattr(overlaps, "MOST_ROWS", 2)
     kernel = clone(kl.FidelityKernel(two_parts(), backend=kl.Simulator(precision=precision, device="cuda")))
     matrix = kernel(A)
     np.testing.assert_allclose(matrix, fidelities(A, A), atol=tolerance)
@@ -38,7 +38,7 @@ def test_entries(precision, tolerance, monkeypatch):
 
 
 def test_states_are_made_again_when_memory_is_short(monkeypatch):
-    monkeypatch.setattr(gram, "free_bytes", lambda device: 800)
+    monkeypatch.setattr(overlaps, "free_bytes", lambda device: 800)
     kernel = kl.FidelityKernel(two_parts(), backend=CUDA)
     assert kernel._overlaps(CUDA).rows_within(1e9) == 2
     np.testing.assert_allclose(kernel(A), fidelities(A, A), atol=1e-12)
@@ -57,5 +57,5 @@ def test_a_classifier_and_a_projected_kernel_match_the_cpu():
 @pytest.mark.parametrize("kernel", [kl.FidelityKernel, kl.ProjectedKernel])
 @pytest.mark.parametrize("settings", [{"method": "mps"}, {"max_bond": 4}])
 def test_matrix_product_states_are_refused_by_name(kernel, settings):
-    with pytest.raises(KetlearnError, match=r"Matrix product states .* not covered on a GPU"):
+    with pytest.raises(KetlearnError, match=r"matrix product states: .* not covered on a GPU"):
         kernel(two_parts(), backend=CUDA, **settings)(A)

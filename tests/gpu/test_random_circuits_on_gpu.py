@@ -8,8 +8,8 @@ import torch
 from random_circuits import check_against_naive, forced, random_circuit, random_readout
 
 import ketlearn as kl
-from ketlearn.simulate import planner
 from ketlearn.simulate.statevector import cones
+from ketlearn.simulate.statevector import method as vectors
 from ketlearn.simulate.statevector.compile import rotations
 from ketlearn.simulate.statevector.cuda import device, members, stages, whole
 from ketlearn.simulate.statevector.cuda.cones import DeviceCones
@@ -25,7 +25,7 @@ CHOICES = {
     "tiled, short windows": TILED | {(rotations, "WINDOW"): 5},
     "tiled, with lanes and short launches": TILED
     | {(whole, "TILE_BITS"): 5, (stages, "MOST_TILED_MEMBERS"): 3},
-    "split": {(DeviceCones, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
+    "split": {(DeviceCones, "cost"): lambda *_: 0, (vectors, "LEAST_SPLIT_BITS"): 0},
     "projectors as probabilities": {(cones, "MOST_EXPANDED_QUBITS"): 0, (cones, "MOST_FREE_QUBITS"): 0},
     "a row at a time": {(device, "BATCH_BYTES"): 1},
 }

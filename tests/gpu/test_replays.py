@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from random_circuits import random_circuit, random_readout
+from random_circuits import planner_of, random_circuit, random_readout
 from torch.utils.checkpoint import checkpoint
 
 import ketlearn as kl
 from ketlearn.errors import KetlearnError
-from ketlearn.simulate import planner
+from ketlearn.simulate.statevector import method as vectors
 from ketlearn.simulate.statevector.cuda import device as gpu
 from ketlearn.simulate.statevector.cuda import replay
 from ketlearn.simulate.statevector.cuda.cones import DeviceCones
@@ -54,13 +54,13 @@ def turn():
 def test_overlapping_calls_match_the_cpu(seed, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(DeviceCones, "cost", lambda *_: 0)
-        monkeypatch.setattr(planner, "LEAST_SPLIT_BITS", 0)
+        monkeypatch.setattr(vectors, "LEAST_SPLIT_BITS", 0)
     rng, n, per_row = np.random.default_rng(seed), 6 if ON_GPU else 3, seed % 5 == 0
     circuit, readout = random_circuit(rng, n, n + 2, amplitudes=seed % 3 == 0), random_readout(rng, n)
     f, twin = (kl.compile(circuit, readout, backend) for backend in (CUDA, None))
     arguments = [(rng.normal(size=(2, 3)), rng.normal(size=(2,) * per_row + (5,))) for _ in range(2)]
     calls = [f.vjp(X, W, per_row=per_row) for X, W in arguments]
-    assert len(f.runner.replays.recordings) == 1
+    assert len(planner_of(f).executables[0].replays.recordings) == 1
     for k in (1, 1, 0):  # the latest call, one whose state is used up, and one whose state is overwritten
         (out, pull), (expected, pull_expected) = calls[k], twin.vjp(*arguments[k], per_row=per_row)
         np.testing.assert_allclose(out, expected, atol=1e-11)
@@ -72,22 +72,22 @@ def test_only_small_batches_that_recur_are_recorded_and_the_bits_stay(monkeypatc
     monkeypatch.setattr(replay, "CALLS_BEFORE_RECORDING", 1)
     monkeypatch.setattr(replay, "MOST_RECORDINGS", 2)
     f = kl.compile(turn(), kl.Z(0), CUDA)
-    f.runner.replays.room = 8 * f.runner.choose(1).row_bytes(False)
+    planner_of(f).executables[0].replays.room = 8 * planner_of(f).ranked(1)[0].method.row_bytes(False)
     for rows in (9, 1, 2, 3):
         X = np.linspace(0, 1, rows)[:, None]
         np.testing.assert_array_equal(f(X, [0.2]), f(X, [0.2]))
-    assert [len(each.inputs) for each in f.runner.replays.recordings.values()] == [1, 2]
+    assert [len(each.inputs) for each in planner_of(f).executables[0].replays.recordings.values()] == [1, 2]
 
 
 def test_a_recording_counts_as_taken_memory_and_needs_ample_room(device, monkeypatch):
     monkeypatch.setattr(gpu, "_bytes_for_torch", lambda *_: 2**35)
     monkeypatch.setattr(gpu, "memory_limit", lambda: 2**35)
     f, X = kl.compile(turn(), kl.Z(0), CUDA), np.zeros((60, 1))
-    n_bytes = len(X) * f.runner.choose(len(X)).row_bytes(False)
+    n_bytes = len(X) * planner_of(f).ranked(len(X))[0].method.row_bytes(False)
     with monkeypatch.context() as patch:
         patch.setattr(gpu, "free_bytes", lambda device: 4 * n_bytes)
         f(X, [0.2])
-    assert not f.runner.replays.recordings
+    assert not planner_of(f).executables[0].replays.recordings
     gc.collect()
     before = gpu.free_bytes(device)
     f(X, [0.2])
@@ -154,7 +154,7 @@ def test_recording_leaves_torch_as_it_was():
         circuit = kl.feature_maps.amplitude(6) + kl.ansatze.strongly_entangling(6, 2)
         f = kl.compile(circuit, kl.Probs(), CUDA)
         out, pull = f.vjp(np.ones((500, 64)), np.ones(circuit.weight_shape))
-        assert np.isfinite(pull(out)[0]).all() and f.runner.replays.recordings
+        assert np.isfinite(pull(out)[0]).all() and planner_of(f).executables[0].replays.recordings
 
     def reserved():
         gc.collect(), torch.cuda.empty_cache()

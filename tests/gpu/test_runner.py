@@ -80,7 +80,7 @@ def test_a_state_too_wide_for_the_device_is_refused_when_compiled():
 
 def test_rows_are_cut_to_the_free_memory(monkeypatch):
     f, X, W = kl.compile(chain(3), kl.Z(2), CUDA), np.linspace(0, 1, 7)[:, None], [0.3]
-    method, seen = f.runner.choose(7), []
+    method, seen = f.runner.ranked(7)[0].method, []
     whole = method.vjp
     monkeypatch.setattr(method, "vjp", lambda x, w, wrt: seen.append((len(x), wrt)) or whole(x, w, wrt))
     monkeypatch.setattr(gpu, "UNCHECKED_BYTES", 0)

@@ -8,7 +8,6 @@ import torch
 
 import ketlearn as kl
 from ketlearn.errors import KetlearnError
-from ketlearn.simulate.statevector.cuda.runner import DeviceRunner
 from ketlearn.torch import QuantumLayer
 from ketlearn.torch.cuda import on_device
 
@@ -58,7 +57,7 @@ def test_the_simulator_follows_the_weights_without_changing_the_layer():
     cuda = torch.device("cuda", 0)
     function = kl.compile(small_circuit(), kl.Z(0), kl.Simulator(precision="single"))
     moved = on_device(function, cuda)
-    assert isinstance(moved.runner, DeviceRunner) and not isinstance(function.runner, DeviceRunner)
+    assert moved.runner.takes_tensors and not function.runner.takes_tensors
     assert moved.backend == kl.Simulator(precision="single", device="cuda:0") and moved.output_shape == ()
     assert on_device(function, cuda) is moved is on_device(moved, cuda)
     sampled = kl.compile(small_circuit(), kl.Z(0), kl.Simulator(shots=10))

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, learning_curve
 from sklearn.svm import SVC, SVR, OneClassSVM
 
 import ketlearn as kl
-from ketlearn.kernels.tiles import Overlaps
+from ketlearn.simulate.overlaps.tiles import Overlaps
 
 X = np.random.default_rng(0).uniform(0, 1, (60, 3))
 y = (X[:, 0] > X[:, 1]).astype(int)

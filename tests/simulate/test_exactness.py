@@ -7,9 +7,9 @@ from random_circuits import forced
 from sklearn.base import clone
 
 import ketlearn as kl
-from ketlearn.simulate import planner
 from ketlearn.simulate.mps import choice, compressed
 from ketlearn.simulate.mps import method as chains
+from ketlearn.simulate.mps.expectations import ChainRunner
 
 LINKS = 90
 
@@ -54,8 +54,9 @@ def test_rows_past_the_largest_bond_are_handed_over_or_refused():
         (choice, "MOST_BITS"): 2,
         (compressed, "MOST_BITS"): 2,
         (choice, "generic_bonds"): lambda *_: [1] * 9,
-        (planner, "LEAST_CHAIN_BITS"): 0,
-        (chains.Chains, "cost"): lambda *_: 0,
+        (chains, "LEAST_CHAIN_BITS"): 0,
+        (chains, "LEAST_CYCLES"): -1,
+        (ChainRunner, "cost"): lambda *_: 0,
     }
     with forced(blind):
         f = kl.compile(circuit, kl.X(3))

@@ -17,9 +17,10 @@ import ketlearn as kl
 from ketlearn.circuit.expressions import OPERATORS, apply
 from ketlearn.runtime import memory
 from ketlearn.runtime.threads import for_each
-from ketlearn.simulate import objectives
+from ketlearn.simulate import runner
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import LOSSES, Objective, loss_and_cotangent
+from ketlearn.simulate.statevector import starts
 from ketlearn.simulate.statevector.cpu import dispatch, simulation
 
 
@@ -221,7 +222,8 @@ def test_a_compiled_epoch_equals_its_steps_taken_from_python(monkeypatch, adam, 
         f = kl.compile(
             kl.feature_maps.amplitude(3, 3) + kl.ansatze.real_amplitudes(3, 5), f.readout, f.backend
         )
-        monkeypatch.setattr(objectives, "NUMBERS_PER_BLOCK", 700)
+        monkeypatch.setattr(runner, "NUMBERS_PER_BLOCK", 700)
+        monkeypatch.setattr(starts, "NUMBERS_PER_BLOCK", 700)
     X = X.astype(dtype)  # complex amplitudes come from NumPy, in blocks; real ones from the kernels
     rng = np.random.default_rng(0)
     shares, order, runs = rng.dirichlet(np.ones(45)), rng.permutation(45), []
@@ -229,11 +231,7 @@ def test_a_compiled_epoch_equals_its_steps_taken_from_python(monkeypatch, adam, 
         monkeypatch.setattr(simulation, "THREAD_CYCLES", limit)
         descent = Descent.start(np.concatenate([W.ravel(), [1, 2, 0, 0.5]]), 0.1, adam)
         objective = Objective(LOSSES["square"], y, shares, descent.parameters[-4:].reshape(2, 2))
-        runs.append(
-            np.concatenate(
-                [objectives.descend(f.runner, X, objective, order, 10, descent), descent.parameters]
-            )
-        )
+        runs.append(np.concatenate([f.descend(X, objective, order, 10, descent), descent.parameters]))
     np.testing.assert_allclose(*runs, atol=1e-12 if precision == "double" else 1e-4)
     assert not np.allclose(runs[0][5:-4], W.ravel())
 

@@ -18,16 +18,18 @@ from random_circuits import (
 )
 
 import ketlearn as kl
-from ketlearn.kernels import factors
-from ketlearn.simulate import objectives, planner
+from ketlearn.simulate import planner, runner
+from ketlearn.simulate.density import method as densities
 from ketlearn.simulate.density import program, route
-from ketlearn.simulate.density.method import LiveQubits
+from ketlearn.simulate.density.live import LiveQubits
 from ketlearn.simulate.mps import choice as mps_choice
-from ketlearn.simulate.mps import compressed, expectations
+from ketlearn.simulate.mps import compressed, expectations, overlaps
 from ketlearn.simulate.mps import method as chains
 from ketlearn.simulate.mps.compressed import Compressed
+from ketlearn.simulate.mps.expectations import ChainRunner
 from ketlearn.simulate.mps.layout import lay_out
 from ketlearn.simulate.statevector import bundle, cones, matrix
+from ketlearn.simulate.statevector import method as vectors
 from ketlearn.simulate.statevector.compile import assemble, rotations
 from ketlearn.simulate.statevector.cpu import dispatch, simulation
 
@@ -45,18 +47,18 @@ CHOICES = {
     "wide, tiled": WIDE | TILED,
     "wide, one shared state": WIDE
     | {(simulation, "TILE_BITS"): 2, (dispatch, "MOST_PRIVATE_STATE_BYTES"): 0},
-    "split": {(cones.LightCones, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
-    "bundle": {(bundle.Bundle, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
+    "split": {(cones.LightCones, "cost"): lambda *_: 0, (vectors, "LEAST_SPLIT_BITS"): 0},
+    "bundle": {(bundle.Bundle, "cost"): lambda *_: 0, (vectors, "LEAST_SPLIT_BITS"): 0},
     "bundle, wide and tiled": WIDE
-    | {(simulation, "TILE_BITS"): 1, (bundle.Bundle, "cost"): lambda *_: 0, (planner, "LEAST_SPLIT_BITS"): 0},
+    | {(simulation, "TILE_BITS"): 1, (bundle.Bundle, "cost"): lambda *_: 0, (vectors, "LEAST_SPLIT_BITS"): 0},
     "projectors as probabilities": {(cones, "MOST_EXPANDED_QUBITS"): 0, (cones, "MOST_FREE_QUBITS"): 0},
     "matrix": {(matrix.MatrixBlock, "cost"): lambda *_: 0, (matrix, "may_pay"): lambda _: True},
-    "blocks of rows": {(planner, "NUMBERS_PER_BLOCK"): 40, (objectives, "NUMBERS_PER_BLOCK"): 40},
+    "blocks of rows": {(planner, "NUMBERS_PER_BLOCK"): 40, (runner, "NUMBERS_PER_BLOCK"): 40},
 }
 START_LIVE = LiveQubits.__init__
 LIVE = {
-    (planner, "LEAST_SPLIT_BITS"): 0,
-    (planner, "LEAST_LIVE_BITS"): 0,
+    (vectors, "LEAST_SPLIT_BITS"): 0,
+    (densities, "LEAST_LIVE_BITS"): 0,
     (LiveQubits, "cost"): lambda *_: 0,
     (LiveQubits, "__init__"): lambda *given: START_LIVE(*given[:-1], 24),
 }
@@ -66,9 +68,10 @@ LIVE_CHOICES = {
     "nothing parked": LIVE | {(route, "MOST_PARKED"): 0},
 }
 BY_CHAINS = {
-    (planner, "LEAST_SPLIT_BITS"): 0,
-    (planner, "LEAST_CHAIN_BITS"): 0,
-    (chains.Chains, "cost"): lambda *_: 0,
+    (vectors, "LEAST_SPLIT_BITS"): 0,
+    (chains, "LEAST_CHAIN_BITS"): 0,
+    (chains, "LEAST_CYCLES"): -1,
+    (ChainRunner, "cost"): lambda *_: 0,
 }
 COMPRESSED = {  # from the worst guess at the ranks
     (owner, "states_for"): lambda layout, _: Compressed(layout, [1] * len(layout.bits))
@@ -76,7 +79,10 @@ COMPRESSED = {  # from the worst guess at the ranks
 }
 KERNEL_CHOICES = {
     "auto": ("auto", {}),
-    "auto, by its widest rules": ("auto", {(factors, "ALWAYS_DENSE_QUBITS"): 0, (factors, "PASS_COST"): 1e9}),
+    "auto, by its widest rules": (
+        "auto",
+        {(overlaps, "ALWAYS_DENSE_QUBITS"): 0, (overlaps, "PASS_COST"): 1e9},
+    ),
     "state vectors": ("statevector", {}),
     "matrix product states": ("mps", {}),
     "compressed": ("mps", COMPRESSED),

@@ -11,10 +11,11 @@ from scipy.special import expit
 import ketlearn as kl
 from ketlearn.circuit.expressions import ON_WEIGHTS, OPERATORS, apply, evaluate, pull_back
 from ketlearn.circuit.precise import mend
-from ketlearn.simulate import planner
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import LOSSES, Objective
 from ketlearn.simulate.mps import method as chains
+from ketlearn.simulate.mps.expectations import ChainRunner
+from ketlearn.simulate.statevector import method as vectors
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 W = 0.7
@@ -44,9 +45,10 @@ HARD = {
 }
 NOISE = kl.Simulator(noise=kl.Channel.depolarizing(0.0))
 BY_CHAINS = {
-    (planner, "LEAST_SPLIT_BITS"): 0,
-    (planner, "LEAST_CHAIN_BITS"): 0,
-    (chains.Chains, "cost"): lambda *_: 0,
+    (vectors, "LEAST_SPLIT_BITS"): 0,
+    (chains, "LEAST_CHAIN_BITS"): 0,
+    (chains, "LEAST_CYCLES"): -1,
+    (ChainRunner, "cost"): lambda *_: 0,
 }
 ROUTES = {
     "adjoint": (None, {}, 1e-14),

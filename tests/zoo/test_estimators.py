@@ -129,7 +129,7 @@ def test_fits_share_a_plan_but_not_a_circuit():
     first, second = (
         brief(zoo.IQPVariationalClassifier, 1, random_state=k).fit(IRIS, SPECIES) for k in (0, 1)
     )
-    assert first._function() is second._function()
+    assert first._function().runner is second._function().runner
     first.circuit_.x(0)
     assert len(second.circuit_.operations) == len(second._function().circuit.operations)
     assert circuits._design.cache_info().currsize <= circuits.MOST_SHARED_DESIGNS

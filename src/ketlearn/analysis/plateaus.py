@@ -9,12 +9,12 @@ import numpy as np
 from ketlearn.analysis.sampling import Draw, Seed, generator, parity, random_rows, uniform_angles
 from ketlearn.backends.derivatives import jacobian
 from ketlearn.backends.function import Function, compile
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, Projector, Z
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.protocol import Backend
 
 READOUTS: dict[str, Callable[[int], Observable]] = {
     "global": lambda n: Projector([0] * n, range(n)),

@@ -10,9 +10,11 @@ import numpy as np
 
 from ketlearn.backends.derivatives import derived
 from ketlearn.backends.function import WRT, Function
+from ketlearn.backends.protocol import plan_on
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
+from ketlearn.simulate.request import Request
 from ketlearn.transforms.tangents import Tangent
 
 WRT_NAMES = {flags: name for name, flags in WRT.items()}
@@ -102,7 +104,15 @@ class Derivative:
 
     def _tangent(self) -> Tangent:
         f = self.function
-        return derived(f, self.directions, lambda: Tangent(f.circuit, f.readout, f.backend, self.directions))
+        if not f.backend.exact:
+            raise KetlearnError(
+                "Second and forward-mode derivatives need the exact simulator, without shots or noise."
+            )
+        return derived(
+            f,
+            self.directions,
+            lambda: Tangent(Request(f.circuit, f.readout), plan_on(f.backend), self.directions),
+        )
 
 
 def _as_rows(inputs: np.ndarray, weights: np.ndarray) -> tuple[Shape, np.ndarray, np.ndarray]:

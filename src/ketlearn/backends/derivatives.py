@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
+from ketlearn.backends.protocol import Backend, plan_on
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import NamingFaults, SlopeError
@@ -20,10 +21,11 @@ from ketlearn.circuit.readouts import Resolved, State
 from ketlearn.circuit.rows import weights_of
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.protocol import Backend, Runner
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import Runner
 from ketlearn.simulate.structure import components
 from ketlearn.transforms.formulas import Formulas
-from ketlearn.transforms.partials import Partials, blocks
+from ketlearn.transforms.partials import Partials, blocks, factor_matrix
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
@@ -47,7 +49,7 @@ class ShiftedJacobian:
     """Every column's derivative by the symbols that a circuit uses, at one or two runs for each turn."""
 
     def __init__(self, circuit: Circuit, readout: Resolved, backend: Backend, wrt: int) -> None:
-        self._partials, self._wrt = Partials(circuit, readout, backend, wrt), wrt
+        self._partials, self._wrt = Partials(Request(circuit, readout), plan_on(backend), wrt), wrt
         coordinates = self._partials.coordinates
         moving = [k for k, coordinate in enumerate(coordinates) if dependence(coordinate) & wrt]
         links = [
@@ -60,11 +62,11 @@ class ShiftedJacobian:
         self._stencil = self._partials.stencil([(), *((k,) for k in moving)])
         self._formulas = Formulas(coordinates, [link[2] for link in links], [link[1] for link in links])
         # A symbol's derivative sums its links' slopes times these shares of the runs.
-        self._shares = self._stencil.factors[np.array([j for j, _, _ in links], int)]
+        self._shares = factor_matrix(self._stencil, 1 + len(moving))[np.array([j for j, _, _ in links], int)]
         self._link_of_share = np.repeat(np.arange(len(links)), np.diff(self._shares.indptr))
         self.symbols, firsts = np.unique(np.array([s.index for _, s, _ in links], int), return_index=True)
         self._first_shares = self._shares.indptr[firsts]
-        n_runs, columns = self._stencil.shifts.shape[0], self._partials.columns
+        n_runs, columns = self._stencil.n_runs, self._partials.columns
         tables = self._formulas.size + self._shares.nnz
         self.row_bytes = 16 * ((2 * n_runs + len(self.symbols)) * columns + 2 * tables)
         self.block_bytes = self.row_bytes + 16 * n_runs * len(coordinates)

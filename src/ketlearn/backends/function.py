@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.backends.protocol import Backend, check_backend, runner_for
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.arguments import checked_inputs, checked_weights, numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.circuit.readouts import Readout, State, resolve
+from ketlearn.circuit.readouts import Probs, Readout, State, resolve
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate import objectives
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import CROSS_ENTROPY, HINGE, LOSSES, Objective
-from ketlearn.simulate.protocol import Backend
-from ketlearn.transforms.guarded import runner_for
+from ketlearn.simulate.runner import Loss
 
 WRT = {"inputs": ON_INPUTS, "weights": ON_WEIGHTS, "both": ON_INPUTS | ON_WEIGHTS}
+BYTES_PER_COUNT = 200  # a string, an integer and their place in a dict
 
 Gradients = tuple[np.ndarray | None, np.ndarray | None]
 
@@ -44,8 +44,7 @@ class Function:
     def __init__(self, circuit: Circuit, readout: Readout, backend: Backend | None = None) -> None:
         if not isinstance(circuit, Circuit):
             raise KetlearnError(f"Expected a Circuit, not {type(circuit).__name__}.")
-        if backend is not None and not hasattr(backend, "runner"):
-            raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {backend!r}.")
+        check_backend(backend)
         self.circuit, self._sizes = circuit.copy(), _sizes_of(circuit)
         self.readout, self.output_shape = resolve(readout, self.circuit)
         self.backend = Simulator() if backend is None else backend
@@ -127,20 +126,18 @@ class Function:
         objective = Objective(
             code, self._targets(y, len(rows), code), _shares(sample_weight, len(rows)), head
         )
-        value, gradient, _ = self.objective(rows, flat, objective)
+        value, gradient, _ = self.runner.evaluate(rows, flat, objective)
         return value, gradient.reshape(self.circuit.weight_shape if weights is None else np.shape(weights))
 
-    def objective(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def objective(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         """For checked arrays: the loss, and its gradients by the flat weights and by the head."""
-        return objectives.evaluate(self.runner, inputs, weights, objective)
+        return self.runner.evaluate(inputs, weights, objective)
 
     def descend(
         self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
     ) -> np.ndarray:
         """For checked arrays: one step for each batch of the rows in `order`. Returns their losses."""
-        return objectives.descend(self.runner, inputs, objective, order, batch_size, descent)
+        return self.runner.descend(inputs, objective, order, batch_size, descent)
 
     def jacobian(
         self, inputs: Any = None, weights: Any = None, wrt: str = "weights", per_row: bool = False
@@ -184,6 +181,21 @@ class Function:
                     f"Cross-entropy needs class numbers from 0 to {max(self._columns - 1, 1)}, or probabilities."
                 )
         return targets
+
+
+def counts(function: Function, inputs: Any = None, weights: Any = None) -> list[dict[str, int]]:
+    """For each row, how often each bit string was read, from a `Probs` function compiled with shots.
+
+    The first qubit of the readout is the first character. Strings that never came up are left out.
+    """
+    shots = function.runner.shots if isinstance(function, Function) else None
+    if shots is None or not isinstance(function.readout, Probs):
+        raise KetlearnError("counts() needs a function compiled with Probs(), on a back end with shots.")
+    width = len(function.readout.qubits or ())
+    n_rows = len(function.arguments(inputs, weights)[0])
+    require(n_rows * ((8 << width) + BYTES_PER_COUNT * min(shots, 2**width)), "The counts of these rows")
+    rows = function(inputs, weights)
+    return [{f"{k:0{width}b}": round(row[k] * shots) for k in np.flatnonzero(row)} for row in rows]
 
 
 def is_unchanged(circuit: Any, snapshot: Circuit | None) -> bool:

@@ -1,7 +1,8 @@
 """The simulator's settings."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,15 +11,19 @@ from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Resolved
+from ketlearn.circuit.readouts import Overlap, Resolved
 from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.extras import require_extra
 from ketlearn.runtime.streams import stream
-from ketlearn.simulate.density.noisy import Measured, Noisy
-from ketlearn.simulate.planner import Planner
-from ketlearn.simulate.protocol import Runner
+from ketlearn.simulate.method import Plan
+from ketlearn.simulate.planner import plan
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import Runner
+from ketlearn.transforms import stacked
+from ketlearn.transforms.factored import factored
+from ketlearn.transforms.guarded import guarded
 from ketlearn.transforms.measurement import refuse_state
-from ketlearn.transforms.shots import frequencies, sampling_runner
+from ketlearn.transforms.shifted import Shifted
+from ketlearn.transforms.shots import Sampled, SampledOverlaps, frequencies
 
 MOST_SHOTS = 10**15  # counts stay exact in double precision
 
@@ -62,35 +67,30 @@ class Simulator:
         return self.shots is None and self.noise is None
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
-        if self.device != "cpu":
-            require_extra("gpu", "Simulating on a GPU (Linux only)")
-            from ketlearn.simulate.statevector.cuda.runner import DeviceRunner
-
-            return DeviceRunner(circuit, readout, self.precision, self.device)
-        if self.exact:
-            return Planner(circuit, readout, self.precision)
-        noisy, measured = Noisy(circuit, {}, {}), refuse_state(readout)
-        if self.noise is not None:
+        if self.noise is None:
+            request, noise = Request(circuit, readout, self.precision, self.device), []
+        else:
             model = NoiseModel().after(self.noise) if isinstance(self.noise, Channel) else self.noise
-            noisy, measured = model.attach(circuit, measured)
+            request, noise = (
+                Request(circuit, refuse_state(readout), channels={}),
+                [partial(_noisy, model=model)],
+            )
         if self.shots is None:
-            return self._plan(noisy, measured)
-        return sampling_runner(noisy, measured, self._plan, self.shots, stream(self.seed))
+            return stacked(factored, guarded, *noise, over=plan)(request)
+        if isinstance(readout, Overlap):
+            return SampledOverlaps(Simulator().runner(circuit, readout), self.shots, stream(self.seed))
+        sampled = partial(Sampled, shots=self.shots, rng=stream(self.seed))
+        return stacked(*noise, Shifted, sampled, over=plan)(request)
 
     def sample_probabilities(self, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The share of this simulator's shots in which each of some separate events happens."""
         return chances if self.shots is None else frequencies(chances, self.shots, rng)
 
-    def _plan(self, noisy: Noisy, readout: Measured) -> Runner:
-        if self.noise is None:
-            return Planner(noisy.circuit, readout, self.precision)
-        from ketlearn.simulate.density.runner import DensityRunner
 
-        return DensityRunner(noisy, readout, noisy.circuit)
-
-
-def on_gpu(backend: object) -> bool:
-    return isinstance(backend, Simulator) and backend.device != "cpu"
+def _noisy(request: Request, plan: Plan, model: NoiseModel) -> Runner:
+    """A transform that puts the model's channels in place."""
+    (circuit, channels, misreads), readout = model.attach(request.circuit, refuse_state(request.readout))
+    return plan(replace(request, circuit=circuit, readout=readout, channels=channels, misreads=misreads))
 
 
 schema.declare(

@@ -5,16 +5,16 @@ from __future__ import annotations
 import copy
 import math
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ketlearn.circuit import checks
-from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, symbol
+from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, structure_of, symbol
 from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, rebound
+from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, angles_of, rebound
 from ketlearn.errors import KetlearnError
 
 if TYPE_CHECKING:
@@ -248,6 +248,22 @@ class Circuit:
         twin.input_blocks, twin.weight_blocks = list(self.input_blocks), list(self.weight_blocks)
         twin.measured = list(self.measured)
         return twin
+
+    def key(self) -> Hashable:
+        """Equal for circuits with the same gates, angles and names of symbols, however they were built."""
+        gates = tuple(
+            (
+                op.name,
+                len(op.angles),
+                op.qubits,
+                op.controls,
+                op.word,
+                op.matrix is None or op.matrix.tobytes(),
+            )
+            for op in self.operations
+        )
+        symbols = tuple(self.input_blocks), tuple(self.weight_blocks), self.n_inputs, self.n_weights
+        return self.n_qubits, symbols, gates, structure_of(angles_of(self.operations))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Circuit:
         return self.copy()

@@ -184,6 +184,9 @@ def walk(angles: Iterable[Angle]) -> list[Expression]:
             order.append(node)
         elif id(node) not in seen:
             seen.add(id(node))
+            if not node.operands:
+                order.append(node)
+                continue
             stack.append((node, True))
             stack.extend((a, False) for a in reversed(node.operands) if isinstance(a, Expression))
     return order
@@ -349,6 +352,14 @@ def flatten(angles: Sequence[Angle]) -> tuple[list[list[Any]], list[int]]:
         return len(nodes) - 1
 
     return nodes, fold(angles, lambda s: add(s.op, s.index), add, lambda value: add("number", value))
+
+
+def structure_of(angles: Iterable[Angle]) -> tuple[Any, ...]:
+    """Angles as a value that can be hashed and compared. Most are numbers or symbols, which need no walk."""
+    angles = list(angles)
+    nodes, places = flatten([a for a in angles if isinstance(a, Expression) and a.operands])
+    plain = ((a.op, a.index) if isinstance(a, Expression) else a for a in angles)
+    return tuple(plain), tuple(map(tuple, nodes)), tuple(places)
 
 
 def unflatten(nodes: Sequence[Sequence[Any]], leaf: Callable[[str, int], Angle]) -> list[Angle]:

@@ -194,6 +194,26 @@ class State:
     """The complex state vector, with qubit 0 as the high bit."""
 
 
+class Wish(NamedTuple):
+    """A kernel's `method` and `max_bond`. They travel with its readout, and so through any wrapper."""
+
+    method: str = "auto"
+    max_bond: int | None = None
+
+
+@dataclass(frozen=True)
+class Overlap(State):
+    """A state that is wanted only for its overlaps with other rows'. A back end may treat it as `State()`."""
+
+    wish: Wish
+
+
+class Wished(tuple[Observable, ...]):
+    """Observables, with a kernel's wish."""
+
+    wish: Wish
+
+
 Readout: TypeAlias = Observable | Sequence[Observable] | Probs | State
 # A readout checked against a circuit: an observable a column, probabilities of listed qubits, or the state.
 Resolved: TypeAlias = tuple[Observable, ...] | Probs | State
@@ -208,6 +228,7 @@ def resolve(readout: Readout, circuit: Circuit) -> tuple[Resolved, tuple[int, ..
         qubits = checks.qubit_tuple(listed, "Probs", circuit.n_qubits)
         return Probs(qubits), (2 ** len(qubits),)
     columns = tuple(readout) if isinstance(readout, Iterable) else (readout,)
+    columns = readout if isinstance(readout, Wished) else columns
     if not columns or not all(isinstance(column, Observable) for column in columns):
         raise KetlearnError(
             f"A readout is an observable such as Z(0), a list of them, Probs() or State(), not {readout!r}."

@@ -9,7 +9,7 @@ from ketlearn.circuit.arguments import NamingFaults, SlopeError
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS
 from ketlearn.errors import KetlearnError
-from ketlearn.kernels.tiles import Back
+from ketlearn.simulate.overlaps.tiles import Back
 from ketlearn.training import minimize, steppers
 from ketlearn.training.loop import train
 from ketlearn.training.plan import Plan, start

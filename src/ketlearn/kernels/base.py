@@ -15,23 +15,23 @@ from sklearn.utils import check_random_state
 
 from ketlearn import schema
 from ketlearn.backends.function import is_unchanged
-from ketlearn.backends.simulator import on_gpu
+from ketlearn.backends.protocol import Backend, check_backend
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.circuit.readouts import Observable, Term, Wish
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.aligning import Alignment, align, target_columns
 from ketlearn.kernels.bandwidth import choose_bandwidth
-from ketlearn.kernels.factors import METHODS
 from ketlearn.kernels.memo import SharesMemo
 from ketlearn.kernels.remote import gathered
-from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
 from ketlearn.runtime.processes import tied_workers
+from ketlearn.simulate.overlaps.tiles import Embedded, Overlaps, advising, empty_matrix
 from ketlearn.simulate.structure import unused_inputs
 
+METHODS = ("auto", "statevector", "mps")
 BLOCK_ENTRIES = 2**22
 MOST_HELD_BYTES = 2**28
 LEARNED = ("bandwidth", "weights", "gamma")
@@ -44,7 +44,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     feature_map: Circuit
     bandwidth: float | str
     weights: Any
-    backend: Any
+    backend: Backend | None
     method: str
     max_bond: int | None
     memory_budget: float
@@ -184,11 +184,8 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         A fidelity is off by at most the sum of its two rows' bounds, a Pauli expectation by twice its row's.
         """
         rows, weights = self._scaled(X), self._flat_weights()
-        errors = np.zeros(len(rows))
-        for source in self._compressed():
-            for block in row_blocks(len(rows), int(self._budget // (32 * source.size))):
-                errors[block] += source.tensors_and_errors(rows[block], weights)[1]
-        return errors
+        factors = self._overlaps(self._simulator, 1.0).factors if self._truncates else []
+        return sum((factor.truncation(rows, weights) for factor in factors), np.zeros(len(rows)))
 
     def explain(self) -> str:
         """The method that the map's structure calls for, with its cost and memory."""
@@ -226,12 +223,17 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return rows
 
     @abstractmethod
-    def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
+    def _overlaps(self, backend: Backend | None, gamma: float | None = None) -> Overlaps:
         """The plan on this kernel's back end, or on None for exact simulation."""
 
-    @abstractmethod
-    def _compressed(self) -> list[Any]:
-        """The compressed matrix product states that the plan uses."""
+    @property
+    def _truncates(self) -> bool:
+        """Whether its entries come from states that `max_bond` may have cut."""
+        return self._exact
+
+    @property
+    def _wish(self) -> Wish:
+        return Wish(self.method, self.max_bond)
 
     @property
     def _exact(self) -> bool:
@@ -243,7 +245,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         return True
 
     @property
-    def _simulator(self) -> Any:
+    def _simulator(self) -> Backend | None:
         return self.backend if self._exact else None
 
     @property
@@ -261,22 +263,20 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         compiled = self.__dict__.setdefault("_compiled", {})
         if name not in compiled:
             self.check_structure()
-            compiled[name] = make()
+            with advising():
+                compiled[name] = make()
         return compiled[name]
 
     def check_structure(self) -> None:
         if not isinstance(self.feature_map, Circuit) or not self.feature_map.n_inputs:
             raise KetlearnError(f"feature_map must be a Circuit with inputs, not {self.feature_map!r}.")
-        if self.backend is not None and not hasattr(self.backend, "runner"):
-            raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {self.backend!r}.")
+        check_backend(self.backend)
         if self.method not in METHODS:
             raise KetlearnError(f"method must be one of {', '.join(METHODS)}; not {self.method!r}.")
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise KetlearnError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}.")
         if self.max_bond is not None:
             whole_number(self.max_bond, "max_bond", 1)
-        if on_gpu(self.backend) and (self.method == "mps" or self.max_bond is not None):
-            raise KetlearnError("Matrix product states (method='mps', max_bond) are not covered on a GPU.")
 
     def check_constants(self) -> None:
         """Refuse a kernel that has yet to learn one of its constants."""
@@ -294,15 +294,12 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
             with tied_workers:
                 if effective_n_jobs(self.n_jobs) > 1:
                     return gathered(self.frozen().set_params(n_jobs=None)._matrix, a, b, self.n_jobs)
-        overlaps, weights = self._overlaps(self.backend if self._has_states else None), self._flat_weights()
-        if self._memo is not None and self._exact and not on_gpu(self.backend):
-            operations, gamma = (
-                list(self.feature_map.operations),
-                getattr(self, "gamma_", vars(self).get("gamma")),
-            )
-            settings = type(self), repr(self.backend), self.method, self.max_bond, gamma, weights.tobytes()
-            key: Any = (*settings, self.feature_map.n_qubits, *map(id, operations))
-            known = self._memo.matrix(key, operations, overlaps, a, b, weights, self._budget)
+        overlaps, weights = self._overlaps(self.backend), self._flat_weights()
+        if self._memo is not None and self._exact and overlaps.on_host:
+            gamma = getattr(self, "gamma_", vars(self).get("gamma"))
+            structure = self._once("key", self.feature_map.key)
+            key = type(self), self.backend, self._wish, gamma, weights.tobytes(), structure
+            known = self._memo.matrix(key, overlaps, a, b, weights, self._budget)
             if known is not None:
                 return known
         return overlaps.matrix(a, b, weights, self._budget)

@@ -4,16 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.backends.simulator import on_gpu
+from ketlearn.backends.protocol import Backend, runner_for
+from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import angles_of
-from ketlearn.extras import require_extra
+from ketlearn.circuit.readouts import Overlap
+from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.base import QuantumKernel, warn
-from ketlearn.kernels.factors import MatrixProducts, plan_fidelity, without_shared_tail
 from ketlearn.kernels.measured import PairCircuit, fill_pairs, nearest_semidefinite
-from ketlearn.kernels.tiles import MEMORY_BUDGET, Overlaps
-from ketlearn.simulate.mps.compressed import Compressed
+from ketlearn.simulate.overlaps.states import StateVectors
+from ketlearn.simulate.overlaps.tiles import MEMORY_BUDGET, Overlaps
+from ketlearn.simulate.runner import Runner
+from ketlearn.simulate.structure import without_shared_tail
+from ketlearn.transforms.shots import frequencies
 
 
 class FidelityKernel(QuantumKernel):
@@ -43,7 +47,7 @@ class FidelityKernel(QuantumKernel):
         bandwidth: float | str = 1.0,
         weights: Any = None,
         *,
-        backend: Any = None,
+        backend: Backend | None = None,
         method: str = "auto",
         max_bond: int | None = None,
         memory_budget: float = MEMORY_BUDGET,
@@ -75,24 +79,22 @@ class FidelityKernel(QuantumKernel):
             return f"A circuit for each pair of rows, the map and then its inverse, on {self.backend!r}."
         return super().explain() + ("" if self._exact else " Shots are drawn from the exact entries.")
 
-    def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
-        if on_gpu(self.backend):
-            require_extra("gpu", "Simulating on a GPU (Linux only)")
-            from ketlearn.kernels.cuda import DeviceOverlaps
+    def _overlaps(self, backend: Backend | None, gamma: float | None = None) -> Overlaps:
+        runner = self._runner(backend)
+        return runner.overlaps or Overlaps([StateVectors(self.feature_map, runner)])
 
-            return self._once("plan", lambda: DeviceOverlaps(self.feature_map, self.backend))
+    def _runner(self, backend: Backend | None) -> Runner:
         return self._once(
-            "plan", lambda: plan_fidelity(self.feature_map, self._simulator, self.method, self.max_bond)
+            backend is None,
+            lambda: runner_for(self.feature_map.copy(), Overlap(self._wish), backend or Simulator()),
         )
 
     def _pairs(self) -> PairCircuit:
         return self._once("pairs", lambda: PairCircuit(self.feature_map, self.backend))
 
-    def _compressed(self) -> list[Compressed]:
-        factors = [] if self._runs_pairs else self._overlaps(None).factors
-        return [
-            f.source for f in factors if isinstance(f, MatrixProducts) and isinstance(f.source, Compressed)
-        ]
+    @property
+    def _truncates(self) -> bool:
+        return not self._runs_pairs
 
     @property
     def _has_states(self) -> bool:
@@ -100,10 +102,17 @@ class FidelityKernel(QuantumKernel):
 
     @property
     def _runs_pairs(self) -> bool:
-        """Without noise, a pair's count of all zeros is a binomial draw from the exact entry."""
-        return not self._exact and not (
-            hasattr(self.backend, "sample_probabilities") and self.backend.noise is None
-        )
+        """Whether the back end has no overlaps from which to draw its shots."""
+        return not self._exact and not self._once("draws", self._can_draw)
+
+    def _can_draw(self) -> bool:
+        try:
+            runner = self._runner(self.backend)
+        except LimitError:
+            raise
+        except KetlearnError:
+            return False
+        return bool(runner.overlaps and runner.shots)
 
     def _matrix(self, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
         if self._runs_pairs:
@@ -111,12 +120,9 @@ class FidelityKernel(QuantumKernel):
         matrix = super()._matrix(a, b)
         if self._exact:
             return matrix
-        stream = np.random.default_rng(self.backend.seed)
-        if self.backend.seed is not None:  # an unseeded stream is not kept, so that no copy can repeat it
-            stream = self.__dict__.setdefault("_stream", stream)
-        return fill_pairs(
-            matrix, b is None, lambda i, j: self.backend.sample_probabilities(matrix[i, j], stream)
-        )
+        runner = self._runner(self.backend)
+        shots, stream = runner.shots or 0, self.__dict__.setdefault("_stream", runner.rng)
+        return fill_pairs(matrix, b is None, lambda i, j: frequencies(matrix[i, j], shots, stream))
 
     def _repaired(self, gram: np.ndarray) -> np.ndarray:
         return gram if self._exact else nearest_semidefinite(gram)

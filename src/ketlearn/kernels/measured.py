@@ -8,8 +8,8 @@ import numpy as np
 from ketlearn.backends.function import compile
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Projector
-from ketlearn.kernels.blas import single_threaded
-from ketlearn.kernels.tiles import empty_matrix
+from ketlearn.runtime.blas import single_threaded
+from ketlearn.simulate.overlaps.tiles import empty_matrix
 
 NUMBERS_PER_BATCH = 2**20
 
@@ -56,7 +56,7 @@ def fill_pairs(
 
 def nearest_semidefinite(gram: np.ndarray) -> np.ndarray:
     """The closest matrix, in the Frobenius norm, that has no negative eigenvalue."""
-    with single_threaded():
+    with single_threaded:
         values, vectors = np.linalg.eigh(gram)
         if values[0] >= 0:
             return gram

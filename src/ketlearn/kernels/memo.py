@@ -5,12 +5,11 @@ and with their original, and is never saved. Rows are known by their bytes.
 """
 
 import threading
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from ketlearn.kernels.tiles import Embedded, Overlaps, empty_matrix
+from ketlearn.simulate.overlaps.tiles import Embedded, Overlaps, empty_matrix
 
 SHARE_OF_BUDGET = 0.25
 # A block may add rows in this proportion to those known: growing copies the table, and fills all of it.
@@ -20,8 +19,8 @@ LEAST_GROWTH, MOST_GROWTH = 0.04, 2
 class _Table:
     """The Gram matrix of some rows under one kernel."""
 
-    def __init__(self, key: Hashable, owner: object) -> None:
-        self.key, self.owner = key, owner  # the key holds ids, which stay unique while the owner lives
+    def __init__(self, key: object) -> None:
+        self.key = key
         self.index: dict[bytes, int] = {}
         self.states: Embedded = []
         self.gram = np.empty((0, 0))
@@ -51,8 +50,7 @@ class Memo:
 
     def matrix(
         self,
-        key: Hashable,
-        owner: object,
+        key: object,
         overlaps: Overlaps,
         a: np.ndarray,
         b: np.ndarray | None,
@@ -65,7 +63,7 @@ class Memo:
             return None
         try:
             down, across = ([row.tobytes() for row in rows] for rows in (a, columns))
-            table = self._table_that_knows(key, across) or _Table(key, owner)
+            table = self._table_that_knows(key, across) or _Table(key)
             new = {
                 name: row
                 for name, row in zip(down + across, [*a, *columns], strict=True)
@@ -88,7 +86,7 @@ class Memo:
         finally:
             self.lock.release()
 
-    def _table_that_knows(self, key: Hashable, names: list[bytes]) -> _Table | None:
+    def _table_that_knows(self, key: object, names: list[bytes]) -> _Table | None:
         known = [(len(table.index.keys() & names), table) for table in self.tables if table.key == key]
         count, table = max(known, key=lambda pair: pair[0], default=(0, None))
         return table if 8 * count >= min(len(set(names)), len(table.index) if table else 1) else None

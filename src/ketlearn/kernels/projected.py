@@ -1,41 +1,22 @@
 """The projected quantum kernel."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ketlearn import schema
 from ketlearn.backends.function import Function, compile
-from ketlearn.backends.simulator import on_gpu
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.checks import positive
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.circuit.readouts import X, Y, Z
-from ketlearn.errors import LimitError
+from ketlearn.circuit.readouts import Wish, Wished, X, Y, Z
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
-from ketlearn.kernels.blas import inner_products
-from ketlearn.kernels.tiles import MEMORY_BUDGET, Back, Factor, Overlaps
-from ketlearn.simulate.mps.compressed import Compressed
-from ketlearn.simulate.mps.expectations import ChainRunner
-from ketlearn.simulate.mps.layout import lay_out
-from ketlearn.transforms.guarded import Guarded
+from ketlearn.runtime.blas import inner_products
+from ketlearn.simulate.overlaps.tiles import MEMORY_BUDGET, Back, Factor, Overlaps
 
-# Past this width, a thin matrix product state serves all qubits at once, more cheaply than a light cone each.
-MOST_NARROW_QUBITS, MOST_THIN_BITS = 14, 3
 MOST_GAMMA_ROWS = 10_000
-
-
-@dataclass(frozen=True)
-class _Chains:
-    """The back end that runs matrix product states."""
-
-    max_bond: int | None
-    exact: bool = True
-
-    def runner(self, circuit: Circuit, readout: Any) -> ChainRunner:
-        return ChainRunner(circuit, readout, self.max_bond)
 
 
 class _Gaussian(Factor):
@@ -50,6 +31,9 @@ class _Gaussian(Factor):
 
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.asarray(self.function(rows, weights), float)
+
+    def truncation(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.function.runner.truncation(rows, weights)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
         a, b = a - b[0], b - b[0]  # less cancels about a nearby origin, which a large gamma would magnify
@@ -87,7 +71,7 @@ class ProjectedKernel(QuantumKernel):
         bandwidth: float | str = 1.0,
         weights: Any = None,
         *,
-        backend: Any = None,
+        backend: Backend | None = None,
         method: str = "auto",
         max_bond: int | None = None,
         memory_budget: float = MEMORY_BUDGET,
@@ -119,40 +103,18 @@ class ProjectedKernel(QuantumKernel):
         super().check_constants()
         self._constant("gamma", "scale")
 
-    def _overlaps(self, backend: Any, gamma: float | None = None) -> Overlaps:
+    def _overlaps(self, backend: Backend | None, gamma: float | None = None) -> Overlaps:
         return Overlaps([_Gaussian(self._function(backend), gamma or self._constant("gamma", "scale"))])
 
-    def _function(self, backend: Any) -> Function:
+    def _function(self, backend: Backend | None) -> Function:
         return self._once(backend is None, lambda: self._compile(backend))
 
-    def _compile(self, backend: Any) -> Function:
-        circuit, chains = self.feature_map, _Chains(self.max_bond)
-        readout = [pauli(q) for q in range(circuit.n_qubits) for pauli in (X, Y, Z)]
+    def _compile(self, backend: Backend | None) -> Function:
+        circuit = self.feature_map
+        readout = Wished(pauli(q) for q in range(circuit.n_qubits) for pauli in (X, Y, Z))
         prepared = any(operation.name == AMPLITUDES for operation in circuit.operations)
-        if (backend is not None and not backend.exact) or self.method == "statevector" or prepared:
-            return compile(circuit, readout, backend)
-        if on_gpu(backend):
-            return compile(circuit, readout, backend)
-        wide = circuit.n_qubits > MOST_NARROW_QUBITS
-        if (
-            self.method == "mps"
-            or self.max_bond
-            or (wide and 0 < lay_out(circuit).bits.max() <= MOST_THIN_BITS)
-        ):
-            return compile(circuit, readout, chains)
-        try:
-            return compile(circuit, readout, backend)
-        except LimitError:
-            return compile(circuit, readout, chains)
-
-    def _compressed(self) -> list[Compressed]:
-        runner = self._function(self.backend).runner
-        runner = runner.inner if isinstance(runner, Guarded) else runner
-        return (
-            [runner.states]
-            if isinstance(runner, ChainRunner) and isinstance(runner.states, Compressed)
-            else []
-        )
+        readout.wish = self._wish if (backend is None or backend.exact) and not prepared else Wish()
+        return compile(circuit, readout, backend)
 
     def _choose_scales(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         gamma = 1.0 if self.gamma == "scale" else positive(self.gamma, "gamma", " or 'scale'")

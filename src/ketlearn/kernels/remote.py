@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from ketlearn.errors import KetlearnError
-from ketlearn.kernels.tiles import empty_matrix
+from ketlearn.simulate.overlaps.tiles import empty_matrix
 
 # Each task makes its own states again, so blocks are as large as sharing out and sending back allow.
 TASKS_PER_WORKER, LARGEST_SIDE = 3, 4096

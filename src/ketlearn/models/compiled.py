@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from ketlearn.backends.function import Function, compile, is_unchanged
+from ketlearn.backends.function import compile, is_unchanged
 
 
 class Compiled:
     """The function of a model's `circuit_`, `readout_` and `backend`. Users may edit any of them in place."""
 
-    def __init__(self, model: Any, function: Function | None = None) -> None:
-        self.function = function or compile(model.circuit_, model.readout_, model.backend)
+    def __init__(self, model: Any) -> None:
+        self.function = compile(model.circuit_, model.readout_, model.backend)
         self.circuit, self.readout, self.backend = (
             model.circuit_.copy(),
             _snapshot(model.readout_),

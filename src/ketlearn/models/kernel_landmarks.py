@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from ketlearn.errors import LimitError
 from ketlearn.kernels.base import QuantumKernel
-from ketlearn.kernels.blas import single_threaded
+from ketlearn.runtime.blas import single_threaded
 from ketlearn.runtime.memory import size_text
 
 SMALLEST_EIGENVALUE = 1e-11  # of the largest; below it, whitening would magnify rounding
@@ -33,7 +33,7 @@ class Landmarks:
         self.chosen = np.sort(check_random_state(random_state).choice(len(rows), count, replace=False))
         self.points = rows[self.chosen]
         self.gram = kernel(self.points)
-        with single_threaded():
+        with single_threaded:
             values, vectors = np.linalg.eigh(self.gram)
         kept = values > SMALLEST_EIGENVALUE * values[-1]
         self.whitening = vectors[:, kept] / np.sqrt(values[kept])
@@ -73,7 +73,7 @@ class Landmarks:
                         system += sign * (scaled.T @ scaled)
 
     def _solution(self, system: np.ndarray, side: np.ndarray, alpha: float) -> np.ndarray:
-        with single_threaded():
+        with single_threaded:
             return scipy.linalg.lu_solve(scipy.linalg.lu_factor(system + np.diag(alpha * self.penalty)), side)
 
     def coefficients(self, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

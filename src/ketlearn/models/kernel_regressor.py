@@ -12,10 +12,10 @@ from ketlearn.circuit.checks import positive
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
-from ketlearn.kernels.blas import single_threaded
 from ketlearn.models.kernel_base import KernelModel, Training
 from ketlearn.models.kernel_landmarks import Landmarks
 from ketlearn.models.validation import bad_input
+from ketlearn.runtime.blas import single_threaded
 
 ALPHAS = np.logspace(-8, 2, 31)
 MOST_SEARCH_ROWS = 1000
@@ -122,7 +122,7 @@ def _ridge(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray, alpha: fl
 def _best_alpha(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
     """One decomposition gives every row's leave-one-out error under every penalty."""
     roots = np.sqrt(weights / weights.mean())[:, None]
-    with single_threaded():
+    with single_threaded:
         values, vectors = np.linalg.eigh(roots * gram * roots.T)
     # Rounding in the entries shows as negative eigenvalues; the penalty must outweigh it.
     alphas = np.maximum(ALPHAS, -100 * values[0])

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ketlearn import schema
+from ketlearn.backends.protocol import Backend, Runs
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.readouts import Resolved
-from ketlearn.simulate.protocol import Backend, Runner
 
 
 def entangles(operation: Operation) -> bool:
@@ -22,10 +22,7 @@ def without_entanglement(circuit: Circuit) -> Circuit:
 
 @dataclass(frozen=True)
 class Unentangled:
-    """A back end that skips entangling gates, for models that build their circuit in `fit`.
-
-    It reaches compiled functions only: an exact fidelity kernel reads its feature map for itself.
-    """
+    """A back end that skips entangling gates, for models that build their circuit in `fit`."""
 
     backend: Backend
 
@@ -33,7 +30,7 @@ class Unentangled:
     def exact(self) -> bool:
         return self.backend.exact
 
-    def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
+    def runner(self, circuit: Circuit, readout: Resolved) -> Runs:
         return self.backend.runner(without_entanglement(circuit), readout)
 
 

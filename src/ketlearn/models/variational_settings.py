@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.backends.protocol import check_backend
 from ketlearn.circuit.checks import positive, real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
@@ -38,8 +39,7 @@ def check_settings(model: Any) -> None:
     """Refuse bad parameters, apart from those that `make_plan` reads."""
     if model.circuit is not None and not isinstance(model.circuit, Circuit):
         raise KetlearnError(f"circuit must be a ketlearn Circuit or None, not {model.circuit!r}.")
-    if model.backend is not None and not hasattr(model.backend, "runner"):
-        raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {model.backend!r}.")
+    check_backend(model.backend)
     if not callable(model.loss) and not (isinstance(model.loss, str) and model.loss in model._losses):
         raise KetlearnError(f"loss must be one of {list(model._losses)} or a callable, not {model.loss!r}.")
     for name in ("calibrate", "shuffle", "early_stopping", "warm_start"):

@@ -11,7 +11,6 @@ from pennylane.math import Interface
 
 from ketlearn.backends.simulator import Simulator
 from ketlearn.pennylane.job import TapeRun
-from ketlearn.pennylane.plans import Plans
 from ketlearn.pennylane.preprocessing import NAME, prepare
 from ketlearn.runtime.streams import stream
 
@@ -31,7 +30,7 @@ class KetlearnDevice(Device):
         self, wires: Any = None, shots: Any = None, seed: Any = None, precision: str = "double"
     ) -> None:
         super().__init__(wires, shots)
-        self.plans = Plans(Simulator(precision=precision))
+        self._backend = Simulator(precision=precision)
         self._rng = stream(seed)
 
     def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
@@ -68,10 +67,12 @@ class KetlearnDevice(Device):
         return qml.CompilePipeline(prepare(wires=self.wires, config=execution_config or ExecutionConfig()))
 
     def execute(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(TapeRun(tape, self.plans).results(self._rng) for tape in circuits)
+        return tuple(TapeRun(tape, self._backend).results(self._rng) for tape in circuits)
 
     def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(TapeRun(tape, self.plans).jacobian() for tape in circuits)
+        return tuple(TapeRun(tape, self._backend).jacobian() for tape in circuits)
 
     def compute_vjp(self, circuits: Any, cotangents: Any, execution_config: Any = None) -> Any:
-        return tuple(TapeRun(tape, self.plans).vjp(dy) for tape, dy in zip(circuits, cotangents, strict=True))
+        return tuple(
+            TapeRun(tape, self._backend).vjp(dy) for tape, dy in zip(circuits, cotangents, strict=True)
+        )

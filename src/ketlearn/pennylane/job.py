@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from pennylane.measurements import ExpectationMP, ProbabilityMP, StateMP
 
+from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Probs, Resolved, State
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.observables import observable
 from ketlearn.formats.pennylane.operators import wire_order
 from ketlearn.pennylane.from_state import measure_state, sample_state
-from ketlearn.pennylane.plans import Arguments, Parameter, Plans
+from ketlearn.pennylane.plans import Arguments, Parameter, runner_of
 from ketlearn.pennylane.support import takes_measurement
-from ketlearn.simulate.protocol import Runner
+from ketlearn.simulate.runner import Runner
 
 
 class _Ragged(tuple):
@@ -27,8 +28,8 @@ class _Ragged(tuple):
 class TapeRun:
     """A preprocessed tape, with its numbers gathered."""
 
-    def __init__(self, tape: Any, plans: Plans) -> None:
-        self.tape, self.plans = tape, plans
+    def __init__(self, tape: Any, backend: Simulator) -> None:
+        self.tape, self.backend = tape, backend
         self.arguments = Arguments(tape.operations)
         self.batched = self.arguments.batch_size is not None
         listed = [wire for m in tape.measurements if type(m) is StateMP for wire in m.wires]
@@ -96,7 +97,7 @@ class TapeRun:
         return values if self.batched else values[0]
 
     def _runner(self, readout: Resolved) -> Runner:
-        return self.plans.runner(self.tape.operations, self.arguments, self.order, readout)
+        return runner_of(self.tape.operations, self.arguments, self.order, readout, self.backend)
 
     def _readouts(self) -> Iterator[tuple[Runner, dict[int, int | slice]]]:
         """Each runner, with the columns that it gives to each measurement. Expectations share one."""

@@ -8,14 +8,14 @@ import numpy as np
 import pennylane as qml
 
 from ketlearn.backends.function import compile
+from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Resolved
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.operators import Translator, as_numpy
 from ketlearn.pennylane.support import innermost, structure
-from ketlearn.simulate.protocol import Backend, Runner
-
-MOST_PLANS = 128
+from ketlearn.simulate.cache import cached
+from ketlearn.simulate.runner import Runner
 
 
 class Parameter(NamedTuple):
@@ -89,30 +89,23 @@ def _joined(parts: list[np.ndarray], rows: int, complex_allowed: bool = False) -
     return np.ascontiguousarray(joined, complex if joined.dtype.kind == "c" else float)
 
 
-class Plans:
-    """The most recently used runners, by structure and readout."""
-
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
-        self.runners: dict[Hashable, Runner] = {}
-
-    def runner(
-        self, operations: Sequence[Any], arguments: Arguments, order: Sequence[Hashable], readout: Resolved
-    ) -> Runner:
-        key = (
-            tuple(map(structure, operations)),
-            arguments.labels,
-            tuple(arguments.slots),
-            tuple(order),
-            readout,
-        )
-        runner = self.runners.pop(key, None)
-        if runner is None:
-            runner = compile(_circuit(operations, arguments, order), readout, self.backend).runner
-            for stale in list(self.runners)[: 1 - MOST_PLANS]:
-                self.runners.pop(stale, None)
-        self.runners[key] = runner
-        return runner
+def runner_of(
+    operations: Sequence[Any],
+    arguments: Arguments,
+    order: Sequence[Hashable],
+    readout: Resolved,
+    backend: Simulator,
+) -> Runner:
+    """It is cached under the tape's own structure, which spares translating the tape."""
+    key = (
+        tuple(map(structure, operations)),
+        arguments.labels,
+        tuple(arguments.slots),
+        tuple(order),
+        readout,
+        backend,
+    )
+    return cached(key, lambda: compile(_circuit(operations, arguments, order), readout, backend).runner)
 
 
 def _circuit(operations: Sequence[Any], arguments: Arguments, order: Sequence[Hashable]) -> Circuit:

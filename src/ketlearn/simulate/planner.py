@@ -1,200 +1,205 @@
-"""Choose the cheapest exact method for a circuit, a readout and a number of rows."""
+"""Ask every method for its ways to answer a request, and give each call to the cheapest."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ketlearn.circuit.arguments import NamingFaults
-from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Observable, Probs, Projector, Resolved, State
 from ketlearn.circuit.rows import row_blocks, weights_of
-from ketlearn.errors import LimitError
-from ketlearn.runtime.memory import memory_limit, require
-from ketlearn.simulate import objectives
+from ketlearn.errors import KetlearnError, LimitError, TooEntangledError
+from ketlearn.runtime.memory import require
+from ketlearn.simulate.cache import cached
+from ketlearn.simulate.density.method import DensityMatrices
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
-from ketlearn.simulate.objectives import NUMBERS_PER_BLOCK
-from ketlearn.simulate.statevector import matrix
-from ketlearn.simulate.statevector.bundle import Bundle, can_bundle
-from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Parities, Reader
-from ketlearn.simulate.statevector.cones import LightCones, is_wide_projector
-from ketlearn.simulate.statevector.cpu.dispatch import TooEntangledError
-from ketlearn.simulate.statevector.starts import state_vector
-from ketlearn.simulate.structure import Body, visible
+from ketlearn.simulate.method import Executable, Method
+from ketlearn.simulate.mps.method import MatrixProductStates
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
+from ketlearn.simulate.statevector.method import ClosingMatrix, OnGpu, SeparateCones, WholeState
 
-LEAST_SPLIT_BITS = 7
-MOST_SPLIT_PROBS = 8  # qubits whose outcomes are worth reading as products
-LEAST_LIVE_BITS, LEAST_CHAIN_BITS = 14, 16
-MOST_UNCHECKED_BITS = 20
-ROWS_EXPLAINED, CHOICES_REMEMBERED = 256, 64
+if TYPE_CHECKING:
+    from torch import Tensor
+
+T = TypeVar("T")
+
+# Each is shown what those before it have planned, so those that are quick to plan come first.
+METHODS: tuple[Method, ...] = (
+    WholeState(),
+    ClosingMatrix(),
+    SeparateCones(),
+    DensityMatrices(),
+    MatrixProductStates(),
+    OnGpu(),
+)
+CALLS_REMEMBERED = 64
 
 
-class Planner:
-    """A runner for exact simulation. `methods` holds every way that applies; each call takes the cheapest."""
+def plan(request: Request) -> Runner:
+    """The planner of this request, shared with all that have the same structure."""
+    if request.device != "cpu":  # a cache would keep the device's memory
+        return Planner(request)
+    return cached((request.key, METHODS), partial(Planner, request))
 
-    def __init__(self, circuit: Circuit, readout: Resolved, precision: str = "double") -> None:
-        self.circuit, self.readout, self.precision = circuit, readout, precision
-        self.dtype = np.dtype(np.float32 if precision == "single" else np.float64)
-        everything = Body.of(circuit)
-        self.body, self.n_steps = visible(everything, readout), len(everything.steps)
-        self._chosen: dict[tuple[int, bool], Any] = {}
-        methods = list(self._methods())
-        self.methods = [method for method in methods if self._fits(method.bits)]
-        if not self.methods:
-            bits = min(method.bits for method in methods)
-            require(
-                2 * self.dtype.itemsize << bits,
-                f"The state of the {bits} entangled qubits that the readout sees",
-            )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Planner, (self.circuit, self.readout, self.precision)
+def covering(request: Request) -> list[Method]:
+    """The methods that declare what the request needs."""
+    if methods := [method for method in METHODS if not method.obstacle(request)]:
+        return methods
+    raise KetlearnError(_listed("No method covers this.", {m.name: m.obstacle(request) for m in METHODS}))
 
-    def _fits(self, bits: int) -> bool:
-        return bits <= MOST_UNCHECKED_BITS or 2 * self.dtype.itemsize << bits <= memory_limit()
 
-    def _methods(self) -> Iterator[Any]:
-        body, readout, bits = self.body, self.readout, LEAST_SPLIT_BITS
-        terms = [term for column in readout for term in column.terms] if isinstance(readout, tuple) else []
-        if not any(map(is_wide_projector, terms)):
-            whole = state_vector(body, self._reader(), self.dtype)
-            yield whole
-            if self.circuit.n_inputs and matrix.may_pay(body):
-                yield matrix.MatrixBlock(body, self._reader(), self.dtype)
-            bits = whole.bits
-        if bits < LEAST_SPLIT_BITS or isinstance(readout, State):
-            return
-        if observables := self._observables():
-            split = LightCones(body, observables, self.dtype)
-            if split.bits < bits or any(map(is_wide_projector, terms)):
-                yield split
-                if can_bundle(split):
-                    yield Bundle(split)
-            bits = split.bits
-        if bits >= LEAST_LIVE_BITS:
-            from ketlearn.simulate.density.method import LiveQubits
+class Planner(Runner):
+    """`executables` are all the ways that were planned, and `refusals` the reasons of the other methods."""
 
-            with suppress(LimitError):
-                yield (live := LiveQubits(self.circuit, body, readout, self.dtype, bits))
-                if live.is_thin:
-                    return
-        if observables and bits >= LEAST_CHAIN_BITS and not body.starts:
-            from ketlearn.simulate.mps.method import Chains
+    def __init__(self, request: Request) -> None:
+        self.request = request = request.about(request.circuit.copy(), request.readout)
+        self.refusals: dict[str, LimitError] = {}
+        self.executables: list[Executable] = []
+        self._rankings: dict[tuple[int, bool, bool], list[Executable]] = {}
+        rivals: list[Executable] = []
+        for method in covering(request):
+            try:
+                for each in method.plan(request, rivals):
+                    rivals.append(each)
+                    qubits = f"the {each.bits} entangled qubits" if each.bits else "the qubits"
+                    require(each.state_bytes, f"The state of {qubits} that the readout sees")
+                    self.executables.append(each)
+            except LimitError as refusal:
+                self.refusals[method.name] = refusal.with_traceback(None)
+        if not self.executables:
+            raise self._refusal("No method can simulate this.")
+        self.takes_tensors = self.executables[0].takes_tensors
+        self.state_bytes = min(each.state_bytes for each in self.executables)
+        self.held_bytes = sum(  # a few spare states for each SIMD lane, and the tables
+            min(24 * each.state_bytes, 2**26)
+            + 192 * each.numbers_per_row
+            + 2000 * len(request.circuit.operations)
+            for each in self.executables
+        )
 
-            with suppress(LimitError):
-                yield Chains(self.circuit, observables, self.dtype)
+    def __reduce__(self) -> tuple[Callable[[Request], Runner], tuple[Request]]:
+        return plan, (self.request,)
 
-    def _reader(self) -> Reader:
-        if isinstance(self.readout, State):
-            return Amplitudes(range(self.circuit.n_qubits))
-        if isinstance(self.readout, Probs):
-            qubits = self.readout.qubits or ()
-            return Parities([1 << q for q in qubits], 1 << len(qubits))
-        return Expectations(self.readout)
+    def _refusal(self, head: str, more: dict[str, str] | None = None) -> LimitError:
+        entangled = any(isinstance(refusal, TooEntangledError) for refusal in self.refusals.values())
+        reasons = {name: str(refusal) for name, refusal in self.refusals.items()}
+        return (TooEntangledError if entangled else LimitError)(_listed(head, (more or {}) | reasons))
 
-    def _observables(self) -> tuple[Observable, ...]:
-        if isinstance(self.readout, tuple):
-            return self.readout
-        qubits = self.readout.qubits if isinstance(self.readout, Probs) else None
-        if (
-            qubits is None
-            or len(qubits) > MOST_SPLIT_PROBS
-            or 2 * len(qubits) > self.body.qubits().bit_count()
-        ):
-            return ()
-        return tuple(Projector(bits, qubits) for bits in np.ndindex((2,) * len(qubits)))
+    def ranked(self, rows: int, gradient: bool = False, per_row: bool = False) -> list[Executable]:
+        """The ways that can serve such a call, the cheapest first."""
+        if (ranking := self._rankings.get((rows, gradient, per_row))) is None:
+            obstacles = {each.name: _obstacle(each, gradient, per_row) for each in self.executables}
+            if not (ranking := [each for each in self.executables if not obstacles[each.name]]):
+                raise self._refusal("No method can serve this call.", obstacles)
+            if len(ranking) > 1:
+                ranking.sort(key=lambda each: each.gradient_cost(rows) if gradient else each.cost(rows))
+            if len(self._rankings) > CALLS_REMEMBERED:
+                self._rankings.clear()
+            self._rankings[rows, gradient, per_row] = ranking
+        return ranking
 
-    def _choose(self, rows: int, per_row: bool = False) -> Any:
-        if (method := self._chosen.get((rows, per_row))) is None:
-            usable = (each for each in self.methods if not (per_row and isinstance(each, matrix.MatrixBlock)))
-            if len(self._chosen) > CHOICES_REMEMBERED:
-                self._chosen.clear()
-            method = self._chosen[rows, per_row] = _cheapest(list(usable), rows)
-        return method
+    def _run(
+        self, task: Callable[..., T], gradient: bool, inputs: np.ndarray, weights: np.ndarray, *rest: object
+    ) -> T:
+        ranking = self.ranked(len(inputs), gradient, weights.ndim == 2)
+        with NamingFaults(self.request.circuit, inputs, weights):
+            for each in ranking:
+                try:
+                    return task(each, inputs, weights, *rest)
+                except TooEntangledError:
+                    if each is ranking[-1]:
+                        raise
+        raise AssertionError
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        method = self._choose(len(inputs), weights.ndim == 2)
-        with NamingFaults(self.circuit, inputs, weights):
-            try:
-                return _forward(method, inputs, weights)
-            except TooEntangledError:
-                others = [
-                    m for m in self.methods if m is not method and not isinstance(m, matrix.MatrixBlock)
-                ]
-                if not others:
-                    raise
-                return _forward(_cheapest(others, len(inputs)), inputs, weights)
+        return self._run(_forward, False, inputs, weights)
 
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
-        method = self._choose(len(inputs), weights.ndim == 2)
-        if _is_one_block(method, inputs):
-            with NamingFaults(self.circuit, inputs, weights):
-                outputs, pull_all = method.vjp(inputs, weights, wrt)
-            return outputs, lambda cotangent: _typed(inputs, *pull_all(cotangent)[:2])
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
+        return self._run(_vjp, wrt != 0, inputs, weights, wrt)
 
-        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            by_inputs, by_weights = np.zeros_like(inputs), np.zeros(weights.shape)
-            for rows in _blocks(method, inputs):
-                gradients = method.vjp(inputs[rows], weights_of(rows, weights), wrt)[1](cotangent[rows])
-                by_inputs[rows], part = _typed(inputs[rows], *gradients[:2])
-                weights_of(rows, by_weights)[...] += part
-            return by_inputs, by_weights
-
-        return self.forward(inputs, weights), pull
-
-    def evaluate(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        with NamingFaults(self.circuit, inputs, weights):
-            return objectives.evaluate(self._choose(len(inputs)), inputs, weights, objective)
+    def evaluate(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
+        return self._run(_evaluate, True, inputs, weights, objective)
 
     def descend(
         self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
     ) -> np.ndarray:
-        with NamingFaults(self.circuit, inputs, descent.parameters[: self.circuit.n_weights]):
-            return objectives.descend(
-                self._choose(batch_size), inputs, objective, order, int(batch_size), descent
-            )
+        best = self.ranked(batch_size, True)[0]
+        with NamingFaults(self.request.circuit, inputs, descent.parameters[: self.request.circuit.n_weights]):
+            descend = super().descend if best.may_give_up else best.descend
+            return descend(inputs, objective, order, int(batch_size), descent)
+
+    def on_tensors(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, TensorPull]:
+        return self.ranked(len(inputs), wrt != 0, weights.ndim == 2)[0].on_tensors(inputs, weights, wrt)
+
+    def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.ranked(len(inputs))[0].truncation(inputs, weights)
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        costs = sorted((method.cost(rows), method.name) for method in self.methods)
-        return "\n".join(
-            [
-                f"The readout sees {len(self.body.steps):,} of the circuit's {self.n_steps:,} elementary steps, "
-                f"on {self.body.qubits().bit_count()} of its {self.circuit.n_qubits} qubits.",
-                f"Estimated cycles for {rows:,} row(s): "
-                + "; ".join(f"{cost:.2g} with {name}" for cost, name in costs)
-                + ".",
-                self._choose(rows).explain(rows),
-            ]
-        )
+        request, ranking, lines = self.request, self.ranked(rows), []
+        if request.channels is None:
+            lines.append(
+                f"The readout sees {len(request.body.steps):,} of the circuit's {len(request.everything.steps):,} "
+                f"elementary steps, on {request.body.qubits().bit_count()} of its {request.circuit.n_qubits} qubits."
+            )
+        costs = "; ".join(f"{each.cost(rows):.2g} with {each.name}" for each in ranking)
+        lines += [f"Estimated cycles for {rows:,} row(s): {costs}.", ranking[0].explain(rows)]
+        if (
+            any(each.differentiable for each in ranking)
+            and (other := self.ranked(rows, True)[0]) is not ranking[0]
+        ):
+            lines.append(f"A gradient takes {other.name}.")
+        return "\n".join([*lines, *(f"Not {name}: {refusal}" for name, refusal in self.refusals.items())])
 
 
-def _cheapest(methods: list[Any], rows: int) -> Any:
-    return methods[0] if len(methods) == 1 else min(methods, key=lambda method: method.cost(rows))
+def _listed(head: str, reasons: dict[str, str]) -> str:
+    return "\n".join([head, *(f"- Not {name}: {reason}" for name, reason in reasons.items())])
 
 
-def _forward(method: Any, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if _is_one_block(method, inputs):
-        return method.forward(inputs, weights)
-    blocks = _blocks(method, inputs)
-    return np.concatenate([method.forward(inputs[rows], weights_of(rows, weights)) for rows in blocks])
+def _obstacle(way: Executable, gradient: bool, per_row: bool) -> str:
+    if gradient and not way.differentiable:
+        return "It has no gradient for this circuit."
+    return "It needs one set of weights for all rows." if per_row and way.shares_weights else ""
 
 
-def _is_one_block(method: Any, inputs: np.ndarray) -> bool:
-    return len(inputs) == 1 or method.numbers_per_row * len(inputs) <= NUMBERS_PER_BLOCK
+def _evaluate(way: Executable, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
+    return way.evaluate(inputs, weights, objective)
 
 
-def _blocks(method: Any, inputs: np.ndarray) -> list[slice]:
-    """Runs of rows short enough to bound the method's own memory."""
-    return row_blocks(len(inputs), NUMBERS_PER_BLOCK // method.numbers_per_row)
+def _blocks(way: Executable, rows: int) -> list[slice]:
+    """Runs of rows short enough to bound its own memory; none if all fit."""
+    fits = rows == 1 or way.numbers_per_row * rows <= NUMBERS_PER_BLOCK
+    return [] if fits else row_blocks(rows, NUMBERS_PER_BLOCK // way.numbers_per_row)
+
+
+def _forward(way: Executable, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if not (blocks := _blocks(way, len(inputs))):
+        return way.forward(inputs, weights)
+    return np.concatenate([way.forward(inputs[rows], weights_of(rows, weights)) for rows in blocks])
+
+
+def _vjp(way: Executable, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
+    if not (blocks := _blocks(way, len(inputs))):
+        outputs, pull_all = way.vjp(inputs, weights, wrt)
+        return outputs, lambda cotangent: _typed(inputs, *pull_all(cotangent)[:2])
+
+    def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        by_inputs, by_weights = np.zeros_like(inputs), np.zeros(weights.shape)
+        for rows in blocks:
+            gradients = way.vjp(inputs[rows], weights_of(rows, weights), wrt)[1](cotangent[rows])
+            by_inputs[rows], part = _typed(inputs[rows], *gradients[:2])
+            weights_of(rows, by_weights)[...] += part
+        return by_inputs, by_weights
+
+    return _forward(way, inputs, weights), pull
 
 
 def _typed(
     inputs: np.ndarray, by_inputs: np.ndarray, by_weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A method gives an empty gradient by the inputs where none is wanted, or they have no effect."""
-    by_inputs = by_inputs.astype(inputs.dtype, copy=False) if by_inputs.size else np.zeros_like(inputs)
-    return by_inputs, by_weights
+    return by_inputs.astype(inputs.dtype, copy=False) if by_inputs.size else np.zeros_like(inputs), by_weights

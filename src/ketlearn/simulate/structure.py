@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import INPUT, walk
+from ketlearn.circuit.expressions import INPUT, ON_INPUTS, dependence, walk
 from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.readouts import Probs, Resolved, State, Term
 from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members, support
@@ -154,3 +154,14 @@ def components(circuit: Circuit) -> list[tuple[tuple[int, ...], Circuit]]:
         qubits, controls = (tuple(place[q] for q in group) for group in (op.qubits, op.controls))
         home[max(mask.bit_length() - 1, 0)].operations.append(op._replace(qubits=qubits, controls=controls))
     return list(zip(groups, parts, strict=True))
+
+
+def without_shared_tail(circuit: Circuit) -> Circuit:
+    """Drop global phases, and the last gates that are the same for all rows: they cancel in every overlap."""
+    kept, busy = [], set[int]()
+    for operation in reversed(circuit.operations):
+        qubits = operation.qubits + operation.controls
+        if busy.intersection(qubits) or (qubits and any(dependence(a) & ON_INPUTS for a in operation.angles)):
+            kept.append(operation)
+            busy.update(qubits)
+    return circuit.copy(reversed(kept))

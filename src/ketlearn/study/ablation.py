@@ -6,10 +6,10 @@ from sklearn.base import clone
 
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.kernels.factors import without_shared_tail
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.models.unentangled import Unentangled, entangles, without_entanglement
 from ketlearn.models.variational_base import VariationalModel
+from ketlearn.simulate.structure import without_shared_tail
 from ketlearn.study.candidates import CONTROL, Candidate
 from ketlearn.study.inspection import circuit_of, final_step, kernel_of
 

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import _safe_indexing
 
 from ketlearn.datasets.split import Split
-from ketlearn.kernels.blas import single_threaded
+from ketlearn.runtime.blas import single_threaded
 from ketlearn.runtime.process_wide import ProcessWide
 from ketlearn.study.candidates import configured
 from ketlearn.study.clock import clock
@@ -45,7 +45,7 @@ def run_fit(fit: Fit) -> Record:
         X, X_test, y, y_test = (_safe_indexing(part, rows) for part in (X, y) for rows in fit.rows)
     began = clock()
     try:
-        with _warnings_judged, single_threaded():  # with more threads, BLAS may round differently
+        with _warnings_judged, single_threaded:  # with more threads, BLAS may round differently
             model = configured(fit.estimator, fit.setting, fit.seed).fit(X.copy(), y.copy())
             outcome = {
                 "status": SCORED,

@@ -7,8 +7,8 @@ import torch
 
 from ketlearn.backends.derivatives import derived
 from ketlearn.backends.function import Function
+from ketlearn.backends.protocol import runner_for
 from ketlearn.backends.simulator import Simulator
-from ketlearn.transforms.guarded import runner_for
 
 
 def on_device(function: Function, device: torch.device) -> Function:

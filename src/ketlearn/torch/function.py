@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ def run(
         outputs = outputs.reshape((*inputs.shape[:-1], *function.output_shape))
         return outputs.to(inputs.device, _result_type(inputs, weights, outputs.is_complex()))
     wrt = wanted(inputs.requires_grad, weights.requires_grad) if torch.is_grad_enabled() else 0
-    operation = _Resident if hasattr(function.runner, "on_tensors") else _Plain
+    operation = _Resident if function.runner.takes_tensors else _Plain
     return operation.apply(function, wrt, inputs, weights)
 
 
@@ -78,7 +78,7 @@ class _Plain(torch.autograd.Function):
             weighting = _double(cotangent).reshape(*inputs.shape[:-1], derivative.columns)
             stacked = _stacked(ctx.function, inputs, weights, False)
             by_inputs, by_weights = Gradients.apply(derivative, ctx.wrt, *stacked, weighting)
-        elif hasattr(ctx.function.runner, "on_tensors"):
+        elif ctx.function.runner.takes_tensors:
             by_inputs, by_weights = pull(cotangent.reshape(ctx.shape))
         else:
             by_inputs, by_weights = pull(_array(cotangent).reshape(ctx.shape))
@@ -97,7 +97,7 @@ class _Resident(_Plain):
     @staticmethod
     def forward(ctx: Any, function: Function, wrt: int, inputs: Tensor, weights: Tensor) -> Tensor:
         stacked_shapes(function, inputs.shape, weights.shape, False)
-        leading, runner = inputs.shape[:-1], cast(Any, function.runner)
+        leading, runner = inputs.shape[:-1], function.runner
         rows = inputs.reshape(math.prod(leading), inputs.shape[-1])
         outputs, pull = runner.on_tensors(rows, weights.reshape(-1), wrt)
         if wrt:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ketlearn.backends.function import compile
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout
 from ketlearn.errors import KetlearnError
-from ketlearn.simulate.protocol import Backend
 from ketlearn.torch.function import run
 
 

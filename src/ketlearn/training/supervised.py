@@ -41,7 +41,7 @@ class CircuitProblem(Problem):
         self.row_weights = row_weights / (len(X) * (mean_weight or row_weights.mean()))
         self.n_rows, self.n_weights = len(X), function.circuit.n_weights
         self.n_fixed = 0 if train_head else 2 * targets.shape[1]
-        self.rng = getattr(function.runner, "rng", None)
+        self.rng = function.runner.rng
         work = len(function.circuit.operations) * 2 ** min(function.circuit.n_qubits, 12)
         self.rows_per_call = max(WORK_PER_CALL // max(work, 256), 32)
 

@@ -4,13 +4,12 @@ import numpy as np
 
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import SlopeError, check_angles, check_slopes
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, ON_WEIGHTS, WEIGHT, Angle, Expression, walk
 from ketlearn.circuit.operations import AMPLITUDES, Operation, angles_of, with_angles
-from ketlearn.circuit.readouts import Resolved
 from ketlearn.circuit.steps import Turn
-from ketlearn.simulate.protocol import Backend, Pull
-from ketlearn.simulate.structure import Body, visible
+from ketlearn.simulate.method import Plan
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import Pull, Runner
 
 # A central difference of the sixth order, which is right to rounding on so smooth a function.
 _STEPS, _SHARES = np.array([1, -1, 2, -2, 3, -3]), np.array([45, -45, -9, 9, 1, -1]) / 60
@@ -21,11 +20,12 @@ def is_computed(angle: Angle) -> bool:
     return isinstance(angle, Expression) and bool(angle.operands)
 
 
-class Careful:
+class Careful(Runner):
     """The circuit gets one more weight for each computed angle, with a value for each row."""
 
-    def __init__(self, circuit: Circuit, readout: Resolved, backend: Backend) -> None:
-        self.circuit, self.exact, plain = circuit, backend.exact, circuit.copy()
+    def __init__(self, request: Request, plan: Plan) -> None:
+        self.circuit = circuit = request.circuit
+        self.exact, plain = request.channels is None, circuit.copy()
         self.angles: list[Angle] = []
         self.owners: list[Operation] = []
         # Equal and opposite angles share a weight, so that what cancels does so before a slope multiplies it.
@@ -47,11 +47,12 @@ class Careful:
         plain.operations = with_angles(
             plain.operations, (a if k < 0 else sign * added[k] for (sign, a), k in pairs)
         )
-        self.runner, (starts, steps) = backend.runner(plain, readout), visible(Body.of(plain), readout)
+        request = request.about(plain, request.readout)
+        self.runner, (starts, steps) = plan(request), request.body
         seen = walk([*angles_of(starts), *(step.angle for step in steps if isinstance(step, Turn))])
         places = [node.index for node in seen if node.op == WEIGHT]
         self.seen = np.isin(np.arange(circuit.n_weights, plain.n_weights), places)
-        self.rounding = 2.0 ** (-23 if self.exact and getattr(backend, "precision", "") == "single" else -52)
+        self.rounding = float(np.finfo(request.dtype).eps)
 
     def _extended(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         values = expressions.evaluate(self.angles, inputs.real, weights)

@@ -1,30 +1,29 @@
 """A second try for angles and slopes that the compiled kernels lose to overflow or to infinity times zero."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ketlearn.circuit.arguments import NamingFaults
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, OPERATORS, Expression, walk
 from ketlearn.circuit.operations import angles_of
-from ketlearn.circuit.readouts import Resolved
-from ketlearn.simulate import objectives
+from ketlearn.errors import NotFiniteError
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
-from ketlearn.simulate.protocol import Backend, Pull, Runner
-from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
+from ketlearn.simulate.method import Plan
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
 from ketlearn.transforms.careful import Careful, is_computed
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def runner_for(circuit: Circuit, readout: Resolved, backend: Backend) -> Runner:
-    """The back end's runner, guarded if an angle needs it. With shots, angles never reach the kernels' tape."""
-    runner, computed = backend.runner(circuit, readout), filter(is_computed, angles_of(circuit.operations))
-    if getattr(backend, "shots", None) or not any(map(_is_fragile, walk(computed))):
-        return runner
-    return (GuardedOnDevice if hasattr(runner, "on_tensors") else Guarded)(runner, circuit, readout, backend)
+
+def guarded(request: Request, plan: Plan) -> Runner:
+    """The runner itself, unless one of its angles needs the guard."""
+    computed = filter(is_computed, angles_of(request.circuit.operations))
+    return Guarded(request, plan) if any(map(_is_fragile, walk(computed))) else plan(request)
 
 
 def _is_fragile(node: Expression) -> bool:
@@ -40,23 +39,22 @@ def _is_finite(array: np.ndarray) -> bool:
     return np.count_nonzero(np.isfinite(array)) == array.size  # on a small array, twice as quick as all()
 
 
-class Guarded:
+class Guarded(Runner):
     """A runner whose results are found again by `Careful` where they are not finite."""
 
-    def __init__(self, inner: Any, circuit: Circuit, readout: Resolved, backend: Backend) -> None:
-        self.inner, self._settings = inner, (circuit, readout, backend)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "inner":
-            raise AttributeError(name)
-        return getattr(self.inner, name)
+    def __init__(self, request: Request, plan: Plan) -> None:
+        self.request, self.plan, self.inner = request, plan, plan(request)
+        self.takes_tensors, self.held_bytes = self.inner.takes_tensors, self.inner.held_bytes
 
     @cached_property
     def _careful(self) -> Careful:
-        return Careful(*self._settings)
+        return Careful(self.request, self.plan)
 
-    def explain(self, *rows: int) -> str:
-        return self.inner.explain(*rows)
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
+        return self.inner.explain(rows)
+
+    def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.inner.truncation(inputs, weights)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         try:
@@ -70,7 +68,7 @@ class Guarded:
         except NotFiniteError:
             return self._careful.vjp(inputs, weights, wrt)
 
-        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, ...]:
             with np.errstate(invalid="ignore"):
                 gradients = pull_quickly(cotangent)
             lost = (wrt & ON_INPUTS and not _is_finite(gradients[0])) or (
@@ -82,56 +80,47 @@ class Guarded:
 
         return outputs, pull
 
-    def evaluate(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def evaluate(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         try:
             with np.errstate(invalid="ignore"):
-                results = objectives.evaluate(self.inner, inputs, weights, objective)
+                results = self.inner.evaluate(inputs, weights, objective)
             if _is_finite(results[1]) or not np.isfinite(results[0]):
                 return results
         except NotFiniteError:
             pass
-        with NamingFaults(self._settings[0], inputs, weights):
-            return objectives.evaluate(self._careful, inputs, weights, objective)
+        with NamingFaults(self.request.circuit, inputs, weights):
+            return self._careful.evaluate(inputs, weights, objective)
 
     def descend(
         self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
     ) -> np.ndarray:
-        before, circuit = (descent.parameters.copy(), descent.moments.copy()), self._settings[0]
+        before, circuit = (descent.parameters.copy(), descent.moments.copy()), self.request.circuit
         try:
             with np.errstate(invalid="ignore"):
-                losses = objectives.descend(self.inner, inputs, objective, order, batch_size, descent)
+                losses = self.inner.descend(inputs, objective, order, batch_size, descent)
             if _is_finite(descent.parameters):
                 return losses
         except NotFiniteError:
             pass
         descent.parameters[:], descent.moments[:] = before
         with NamingFaults(circuit, inputs, descent.parameters[: circuit.n_weights]):
-            return objectives.descend_by_batches(self, inputs, objective, order, batch_size, descent)
+            return super().descend(inputs, objective, order, batch_size, descent)
 
+    def on_tensors(self, inputs: "Tensor", weights: "Tensor", wrt: int) -> tuple["Tensor", TensorPull]:
+        """Only the second try passes through the host."""
 
-class GuardedOnDevice(Guarded):
-    """For a runner that also takes tensors. Only the second try passes through the host."""
-
-    def on_tensors(self, inputs: Any, weights: Any, wrt: int) -> tuple[Any, Callable[..., Any]]:
-        again = partial(self._through_host, inputs, weights, wrt)
         try:
             outputs, pull_quickly = self.inner.on_tensors(inputs, weights, wrt)
         except NotFiniteError:
-            return again()
+            return self._careful.on_tensors(inputs, weights, wrt)
 
-        def pull(cotangent: Any) -> Any:
+        def pull(cotangent: "Tensor") -> tuple["Tensor | None", "Tensor | None"]:
             gradients = pull_quickly(cotangent)
             finite = all(each is None or each.isfinite().all() for each in gradients)
-            return gradients if finite or not cotangent.isfinite().all() else again()[1](cotangent)
+            return (
+                gradients
+                if finite or not cotangent.isfinite().all()
+                else self._careful.on_tensors(inputs, weights, wrt)[1](cotangent)
+            )
 
         return outputs, pull
-
-    def _through_host(self, inputs: Any, weights: Any, wrt: int) -> tuple[Any, Callable[..., Any]]:
-        from ketlearn.simulate.statevector.cuda.runner import as_array, as_tensor
-
-        outputs, pull = self._careful.vjp(as_array(inputs), as_array(weights), wrt)
-        return as_tensor(outputs).to(inputs.device), lambda cotangent: tuple(
-            as_tensor(each).to(inputs.device) for each in pull(as_array(cotangent))
-        )

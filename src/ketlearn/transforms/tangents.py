@@ -9,14 +9,13 @@ import numpy as np
 
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import SlopeError, check_angles, check_slopes
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, Expression, symbol
-from ketlearn.circuit.readouts import Resolved
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.protocol import Backend
+from ketlearn.simulate.method import Plan
+from ketlearn.simulate.request import Request
 from ketlearn.transforms.formulas import Formulas
-from ketlearn.transforms.partials import Partials
+from ketlearn.transforms.partials import Partials, factor_matrix
 
 MOST_PARTIALS = 200_000
 
@@ -32,16 +31,11 @@ class Tangent:
     once; a call evaluates its coefficients and sums shifted runs.
     """
 
-    def __init__(
-        self, circuit: Circuit, readout: Resolved, backend: Backend, directions: Sequence[int]
-    ) -> None:
-        if not backend.exact:
-            raise KetlearnError(
-                "Second and forward-mode derivatives need the exact simulator, without shots or noise."
-            )
+    def __init__(self, request: Request, plan: Plan, directions: Sequence[int]) -> None:
+        circuit = request.circuit
         self._circuit, self._directions = circuit, tuple(directions)
         self._moving = int(np.bitwise_or.reduce(directions))
-        self._partials = Partials(circuit, readout, backend, self._moving)
+        self._partials = Partials(request, plan, self._moving)
         self._n_inputs, self._n_weights = circuit.n_inputs, circuit.n_weights
         # The direction's symbols belong to no circuit, so the circuit's own are swapped for such ones.
         self._coordinates = expressions.substitute(
@@ -54,7 +48,8 @@ class Tangent:
             series = self._differentiated(series, wrt)
         self._coefficients = list(series.values())
         self._stencil = self._partials.stencil(list(series))
-        self._spread = self._stencil.factors.T.tocsr()
+        self._factors = factor_matrix(self._stencil, len(series))
+        self._spread = self._factors.T.tocsr()
         self._formulas = Formulas(self._coordinates, self._coefficients, self._moving)
 
     def _differentiated(self, series: Series, wrt: int) -> Series:
@@ -85,7 +80,7 @@ class Tangent:
             raise KetlearnError(
                 "Second and forward-mode derivatives by complex inputs are not supported; detach the inputs."
             )
-        per_row = 2 * (self._formulas.size + sum(self._stencil.factors.shape) + self._partials.columns)
+        per_row = 2 * (self._formulas.size + sum(self._factors.shape) + self._partials.columns)
         require(8 * per_row * len(inputs), f"A higher derivative of {len(inputs):,} rows")
         points, coefficients = np.hsplit(self._formulas(inputs, weights), [len(self._coordinates)])
         if not np.isfinite(points).all():
@@ -114,7 +109,7 @@ class Tangent:
             outputs, gradients = self._partials.values_and_gradients(moved, weighting)
             by_points[rows] += gradients.sum(0)
             by_shares[shifts, rows] = np.einsum("rc,src->sr", cotangent[rows].conj(), outputs).real
-        extended = np.hstack([inputs, by_points, (self._stencil.factors @ by_shares).T])
+        extended = np.hstack([inputs, by_points, (self._factors @ by_shares).T])
         by_inputs, by_weights = np.zeros_like(inputs), np.zeros((len(inputs), self._n_weights))
         # Where a cotangent is 0, a limit would hide an infinite slope.
         check = partial(check_slopes, self._circuit, inputs, weights, (*self._directions, wrt))

@@ -1,15 +1,14 @@
-"""Models that have a circuit. Fits that differ only in seed, rows or learning rate share it and its plan."""
+"""Models that have a circuit. Fits that differ only in seed, rows or learning rate share it."""
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ketlearn import schema
-from ketlearn.backends.function import Function, compile
+from ketlearn.backends.function import Function
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import READOUT, Readout, State, resolve
@@ -18,29 +17,16 @@ from ketlearn.models.compiled import Compiled
 from ketlearn.models.unentangled import without_entanglement
 from ketlearn.zoo.base import ZooModel, estimator
 
-T = TypeVar("T")
-
 MOST_SHARED_DESIGNS = 16
 
 
-class Design:
-    """A circuit, its readout, and what has been planned for them in exact simulation."""
-
-    def __init__(self, circuit: Circuit, readout: Readout) -> None:
-        self.circuit, self.readout = circuit, readout
-        self._plans: dict[Any, Any] = {}
-
-    def planned(self, plan: Callable[[Circuit, Any], T]) -> T:
-        if plan not in self._plans:
-            self._plans[plan] = plan(self.circuit, self.readout)
-        return self._plans[plan]
-
-
 @lru_cache(maxsize=MOST_SHARED_DESIGNS)
-def _design(kind: type["CircuitModel"], n_features: int, entangle: bool, **structure: Any) -> Design:
+def _design(
+    kind: type["CircuitModel"], n_features: int, entangle: bool, **structure: Any
+) -> tuple[Circuit, Readout]:
     model = kind(**structure)
     circuit = model._circuit(n_features)
-    return Design(circuit if entangle else without_entanglement(circuit), model._readout(circuit.n_qubits))
+    return circuit if entangle else without_entanglement(circuit), model._readout(circuit.n_qubits)
 
 
 @estimator
@@ -70,23 +56,20 @@ class CircuitModel(ZooModel):
         same_form = type(self.readout_) is type(self._readout(min(self.circuit_.n_qubits, 2)))
         schema.expect(same_form, "readout is not of this model's kind")
 
-    def _adopt_design(self) -> Design:
+    def _adopt_design(self) -> None:
         structure = {name: getattr(self, name) for name in self._structure}
-        design = _design(type(self), self.n_features_in_, self.entangle, **structure)
-        self.circuit_, self.readout_ = design.circuit.copy(), copy.copy(design.readout)
+        circuit, readout = _design(type(self), self.n_features_in_, self.entangle, **structure)
+        self.circuit_, self.readout_ = circuit.copy(), copy.copy(readout)
         self.__dict__.pop("_compiled", None)
-        return design
 
     def _compile(self) -> Function:
-        design = self._adopt_design()
-        if self.backend is None:
-            self._compiled = Compiled(self, design.planned(compile))
+        self._adopt_design()
         return self._function()
 
     def _function(self) -> Function:
-        if "_compiled" not in vars(self) or not self._compiled.serves(self):
-            self._compiled = Compiled(self)
-        return self._compiled.function
+        if (compiled := vars(self).get("_compiled")) is None or not compiled.serves(self):
+            compiled = self._compiled = Compiled(self)
+        return compiled.function
 
 
 def iqp(n: int, repeats: int, reentangle: bool) -> Circuit:

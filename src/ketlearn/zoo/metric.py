@@ -1,24 +1,18 @@
 """The quantum metric learner."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ketlearn import schema
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.kernels.factors import plan_fidelity
 from ketlearn.kernels.fidelity import FidelityKernel
-from ketlearn.kernels.tiles import Overlaps
 from ketlearn.training.plan import EpochOrder
 from ketlearn.zoo.base import RATES, estimator
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem
 from ketlearn.zoo.trained import STEPS_PER_EPOCH, TrainedModel
-
-
-def _overlaps(circuit: Circuit, readout: Any) -> Overlaps:
-    return plan_fidelity(circuit, None, "auto", None)
 
 
 @estimator
@@ -77,7 +71,8 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
         ).ravel()
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
-        overlaps = self._adopt_design().planned(_overlaps)
+        self._adopt_design()
+        overlaps = FidelityKernel(self.circuit_)._overlaps(None)
         classes = np.repeat(np.unique(codes), self.batch_size)
         same = classes[:, None] == classes
         within = same & ~np.eye(len(same), dtype=bool) if self.batch_size > 1 else same

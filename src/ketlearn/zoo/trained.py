@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ketlearn import schema
-from ketlearn.kernels.blas import single_threaded
+from ketlearn.runtime.blas import single_threaded
 from ketlearn.training.loop import train
 from ketlearn.training.plan import EpochOrder, Plan, start, with_replacement
 from ketlearn.zoo.base import ZooModel, estimator, two_sided
@@ -106,7 +106,7 @@ class TrainedModel(ZooModel):
             stop=lambda losses: problem.level,
             verbose=False,
         )
-        with single_threaded():  # so that a seed gives the same bits on any number of cores
+        with single_threaded:  # so that a seed gives the same bits on any number of cores
             train(problem, plan, state)
         return state["parameters"], problem.losses, problem.level
 

@@ -18,9 +18,9 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import QUBITS, Readout, Resolved
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.extras import require_extra
-from ketlearn.transforms.angles import split_angles
+from ketlearn.simulate.request import Request
 from ketlearn.transforms.measurement import refuse_state
-from ketlearn.transforms.shifts import ShiftRunner, seen_angles
+from ketlearn.transforms.shifted import Shifted
 
 # Devices that are simulated on this machine, and so hold no credentials.
 _LOCAL = ("qiskit_aer.", "qiskit.providers.", "qiskit_ibm_runtime.fake_provider.")
@@ -117,9 +117,8 @@ class QiskitBackend:
         """The cost of so many rows, with their gradient by "weights", "inputs" or "both"."""
         if wrt not in (None, *WRT):
             raise KetlearnError(f"wrt must be None or one of {', '.join(map(repr, WRT))}, not {wrt!r}.")
-        runner: Any = compile(circuit, readout, self).runner
-        runs = whole_number(rows, "rows") * runner.runs_per_row(WRT[wrt] if wrt else 0)
-        circuits = runs * runner.estimator.circuits_per_run
+        per_row = compile(circuit, readout, self).runner.circuits_per_row(WRT[wrt] if wrt else 0)
+        circuits = whole_number(rows, "rows") * per_row
         return Cost(circuits, circuits * self.shots)
 
     def afford(self, circuits: int) -> None:
@@ -132,7 +131,7 @@ class QiskitBackend:
                 "a larger budget=."
             )
 
-    def runner(self, circuit: Circuit, readout: Resolved) -> ShiftRunner:
+    def runner(self, circuit: Circuit, readout: Resolved) -> Shifted:
         require_extra("qiskit", "QiskitBackend")
         from ketlearn.backends.hardware.estimator import DeviceEstimator
 
@@ -145,9 +144,9 @@ class QiskitBackend:
             raise KetlearnError(
                 f"The circuit has {circuit.n_qubits} qubits, but layout lists {len(self.layout)}."
             )
-        split = split_angles(circuit, global_phase=False)
-        estimator = DeviceEstimator(self, split.circuit, measured)
-        return ShiftRunner(circuit, split, estimator, seen_angles(split, readout))
+        return Shifted(
+            Request(circuit, readout), lambda turns: DeviceEstimator(self, turns.circuit, measured)
+        )
 
     def __repr__(self) -> str:
         return f"QiskitBackend({self.name!r}, shots={self.shots}, run={self.run!r})"

@@ -14,6 +14,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Runner
 from ketlearn.transforms.measurement import Setting, settings_for
 
 if TYPE_CHECKING:
@@ -22,13 +23,13 @@ if TYPE_CHECKING:
 VALUES_PER_BLOCK = 2**22
 
 
-class DeviceEstimator:
+class DeviceEstimator(Runner):
     """One circuit for each run and measurement setting."""
 
     batch_bytes = math.inf  # a call's jobs are announced and recorded together
 
     def __init__(self, backend: QiskitBackend, turns: Circuit, readout: Measured) -> None:
-        self.backend, self._turns = backend, turns
+        self.backend, self._turns, self.shots = backend, turns, backend.shots
         self._settings: list[Setting] = []
         self._measured, self._turned = read_and_turned(readout)
         if isinstance(readout, Probs):
@@ -48,8 +49,11 @@ class DeviceEstimator:
             )
         return self._programs[phases]
 
-    def estimate(self, amplitudes: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        outputs = np.tile(self._constants, (len(angles), 1))
+    def circuits_per_row(self, wrt: int) -> int:
+        return self.circuits_per_run
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        outputs = np.tile(self._constants, (len(inputs), 1))
 
         def read(first: int, bits: np.ndarray) -> None:
             runs, kinds = np.divmod(first + np.arange(len(bits)), len(self._bases))
@@ -66,23 +70,23 @@ class DeviceEstimator:
                 outputs[first:].reshape(-1)[seen] = counts / self.backend.shots
 
         if self.circuits_per_run:
-            program = self._program(np.iscomplexobj(amplitudes))
-            run_call(self.backend, program, program.weights(amplitudes, angles, self._bases), read)
+            program = self._program(np.iscomplexobj(inputs))
+            run_call(self.backend, program, program.weights(inputs, weights, self._bases), read)
         return outputs
 
-    def afford(self, runs: int) -> None:
+    def afford(self, rows: int) -> None:
         # Each circuit's angles, with copies to join and to digest them; the outputs; and one circuit's shots.
         angles = self._turns.n_weights + 2 * (self._turns.n_inputs + len(self._turned))
         shots = self.backend.shots * (4 * len(self._measured) + 32)
         require(
-            runs * (24 * angles * self.circuits_per_run + 16 * self.columns) + shots,
+            rows * (24 * angles * self.circuits_per_run + 16 * self.columns) + shots,
             "This call to the device",
         )
         # While a run replays, some of these may be paid for already; each call is checked as it is sent.
         if not self.backend.journal.replays:
-            self.backend.afford(runs * self.circuits_per_run)
+            self.backend.afford(rows * self.circuits_per_run)
 
-    def explain(self) -> str:
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         backend, program = self.backend, self._program(False)
         return (
             f"On {backend.name}: {program.explain()}.\nA run is {self.circuits_per_run} circuit(s) of "

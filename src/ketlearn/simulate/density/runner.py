@@ -7,14 +7,12 @@ from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
-from ketlearn.circuit.arguments import NamingFaults
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.readouts import Probs, Term
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
-from ketlearn.errors import LimitError
+from ketlearn.errors import LimitError, NotFiniteError
 from ketlearn.runtime.memory import memory_limit, require, size_text
 from ketlearn.runtime.threads import for_each, thread_count
 from ketlearn.simulate.density import passes
@@ -32,25 +30,29 @@ from ketlearn.simulate.density.program import (
 from ketlearn.simulate.density.reading import Reading, Terms, qubits_read
 from ketlearn.simulate.density.route import Route, plan_route
 from ketlearn.simulate.density.waves import Waves
-from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
+from ketlearn.simulate.method import Executable
+from ketlearn.simulate.runner import ROWS_EXPLAINED
 from ketlearn.simulate.statevector.starts import Register
 
 MOST_QUBITS = 12
 CHEAP = 2**20  # multiply-adds a row, below which no other plan is looked for
 WORK_PER_TASK = 2**22  # multiply-adds; fixed, so that sums do not depend on the number of threads
 WORK_PER_STOP = 2**14  # so that in a long program, too, rows share the work of building the matrices
+CYCLES_PER_PART, CYCLES_PER_REGISTER, CYCLES_PER_STOP, CYCLES_PER_MULTIPLY_ADD = 7e4, 3e5, 1000, 0.18
 NUMBERS_PER_BATCH = 2**21
 SMALL_BYTES = 2**24
 
 Gradients = tuple[np.ndarray, np.ndarray]
 
 
-class DensityRunner:
+class DensityRunner(Executable):
     """One program for the whole readout, or one for each set of qubits that is read, if that is cheaper."""
 
-    def __init__(self, noisy: Noisy, readout: Measured, written: Circuit, most: int = 4**MOST_QUBITS) -> None:
-        """Errors name the gates of `written`, the circuit that this one came from. `most` bounds a state."""
-        self.noisy, self.circuit, self.most = noisy, written, min(most, 4**MOST_QUBITS)
+    name = "density matrices"
+
+    def __init__(self, noisy: Noisy, readout: Measured, most: int = 4**MOST_QUBITS) -> None:
+        """`most` bounds a state."""
+        self.noisy, self.most = noisy, min(most, 4**MOST_QUBITS)
         if isinstance(readout, Probs):
             self.columns, plans = 2 ** len(readout.qubits or ()), [self._plan([readout])]
         else:
@@ -62,10 +64,11 @@ class DensityRunner:
                 plans.append(self._plan([[term] for term in terms]))
         if not any(plans):
             raise LimitError(
-                "With noise, this readout needs a density matrix of too many qubits at once; "
-                f"the limit is {MOST_QUBITS}. Use fewer qubits or layers, or read fewer qubits."
+                f"This readout needs a density matrix of over {(self.most.bit_length() - 1) // 2} qubits at once"
+                + ("." if self.most < 4**MOST_QUBITS else f"; the limit is {MOST_QUBITS}.")
             )
         self.parts: list[_Part] = min(filter(None, plans), key=_cost)
+        self.state_bytes = 8 * max(max(part.route.sizes) for part in self.parts)
 
     def _cones(self, reads: Sequence[Terms | Probs]) -> Iterable[Iterable[Event]]:
         """The events that can reach each part of the readout."""
@@ -89,12 +92,20 @@ class DensityRunner:
             parts.append(_Part(route, reading, starts))
         return parts
 
+    def cost(self, rows: int) -> float:
+        return sum(
+            CYCLES_PER_PART
+            + CYCLES_PER_REGISTER * len(part.registers)
+            + CYCLES_PER_STOP * len(part.route.stops)
+            + CYCLES_PER_MULTIPLY_ADD * rows * part.route.cost
+            for part in self.parts
+        )
+
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         outputs = np.zeros((len(inputs), self.columns))
-        with NamingFaults(self.circuit, inputs, weights):
-            for part in self.parts:
-                for rows in part.batches(len(inputs)):
-                    part.forward(inputs[rows], weights_of(rows, weights), outputs[rows])
+        for part in self.parts:
+            for rows in part.batches(len(inputs)):
+                part.forward(inputs[rows], weights_of(rows, weights), outputs[rows])
         return outputs
 
     def vjp(
@@ -114,7 +125,7 @@ class DensityRunner:
 
         return self.forward(inputs, weights), pull
 
-    def explain(self, rows: int = 0) -> str:
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         blocks = sum(len(part.route.stops) for part in self.parts)
         forward = max(part.bytes(part.alternating) for part in self.parts)
         backward = max(part.bytes(part.checkpointed) for part in self.parts)

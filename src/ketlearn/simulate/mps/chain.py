@@ -10,12 +10,12 @@ import numpy as np
 
 from ketlearn.circuit.expressions import evaluate, pull_back
 from ketlearn.circuit.rows import row_blocks
+from ketlearn.errors import NotFiniteError
 from ketlearn.runtime.jit import entry, inlined
 from ketlearn.runtime.memory import require
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.mps.layout import IDENTITY, NO_BIT, PROJECT, TURN, Layout, Link, X, Z
 from ketlearn.simulate.mps.sweep import Sweep, plan_sweep
-from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
 
 WORK_PER_TASK = 2**18
 FLOPS_PER_ACTION = 50.0
@@ -72,11 +72,17 @@ class States(Bonds, ABC):
     """Makes a flat array of tensors for each row."""
 
     flops_per_row: float  # the time to make one row's tensors, as that of so many vectorised operations
+    max_bond: int | None = None
+    may_give_up = False
 
     def __init__(self, links: Sequence[Link], bonds: Sequence[int]) -> None:
         super().__init__(bonds)
         self.angles = [link.angle for link in links if link.angle is not None]
         self.gradient_size = self.size  # the entries that `vjp` holds for each row
+
+    def errors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """A bound on the angle between each row's state and the true one."""
+        return np.zeros(len(inputs))
 
     @abstractmethod
     def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:

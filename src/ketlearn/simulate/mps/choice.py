@@ -1,6 +1,6 @@
 """Which kind of matrix product state serves a layout, if any."""
 
-from ketlearn.errors import LimitError
+from ketlearn.errors import TooEntangledError
 from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.mps.chain import Chain, States
 from ketlearn.simulate.mps.compressed import MOST_BITS, Compressed, generic_bonds
@@ -16,7 +16,7 @@ def truncates(layout: Layout, max_bond: int | None) -> bool:
 
 
 def states_for(layout: Layout, max_bond: int | None = None) -> States:
-    """Exact states, or with `max_bond` truncated ones. Too much entanglement raises `LimitError`."""
+    """Exact states, or with `max_bond` truncated ones. Too much entanglement raises `TooEntangledError`."""
     if max_bond is not None and truncates(layout, max_bond):
         return Compressed(layout, [min(1 << int(bits), max_bond) for bits in layout.least_bits], max_bond)
     if layout.bits.max() <= MOST_BITS:
@@ -29,10 +29,9 @@ def states_for(layout: Layout, max_bond: int | None = None) -> States:
         return Compressed(layout, bonds)
     bits, n = layout.least_bits.tolist(), len(layout.order)
     size = sum(32 << (bits[s] + bits[s + 1]) for s in range(n))
-    raise LimitError(
+    raise TooEntangledError(
         f"These {n} qubits are too entangled: a matrix product state would need bond dimension "
         f"{1 << max(bits) if max(bits) < 30 else f'2**{max(bits)}'} (the limit is {1 << MOST_BITS}) and "
         f"{size_text(size)} of memory a row, and a state vector {size_text(16 << n)}. "
-        "Use fewer repeats or entanglement between neighbours only, or truncate with a kernel's "
-        f"max_bond= (at most {1 << MOST_BITS})."
+        "Use fewer repeats, or entanglement between neighbours only."
     )

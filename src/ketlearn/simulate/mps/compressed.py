@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from ketlearn.circuit.expressions import dependence, pull_back
-from ketlearn.errors import KetlearnError
+from ketlearn.circuit.rows import row_blocks
+from ketlearn.errors import KetlearnError, TooEntangledError
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.mps.chain import Bonds, Pullback, States
 from ketlearn.simulate.mps.layout import Layout, Link
 from ketlearn.simulate.mps.tangents import ROUNDING, Tangents, after
-from ketlearn.simulate.statevector.cpu.dispatch import TooEntangledError
 
 MOST_BITS = 6  # a bond of 64
 MOST_ROUNDING = 1e-12  # what a cap may cut from an exact state, in all: rounding can raise a rank
@@ -26,6 +26,8 @@ class Compressed(States):
 
     `bonds` is only a guess at the last ranks. Rows that need more get the tensors of a wider twin.
     """
+
+    may_give_up = True
 
     def __init__(self, layout: Layout, bonds: Sequence[int], max_bond: int | None = None) -> None:
         super().__init__(layout.links, bonds)
@@ -44,6 +46,10 @@ class Compressed(States):
 
     def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.tensors_and_errors(inputs, weights)[0]
+
+    def errors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        blocks = row_blocks(len(inputs), 16 * ENTRIES_PER_TASK // self.size)
+        return np.concatenate([self.tensors_and_errors(inputs[rows], weights)[1] for rows in blocks])
 
     def tensors_and_errors(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With a bound on the angle between each row's state and the true one."""
@@ -76,8 +82,7 @@ class Compressed(States):
         if not batch.run(self.layout.links, values, self.max_bond or 1 << MOST_BITS, not self.max_bond):
             raise TooEntangledError(
                 "These rows are too entangled for an exact matrix product state: they need a bond dimension "
-                f"over {1 << MOST_BITS}. A kernel can truncate with max_bond=, or on up to 28 qubits use "
-                "method='statevector'."
+                f"over {1 << MOST_BITS}."
             )
         batch.cut(0, len(batch.sites) - 1, self._most)
         return batch

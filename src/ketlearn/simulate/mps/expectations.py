@@ -4,19 +4,23 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Observable, Term
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
 from ketlearn.runtime.threads import for_each
+from ketlearn.simulate.method import Executable
 from ketlearn.simulate.mps.chain import Bonds
 from ketlearn.simulate.mps.choice import states_for
 from ketlearn.simulate.mps.layout import PAULIS, lay_out
 from ketlearn.simulate.mps.tangents import mirrored
+from ketlearn.simulate.runner import ROWS_EXPLAINED
 from ketlearn.simulate.structure import Body, visible
 
 ENTRIES_PER_TASK = 2**21
+CYCLES_PER_FLOP, CYCLES_PER_QUBIT = 0.22, 40_000  # it contracts small matrices through NumPy
 SMALL_PRODUCT_FLOPS = 5000  # what starting the matrix products of one site costs
 
 
@@ -29,11 +33,17 @@ class _Product(NamedTuple):
     matrices: list[np.ndarray | None]
 
 
-class ChainRunner:
-    """A circuit and its observables on matrix product states, with the methods of a back end's runner."""
+class ChainRunner(Executable):
+    """A circuit and its observables on matrix product states."""
+
+    name = "matrix product states"
 
     def __init__(
-        self, circuit: Circuit, observables: Sequence[Observable], max_bond: int | None = None
+        self,
+        circuit: Circuit,
+        observables: Sequence[Observable],
+        max_bond: int | None = None,
+        dtype: DTypeLike = float,
     ) -> None:
         layout = lay_out(circuit, visible(Body.of(circuit), tuple(observables)))
         self.states, self.columns = states_for(layout, max_bond), len(observables)
@@ -45,8 +55,16 @@ class ChainRunner:
         transfers = 16 * bonds[:-1] * bonds[1:] * (bonds[:-1] + bonds[1:]) + SMALL_PRODUCT_FLOPS
         spans = sum(transfers[each.first : each.first + len(each.matrices)].sum() for each in self.products)
         self.flops_per_row = float(2 * transfers.sum() + spans + self.states.flops_per_row)
+        self.overhead, self.dtype = CYCLES_PER_QUBIT * (circuit.n_qubits + len(self.products)), dtype
+        self.may_give_up, self.differentiable = self.states.may_give_up, not self.states.max_bond
 
-    def explain(self) -> str:
+    def cost(self, rows: int) -> float:
+        return self.overhead + rows * CYCLES_PER_FLOP * self.flops_per_row
+
+    def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.states.errors(inputs.real, weights)
+
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         bonds = self.states.bonds
         return (
             f"Matrix product states on {len(bonds) - 1} qubits, with bond dimension {bonds.max()}: "
@@ -63,7 +81,7 @@ class ChainRunner:
         out = np.zeros((len(inputs), self.columns))
 
         def measure(rows: slice, weights: np.ndarray) -> None:
-            sites = self.states.sites(self.states.tensors(inputs[rows], weights))
+            sites = self.states.sites(self.states.tensors(inputs[rows].real, weights))
             lefts, rights = _environments(sites)
             for column, coefficient, first, matrices in self.products:
                 *_, left = _carried(lefts[first], sites[first : first + len(matrices)], matrices)
@@ -72,7 +90,7 @@ class ChainRunner:
                 )
 
         self._in_chunks(measure, len(inputs), weights, self.states.size)
-        return out
+        return out.astype(self.dtype, copy=False)
 
     def vjp(
         self, inputs: np.ndarray, weights: np.ndarray, wrt: int
@@ -81,7 +99,7 @@ class ChainRunner:
             parts = {}
 
             def back(rows: slice, weights: np.ndarray) -> None:
-                bonds, tensors, pull_tensors = self.states.vjp(inputs[rows], weights, wrt)
+                bonds, tensors, pull_tensors = self.states.vjp(inputs[rows].real, weights, wrt)
                 parts[rows.start] = pull_tensors(self._by_tensors(bonds, tensors, cotangent[rows]))
 
             self._in_chunks(back, len(inputs), weights, self.states.gradient_size)

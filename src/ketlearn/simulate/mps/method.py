@@ -1,34 +1,45 @@
-"""Matrix product states as one of the planner's methods."""
+"""Matrix product states as one of the planner's methods. The rest of this folder loads on first use."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Observable
-from ketlearn.simulate.mps.expectations import ChainRunner
+from ketlearn.circuit.readouts import Overlap, Probs
+from ketlearn.errors import LimitError
+from ketlearn.simulate.method import Executable, Method, Plan, narrowest
+from ketlearn.simulate.request import Request
 
-CYCLES_PER_FLOP, CYCLES_PER_QUBIT = 4, 200_000  # it contracts small matrices through NumPy
+if TYPE_CHECKING:
+    from ketlearn.simulate.overlaps.tiles import Factor
+
+LEAST_CHAIN_BITS = 16
+LEAST_CYCLES = 20_000  # for each qubit and row
+MOST_PROBS = 8  # qubits whose outcomes are worth reading one by one
 
 
-class Chains:
-    name = "matrix product states"
-    bits = numbers_per_row = 0
+class MatrixProductStates(Method):
+    name, option, readouts, truncates = "matrix product states", "mps", (tuple, Probs, Overlap), True
 
-    def __init__(self, circuit: Circuit, observables: Sequence[Observable], dtype: Any) -> None:
-        self.runner, self.dtype = ChainRunner(circuit, observables), dtype
-        self.overhead = CYCLES_PER_QUBIT * (circuit.n_qubits + sum(len(each.terms) for each in observables))
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
+        narrowest(rivals, LEAST_CHAIN_BITS)
+        if any(
+            r.bits is None and r.cost(1) - r.cost(0) <= LEAST_CYCLES * request.circuit.n_qubits
+            for r in rivals
+        ):
+            raise LimitError("Another method takes less than they do at any bond.")
+        if request.body.starts:
+            raise LimitError("They cannot start from amplitudes().")
+        if not (observables := request.observables(MOST_PROBS)):
+            raise LimitError("Too many qubits are read together.")
+        from ketlearn.simulate.mps.expectations import ChainRunner
 
-    def cost(self, rows: int) -> float:
-        return self.overhead + rows * (self.overhead / 50 + CYCLES_PER_FLOP * self.runner.flops_per_row)
+        return [ChainRunner(request.circuit, observables, request.wish.max_bond, request.dtype)]
 
-    def explain(self, rows: int) -> str:
-        return self.runner.explain()
+    def factors(
+        self, request: Request, parts: list[Circuit], plan: Plan
+    ) -> tuple[list[Factor], list[Circuit]]:
+        from ketlearn.simulate.mps.overlaps import chain_factors
 
-    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self.runner.forward(inputs.real, weights).astype(self.dtype, copy=False)
-
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
-        outputs, pull = self.runner.vjp(inputs.real, weights, wrt)
-        return outputs.astype(self.dtype, copy=False), pull
+        return chain_factors(parts, *request.wish)

@@ -26,17 +26,17 @@ class Bundle(Simulation):
     name = "light cones in one program"
 
     def __init__(self, split: LightCones) -> None:
-        self.split = split
+        self.split, self.parts = split, [part for part in split.parts if isinstance(part, StateVector)]
         super().__init__(split.bits, int(split.columns[-1]) + 1, split.dtype)
 
     @cached_property
     def group_cycles(self) -> float:
-        return sum(part.group_cycles for part in self.split.parts)
+        return sum(part.group_cycles for part in self.parts)
 
     def _assemble(self, layout: Geometry) -> Assembled:
         split = self.split
         assembled = assemble_together(
-            [(part.rotations, part.reader) for part in split.parts], layout, self.dtype
+            [(part.rotations, part.reader) for part in self.parts], layout, self.dtype
         )
         made_from = defaultdict(list, {0: [(-1, 1.0)]})  # each of the split's values, from the kernels' sums
         for column, slot, coefficient in assembled.program.entries.tolist():

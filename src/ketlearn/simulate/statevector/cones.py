@@ -1,6 +1,6 @@
 """Observables as sums of products of factors, each read from the smallest circuit that can change it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -10,8 +10,11 @@ import numpy as np
 from ketlearn.circuit.expressions import ON_INPUTS
 from ketlearn.circuit.readouts import Observable, Term
 from ketlearn.circuit.steps import members, turns_to_z
+from ketlearn.simulate.method import Executable
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
 from ketlearn.simulate.statevector.compile.readers import Expectations, Parities
-from ketlearn.simulate.statevector.starts import state_vector
+from ketlearn.simulate.statevector.starts import Started, state_vector
+from ketlearn.simulate.statevector.whole import StateVector
 from ketlearn.simulate.structure import Body, axes, connected, light_cones, union
 
 MOST_EXPANDED_QUBITS = 4  # a wider projector is read as a probability
@@ -25,8 +28,9 @@ def is_wide_projector(term: Term) -> bool:
     return term.projected.bit_count() > MOST_EXPANDED_QUBITS
 
 
-class LightCones:
+class LightCones(Executable):
     name = "separate light cones"
+    bits: int
 
     def __init__(self, body: Body, observables: Sequence[Observable], dtype: Any) -> None:
         terms = [
@@ -42,7 +46,7 @@ class LightCones:
             ]
             for _, term in terms
         ]
-        self.parts: list[Any] = []
+        self.parts: list[StateVector | Started] = []
         self.dtype, self.n_values = dtype, 1  # value 0 is the number one
         values = self._add_parts(body, list(dict.fromkeys(factor for each in factored for factor in each)))
         columns, coefficients, factors = [], [], []
@@ -55,6 +59,7 @@ class LightCones:
         self.factors = np.array([each + [0] * (most - len(each)) for each in factors]).T
         self.columns, self.coefficients = np.array(columns), np.array(coefficients)[:, None]
         self.bits = max((part.bits for part in self.parts), default=0)
+        self.state_bytes = max((part.state_bytes for part in self.parts), default=0)
         self.numbers_per_row = 4 * self.factors.size + sum(
             p.numbers_per_row + (2 << p.bits) for p in self.parts
         )
@@ -96,7 +101,7 @@ class LightCones:
     def cost(self, rows: int) -> float:
         return sum(part.cost(rows) for part in self.parts) + 10.0 * rows * self.factors.size + 50_000
 
-    def explain(self, rows: int) -> str:
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         widest = sorted(self.parts, key=lambda part: -part.bits)[:PARTS_EXPLAINED]
         head = f"{len(self.parts)} separate light cone(s) of up to {self.bits} qubits; the widest:"
         return "\n  ".join([head, *(part.explain(rows) for part in widest)])
@@ -114,7 +119,7 @@ class LightCones:
             self._values(len(inputs), [part.forward(inputs, weights) for part in self.parts])
         )
 
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         results = [part.vjp(inputs, weights, wrt) for part in self.parts]
         values = self._values(len(inputs), [outputs for outputs, _ in results])
 

@@ -1,6 +1,5 @@
 """A closing block that no input reaches, built once as a matrix and applied to all rows by BLAS."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,8 @@ import numpy as np
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.steps import Turn, members
 from ketlearn.simulate.losses import Objective
+from ketlearn.simulate.method import Executable
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss, Pull
 from ketlearn.simulate.statevector.compile.program import ON_START
 from ketlearn.simulate.statevector.compile.readers import Amplitudes, Reader
 from ketlearn.simulate.statevector.starts import state_vector
@@ -15,7 +16,7 @@ from ketlearn.simulate.statevector.whole import StateVector
 from ketlearn.simulate.structure import Body, union
 
 MOST_QUBITS = 10
-CYCLES_PER_ENTRY, CYCLES_PER_COPY = 0.6, 16  # fitted so that gradient steps rank rightly
+CYCLES_PER_ENTRY, CYCLES_PER_COPY = 1.0, 16
 
 
 def block_start(body: Body) -> int:
@@ -33,10 +34,8 @@ def may_pay(body: Body) -> bool:
     return width <= MOST_QUBITS and len(body.steps) - block_start(body) > (1 << width) + 32
 
 
-class MatrixBlock:
-    """It needs weights that all rows share."""
-
-    name = "a matrix for the closing block"
+class MatrixBlock(Executable):
+    name, shares_weights = "a matrix for the closing block", True
 
     def __init__(self, body: Body, reader: Reader, dtype: Any) -> None:
         qubits, cut = members(body.qubits()), block_start(body)
@@ -54,7 +53,10 @@ class MatrixBlock:
         products = rows * self.side * (CYCLES_PER_ENTRY * self.side + CYCLES_PER_COPY)
         return self.head.cost(rows) + self.block.cost(self.side) + self.tail.cost(rows) + products
 
-    def explain(self, rows: int) -> str:
+    def gradient_cost(self, rows: int) -> float:
+        return 4 * self.cost(rows) - 1.6 * CYCLES_PER_ENTRY * rows * self.side**2  # it has fewer products
+
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return "\n  ".join(
             [
                 f"The closing block as one {self.side} x {self.side} matrix, applied to every row by BLAS.",
@@ -63,7 +65,7 @@ class MatrixBlock:
             ]
         )
 
-    def _matrix(self, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+    def _matrix(self, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         """Row k is what the block makes of basis state k."""
         return self.block.vjp(np.empty((self.side, 0)), weights, wrt, np.eye(self.side))
 
@@ -71,7 +73,7 @@ class MatrixBlock:
         matrix = self._matrix(weights, 0)[0]
         return self.tail.forward(inputs, weights, self.head.forward(inputs, weights) @ matrix)
 
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         states, pull_head = self.head.vjp(inputs, weights, wrt & self.head_depends)
         matrix, pull_block = self._matrix(weights, wrt & ON_WEIGHTS)
         outputs, pull_tail = self.tail.vjp(inputs, weights, ON_START, states @ matrix)
@@ -86,14 +88,12 @@ class MatrixBlock:
 
         return outputs, pull
 
-    def evaluate(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def evaluate_block(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         """The loss is applied in the kernels, which write each row's gradient over its state."""
         states, pull_head = self.head.vjp(inputs, weights, ON_WEIGHTS & self.head_depends)
         matrix, pull_block = self._matrix(weights, ON_WEIGHTS)
         results = by_results = states @ matrix
-        loss, _, by_head = self.tail.evaluate(inputs, weights, objective, results, by_results)
+        loss, _, by_head = self.tail.evaluate_block(inputs, weights, objective, results, by_results)
         by_weights = pull_block(_by_matrix(states, by_results))[1]
         if ON_WEIGHTS & self.head_depends:
             by_weights += pull_head(by_results @ matrix.conj().T)[1]

@@ -1,6 +1,6 @@
 """Amplitude encoding: the kernels normalise a run of real features, and NumPy makes any other first state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -17,12 +17,13 @@ from ketlearn.circuit.expressions import (
 )
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.rows import row_blocks
-from ketlearn.simulate import objectives
+from ketlearn.errors import NotFiniteError
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
+from ketlearn.simulate.method import Executable
+from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull
 from ketlearn.simulate.statevector.compile.program import ON_START
 from ketlearn.simulate.statevector.compile.readers import Reader
-from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
 from ketlearn.simulate.statevector.whole import StateVector
 from ketlearn.simulate.structure import Body, union
 
@@ -85,20 +86,21 @@ class Register:
         return by_inputs, 0.0
 
 
-class Started:
+class Started(Executable):
     """A state vector whose first state is the product of some `amplitudes` operations."""
 
     name = StateVector.name
+    bits: int
 
     def __init__(self, starts: Sequence[Operation], inner: StateVector) -> None:
         self.registers, self.inner, self.bits = [Register(start) for start in starts], inner, inner.bits
         self.depends = union(register.depends for register in self.registers)
-        self.numbers_per_row = 4 << inner.rotations.start_bits
+        self.numbers_per_row, self.state_bytes = 4 << inner.rotations.start_bits, inner.state_bytes
 
     def cost(self, rows: int) -> float:
         return 2 * self.inner.cost(0) + self.inner.cost(rows) + 3.0 * rows * min(self.numbers_per_row, 2**900)
 
-    def explain(self, rows: int) -> str:
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return f"{self.inner.explain(rows)} It starts from each row's normalised amplitudes."
 
     def _features(self, inputs: np.ndarray) -> slice | None:
@@ -113,28 +115,26 @@ class Started:
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.inner.forward(inputs, weights, self._starts(inputs, weights))
 
-    def evaluate(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    def evaluate_block(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         if self.depends & ON_WEIGHTS:
-            return objectives.evaluate_by_vjp(self, inputs, weights, objective)
-        return self.inner.evaluate(inputs, weights, objective, self._starts(inputs, weights))
+            return super().evaluate_block(inputs, weights, objective)
+        return self.inner.evaluate_block(inputs, weights, objective, self._starts(inputs, weights))
 
     def descend(
         self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
     ) -> np.ndarray:
         if self.depends & ON_WEIGHTS or not self.inner.is_small(batch_size):
-            return objectives.descend_by_batches(self, inputs, objective, order, batch_size, descent)
+            return super().descend(inputs, objective, order, batch_size, descent)
         if features := self._features(inputs):
             return self.inner.descend(inputs, objective, order, batch_size, descent, features)
-        step = max(objectives.NUMBERS_PER_BLOCK // (self.numbers_per_row * batch_size), 1) * batch_size
+        step = max(NUMBERS_PER_BLOCK // (self.numbers_per_row * batch_size), 1) * batch_size
         losses = []
         for rows in (order[block] for block in row_blocks(len(order), step)):
             starts = self._starts(inputs[rows], descent.parameters)
             losses.append(self.inner.descend(inputs, objective, rows, batch_size, descent, starts))
         return np.concatenate(losses)
 
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         through = ON_START if self.depends & wrt else 0
         if features := self._features(inputs):
             return self.inner.vjp(inputs, weights, wrt | through, features)

@@ -41,6 +41,9 @@ class Frame:
 
     def image(self, x: int, z: int) -> Pauli:
         """The image of a Hermitian Pauli string, with masks as in `Turn`."""
+        if (both := x | z).bit_count() == 1:  # the usual turn, about one qubit's axis
+            q = both.bit_length() - 1
+            return self.of_x[q].times(self.of_z[q], 1) if x & z else (self.of_x if x else self.of_z)[q]
         result = Pauli(0, 0, (x & z).bit_count() & 3)
         for images, mask in ((self.of_x, x), (self.of_z, z)):
             for q in members(mask):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import typeof
 
-from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.errors import NotFiniteError
 from ketlearn.runtime.lanes import lane_count
 from ketlearn.runtime.threads import for_each, thread_count, together
 from ketlearn.simulate.statevector.compile.assemble import Assembled
@@ -26,14 +26,6 @@ MOST_TOTALS = 2**18
 MOST_PARTS = 64
 MOST_PRIVATE_STATE_BYTES = 4 * 2**20  # threads share a larger state, so that memory does not grow with them
 _compiled: dict[np.dtype, Callable[..., None]] = {}
-
-
-class NotFiniteError(KetlearnError):
-    """An angle came out as NaN or infinite."""
-
-
-class TooEntangledError(LimitError):
-    """A method found that it cannot be exact on the rows that it was given."""
 
 
 class Dispatcher:

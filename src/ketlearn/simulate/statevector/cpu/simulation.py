@@ -1,6 +1,6 @@
 """A program on the compiled kernels: values, adjoint gradients, fused losses and whole epochs."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
+from ketlearn.errors import NotFiniteError
 from ketlearn.runtime.lanes import lane_count
 from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
-from ketlearn.simulate.objectives import descend_by_batches
+from ketlearn.simulate.method import Executable
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss
 from ketlearn.simulate.statevector.compile.assemble import Assembled
 from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
 from ketlearn.simulate.statevector.compile.schedule import Geometry
@@ -20,7 +22,6 @@ from ketlearn.simulate.statevector.cpu.dispatch import (
     GRADIENT_FACTOR,
     THREAD_CYCLES,
     Dispatcher,
-    NotFiniteError,
 )
 from ketlearn.simulate.statevector.cpu.jobs import NO_LOSS, Job
 
@@ -29,6 +30,7 @@ MOST_NARROW_BITS = 13  # past this, a state for each lane would leave the cache
 LEAST_THREADED_BITS = 10  # from here one group of rows is worth two threads
 WIDE_PENALTY, WIDE_OVERHEAD = 1.2, 24  # a factor on all work; more work for each operation, in vectors
 MOST_KEPT_BYTES = 2**28
+MOST_REUSED_BYTES = 2**25  # a larger array is new pages each time, at about a cycle a byte
 CYCLES_PER_CALL = 50_000
 
 _NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
@@ -41,14 +43,15 @@ Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and 
 Starts = np.ndarray | slice | None
 
 
-class Simulation(ABC):
+class Simulation(Executable):
     """`bits` is the width of the widest state. A subclass says how the program is assembled."""
 
-    numbers_per_row = 0  # beyond its arguments and results
+    bits: int
 
     def __init__(self, bits: int, columns: int, dtype: Any, is_complex: bool = False) -> None:
         self.bits, self.columns, self.is_complex = bits, columns, is_complex
         self.dtype, self.complex_dtype = np.dtype(dtype), np.result_type(dtype, np.complex64)
+        self.state_bytes = self.complex_dtype.itemsize << bits
         self.lanes, self._none = lane_count(dtype), np.empty((0, 0), dtype)
         # What one row costs with lanes across amplitudes, in groups of one row a lane.
         self._wide_share = WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**bits
@@ -85,10 +88,11 @@ class Simulation(ABC):
     def vjp(
         self, inputs: np.ndarray, weights: np.ndarray, wrt: int, starts: Starts = None
     ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
-        """The last states are kept for the pullback where they fit; otherwise it finds them again."""
+        """The last states are kept for the pullback where that pays; otherwise it finds them again."""
         plan, kept, per_row = self.plan(len(inputs)), None, weights.ndim == 2
         groups = -(-len(inputs) // plan.group)
-        if wrt and groups * plan.state_bytes <= MOST_KEPT_BYTES:
+        most = MOST_KEPT_BYTES if plan.cycles > plan.state_bytes else min(MOST_KEPT_BYTES, MOST_REUSED_BYTES)
+        if wrt and groups * plan.state_bytes < most:
             kept = np.empty((groups, plan.state_size), self.dtype)
 
         def pull(cotangent: np.ndarray) -> Gradients:
@@ -107,14 +111,14 @@ class Simulation(ABC):
 
         return self._forward(inputs, weights, starts, kept), pull
 
-    def evaluate(
+    def evaluate_block(
         self,
         inputs: np.ndarray,
         weights: np.ndarray,
         objective: Objective,
         starts: Starts = None,
         by_starts: np.ndarray | None = None,
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    ) -> Loss:
         """`by_starts` is filled if given, and may be `starts` itself: each row is read before it is written."""
         wanted, count = None, len(weights)
         if by_starts is not None:
@@ -139,7 +143,7 @@ class Simulation(ABC):
     ) -> np.ndarray:
         """`starts` needs batches that are small. As an array, it has a row for each entry of `order`."""
         if not self.is_small(batch_size):
-            return descend_by_batches(self, inputs, objective, order, batch_size, descent)
+            return super().descend(inputs, objective, order, batch_size, descent)
         parameters, losses = descent.parameters, np.full(-(-len(order) // batch_size), np.nan)
         weights, epoch = parameters[: -objective.head.size], (_plain(order, np.int64), descent, losses)
         job = self._job(inputs, weights, starts, objective=objective, epoch=epoch)
@@ -150,7 +154,7 @@ class Simulation(ABC):
                 raise
         return losses
 
-    def explain(self, rows: int) -> str:
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         plan = self.plan(rows)
         program, kinds = plan.program, Counter(plan.program.operations["kind"].tolist())
         lanes = f"{self.lanes} {'amplitudes' if program.wide else 'rows'} in each SIMD vector"

@@ -1,23 +1,23 @@
 """A runner for exact simulation on a GPU, for arrays or for tensors that stay where they are."""
 
 import cmath
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ketlearn.circuit.arguments import check_angles, checked_inputs, numeric
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.circuit.readouts import Probs, Resolved, State
+from ketlearn.circuit.readouts import State
 from ketlearn.circuit.rows import weights_of
-from ketlearn.errors import LimitError
+from ketlearn.errors import LimitError, NotFiniteError
 from ketlearn.runtime.memory import size_text
-from ketlearn.simulate.planner import ROWS_EXPLAINED, Planner
+from ketlearn.runtime.tensors import as_array, as_tensor
+from ketlearn.simulate import runner
+from ketlearn.simulate.method import Executable
+from ketlearn.simulate.request import Request
 from ketlearn.simulate.statevector.cones import LightCones
-from ketlearn.simulate.statevector.cpu.dispatch import NotFiniteError
 from ketlearn.simulate.statevector.cuda import device as gpu
 from ketlearn.simulate.statevector.cuda.angles import Gradients
 from ketlearn.simulate.statevector.cuda.cones import DeviceCones
@@ -27,58 +27,51 @@ from ketlearn.simulate.statevector.cuda.whole import DeviceStateVector, Pull
 from ketlearn.simulate.statevector.starts import Started
 from ketlearn.simulate.statevector.whole import StateVector
 
-
-class _Candidates(Planner):
-    """The planner's methods, whether or not the host has the memory for them."""
-
-    def _fits(self, bits: int) -> bool:
-        return True
+OnDevice = DeviceStateVector | DeviceStarted | DeviceCones
 
 
-def _moved(method: StateVector | Started | LightCones, device: torch.device) -> Any:
+def moved(request: Request, ways: Sequence[StateVector | Started | LightCones]) -> list["DeviceRunner"]:
+    """Those whose states fit on the device. They share one store of recordings."""
+    device = gpu.find_device(request.device)
+    replays, limit = Replays(device), gpu.total_bytes(device)
+    runners = [DeviceRunner(request, way.name, _moved(way, device), replays) for way in ways]
+    least = min((each.method for each in runners), key=lambda method: method.bits)
+    if least.state_bytes > limit:
+        raise LimitError(
+            f"The state of the {least.bits} entangled qubits that the readout sees would need "
+            f"{size_text(least.state_bytes)} of GPU memory, of {size_text(limit)}. Matrix product states "
+            "are not covered on a GPU; with little entanglement, the CPU can use them."
+        )
+    return [each for each in runners if each.method.state_bytes <= limit]
+
+
+def _moved(method: StateVector | Started | LightCones, device: torch.device) -> OnDevice:
     if isinstance(method, LightCones):
         return DeviceCones(method, [_moved(part, device) for part in method.parts], device)
     return DeviceStarted(method, device) if isinstance(method, Started) else DeviceStateVector(method, device)
 
 
-class DeviceRunner:
-    """It takes the cheapest of the planner's state-vector methods, and cuts the rows to fit the device."""
+class DeviceRunner(Executable):
+    """It cuts the rows to fit the device."""
 
-    def __init__(self, circuit: Circuit, readout: Resolved, precision: str, device: str) -> None:
-        self.circuit, self.settings = circuit, (readout, precision, device)
-        self.device = gpu.find_device(device)
-        self.replays = Replays(self.device)
-        real = torch.float32 if precision == "single" else torch.float64
-        self.dtype = real.to_complex() if isinstance(readout, State) else real
-        qubits = readout.qubits or () if isinstance(readout, Probs) else range(circuit.n_qubits)
-        self.columns = len(readout) if isinstance(readout, tuple) else 1 << len(qubits)
-        planned = _Candidates(circuit, readout, precision).methods
-        methods = [
-            _moved(m, self.device) for m in planned if isinstance(m, StateVector | Started | LightCones)
-        ]
-        limit = gpu.total_bytes(self.device)
-        self.methods = [method for method in methods if method.state_bytes <= limit]
-        if not self.methods:
-            least = min(methods, key=lambda method: method.bits)
-            raise LimitError(
-                f"The state of the {least.bits} entangled qubits that the readout sees would need "
-                f"{size_text(least.state_bytes)} of GPU memory, of {size_text(limit)}. Matrix product states "
-                "are not covered on a GPU; with little entanglement, the CPU can use them."
-            )
+    takes_tensors = True
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return DeviceRunner, (self.circuit, *self.settings)
+    def __init__(self, request: Request, name: str, method: OnDevice, replays: Replays) -> None:
+        self.circuit, self.columns, self.name = request.circuit, request.columns, name
+        self.method, self.replays, self.device = method, replays, replays.device
+        real = torch.float32 if request.precision == "single" else torch.float64
+        self.dtype = real.to_complex() if isinstance(request.readout, State) else real
 
-    def choose(self, rows: int) -> Any:
-        return min(self.methods, key=lambda method: method.cost(rows))
+    def cost(self, rows: int) -> float:
+        return self.method.cost(rows)
 
-    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        return f"On {gpu.describe(self.device)}. {self.choose(rows).explain()}"
+    def explain(self, rows: int = runner.ROWS_EXPLAINED) -> str:
+        return f"On {gpu.describe(self.device)}. {self.method.explain()}"
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.vjp(inputs, weights, 0)[0]
 
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Callable[..., Any]]:
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, runner.Pull]:
         outputs, pull_tensors = self.on_tensors(as_tensor(inputs), as_tensor(weights), wrt)
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -95,7 +88,7 @@ class DeviceRunner:
         inputs, weights = inputs.detach(), weights.detach()
         if inputs.is_complex() or weights.is_complex():
             self._check_values(inputs, weights)
-        rows, method = len(inputs), self.choose(len(inputs))
+        rows, method = len(inputs), self.method
 
         def cut(backward: bool) -> list[slice]:
             row_bytes = method.row_bytes(backward) + 32 * (inputs.shape[1] + weights.shape[-1])
@@ -136,12 +129,3 @@ class DeviceRunner:
         """The host's checks, which name the row and the cause."""
         flat = numeric(as_array(weights), "weights", finite=True)
         check_angles(self.circuit, checked_inputs(self.circuit, as_array(inputs)), flat)
-
-
-def as_array(tensor: Tensor) -> np.ndarray:
-    return tensor.to("cpu", torch.promote_types(tensor.dtype, torch.float64)).numpy(force=True)
-
-
-def as_tensor(array: np.ndarray) -> Tensor:
-    """torch takes neither read-only arrays nor negative strides."""
-    return torch.from_numpy(np.require(array, requirements=["C", "W"]))

@@ -7,14 +7,14 @@ functions that SciPy exports for Cython.
 import ctypes
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
 from threadpoolctl import ThreadpoolController
+
+from ketlearn.runtime.process_wide import ProcessWide
 
 # For each type of number: the general product, the product with itself, and the flag that conjugates.
 ROUTINES = {
@@ -48,36 +48,12 @@ def inner_products(a: np.ndarray, b: np.ndarray, upper: bool = False) -> np.ndar
     return out
 
 
-class _SingleThreaded:
-    """BLAS's thread count is one setting for the process, so overlapping users share one limit."""
-
-    def __init__(self) -> None:
-        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
-
-    def after_fork(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self.lock:
-            if not self.users:
-                self.limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-            self.users += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.users -= 1
-                if not self.users:
-                    self.limit.close()
-
-
 @cache
 def _libraries() -> ThreadpoolController:
     _routine("zherk", 10)  # loads SciPy's BLAS, so that it is found
     return ThreadpoolController()
 
 
-single_threaded = _SingleThreaded()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=single_threaded.after_fork)
+single_threaded = ProcessWide(lambda: _libraries().limit(limits=1, user_api="blas"))
+if hasattr(os, "register_at_fork"):  # the threads that were within it are not in the child
+    os.register_at_fork(after_in_child=lambda: vars(single_threaded).update(lock=threading.Lock(), users=0))

@@ -1,15 +1,15 @@
 """Gram matrices of states, tile by tile."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
 
-from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.kernels.blas import single_threaded
+from ketlearn.errors import KetlearnError, LimitError, TooEntangledError
+from ketlearn.runtime.blas import single_threaded
 from ketlearn.runtime.jit import entry
 from ketlearn.runtime.memory import require, size_text
 from ketlearn.runtime.threads import for_each
@@ -47,12 +47,22 @@ class Factor(ABC):
         """Two sets of states, in arrays of one width."""
         return a, b
 
+    def truncation(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """As `Runner.truncation`."""
+        return np.zeros(len(rows))
+
+    def product(self, factors: Sequence["Factor"]) -> "Overlaps":
+        """Factors of its own kind, multiplied where their states are."""
+        return Overlaps(factors)
+
     def gram(self, states: np.ndarray) -> np.ndarray:
         return Overlaps([self]).fill([states], None, np.empty((len(states),) * 2))
 
 
 class Overlaps:
     """The product of some factors."""
+
+    on_host = True
 
     def __init__(self, factors: Sequence[Factor]) -> None:
         self.factors = factors
@@ -65,7 +75,8 @@ class Overlaps:
         """The states of `count` rows from `start` on."""
         block = rows[start : None if count is None else start + count]
         try:
-            return [factor.states(block, weights) for factor in self.factors]
+            with advising():
+                return [factor.states(block, weights) for factor in self.factors]
         except KetlearnError as error:
             if not start:
                 raise
@@ -123,7 +134,7 @@ class Overlaps:
             (i, j) for i in range(0, height, down) for j in range(i if symmetric else 0, width, across)
         ]
         corners.sort(key=lambda corner: symmetric and corner[0] == corner[1])  # half tiles last, to even out
-        with single_threaded() if any(factor.uses_blas for factor in self.factors) else nullcontext():
+        with single_threaded if any(factor.uses_blas for factor in self.factors) else nullcontext():
             if shared:
                 for_each(tile, corners)
             else:
@@ -153,6 +164,16 @@ class Overlaps:
             return np.sum([each(cotangent * rest) for each, rest in zip(backs, others, strict=True)], axis=0)
 
         return whole, back
+
+
+@contextmanager
+def advising() -> Iterator[None]:
+    """Add to a refusal the options that only kernels have."""
+    try:
+        yield
+    except TooEntangledError as error:
+        advice = "A kernel can truncate with max_bond= (at most 64), or on up to 28 qubits use method='statevector'."
+        raise TooEntangledError(f"{error} {advice}") from None
 
 
 def empty_matrix(height: int, width: int) -> np.ndarray:

@@ -1,69 +1,25 @@
-"""The ways to get a fidelity exactly, and the choice among them for each unconnected part of a map."""
+"""Overlaps of matrix product states, for the parts of a circuit where they beat state vectors."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 
-from ketlearn.backends.function import compile
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
+from ketlearn.circuit.expressions import ON_WEIGHTS
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.kernels.blas import inner_products, single_threaded
-from ketlearn.kernels.tiles import Back, Factor, Overlaps, place
 from ketlearn.simulate.mps import choice, pairs
 from ketlearn.simulate.mps.chain import Chain, States
 from ketlearn.simulate.mps.compressed import Compressed
 from ketlearn.simulate.mps.layout import Layout, X, Y, lay_out
 from ketlearn.simulate.mps.products import product_cotangent, product_moduli
-from ketlearn.simulate.structure import components
+from ketlearn.simulate.overlaps.tiles import Back, Factor
 
-METHODS = ("auto", "statevector", "mps")
 # The cost model, in BLAS multiply-adds for one pair. It ignores the number of rows, so that all calls agree.
 TYPICAL_PAIRS_PER_ROW = 300
 PASS_COST = 100  # multiplying one more factor's tile into the result
 CHAIN_SLOWNESS = 1.5
-MOST_UNTHREADED_WORK = 2**15  # a product this small takes less time than setting BLAS's threads does
 ALWAYS_DENSE_QUBITS, MOST_DENSE_QUBITS = 16, 28
-
-
-class StateVectors(Factor):
-    """Each state once, then matrix products."""
-
-    uses_blas = True
-
-    def __init__(self, circuit: Circuit, backend: Any) -> None:
-        self.function = compile(circuit, State(), backend)
-        self.row_bytes, self.pair_cost = 16 << circuit.n_qubits, 4.0 * 2**circuit.n_qubits
-        self.description = f"state vectors on {circuit.n_qubits} qubits, once a row, then BLAS"
-
-    def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        states = self.function(rows, weights)
-        # Real states take a quarter of the arithmetic.
-        return states if states[-1].imag.any() or states.imag.any() else np.ascontiguousarray(states.real)
-
-    def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
-        return inner_products(a, b, upper)
-
-    def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
-        states, pull = self.function.vjp(rows, weights, wrt="weights")
-        one_thread = single_threaded if len(states) * states.size > MOST_UNTHREADED_WORK else nullcontext
-        with one_thread():
-            overlaps = inner_products(states, states, upper=True)
-        gram = np.empty(overlaps.shape)
-        place(overlaps, gram, 0, 0, True, True)
-
-        def back(cotangent: np.ndarray) -> np.ndarray:
-            weighted = 4 * cotangent * overlaps
-            weighted += weighted.conj().T  # the diagonal counts twice, but no weight changes a norm
-            with one_thread():
-                by_states = weighted @ states
-            return np.asarray(pull(by_states)[1]).ravel()
-
-        return gram, back
 
 
 class MatrixProducts(Factor):
@@ -83,6 +39,9 @@ class MatrixProducts(Factor):
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
         a, b = self.alike(a, b)
         return pairs.moduli(a, b, self.source.owner_of(a).sweep, upper)
+
+    def truncation(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.source.errors(rows, weights)
 
     def alike(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if a.shape[1] == b.shape[1]:
@@ -130,35 +89,22 @@ class SingleQubits(MatrixProducts):
         )[1]
 
 
-def without_shared_tail(circuit: Circuit) -> Circuit:
-    """Drop global phases, and the last gates that are the same for all rows: they cancel in every overlap."""
-    kept, busy = [], set[int]()
-    for operation in reversed(circuit.operations):
-        qubits = operation.qubits + operation.controls
-        if busy.intersection(qubits) or (qubits and any(dependence(a) & ON_INPUTS for a in operation.angles)):
-            kept.append(operation)
-            busy.update(qubits)
-    return circuit.copy(reversed(kept))
-
-
-def plan_fidelity(circuit: Circuit, backend: Any, method: str, max_bond: int | None) -> Overlaps:
-    """The cheapest exact method for each unconnected part."""
+def chain_factors(
+    parts: list[Circuit], method: str, max_bond: int | None
+) -> tuple[list[Factor], list[Circuit]]:
+    """Their factors, and the parts that are left to state vectors."""
     factors: list[Factor] = []
-    singles: list[Layout] = []
-    chained: list[Layout] = []
-    for _, part in components(without_shared_tail(circuit)):
-        if not part.operations:
-            continue
-        chosen = _choose(part, method, max_bond)
-        if isinstance(chosen, Layout):
+    dense, singles, chained = [], list[Layout](), list[Layout]()
+    for part in parts:
+        if (chosen := _choose(part, method, max_bond)) is None:
+            dense.append(part)
+        elif isinstance(chosen, Layout):
             (singles if part.n_qubits == 1 else chained).append(chosen)
         else:
-            factors.append(chosen or StateVectors(part, backend))
-    if chained:
-        factors.append(MatrixProducts(Chain(chained)))
-    if singles or not factors:
-        factors.append(SingleQubits(singles or [lay_out(Circuit(1))]))
-    return Overlaps(factors)
+            factors.append(chosen)
+    factors += [MatrixProducts(Chain(chained))] if chained else []
+    factors += [SingleQubits(singles)] if singles else []
+    return factors, dense
 
 
 def _choose(part: Circuit, method: str, max_bond: int | None) -> Layout | Factor | None:
@@ -169,7 +115,7 @@ def _choose(part: Circuit, method: str, max_bond: int | None) -> Layout | Factor
             raise KetlearnError("method='mps' cannot start from amplitudes(); use method='auto'.")
         return None
     wide_gates = any(len(operation.qubits + operation.controls) > 4 for operation in part.operations)
-    if method == "statevector" or (free and wide_gates and n <= ALWAYS_DENSE_QUBITS):
+    if free and wide_gates and n <= ALWAYS_DENSE_QUBITS:
         return None
     layout = lay_out(part)
     if n == 1:

@@ -1,0 +1,66 @@
+"""What a back end provides. Everything above this layer works with any of them."""
+
+from typing import Protocol
+
+import numpy as np
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Resolved
+from ketlearn.errors import KetlearnError
+from ketlearn.simulate.method import Plan
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull, Runner
+
+
+class Runs(Protocol):
+    """The least that stands for a `Runner`, which describes these methods."""
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
+
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]: ...
+
+    def explain(self) -> str: ...
+
+
+class Backend(Protocol):
+    """Immutable settings that say where circuits run.
+
+    All else that it can do, its runners declare. So a back end that returns another's runners loses nothing.
+    """
+
+    @property
+    def exact(self) -> bool:
+        """Whether it gives noiseless values with no sampling."""
+
+    def runner(self, circuit: Circuit, readout: Resolved) -> Runs:
+        """Raises `KetlearnError` for a readout that it cannot give."""
+
+
+class _Completed(Runner):
+    def __init__(self, inner: Runs) -> None:
+        self.inner = inner
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.inner.forward(inputs, weights)
+
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
+        return self.inner.vjp(inputs, weights, wrt)
+
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
+        return self.inner.explain()
+
+
+def runner_for(circuit: Circuit, readout: Resolved, backend: Backend) -> Runner:
+    """The back end's runner, with the defaults of `Runner` for whatever it lacks."""
+    runner = backend.runner(circuit, readout)
+    return runner if isinstance(runner, Runner) else _Completed(runner)
+
+
+def plan_on(backend: Backend) -> Plan:
+    """A back end as the bottom of a stack of transforms."""
+    return lambda request: runner_for(request.circuit, request.readout, backend)
+
+
+def check_backend(backend: object) -> None:
+    """For an argument, which may also be None."""
+    if backend is not None and not hasattr(backend, "runner"):
+        raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {backend!r}.")

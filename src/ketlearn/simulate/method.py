@@ -1,0 +1,79 @@
+"""What a way of simulating tells the planner: what it can do, what that would cost, or why not."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Probs, State
+from ketlearn.errors import LimitError
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import Runner
+
+if TYPE_CHECKING:
+    from ketlearn.simulate.overlaps.tiles import Factor
+
+Plan: TypeAlias = Callable[[Request], Runner]
+
+
+class Executable(Runner):
+    """One method's way to answer one request."""
+
+    name: str
+    bits: int | None = None  # the qubits of its widest state vector, if it has one
+    differentiable = True
+    shares_weights = False  # whether it needs one set of weights for all rows
+    may_give_up = (
+        False  # whether some rows can raise `TooEntangledError`, which sends them to the next cheapest
+    )
+
+    @abstractmethod
+    def cost(self, rows: int) -> float:
+        """Rough processor cycles for a forward pass."""
+
+    def gradient_cost(self, rows: int) -> float:
+        return 4 * self.cost(rows)
+
+
+class Method(ABC):
+    """A way of simulating. The planner asks it only what its attributes say that it covers."""
+
+    name: str
+    option = ""  # the value of a kernel's `method=` that forces it
+    readouts: tuple[type, ...] = (tuple, Probs, State)  # a tuple holds observables
+    noise: tuple[bool, ...] = (False,)  # whether it takes requests with noise, without, or both
+    device = "cpu"
+    truncates = False  # whether it heeds a kernel's `max_bond=`
+
+    @abstractmethod
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> Sequence[Executable]:
+        """Its ways to answer. Raises `LimitError` with the reason if it has none, or none to beat `rivals`."""
+
+    def factors(
+        self, request: Request, parts: list[Circuit], plan: Plan
+    ) -> tuple[list[Factor], list[Circuit]]:
+        """For `Overlap`: factors for the unconnected parts where it beats state vectors, and the other parts."""
+        return [], parts
+
+    def obstacle(self, request: Request) -> str:
+        """Why it does not cover this request, if it does not."""
+        if not request.device.startswith(self.device):
+            return f"It is not covered on a {'GPU' if self.device == 'cpu' else 'CPU'}."
+        if (noisy := request.channels is not None) not in self.noise:
+            return "It does not cover noise." if noisy else "There is no noise."
+        if not isinstance(request.readout, self.readouts):
+            return "It does not give this kind of readout."
+        method, max_bond = request.wish
+        if method not in ("auto", self.option) or (method == "auto" and max_bond and not self.truncates):
+            return "The kernel's method= or max_bond= rules it out."
+        return ""
+
+
+def narrowest(rivals: Sequence[Executable], least: int = 0) -> float:
+    """The bits of the smallest state vector among them. Under `least`, planning another method would not pay."""
+    bits = min((rival.bits for rival in rivals if rival.bits is not None), default=float("inf"))
+    if bits < least:
+        raise LimitError(f"A state of {bits} qubits is small enough.")
+    return bits

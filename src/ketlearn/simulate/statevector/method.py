@@ -1,0 +1,97 @@
+"""The methods that use state vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Probs, State
+from ketlearn.errors import LimitError
+from ketlearn.extras import require_extra
+from ketlearn.simulate.method import Executable, Method, Plan, narrowest
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.statevector import matrix
+from ketlearn.simulate.statevector.bundle import Bundle, can_bundle
+from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Parities, Reader
+from ketlearn.simulate.statevector.cones import LightCones, is_wide_projector
+from ketlearn.simulate.statevector.starts import Started, state_vector
+from ketlearn.simulate.statevector.whole import StateVector
+
+if TYPE_CHECKING:
+    from ketlearn.simulate.overlaps.tiles import Factor
+
+LEAST_SPLIT_BITS = 7
+MOST_SPLIT_PROBS = 8  # qubits whose outcomes are worth reading as products
+
+
+class WholeState(Method):
+    name, option = StateVector.name, "statevector"
+
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> list[StateVector | Started]:
+        return [state_vector(request.body, _reader(request), request.dtype)]
+
+
+class ClosingMatrix(Method):
+    name, option = matrix.MatrixBlock.name, "statevector"
+
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
+        if not request.circuit.n_inputs or not matrix.may_pay(request.body):
+            raise LimitError("No deep, narrow block follows the last input.")
+        return [matrix.MatrixBlock(request.body, _reader(request), request.dtype)]
+
+
+class SeparateCones(Method):
+    name, option, readouts = LightCones.name, "statevector", (tuple, Probs)
+
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
+        cones = _cones(request, rivals)
+        return [cones, Bundle(cones)] if can_bundle(cones) else [cones]
+
+
+class OnGpu(Method):
+    """It plans as the CPU does, and moves the programs to the device."""
+
+    name, option, device = "state vectors on a GPU", "statevector", "cuda"
+
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> Sequence[Executable]:
+        require_extra("gpu", "Simulating on a GPU (Linux only)")
+        from ketlearn.simulate.statevector.cuda.runner import moved
+
+        ways: list[StateVector | Started | LightCones] = []
+        with suppress(LimitError):
+            ways += WholeState().plan(request, ways)
+        with suppress(LimitError):
+            ways.append(_cones(request, ways))
+        return moved(request, ways)
+
+    def factors(
+        self, request: Request, parts: list[Circuit], plan: Plan
+    ) -> tuple[list[Factor], list[Circuit]]:
+        runners = [plan(request.about(part, State())) for part in parts]
+        from ketlearn.simulate.statevector.cuda.overlaps import DeviceStates
+
+        return [DeviceStates(*each, request.device) for each in zip(parts, runners, strict=True)], []
+
+
+def _reader(request: Request) -> Reader:
+    readout = request.readout
+    if isinstance(readout, State):
+        return Amplitudes(range(request.circuit.n_qubits))
+    if isinstance(readout, Probs):
+        qubits = readout.qubits or ()
+        return Parities([1 << q for q in qubits], 1 << len(qubits))
+    if any(is_wide_projector(term) for column in readout for term in column.terms):
+        raise LimitError("A projector on many qubits is read from its own light cone.")
+    return Expectations(readout)
+
+
+def _cones(request: Request, rivals: Sequence[Executable]) -> LightCones:
+    bits = narrowest(rivals, LEAST_SPLIT_BITS)
+    if not (observables := request.observables(MOST_SPLIT_PROBS)):
+        raise LimitError("Too many qubits are read together.")
+    cones = LightCones(request.body, observables, request.dtype)
+    if cones.bits >= bits:
+        raise LimitError("One of them is as wide as the whole.")
+    return cones

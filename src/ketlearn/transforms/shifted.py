@@ -1,0 +1,132 @@
+"""Gradients as a device gives them: from one run a row, and two more for each turn that matters."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ketlearn.circuit import expressions
+from ketlearn.circuit.arguments import check_angles, check_slopes
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, dependence
+from ketlearn.circuit.operations import Operation, angles_of
+from ketlearn.circuit.rows import row_blocks, weights_of
+from ketlearn.circuit.steps import Turn
+from ketlearn.runtime.memory import require
+from ketlearn.simulate.density.noisy import causes, read_qubits
+from ketlearn.simulate.method import Plan
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull, Runner
+from ketlearn.simulate.statevector.starts import unit_rows
+from ketlearn.transforms.angles import shiftable
+from ketlearn.transforms.measurement import refuse_state
+from ketlearn.transforms.shifts import Shifts, Stencil
+
+
+class Shifted(Runner):
+    """A transform that needs only values from the runner below it."""
+
+    def __init__(self, request: Request, plan: Plan) -> None:
+        refuse_state(request.readout)
+        self.circuit, self.shifts = request.circuit, Shifts(request, plan, ON_INPUTS | ON_WEIGHTS)
+        self.inner, self._seen = self.shifts.runner, _seen_turns(self.shifts.request)
+        self.shots, self.rng = self.inner.shots, self.inner.rng
+        self._stencils: dict[tuple[int, bool], tuple[np.ndarray, Stencil]] = {}
+        self._run_size = len(self.shifts.coordinates) + self.shifts.columns
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        self.inner.afford(len(inputs))
+        outputs = np.empty((len(inputs), self.shifts.columns))
+        for rows in self._batches(len(inputs), 1):
+            outputs[rows] = self.inner.forward(*self.shifts.arguments(self._points(inputs, weights, rows)[0]))
+        return outputs
+
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
+        shifts, rows, (axes, stencil) = self.shifts, len(inputs), self._stencil(wrt, np.iscomplexobj(inputs))
+        self.inner.afford(rows * (1 + stencil.n_runs))
+        batches = self._batches(rows, stencil.n_runs)
+        require(16 * rows * (self._run_size + len(axes) * shifts.columns), "This gradient by shifts")
+        points, norms = self._points(inputs, weights, slice(None))
+        slopes: list[np.ndarray] = []
+
+        def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if not slopes:  # a second pull, as for each column of a Jacobian, costs no more runs
+                slopes.append(np.concatenate([self._slopes(points[batch], stencil) for batch in batches]))
+            size = len(shifts.coordinates)
+            by_points = np.zeros((rows, 2 * size))
+            by_points[:, axes] = np.einsum("rmc,rc->rm", slopes[0], cotangent)
+            real, imaginary = np.hsplit(by_points, 2)
+            by_points = real + 1j * imaginary if np.iscomplexobj(points) else real
+            for sphere, norm in zip(shifts.spheres, norms, strict=True):  # less what only changes the norm
+                unit, own = points[:, sphere], by_points[:, sphere]
+                own[:] = (own - unit * np.vecdot(unit, own).real[:, None]) / norm[:, None]
+            moved, needed = axes[axes < size], cotangent.any(axis=1, keepdims=True)
+            angles = [shifts.coordinates[k] for k in moved]
+            gradients = expressions.pull_back(angles, inputs.real, weights, by_points[:, moved], wrt, needed)
+            if np.isfinite(cotangent).all() and not all(np.isfinite(each).all() for each in gradients):
+                check_slopes(self.circuit, inputs, weights, (wrt,), needed)
+            return gradients
+
+        return self.inner.forward(*shifts.arguments(points)), pull
+
+    def circuits_per_row(self, wrt: int) -> int:
+        return self._runs_per_row(wrt) * self.inner.circuits_per_row(0)
+
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
+        return (
+            f"{self.inner.explain(rows)}\nGradients by parameter shifts: {self._runs_per_row(ON_WEIGHTS)} "
+            f"runs a row by the weights, {self._runs_per_row(ON_INPUTS | ON_WEIGHTS)} with the inputs too."
+        )
+
+    def _runs_per_row(self, wrt: int) -> int:
+        return 1 + self._stencil(wrt, False)[1].n_runs
+
+    def _batches(self, rows: int, runs_per_row: int) -> list[slice]:
+        row_bytes = 16 * max(runs_per_row, 1) * self._run_size
+        step = max(int(min(self.inner.batch_bytes / row_bytes, rows)), 1)
+        require(step * row_bytes, "The angles of these runs")
+        return row_blocks(rows, step)
+
+    def _points(
+        self, inputs: np.ndarray, weights: np.ndarray, rows: slice
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Some rows' points, and the norms that each sphere's amplitudes were divided by."""
+        shifts, own, norms = self.shifts, weights_of(rows, weights), list[np.ndarray]()
+        points = shiftable(expressions.evaluate(shifts.coordinates[: shifts.n_turns], inputs[rows].real, own))
+        for sphere in shifts.spheres:
+            unit, norm = unit_rows(expressions.evaluate(shifts.coordinates[sphere], inputs[rows], own))
+            points, norms = np.hstack([points, unit]), [*norms, norm]
+        if not np.isfinite(points).all():
+            check_angles(self.circuit, inputs.real if np.all(norms) else inputs, weights)
+        return points, norms
+
+    def _stencil(self, wrt: int, complex_inputs: bool) -> tuple[np.ndarray, Stencil]:
+        """The axes along which this gradient moves, and the runs for them."""
+        if (wrt, complex_inputs) not in self._stencils:
+            coordinates = self.shifts.coordinates
+            spheres = (s for s in self.shifts.spheres if any(dependence(a) & wrt for a in coordinates[s]))
+            entries = [k for sphere in spheres for k in range(sphere.start, sphere.stop)]
+            axes = [k for k in self._seen if dependence(coordinates[k]) & wrt] + entries
+            axes += [len(coordinates) + k for k in entries if complex_inputs]
+            self._stencils[wrt, complex_inputs] = (
+                np.array(axes, int),
+                self.shifts.stencil([(k,) for k in axes]),
+            )
+        return self._stencils[wrt, complex_inputs]
+
+    def _slopes(self, points: np.ndarray, stencil: Stencil) -> np.ndarray:
+        """`(rows, axes, columns)`, from one batch. A row's runs stay together: journals record their order."""
+        if not stencil.n_runs:
+            return np.zeros((len(points), 0, self.shifts.columns))
+        outputs = self.shifts.values(self.shifts.moved(points, stencil, slice(0, stencil.n_runs), axis=1))
+        pairs = outputs.reshape(len(points), -1, 2, self.shifts.columns)
+        return np.einsum("ms,rmsc->rmc", stencil.factors.values.reshape(-1, 2), pairs)
+
+
+def _seen_turns(request: Request) -> list[int]:
+    """The weights in the readout's light cone, which noise widens."""
+    angles: Iterable[Angle]
+    if request.channels and any(request.channels.values()):
+        events = causes(request.noisy.events(), read_qubits(refuse_state(request.readout)))
+        angles = angles_of(event for event in events if isinstance(event, Operation))
+    else:
+        angles = (step.angle for step in request.body.steps if isinstance(step, Turn))
+    return sorted({node.index for node in expressions.walk(angles) if node.op == WEIGHT})
