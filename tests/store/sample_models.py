@@ -77,6 +77,9 @@ def scikit_learn_models():
     chosen = compose.make_column_transformer(
         (impute.SimpleImputer(), numbers), ("drop", slice("gaps", "town"))
     )
+    filled = impute.SimpleImputer(strategy="constant", fill_value=2), TABLE.columns[2:4].astype(object)
+    rest = compose.make_column_transformer(filled, ("drop", ["site", "town"]), remainder=p.MaxAbsScaler())
+    yield "remainder", make_pipeline(rest, linear_model.Ridge())
     yield "ridge", make_pipeline(chosen, linear_model.Ridge()).set_output(transform="pandas")
 
 
@@ -118,7 +121,7 @@ def write_missing():
     if not (folder / "plain.ketl").exists():
         kl.save(plain_values(), folder / "plain.ketl")
     for name, model, rows in fitted_models():
-        if name in ("columns", "ridge", "liblinear"):
+        if name in ("columns", "remainder", "ridge", "liblinear"):
             name += "-scikit-learn-" + "-".join(sklearn.__version__.split(".")[:2])
         if not (path := folder / f"{name}.ketl").exists():
             kl.save(model, path)

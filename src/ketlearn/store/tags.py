@@ -48,6 +48,11 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return stream
 
 
+def _index(items: list[Any]) -> pd.Index:
+    """Text stays as objects, since scikit-learn 1.7 does not know the string dtype of pandas 3."""
+    return pd.Index(items, object if any(isinstance(item, str) for item in items) else None)
+
+
 def implied_items(value: Any) -> int:
     """How many items a loop over this value could meet, beyond those that its stored form holds."""
     if isinstance(value, np.ndarray) and not value.nbytes:
@@ -65,7 +70,7 @@ TAGS: dict[str, tuple[Kind, Callable[[Any], Any]]] = {
     "float": (words("inf", "-inf", "nan"), float),
     "complex": (row(FLOAT, FLOAT), lambda parts: complex(*parts)),
     "objects": (row(each(whole()), ITEMS), lambda parts: np.fromiter(parts[1], object).reshape(parts[0])),
-    "index": (each(TEXT | FLOAT), pd.Index),
+    "index": (each(TEXT | FLOAT), _index),
     "slice": (row(END, END, END), lambda parts: slice(*parts)),
     "range": (row(INTEGER, INTEGER, INTEGER), lambda parts: range(*parts)),
     "dtype": (DTYPE, np.dtype),

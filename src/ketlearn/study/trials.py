@@ -39,11 +39,11 @@ def record_of(trial: Trial) -> Record:
 
 
 def trial_of(record: Record, problem: Problem) -> Trial:
-    fields = {name: record[name] for name in Trial._fields[:-1]} | {"model": record.get("_model")}
+    fields = {name: record[name] for name in Trial._fields[:-1]}
     fields["predicted"] = np.asarray(fields["predicted"], problem.y.dtype)
     if fields["confidence"] is not None:
         fields["confidence"] = np.asarray(fields["confidence"])
-    return Trial(**fields)
+    return Trial(**fields, model=record.get("_model"))
 
 
 def recorded_trial(

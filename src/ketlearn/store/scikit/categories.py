@@ -8,7 +8,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from ketlearn.schema import COUNT, FEATURES, FLAG, LARGEST, NONE, array, each, expect, instance
-from ketlearn.store.scikit.steps import declare_step, needs_1_8
+from ketlearn.store.scikit.steps import BEFORE_1_8, declare_step, needs_1_8
 
 POSITIONS = array(None, of="iu", least=0)
 CATEGORIES = array(None, of="biufUSOMm", most=float("inf"), gaps=True).that(
@@ -62,6 +62,8 @@ def _finish_imputer(step: SimpleImputer) -> None:
     expect(step._fit_dtype.kind in "iufO", "dtype must be a number's or an object's")
     texts = any(isinstance(value, str) for value in step.statistics_)
     expect(step._fit_dtype.kind == "O" or not texts, "statistics must be numbers")
+    if BEFORE_1_8 and step.statistics_.dtype.kind == "O":  # as later versions keep a constant
+        step.statistics_ = step.statistics_.astype(step._fit_dtype)
     indicated = getattr(step.indicator_, "_n_features", None)
     expect(not step.add_indicator or indicated == step.n_features_in_, "indicator must fit the features")
     if step.strategy == "constant" and not step.keep_empty_features and pd.isna(step.statistics_).any():

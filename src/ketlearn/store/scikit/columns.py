@@ -55,8 +55,11 @@ def _finish(step: ColumnTransformer) -> None:
             expect(fits, f"the part {name!r:.40} does not fit its columns")
             end = given.stop
     expect(outputs_of(step) == end, "the parts do not give the outputs")
-    # A twin that drops every column works out the private fields, as this version of scikit-learn has them.
-    twin = ColumnTransformer([(name, "drop", positions[name]) for name, *_ in step.transformers]).fit(table)
+    # A twin with nothing to learn works out the private fields, as this version of scikit-learn has them.
+    parts = [(name, "drop", positions[name]) for name, *_ in step.transformers]
+    twin = ColumnTransformer(parts, remainder="drop" if step.remainder == "drop" else "passthrough").fit(
+        table
+    )
     vars(step).update(vars(twin) | vars(step))
 
 
