@@ -8,7 +8,7 @@ import numpy as np
 from ketlearn.circuit import checks
 from ketlearn.circuit.circuit import Block, Circuit
 from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, flatten, symbol, unflatten
-from ketlearn.circuit.operations import PAULI_ROT, angles_of
+from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, angles_of
 from ketlearn.schema import LARGEST, NONE, TEXT, each, expect, fields, instance, real, row, whole
 
 BLOCKS = each(
@@ -62,10 +62,15 @@ def circuit_from_data(data: dict[str, Any]) -> Circuit:
             fits = len(arguments) == arity and _are_below(arguments, end)
         expect(fits, f"angle {place} has wrong arguments")
     angles = unflatten(data["angles"], cache(lambda kind, index: symbol(kind, index, circuit._owner)))
+    # Each gate is checked on an empty twin, where `amplitudes` has no earlier gates to search.
+    empty, busy = circuit.copy(), set[int]()
     for name, positions, qubits, controls, word, matrix in data["gates"]:
         expect(_are_below(positions, len(angles)), f"a gate's angle is not among the {len(angles)}")
         expect(name == PAULI_ROT or not word, f"only {PAULI_ROT} has a Pauli word")
-        circuit.add(name, [angles[k] for k in positions], qubits, controls, word=word, matrix=matrix)
+        empty.add(name, [angles[k] for k in positions], qubits, controls, word=word, matrix=matrix)
+        expect(name != AMPLITUDES or busy.isdisjoint(qubits), "amplitudes must come first on their qubits")
+        circuit.operations.append(empty.operations.pop())
+        busy.update(qubits, controls)
     circuit.measured = list(checks.qubit_tuple(data["measured"], "measured", circuit.n_qubits))
     return circuit
 

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from ketlearn.study.candidates import parameters
 from ketlearn.study.metrics import METRICS, Outcomes
 from ketlearn.study.problem import Problem
 
@@ -18,13 +20,11 @@ MOST_REPEATED_ROWS = 4  # times the rows given
 def trained(estimator: Any, X: Any, y: np.ndarray, class_weight: Any, metric: str) -> Any:
     """The fitted estimator. Unless it has a `class_weight` of its own, it gets this one by whatever means it has."""
     if isinstance(estimator, Pipeline):
-        rows = X
-        for _, step in estimator.steps[:-1]:
-            rows = rows if step in (None, "passthrough") else step.fit_transform(rows, y)
+        rows = estimator[:-1].fit_transform(X, y) if len(estimator) > 1 else X
         name, final = estimator.steps[-1]
         estimator.steps[-1] = name, trained(final, rows, y, class_weight, metric)
         return estimator
-    weighted = class_weight is None or getattr(estimator, "class_weight", None) is not None
+    weighted = class_weight is None or any(parameters(estimator, "class_weight").values())
     takes_weights = has_fit_parameter(estimator, "sample_weight")
     if metric == "log_loss" and not hasattr(estimator, "predict_proba"):
         folds = int(np.clip(np.unique(y, return_counts=True)[1].min(), 2, 3))
@@ -38,7 +38,7 @@ def trained(estimator: Any, X: Any, y: np.ndarray, class_weight: Any, metric: st
     rows = np.repeat(
         np.arange(len(y)), np.where(weights > 0, np.maximum(np.rint(weights / unit), 1), 0).astype(int)
     )
-    return estimator.fit(X[rows], y[rows])
+    return estimator.fit(_safe_indexing(X, rows), y[rows])
 
 
 def confidence_of(classifier: Any, rows: np.ndarray, labels: np.ndarray) -> np.ndarray | None:

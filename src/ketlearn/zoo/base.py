@@ -48,7 +48,9 @@ def _kind_of(field: dataclasses.Field[Any], choices: dict[str, tuple[str, ...]])
         return schema.words(*choices[field.name])
     by_type: dict[Any, schema.Kind] = {int: schema.COUNT, int | None: schema.NONE | schema.COUNT}
     by_type |= {float: schema.POSITIVE, bool: schema.FLAG}
-    return {"backend": schema.BACKEND, "random_state": schema.SEED}.get(field.name) or by_type[field.type]
+    return {"backend": schema.BACKEND, "random_state": schema.SEED}.get(field.name) or by_type.get(
+        field.type, schema.ANYTHING
+    )
 
 
 class Scales(NamedTuple):
