@@ -21,9 +21,9 @@ from sklearn.preprocessing import StandardScaler
 import ketlearn as kl
 from ketlearn.cli.tables.dataset import Choices, read_dataset
 from ketlearn.cli.tables.options import Options
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.preparation import preparation
-from ketlearn.study.problem import problem_of
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.data.preparation import preparation
+from ketlearn.study.data.problem import problem_of
 
 TARGETS = {
     **dict.fromkeys(

@@ -30,7 +30,7 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn import zoo
-from ketlearn.study.catalogue import group
+from ketlearn.study.search.catalogue import group
 from ketlearn.zoo import circuits
 from ketlearn.zoo.registry import model_named
 

@@ -16,9 +16,9 @@ import pandas as pd
 from harness import command_line, row, table
 
 import ketlearn as kl
-from ketlearn.study.benchmark_fits import Fit, run_fit
-from ketlearn.study.executor import CRASHED, run_tasks
-from ketlearn.study.ledger import FAILED, Ledger
+from ketlearn.study.benchmark.fits import Fit, run_fit
+from ketlearn.study.search.executor import CRASHED, run_tasks
+from ketlearn.study.search.ledger import FAILED, Ledger
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.kernel_machines import KernelMachine
 from ketlearn.zoo.registry import MODELS, model_named

@@ -43,12 +43,12 @@ from .models.variational_diagnosis import TrainingWarning as TrainingWarning
 from .store.files import load as load
 from .store.files import save as save
 from .store.programs import write_circuit as write_circuit
-from .study.benchmark import Benchmark as Benchmark
-from .study.benchmark import benchmark as benchmark
-from .study.cluster import workers as workers
-from .study.compare import compare as compare
-from .study.comparison import Comparison as Comparison
+from .study.benchmark.protocol import Benchmark as Benchmark
+from .study.benchmark.protocol import benchmark as benchmark
+from .study.compare.comparison import Comparison as Comparison
+from .study.compare.protocol import compare as compare
 from .study.robustness import Robustness as Robustness
 from .study.robustness import robustness as robustness
+from .study.search.cluster import workers as workers
 
 __version__: str

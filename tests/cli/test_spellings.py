@@ -9,7 +9,7 @@ import pytest
 import ketlearn as kl
 from ketlearn.cli.tables.dataset import Choices, read_dataset
 from ketlearn.cli.tables.options import Options
-from ketlearn.study.preparation import preparation
+from ketlearn.study.data.preparation import preparation
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from ketlearn.cli.tables import sources
 from ketlearn.cli.tables.cells import number
 from ketlearn.cli.tables.dataset import Choices, read_dataset
 from ketlearn.cli.tables.options import Options
-from ketlearn.study.preparation import preparation
+from ketlearn.study.data.preparation import preparation
 
 rng = np.random.default_rng(0)
 CLEAN = pd.DataFrame(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ketlearn as kl
-from ketlearn.study.ledger import Ledger
+from ketlearn.study.search.ledger import Ledger
 
 COMPARE = "compare trees.csv -t kind -m iqp-kernel --budget 1 --cv 2 -j 1 --checkpoint kept --json"
 

@@ -6,7 +6,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ketlearn as kl
-from ketlearn.study.preparation import preparation
+from ketlearn.study.data.preparation import preparation
 
 X = np.random.default_rng(0).uniform(size=(200, 6))
 

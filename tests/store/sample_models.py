@@ -20,8 +20,8 @@ import ketlearn as kl
 from ketlearn.backends.noise.model import Wiring
 from ketlearn.models.unentangled import Unentangled
 from ketlearn.store.files import VERSION
-from ketlearn.study.preparation import preparation
-from ketlearn.study.trials import Trial, pipeline
+from ketlearn.study.compare.trials import Trial, pipeline
+from ketlearn.study.data.preparation import preparation
 from ketlearn.zoo.registry import CLASSES
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -8,7 +8,7 @@ from numba.core import event
 from sklearn.dummy import DummyClassifier
 
 import ketlearn as kl
-from ketlearn.study import clock
+from ketlearn.study.search import clock
 
 
 def test_a_first_fit_is_timed_without_its_compiling(monkeypatch):

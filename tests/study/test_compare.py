@@ -17,11 +17,11 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn.models.unentangled import entangles, without_entanglement
-from ketlearn.study.inspection import circuit_of
-from ketlearn.study.ledger import Ledger
-from ketlearn.study.lineup import candidates_for
-from ketlearn.study.problem import problem_of
-from ketlearn.study.splits import folds, units_of
+from ketlearn.study.data.problem import problem_of
+from ketlearn.study.data.splits import folds, units_of
+from ketlearn.study.search.inspection import circuit_of
+from ketlearn.study.search.ledger import Ledger
+from ketlearn.study.search.lineup import candidates_for
 
 X, Y = (part[::2] for part in load_iris(return_X_y=True))
 QUICK = {"models": "kernel", "baselines": "linear", "budget": 1}

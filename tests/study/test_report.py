@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import ketlearn as kl
-from ketlearn.study.importance import column_parts, importances, patch_importances
+from ketlearn.study.report.importance import column_parts, importances, patch_importances
 
 MARKUP = '<img src=x id="injected">'
 LABELS = np.array([MARKUP, r"$\broken{$ & co", "w" * 150])

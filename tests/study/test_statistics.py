@@ -8,11 +8,11 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics
 
-from ketlearn.study.candidates import CHANCE, CLASSICAL, QUANTUM
-from ketlearn.study.metrics import METRICS, Outcomes, Scores
-from ketlearn.study.splits import folds, held_out
-from ketlearn.study.statistics import Design
-from ketlearn.study.verdict import NO_DIFFERENCE, Judge
+from ketlearn.study.compare.statistics import Design
+from ketlearn.study.compare.verdict import NO_DIFFERENCE, Judge
+from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
+from ketlearn.study.data.splits import folds, held_out
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM
 
 ACCURACY = METRICS["accuracy"]
 

@@ -11,10 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 import ketlearn as kl
-from ketlearn.study.ablation import has_entanglement
-from ketlearn.study.leaks import telling_columns
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.problem import problem_of
+from ketlearn.study.compare.leaks import telling_columns
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.data.problem import problem_of
+from ketlearn.study.search.ablation import has_entanglement
 
 QUICK = {"models": "kernel", "baselines": "linear", "budget": 1}
 

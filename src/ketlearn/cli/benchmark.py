@@ -17,10 +17,10 @@ from ketlearn.datasets import Split
 from ketlearn.errors import KetlearnError
 from ketlearn.plot.ranks import ranking, ranking_size
 from ketlearn.store.atomic import replacing
-from ketlearn.study.benchmark import Benchmark, benchmark
-from ketlearn.study.catalogue import BENCHMARK_MODELS
-from ketlearn.study.ledger import SCORED
-from ketlearn.study.lineup import entrants
+from ketlearn.study.benchmark.protocol import Benchmark, benchmark
+from ketlearn.study.search.catalogue import BENCHMARK_MODELS
+from ketlearn.study.search.ledger import SCORED
+from ketlearn.study.search.lineup import entrants
 from ketlearn.study.text import counted
 
 TABLE, PLOT = "results.csv", "ranking.png"

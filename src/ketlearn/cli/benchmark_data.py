@@ -16,7 +16,7 @@ from ketlearn.cli.tables.reading import Table
 from ketlearn.cli.terminal import say
 from ketlearn.datasets import FAMILIES, Split, suite
 from ketlearn.errors import KetlearnError
-from ketlearn.study.preparation import preparation
+from ketlearn.study.data.preparation import preparation
 from ketlearn.study.text import shortened
 
 TRAIN, TEST = "_train.csv", "_test.csv"

@@ -19,8 +19,8 @@ from ketlearn.store.atomic import replacing
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.codec import encode
 from ketlearn.store.files import load
-from ketlearn.study.ledger import Ledger, line_of
-from ketlearn.study.trials import record_of
+from ketlearn.study.compare.trials import record_of
+from ketlearn.study.search.ledger import Ledger, line_of
 
 # Part of a job's digest. It is no release number: a checkpoint must go on under later releases.
 JOB_REVISION = "0.1.0"

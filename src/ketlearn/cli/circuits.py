@@ -22,7 +22,7 @@ def given_circuit(arguments: SimpleNamespace) -> Circuit:
             arguments.circuit, arguments.inputs or None, arguments.int_args, arguments.double_args
         )
     from ketlearn.store.files import load
-    from ketlearn.study.inspection import trained_circuit
+    from ketlearn.study.search.inspection import trained_circuit
 
     circuit = trained_circuit(model := load(arguments.circuit))
     if circuit is None:

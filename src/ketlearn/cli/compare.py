@@ -9,11 +9,11 @@ from ketlearn.cli.backends import set_backend
 from ketlearn.cli.checkpoints import ledger_for
 from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.terminal import progress, say_json
-from ketlearn.study import catalogue
-from ketlearn.study.candidates import NO_ENTANGLEMENT
-from ketlearn.study.cluster import workers
-from ketlearn.study.compare import compare
-from ketlearn.study.problem import problem_of
+from ketlearn.study.compare.protocol import compare
+from ketlearn.study.data.problem import problem_of
+from ketlearn.study.search import catalogue
+from ketlearn.study.search.candidates import NO_ENTANGLEMENT
+from ketlearn.study.search.cluster import workers
 
 
 def run(arguments: SimpleNamespace) -> None:

@@ -18,20 +18,20 @@ from ketlearn.cli.terminal import progress, say, say_json
 from ketlearn.errors import KetlearnError
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.files import save
-from ketlearn.study import catalogue
-from ketlearn.study.baselines import ALWAYS, baseline, dummy
-from ketlearn.study.candidates import CLASSICAL, QUANTUM, Candidate
-from ketlearn.study.clock import clock
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.contest import Contest
-from ketlearn.study.fitting import scorer, trained
-from ketlearn.study.leaks import repeated_rows, telling_columns
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.preparation import preparation
-from ketlearn.study.problem import Problem, problem_of
-from ketlearn.study.splits import Split, check_splits
+from ketlearn.study.compare.comparison import Comparison
+from ketlearn.study.compare.contest import Contest
+from ketlearn.study.compare.fitting import scorer, trained
+from ketlearn.study.compare.leaks import repeated_rows, telling_columns
+from ketlearn.study.compare.trials import Trial, pipeline, scored
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.data.preparation import preparation
+from ketlearn.study.data.problem import Problem, problem_of
+from ketlearn.study.data.splits import Split, check_splits
+from ketlearn.study.search import catalogue
+from ketlearn.study.search.baselines import ALWAYS, baseline, dummy
+from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, Candidate
+from ketlearn.study.search.clock import clock
 from ketlearn.study.text import counted, listing
-from ketlearn.study.trials import Trial, pipeline, scored
 
 BASELINE_SETTINGS = {"linear": 3, "svm": 3, "boosting": 1}  # boosting is slow to tune, and needs it least
 

@@ -11,8 +11,8 @@ from ketlearn.cli.tables.dataset import Choices, Dataset, read_dataset
 from ketlearn.cli.tables.options import reading_options
 from ketlearn.cli.terminal import say
 from ketlearn.errors import KetlearnError
-from ketlearn.study import catalogue
-from ketlearn.study.preparation import preparation
+from ketlearn.study.data.preparation import preparation
+from ketlearn.study.search import catalogue
 from ketlearn.study.text import counted, shortened
 
 

@@ -16,7 +16,7 @@ from ketlearn.cli.tables.reading import Table
 from ketlearn.cli.tables.writing import write_json, write_text, writer_for
 from ketlearn.cli.terminal import say, say_json
 from ketlearn.store.atomic import replacing
-from ketlearn.study.preparation import find_columns
+from ketlearn.study.data.preparation import find_columns
 from ketlearn.study.text import counted, listing, shortened
 
 MOST_LISTED = 5

@@ -9,10 +9,10 @@ from typing import Any
 
 from ketlearn.cli.tables.dataset import Dataset
 from ketlearn.cli.terminal import say, say_table
-from ketlearn.study.candidates import CLASSICAL, QUANTUM
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.verdict import figure
+from ketlearn.study.compare.comparison import Comparison
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.search.candidates import CLASSICAL, QUANTUM
+from ketlearn.study.text import figure
 
 MOST_CLASSES_SHOWN = 40
 

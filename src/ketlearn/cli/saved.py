@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn.errors import KetlearnError
 from ketlearn.store.files import load
-from ketlearn.study.preparation import Columns
+from ketlearn.study.data.preparation import Columns
 
 
 class Saved:

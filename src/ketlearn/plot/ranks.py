@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from ketlearn.plot.canvas import axes, literal
 
 if TYPE_CHECKING:
-    from ketlearn.study.benchmark import Benchmark
+    from ketlearn.study.benchmark.protocol import Benchmark
 
 
 def ranking(result: "Benchmark", ax: Axes | None = None) -> Axes:

@@ -1,5 +1,6 @@
 """Users' names and labels: when two are the same, and how to show one safely."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -84,3 +85,12 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def figure(value: float, sign: str = "") -> str:
+    """Three decimals, or three digits where those would show too little or too much."""
+    if math.isnan(value):
+        return "unknown"
+    if value and not 5e-4 <= abs(value) < 1e7:
+        return f"{value:{sign}.3g}"
+    return f"{value:{sign}.{3 if abs(value) < 100 else 1}f}"

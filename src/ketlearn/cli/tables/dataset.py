@@ -13,8 +13,8 @@ from ketlearn.cli.tables.reading import Table
 from ketlearn.cli.tables.times import found_times, named_times
 from ketlearn.cli.tables.useless import reason_to_drop
 from ketlearn.errors import KetlearnError
-from ketlearn.study.preparation import Columns, find_columns, is_numeric
-from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
+from ketlearn.study.data.preparation import Columns, find_columns, is_numeric
+from ketlearn.study.data.targets import CLASSIFICATION, as_labels, checked_task
 from ketlearn.study.text import category, category_key, counted, kept_apart, listed, listing, name_key
 
 

@@ -11,7 +11,7 @@ from ketlearn.cli.tables import cells
 from ketlearn.cli.tables.options import Options
 from ketlearn.cli.tables.sources import SAMPLE_ROWS, open_source
 from ketlearn.errors import KetlearnError
-from ketlearn.study.preparation import Columns, find_columns, is_numeric
+from ketlearn.study.data.preparation import Columns, find_columns, is_numeric
 from ketlearn.study.text import counted, listing
 
 MOST_NUMBERED_CATEGORIES = 10  # a column such as 1, 2, 3, "4+" is categories, not numbers with a mistake

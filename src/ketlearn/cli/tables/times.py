@@ -8,7 +8,7 @@ import pandas as pd
 
 from ketlearn.cli.tables.dates import are_dates, readings
 from ketlearn.errors import KetlearnError
-from ketlearn.study.preparation import is_numeric
+from ketlearn.study.data.preparation import is_numeric
 from ketlearn.study.text import counted, listing, name_key
 
 CALENDAR = ("year|yr", "quarter|qtr", "month|mo|mnth", "week", "day", "hour|hr", "minute")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ketlearn.cli.tables.dates import are_dates
-from ketlearn.study.preparation import is_numeric
+from ketlearn.study.data.preparation import is_numeric
 from ketlearn.study.text import category_key, kept_apart, name_key
 
 IDENTIFIER = re.compile(

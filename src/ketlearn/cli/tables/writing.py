@@ -15,7 +15,7 @@ import pandas as pd
 from ketlearn.cli.tables.cells import is_number
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.extras import require_extra
-from ketlearn.study.preparation import is_numeric
+from ketlearn.study.data.preparation import is_numeric
 from ketlearn.study.text import printable
 
 MOST_SHEET_ROWS = 1_048_576

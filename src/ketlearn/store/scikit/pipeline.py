@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn.schema import NONE, TEXT, declare, each, expect, instance, row, words
 from ketlearn.store.scikit.steps import agree, inputs_of, outputs_of
-from ketlearn.study.preparation import Columns, Encoder
+from ketlearn.study.data.preparation import Columns, Encoder
 
 
 def _pipeline(steps: list[Any]) -> Pipeline:

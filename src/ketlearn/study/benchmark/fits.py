@@ -13,9 +13,9 @@ from sklearn.utils import _safe_indexing
 from ketlearn.datasets.split import Split
 from ketlearn.engine.process_wide import ProcessWide
 from ketlearn.kernels.blas import single_threaded
-from ketlearn.study.candidates import configured
-from ketlearn.study.clock import clock
-from ketlearn.study.ledger import FAILED, SCORED, Record
+from ketlearn.study.search.candidates import configured
+from ketlearn.study.search.clock import clock
+from ketlearn.study.search.ledger import FAILED, SCORED, Record
 
 NOT_CONVERGED = "not converged"
 

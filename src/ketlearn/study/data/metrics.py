@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.errors import KetlearnError
-from ketlearn.study.targets import CLASSIFICATION, REGRESSION
+from ketlearn.study.data.targets import CLASSIFICATION, REGRESSION
 from ketlearn.study.text import listing
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn's log_loss

@@ -7,12 +7,12 @@ import joblib
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ketlearn.study.candidates import Candidate
-from ketlearn.study.fitting import confidence_of, outcomes, trained
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.preparation import preparation
-from ketlearn.study.problem import Problem
-from ketlearn.study.splits import Split
+from ketlearn.study.compare.fitting import confidence_of, outcomes, trained
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.data.preparation import preparation
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.splits import Split
+from ketlearn.study.search.candidates import Candidate
 
 INNER_FOLDS = 3
 # A built-in search of more settings first tries each on one fold of a sample, and keeps a share of them.

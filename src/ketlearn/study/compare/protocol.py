@@ -10,17 +10,17 @@ import numpy as np
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.expressions import ON_INPUTS, dependence
 from ketlearn.circuit.operations import angles_of
-from ketlearn.study.candidates import CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.contest import Contest
-from ketlearn.study.inspection import circuit_of
-from ketlearn.study.leaks import repeated_rows
-from ketlearn.study.ledger import Ledger
-from ketlearn.study.lineup import candidates_for
-from ketlearn.study.problem import Problem, problem_of
-from ketlearn.study.splits import Split, check_splits, own_splits
+from ketlearn.study.compare.comparison import Comparison
+from ketlearn.study.compare.contest import Contest
+from ketlearn.study.compare.leaks import repeated_rows
+from ketlearn.study.compare.tuning import INNER_FOLDS
+from ketlearn.study.data.problem import Problem, problem_of
+from ketlearn.study.data.splits import Split, check_splits, own_splits
+from ketlearn.study.search.candidates import CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate
+from ketlearn.study.search.inspection import circuit_of
+from ketlearn.study.search.ledger import Ledger
+from ketlearn.study.search.lineup import candidates_for
 from ketlearn.study.text import counted, listing
-from ketlearn.study.tuning import INNER_FOLDS
 
 
 def compare(

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ketlearn.printing import writable
-from ketlearn.study.candidates import CHANCE, CLASSICAL, CONTROL, NO_ENTANGLEMENT, QUANTUM
-from ketlearn.study.metrics import Metric, Scores
-from ketlearn.study.statistics import FEWEST_UNITS, LEVEL, Design, Estimate
+from ketlearn.study.compare.statistics import FEWEST_UNITS, LEVEL, Design, Estimate
+from ketlearn.study.data.metrics import Metric, Scores
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, CONTROL, NO_ENTANGLEMENT, QUANTUM
+from ketlearn.study.text import figure
 
 NONE = "none"
 QUANTUM_WIN = "A quantum model did better than every classical model tried."
@@ -122,15 +123,6 @@ class Judge:
                 yield f"Without its entangling gates, {name} goes {scores}: {meaning}."
             if name not in self.entangled:
                 yield f"The model {name!r} has no entanglement, so it counts as a classical one."
-
-
-def figure(value: float, sign: str = "") -> str:
-    """Three decimals, or three digits where those would show too little or too much."""
-    if math.isnan(value):
-        return "unknown"
-    if value and not 5e-4 <= abs(value) < 1e7:
-        return f"{value:{sign}.3g}"
-    return f"{value:{sign}.{3 if abs(value) < 100 else 1}f}"
 
 
 def _p(value: float) -> str:

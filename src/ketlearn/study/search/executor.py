@@ -8,7 +8,7 @@ from typing import TypeVar
 from joblib import Parallel, delayed, effective_n_jobs
 
 from ketlearn.engine.processes import tied_workers
-from ketlearn.study.cluster import CRASHES
+from ketlearn.study.search.cluster import CRASHES
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")

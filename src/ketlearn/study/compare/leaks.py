@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from ketlearn.study.preparation import is_numeric
-from ketlearn.study.problem import Problem
-from ketlearn.study.splits import Split
+from ketlearn.study.data.preparation import is_numeric
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.splits import Split
 from ketlearn.study.text import counted, printable
 
 NEARLY = 0.97  # of balanced accuracy, or of R² on the target's ranks

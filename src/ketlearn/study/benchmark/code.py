@@ -17,8 +17,8 @@ import sklearn
 
 import ketlearn
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.study.fingerprint import LIBRARIES, fingerprint
-from ketlearn.study.ledger import Ledger
+from ketlearn.study.benchmark.fingerprint import LIBRARIES, fingerprint
+from ketlearn.study.search.ledger import Ledger
 
 FILE_NAME = "code.jsonl"
 _WRAPPED = "__wrapped__", "__func__", "fget"  # where decorators, methods and properties hold a function

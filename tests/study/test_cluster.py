@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info
 
 import ketlearn as kl
 from ketlearn.engine.threads import thread_count
-from ketlearn.study import cluster
+from ketlearn.study.search import cluster
 
 distributed = pytest.importorskip("distributed")
 

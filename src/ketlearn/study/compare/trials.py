@@ -9,14 +9,14 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn import schema
 from ketlearn.errors import KetlearnError
-from ketlearn.study.candidates import Candidate
-from ketlearn.study.clock import clock
-from ketlearn.study.fitting import confidence_of, trained
-from ketlearn.study.ledger import SCORED, Record
-from ketlearn.study.preparation import preparation
-from ketlearn.study.problem import Problem
-from ketlearn.study.splits import Split
-from ketlearn.study.tuning import best_setting
+from ketlearn.study.compare.fitting import confidence_of, trained
+from ketlearn.study.compare.tuning import best_setting
+from ketlearn.study.data.preparation import preparation
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.splits import Split
+from ketlearn.study.search.candidates import Candidate
+from ketlearn.study.search.clock import clock
+from ketlearn.study.search.ledger import SCORED, Record
 
 
 class Trial(NamedTuple):

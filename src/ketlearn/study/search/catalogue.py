@@ -18,10 +18,10 @@ from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.models.kernel_classifier import KernelClassifier
 from ketlearn.models.kernel_regressor import KernelRegressor
 from ketlearn.models.variational import VariationalClassifier, VariationalRegressor
-from ketlearn.study.baselines import BASELINES, baseline
-from ketlearn.study.candidates import CLASSICAL, QUANTUM, Candidate, configured, parameters
-from ketlearn.study.inspection import final_step
-from ketlearn.study.problem import Problem
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.search.baselines import BASELINES, baseline
+from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, Candidate, configured, parameters
+from ketlearn.study.search.inspection import final_step
 from ketlearn.study.text import listing
 
 DEFAULT_MODELS = ("variational", "kernel", "entangled-kernel")

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ketlearn.study.metrics import Metric, Outcomes, Scores
-from ketlearn.study.splits import Split
+from ketlearn.study.data.metrics import Metric, Outcomes, Scores
+from ketlearn.study.data.splits import Split
 
 LEVEL = 0.05
 FEWEST_UNITS = 10  # with fewer separate test rows or groups, there is no interval and no test

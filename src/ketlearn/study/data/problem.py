@@ -7,9 +7,9 @@ import pandas as pd
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.errors import KetlearnError
-from ketlearn.study import splits
-from ketlearn.study.metrics import METRICS, metric_named
-from ketlearn.study.targets import CLASSIFICATION, as_labels, checked_task
+from ketlearn.study.data import splits
+from ketlearn.study.data.metrics import METRICS, metric_named
+from ketlearn.study.data.targets import CLASSIFICATION, as_labels, checked_task
 
 UNEVEN = 3  # classes are uneven if the commonest has this many times the rows of the rarest
 

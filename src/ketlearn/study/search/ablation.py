@@ -10,8 +10,8 @@ from ketlearn.kernels.factors import without_shared_tail
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.models.unentangled import Unentangled, entangles, without_entanglement
 from ketlearn.models.variational_base import VariationalModel
-from ketlearn.study.candidates import CONTROL, Candidate
-from ketlearn.study.inspection import circuit_of, final_step, kernel_of
+from ketlearn.study.search.candidates import CONTROL, Candidate
+from ketlearn.study.search.inspection import circuit_of, final_step, kernel_of
 
 
 def has_entanglement(fitted: Any) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ketlearn.errors import KetlearnError
-from ketlearn.study.executor import CRASHED, run_tasks
+from ketlearn.study.search.executor import CRASHED, run_tasks
 
 Record = dict[str, Any]
 

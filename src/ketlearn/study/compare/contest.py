@@ -8,16 +8,16 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from ketlearn.errors import KetlearnError
-from ketlearn.study.ablation import unentangled
-from ketlearn.study.baselines import WIDE_SVM_ROWS, Steps, wide_searches
-from ketlearn.study.candidates import CHANCE, CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.inspection import final_step
-from ketlearn.study.leaks import telling_columns
-from ketlearn.study.ledger import SCORED, Ledger
-from ketlearn.study.problem import Problem
-from ketlearn.study.splits import Split
-from ketlearn.study.trials import Trial, recorded_trial, trial_of
+from ketlearn.study.compare.comparison import Comparison
+from ketlearn.study.compare.leaks import telling_columns
+from ketlearn.study.compare.trials import Trial, recorded_trial, trial_of
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.splits import Split
+from ketlearn.study.search.ablation import unentangled
+from ketlearn.study.search.baselines import WIDE_SVM_ROWS, Steps, wide_searches
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate
+from ketlearn.study.search.inspection import final_step
+from ketlearn.study.search.ledger import SCORED, Ledger
 
 
 class Contest:

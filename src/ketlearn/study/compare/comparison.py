@@ -12,16 +12,16 @@ from sklearn.metrics import precision_recall_fscore_support
 from sklearn.pipeline import Pipeline
 
 from ketlearn.printing import writable
-from ketlearn.study.ablation import has_entanglement
-from ketlearn.study.candidates import CHANCE, CLASSICAL, QUANTUM, Candidate
-from ketlearn.study.fitting import outcomes, scorer
-from ketlearn.study.metrics import METRICS, Outcomes, Scores
-from ketlearn.study.problem import Problem
-from ketlearn.study.splits import Split
-from ketlearn.study.statistics import FEWEST_UNITS, Design
+from ketlearn.study.compare.fitting import outcomes, scorer
+from ketlearn.study.compare.statistics import FEWEST_UNITS, Design
+from ketlearn.study.compare.trials import Trial, fitted
+from ketlearn.study.compare.verdict import Judge
+from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.splits import Split
+from ketlearn.study.search.ablation import has_entanglement
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM, Candidate
 from ketlearn.study.text import counted, listing
-from ketlearn.study.trials import Trial, fitted
-from ketlearn.study.verdict import Judge
 
 
 class Comparison:
@@ -168,7 +168,7 @@ class Comparison:
 
         It shows a `title`, a `command`, `reading` notes and a `robustness` result, if they are given.
         """
-        from ketlearn.study.report import write_report
+        from ketlearn.study.report.page import write_report
 
         write_report(self, path, **details)
 

@@ -1,11 +1,13 @@
 """The report's figures, as SVG images."""
 
+from __future__ import annotations
+
 import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -24,13 +26,15 @@ from ketlearn.formats.drawing.outline import outline
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.diagnostics import diagnose
 from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_spectrum
-from ketlearn.study.candidates import CLASSICAL, QUANTUM
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.importance import are_pictures, patch_importances
-from ketlearn.study.inspection import circuit_of, kernel_of
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.targets import CLASSIFICATION
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.data.targets import CLASSIFICATION
+from ketlearn.study.report.importance import are_pictures, patch_importances
+from ketlearn.study.search.candidates import CLASSICAL, QUANTUM
+from ketlearn.study.search.inspection import circuit_of, kernel_of
 from ketlearn.study.text import counted, printable
+
+if TYPE_CHECKING:
+    from ketlearn.study.compare.comparison import Comparison
 
 STYLE: Any = {
     "figure.constrained_layout.use": True,

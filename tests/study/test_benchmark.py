@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn.cli import main
-from ketlearn.study.fingerprint import fingerprint
+from ketlearn.study.benchmark.fingerprint import fingerprint
 
 NAME = "two_curves-5degree-0.1offset-2d"
 SETS = kl.datasets.suite(NAME)

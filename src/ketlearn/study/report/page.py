@@ -1,10 +1,12 @@
 """A comparison as one self-contained HTML page."""
 
+from __future__ import annotations
+
 import os
 import platform
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
@@ -12,13 +14,14 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ketlearn.store.atomic import replacing
-from ketlearn.study.candidates import CHANCE, CLASSICAL, CONTROL, QUANTUM
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.figures import leaders, sections, simulated_leaders
-from ketlearn.study.importance import are_pictures, column_parts, importances
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.text import counted, printable
-from ketlearn.study.verdict import figure
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.report.figures import leaders, sections, simulated_leaders
+from ketlearn.study.report.importance import are_pictures, column_parts, importances
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, CONTROL, QUANTUM
+from ketlearn.study.text import counted, figure, printable
+
+if TYPE_CHECKING:
+    from ketlearn.study.compare.comparison import Comparison
 
 UNENTANGLED = "unentangled"
 KINDS = {
@@ -47,7 +50,7 @@ def write_report(
     lost, together = _importances(comparison)
     most_lost = lost.abs().to_numpy().max(initial=0) or 1
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ketlearn.study", ""),
+        loader=jinja2.PackageLoader("ketlearn.study.report", ""),
         autoescape=True,
         finalize=printable,
         trim_blocks=True,
@@ -56,7 +59,7 @@ def write_report(
     size = (
         f"{counted(len(problem.y), 'row')} and {counted(problem.X.shape[1], 'column')}, for {problem.task}."
     )
-    page = environment.get_template("report.html.jinja").render(
+    page = environment.get_template("page.html.jinja").render(
         title=title,
         finding=comparison.finding,
         cautions=comparison.cautions,

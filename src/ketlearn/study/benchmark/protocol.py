@@ -20,14 +20,14 @@ from ketlearn.circuit.checks import whole_number
 from ketlearn.datasets import Split, suite
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
-from ketlearn.study.benchmark_code import watching_code
-from ketlearn.study.benchmark_fits import NOT_CONVERGED, Fit, run_fit
-from ketlearn.study.candidates import Candidate
-from ketlearn.study.catalogue import BENCHMARK_MODELS
-from ketlearn.study.cluster import workers
-from ketlearn.study.fingerprint import fingerprint
-from ketlearn.study.ledger import FAILED, SCORED, Ledger
-from ketlearn.study.lineup import entrants
+from ketlearn.study.benchmark.code import watching_code
+from ketlearn.study.benchmark.fingerprint import fingerprint
+from ketlearn.study.benchmark.fits import NOT_CONVERGED, Fit, run_fit
+from ketlearn.study.search.candidates import Candidate
+from ketlearn.study.search.catalogue import BENCHMARK_MODELS
+from ketlearn.study.search.cluster import workers
+from ketlearn.study.search.ledger import FAILED, SCORED, Ledger
+from ketlearn.study.search.lineup import entrants
 
 FILE_NAME = "fits.jsonl"
 SEARCH_SEED = 42

@@ -10,9 +10,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from ketlearn.study.candidates import parameters
-from ketlearn.study.metrics import METRICS, Outcomes
-from ketlearn.study.problem import Problem
+from ketlearn.study.data.metrics import METRICS, Outcomes
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.search.candidates import parameters
 
 MOST_REPEATED_ROWS = 4  # times the rows given
 

@@ -1,15 +1,20 @@
 """Which of a table's columns a model relies on: the score that it loses when one is shuffled."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from ketlearn.kernels.bandwidth import sample_rows
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.preparation import is_numeric
+from ketlearn.study.data.preparation import is_numeric
 from ketlearn.study.text import PIXEL
+
+if TYPE_CHECKING:
+    from ketlearn.study.compare.comparison import Comparison
 
 # Together these bound the work: about a hundred predictions of a few hundred rows.
 USUAL_ROWS, MOST_COLUMNS, SHUFFLES = 400, 40, 100

@@ -6,11 +6,11 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from ketlearn.errors import KetlearnError
-from ketlearn.study import catalogue
-from ketlearn.study.ablation import unentangled
-from ketlearn.study.baselines import ALWAYS, BASELINES, dummy
-from ketlearn.study.candidates import CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate, parameters
-from ketlearn.study.problem import Problem
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.search import catalogue
+from ketlearn.study.search.ablation import unentangled
+from ketlearn.study.search.baselines import ALWAYS, BASELINES, dummy
+from ketlearn.study.search.candidates import CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate, parameters
 
 
 def candidates_for(

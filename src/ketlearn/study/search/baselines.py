@@ -23,9 +23,9 @@ from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
 
 from ketlearn.models.scaling import AngleScaler
-from ketlearn.study.candidates import CHANCE, CLASSICAL, Candidate
-from ketlearn.study.problem import Problem
-from ketlearn.study.surrogate import FourierFeatures
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, Candidate
+from ketlearn.study.search.surrogate import FourierFeatures
 
 BASELINES = {
     "linear": "logistic or ridge regression",

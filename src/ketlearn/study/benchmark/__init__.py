@@ -1,0 +1,1 @@
+"""The search protocol of the field's benchmark paper."""

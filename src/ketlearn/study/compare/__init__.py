@@ -1,0 +1,1 @@
+"""Did the quantum model help? Trials, their statistics and the verdict."""

@@ -1,0 +1,1 @@
+"""A table as a learning problem: its target, metric, preparation and splits."""
