@@ -42,6 +42,11 @@ class Kind:
         return replace(self, attribute=attribute)
 
     @property
+    def apart(self) -> Kind:
+        """With named lengths of its own, for one of several alike."""
+        return Kind(self.words, lambda value, _: self.admits(value, {}))
+
+    @property
     def if_present(self) -> Kind:
         return replace(self, required=False)
 

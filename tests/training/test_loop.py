@@ -8,7 +8,7 @@ import pytest
 from ketlearn.errors import KetlearnError
 from ketlearn.training import minimize
 from ketlearn.training.loop import train
-from ketlearn.training.plan import Plan, in_order, start, with_replacement
+from ketlearn.training.plan import Plan, in_order, start
 from ketlearn.training.problem import DivergedError, Problem
 
 
@@ -78,7 +78,9 @@ def test_a_natural_step_with_the_hessian_as_metric_is_newtons():
 
 def test_spsa_needs_two_losses_a_step():
     problem = LeastSquares()
-    trained(problem, plan_for("spsa", 5, batch_size=8, order=with_replacement(8)))
+    trained(
+        problem, plan_for("spsa", 5, batch_size=8, order=lambda rng, n_rows: rng.integers(n_rows, size=8))
+    )
     assert problem.calls == 10
 
 

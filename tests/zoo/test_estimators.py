@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 import ketlearn as kl
 from ketlearn import zoo
 from ketlearn.zoo import circuits
+from ketlearn.zoo.levelling import UntilLevel
 from ketlearn.zoo.registry import CLASSES, SEPARABLE, model_named
 
 KINDS = list(CLASSES.values())
@@ -70,6 +71,52 @@ def test_three_classes_are_learned_saved_and_refitted(kind, tmp_path):
     assert np.array_equal(model.fit(X, NAMES).predict_proba(X), model.fit(X, NAMES).predict_proba(X))
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [
+        zoo.DataReuploadingClassifier,
+        zoo.DressedQuantumCircuitClassifier,
+        zoo.QuantumMetricLearner,
+        zoo.WeiNet,
+    ],
+)
+@pytest.mark.parametrize("stop", ["Ctrl-C", "callback"])
+def test_an_unfinished_fit_resumes_from_a_file_to_the_same_bits(kind, stop, tmp_path, monkeypatch):
+    X, weights = CORNERS if kind.takes_images else IRIS, 1 + SPECIES
+    whole, model = brief(kind, 250).fit(X, NAMES, weights), brief(kind, 250)
+    if stop == "callback":
+        model.set_params(callback=lambda model: model.n_iter_ >= 200).fit(X, NAMES, weights)
+    else:
+        descend = UntilLevel.descend
+
+        def interrupted(problem, *arguments):
+            descend(problem, *arguments)
+            if problem.n_steps > 100:
+                raise KeyboardInterrupt
+            return problem.kept[-1]
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(UntilLevel, "descend", interrupted)
+            model.fit(X, NAMES, weights)
+    assert 0 < model.n_iter_ < whole.n_iter_
+    kl.save(model, tmp_path / "model")
+    resumed = kl.load(tmp_path / "model").resume(X, NAMES, weights)
+    assert np.array_equal(resumed.parameters_, whole.parameters_)
+    assert resumed.loss_curve_ == whole.loss_curve_
+    with pytest.raises(kl.KetlearnError, match="same rows"):
+        resumed.resume(X, NAMES)
+
+
+@pytest.mark.parametrize(
+    "kind", [zoo.DataReuploadingClassifier, zoo.IQPKernelClassifier, zoo.QuantumKitchenSinks]
+)
+def test_a_heavier_class_is_predicted_more_often(kind):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 2)), rng.integers(2, size=300)
+    shares = [brief(kind, n_episodes=3).fit(X, y, np.where(y, w, 1)).predict(X).mean() for w in (0.1, 10)]
+    assert shares[0] < 0.2 < 0.8 < shares[1]
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "kind", [k for k in KINDS if not (k.takes_images or k.__name__ in SEPARABLE.values())]
@@ -78,6 +125,8 @@ def test_scikit_learn_conventions(kind):
     # Two need a good fit, which the test above sees to; the last has ten features, a large thermal state.
     left_out = {"check_classifiers_train", "check_classifiers_classes"}
     left_out |= {"check_dtype_object"} if kind is zoo.QuantumBoltzmannMachine else set()
+    if kind in (zoo.QuantumBoltzmannMachine, zoo.IQPKernelClassifier, zoo.IQPVariationalClassifier):
+        left_out.add("check_sample_weight_equivalence_on_dense_data")  # 30 features, each an entangled qubit
     for model, check in estimator_checks_generator(brief(kind, 2, n_layers=1, n_episodes=10)):
         if check.func.__name__ not in left_out | {"check_array_api_input"}:
             check(model)

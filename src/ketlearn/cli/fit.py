@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
 
 import ketlearn as kl
 from ketlearn.circuit.circuit import Circuit
@@ -60,7 +61,7 @@ def run(arguments: SimpleNamespace) -> None:
         steps = preparation(data.layout, data.target)
         rows = steps.fit_transform(problem.X.iloc[train])
         if hasattr(estimator, "resume"):
-            _train_in_epochs(estimator, rows, problem.y[train], checkpoint, arguments.quiet)
+            _train_in_epochs(estimator, rows, problem.y[train], weight, checkpoint, arguments.quiet)
         else:
             trained(estimator, rows, problem.y[train], weight, problem.metric)
         model, seconds = pipeline(steps, estimator), clock() - began
@@ -122,7 +123,7 @@ def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit:
     if "class_weight" in known:
         settings["class_weight"] = problem.class_weight
     if arguments.max_iter is not None:
-        if not hasattr(estimator, "resume"):
+        if "max_iter" not in known:
             raise KetlearnError(f"The {name} model is not trained in epochs; leave out --max-iter.")
         settings["max_iter"] = arguments.max_iter
     for setting in arguments.settings or ():
@@ -142,12 +143,22 @@ def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit:
 
 
 def _train_in_epochs(
-    estimator: Any, X: np.ndarray, y: np.ndarray, checkpoint: Checkpoint | None, quiet: bool
+    estimator: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    class_weight: Any,
+    checkpoint: Checkpoint | None,
+    quiet: bool,
 ) -> None:
     """Fit, or go on if it came from the checkpoint, to which it offers itself after each epoch."""
-    estimator.set_params(callback=checkpoint and checkpoint.offer, verbose=not quiet)
-    (estimator.resume if checkpoint and checkpoint.state is estimator else estimator.fit)(X, y)
-    estimator.set_params(callback=None, verbose=None)
+    known = estimator.get_params(deep=False)
+    weights = compute_sample_weight(class_weight, y) if class_weight and "class_weight" not in known else None
+    watching = {"callback": checkpoint and checkpoint.offer} | (
+        {"verbose": not quiet} if "verbose" in known else {}
+    )
+    estimator.set_params(**watching)
+    (estimator.resume if checkpoint and checkpoint.state is estimator else estimator.fit)(X, y, weights)
+    estimator.set_params(**dict.fromkeys(watching))
 
 
 def _beside_baselines(

@@ -24,11 +24,6 @@ def in_order(rng: np.random.Generator, n_rows: int) -> np.ndarray:
     return np.arange(n_rows)
 
 
-def with_replacement(draws: int) -> EpochOrder:
-    """Epochs of `draws` independent rows; with `batch_size=draws`, an epoch is one step."""
-    return lambda rng, n_rows: rng.integers(n_rows, size=draws)
-
-
 @dataclass(frozen=True)
 class Plan:
     """The settings of one run of the loop."""

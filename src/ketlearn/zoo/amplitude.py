@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ketlearn import schema
 from ketlearn.circuit import ansatze
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.models.base import Table
 from ketlearn.zoo.base import RATES, Scales, estimator, unchanged
 from ketlearn.zoo.circuits import check_amplitudes
 from ketlearn.zoo.trained import FusedModel
@@ -27,19 +27,15 @@ class AmplitudeModel(FusedModel):
 
     _loss, _trains_bias = "square", True
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return unchanged(X)
+    def _scales(self, table: Table) -> Scales:
+        return unchanged(table.X)
 
-    def _features(self, rows: np.ndarray) -> np.ndarray:
-        if len(self.circuit_.operations[0].angles) == self.n_features_in_:  # no padding
-            check_amplitudes(rows)
-        return rows
+    def _check_rows(self, X: np.ndarray) -> None:
+        if not X.any(axis=1).all() and len(self._circuit(X.shape[1]).operations[0].angles) == X.shape[1]:
+            check_amplitudes(X)  # there is no padding
 
     def _readout(self, n_qubits: int) -> Readout:
         return Z(0)
-
-    def _check_stored(self) -> None:
-        schema.expect(self.circuit_.operations, "the circuit has no gates")
 
 
 @estimator

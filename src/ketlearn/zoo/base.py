@@ -3,11 +3,11 @@
 import dataclasses
 import math
 import sys
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from abc import abstractmethod
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -16,8 +16,8 @@ from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.errors import KetlearnError
 from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, moved
+from ketlearn.models.base import Model, Table
 from ketlearn.models.validation import bad_input, checked_data
-from ketlearn.models.variational_settings import seed_of
 
 T = TypeVar("T")
 
@@ -34,9 +34,11 @@ def estimator(cls: type[T]) -> type[T]:
     that these agree with one another.
     """
     made: Any = dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True)
+    fields = [field for field in dataclasses.fields(made) if field.name != "callback"]
     schema.declare(
         made,
-        settings={field.name: _kind_of(field, made._choices) for field in dataclasses.fields(made)},
+        settings={field.name: _kind_of(field, made._choices) for field in fields},
+        left_out=("callback",),
         learned=vars(made).get("_learned", {}),
         finish=vars(made).get("_check_stored"),
     )
@@ -69,14 +71,18 @@ def mapped_to(limit: float, X: np.ndarray) -> Scales:
     return Scales(knots, scaler.scale_, scaler.min_, REACH * limit)
 
 
-def standardised(X: np.ndarray) -> Scales:
-    knots = closing_wild_gaps(X)
-    scaler = StandardScaler().fit(moved(X, knots))
+def standardised(table: Table) -> Scales:
+    knots = closing_wild_gaps(table.X)
+    scaler = StandardScaler().fit(moved(table.X, knots), sample_weight=uneven(table.weights))
     return Scales(knots, 1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
 
 
 def unchanged(X: np.ndarray) -> Scales:
     return Scales({}, np.ones(X.shape[1]), np.zeros(X.shape[1]))
+
+
+def uneven(weights: np.ndarray) -> np.ndarray | None:
+    return weights if np.ptp(weights) else None
 
 
 def image_side(n_features: int, least: int) -> int:
@@ -95,7 +101,7 @@ def two_sided(scores: np.ndarray) -> np.ndarray:
 
 
 @estimator
-class ZooModel(ClassifierMixin, BaseEstimator, ABC):
+class ZooModel(ClassifierMixin, Model):
     """A classifier that scales its own features. `grid` is the paper's search grid."""
 
     scaling: float = 1.0
@@ -118,37 +124,39 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
     }
 
     @abstractmethod
-    def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
-        """Fit to scaled rows, and to their positions in `classes_`."""
-
-    @abstractmethod
     def _odds(self, rows: np.ndarray) -> np.ndarray:
         """`(rows, classes)` numbers in proportion to the probabilities."""
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return mapped_to(np.pi / 2, X)
+    def _scales(self, table: Table) -> Scales:
+        return mapped_to(np.pi / 2, table.X)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit afresh. If that fails, the model stays as it was."""
-        before = dict(vars(self))
-        try:
-            self._check_settings()
-            X, y = checked_data(self, X, y, reset=True)
-            with bad_input():
-                check_classification_targets(y)
-            self.classes_, codes = np.unique(y, return_inverse=True)
-            if len(self.classes_) < 2:
-                raise KetlearnError(
-                    f"A classifier needs two classes, but the data has one class: {y.tolist()[0]!r}."
-                )
-            self.knots_, factors, offsets, bound = self._scales(X)
-            self.scale_, self.offset_ = self.scaling * factors, self.scaling * offsets
-            self.bound_ = min(self.scaling * bound, sys.float_info.max)
-            self._learn(self._scaled(X), codes, np.random.default_rng(seed_of(self.random_state)))
-        except BaseException:
-            self.__dict__ = before
-            raise
-        return self
+    def _check_rows(self, X: np.ndarray) -> None:
+        """Refuse a row that this model cannot take, while it still has the user's number."""
+
+    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Table:
+        table = self._checked(X, y, sample_weight, fresh)
+        with bad_input():
+            check_classification_targets(table.y)
+        self._check_rows(table.X)
+        table = table.take(table.counting())
+        classes, codes = np.unique(table.y, return_inverse=True)
+        if len(classes) < 2:
+            raise KetlearnError(
+                f"A classifier needs two classes, but the data has one class: {classes.tolist()[0]!r}."
+            )
+        if fresh:
+            self.classes_ = classes
+        # Rows that are all different and weigh the same keep their order, as in the paper.
+        table = table._replace(y=codes)
+        merged = table.merged()[0]
+        return table if uneven(merged.weights) is None and len(merged.X) == len(table.X) else merged
+
+    def _fit_scales(self, table: Table) -> Table:
+        """Learn the scaling, and apply it."""
+        self.knots_, factors, offsets, bound = self._scales(table)
+        self.scale_, self.offset_ = self.scaling * factors, self.scaling * offsets
+        self.bound_ = min(self.scaling * bound, sys.float_info.max)
+        return table._replace(X=self._scaled(table.X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """`(rows, classes)` probabilities, in the order of `classes_`."""
@@ -162,7 +170,8 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
 
     def _rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self._scaled(checked_data(self, X, reset=False))
+        self._check_rows(X := checked_data(self, X, reset=False))
+        return self._scaled(X)
 
     def _scaled(self, X: np.ndarray) -> np.ndarray:
         return np.clip(moved(X, self.knots_) * self.scale_ + self.offset_, -self.bound_, self.bound_)
@@ -182,6 +191,3 @@ class ZooModel(ClassifierMixin, BaseEstimator, ABC):
 
     def _check_stored(self) -> None:
         check_columns(self.knots_, self.n_features_in_)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_compiled"}

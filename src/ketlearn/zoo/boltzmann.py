@@ -6,6 +6,7 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.errors import LimitError
+from ketlearn.models.base import Table
 from ketlearn.zoo.base import RATES, Scales, estimator, standardised, two_sided
 from ketlearn.zoo.circuits import leading
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem
@@ -37,8 +38,8 @@ class QuantumBoltzmannMachine(TrainedModel):
     _state: ClassVar[Any] = ThermalState
     _learned: ClassVar = {"n_fields": schema.COUNT, "n_visible": schema.COUNT, "temperature": schema.POSITIVE}
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return standardised(X)
+    def _scales(self, table: Table) -> Scales:
+        return standardised(table)
 
     def _n_fields(self, n: int) -> int:
         if n > MOST_FEATURES:

@@ -80,13 +80,8 @@ class CircuitModel(ZooModel):
     def _compile(self) -> Function:
         design = self._adopt_design()
         if self.backend is None:
-            self._compiled = Compiled(self, design.planned(compile))
+            self._compiled = {False: Compiled(self, design.planned(compile))}
         return self._function()
-
-    def _function(self) -> Function:
-        if "_compiled" not in vars(self) or not self._compiled.serves(self):
-            self._compiled = Compiled(self)
-        return self._compiled.function
 
 
 def iqp(n: int, repeats: int, reentangle: bool) -> Circuit:

@@ -11,6 +11,7 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout
 from ketlearn.errors import LimitError
+from ketlearn.models.base import Table
 from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, standardised
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.network import Network
@@ -34,8 +35,8 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     takes_images = True
     _learned: ClassVar = {"network": schema.row(schema.COUNT, schema.COUNT, schema.COUNT, schema.FLAG)}
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return standardised(X)
+    def _scales(self, table: Table) -> Scales:
+        return standardised(table)
 
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
         self.network_ = image_side(rows.shape[1], 4), 1, self.kernel_shape, False
@@ -93,8 +94,8 @@ class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
         "tables": schema.array(None, "channels", of="u", least=0),
     }
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return CircuitModel._scales(self, X)
+    def _scales(self, table: Table) -> Scales:
+        return CircuitModel._scales(self, table)
 
     def _circuit(self, n_features: int) -> Circuit:
         if self.qkernel_shape > WIDEST_WINDOW:

@@ -12,6 +12,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
 from ketlearn.engine.jit import entry
 from ketlearn.engine.losses import CROSS_ENTROPY, score_row
+from ketlearn.models.base import Table
 from ketlearn.zoo.base import RATES, Scales, estimator, standardised
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem
@@ -57,8 +58,8 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
     _structure, _takes_many_classes = ("n_layers",), True
     _separable: ClassVar[bool] = False
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return standardised(X)
+    def _scales(self, table: Table) -> Scales:
+        return standardised(table)
 
     def _circuit(self, n_features: int) -> Circuit:
         pairs = [] if self._separable else ring(n_features)

@@ -11,7 +11,9 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.projected import ProjectedKernel
+from ketlearn.models.base import Table
 from ketlearn.models.kernel_classifier import KernelClassifier
+from ketlearn.models.variational_settings import seed_of
 from ketlearn.zoo.base import PENALTIES, estimator
 from ketlearn.zoo.circuits import CircuitModel, iqp
 
@@ -24,13 +26,14 @@ class KernelMachine(CircuitModel):
 
     _learned: ClassVar = {"machine": schema.instance(KernelClassifier)}
 
-    def _kernel(self, rows: np.ndarray, rng: np.random.Generator) -> QuantumKernel:
+    def _kernel(self, table: Table, rng: np.random.Generator) -> QuantumKernel:
         return FidelityKernel(self.circuit_)
 
-    def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+    def _learn(self, table: Table, fresh: bool) -> None:
+        table, rng = self._fit_scales(table), np.random.default_rng(seed_of(self.random_state))
         self._adopt_design()
-        machine = KernelClassifier(self._kernel(rows, rng), self.C, backend=self.backend, random_state=0)
-        self.machine_ = machine.fit(rows, codes)
+        machine = KernelClassifier(self._kernel(table, rng), self.C, backend=self.backend, random_state=0)
+        self.machine_ = machine.fit(*table)
 
     def _machine(self) -> KernelClassifier:
         if self.machine_.backend is not self.backend:
@@ -124,10 +127,12 @@ class ProjectedQuantumKernel(KernelMachine):
                 circuit.rxx(angle, q, q + 1).ryy(angle, q, q + 1).rzz(angle, q, q + 1)
         return circuit
 
-    def _kernel(self, rows: np.ndarray, rng: np.random.Generator) -> QuantumKernel:
+    def _kernel(self, table: Table, rng: np.random.Generator) -> QuantumKernel:
         weights = rng.uniform(0, 2 * np.pi, self.circuit_.weight_shape) if self.circuit_.n_weights else None
         kernel = ProjectedKernel(self.circuit_, weights=weights, backend=self.backend)
-        variance = kernel.features(rows).var()
+        features = kernel.features(table.X)
+        offsets = features - np.average(features.mean(axis=1), weights=table.weights)
+        variance = np.average((offsets**2).mean(axis=1), weights=table.weights)
         return kernel.set_params(
-            gamma=self.gamma_factor / (rows.shape[1] * (variance if variance > 1e-20 else 1.0))
+            gamma=self.gamma_factor / (table.X.shape[1] * (variance if variance > 1e-20 else 1.0))
         )

@@ -12,7 +12,9 @@ from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.engine.memory import require
+from ketlearn.models.base import Table
 from ketlearn.models.unentangled import without_entanglement
+from ketlearn.models.variational_settings import seed_of
 from ketlearn.zoo.base import Scales, ZooModel, estimator, mapped_to
 
 BITS_PER_BLOCK = 2**17
@@ -46,8 +48,8 @@ class QuantumKitchenSinks(ZooModel):
         "converged": schema.FLAG,
     }
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return mapped_to(1.0, X)
+    def _scales(self, table: Table) -> Scales:
+        return mapped_to(1.0, table.X)
 
     def _circuit(self, n: int) -> Circuit:
         circuit = feature_maps.angle(n, "X")
@@ -57,7 +59,11 @@ class QuantumKitchenSinks(ZooModel):
             circuit.cnot(q, q + 2)
         return circuit if self.entangle else without_entanglement(circuit)
 
-    def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+    def _learn(self, table: Table, fresh: bool) -> None:
+        (rows, codes, weights), rng = (
+            self._fit_scales(table),
+            np.random.default_rng(seed_of(self.random_state)),
+        )
         d = self.n_features_in_
         n = d if self.n_qfeatures == "full" else -(-d // 2)
         require(8 * n * self.n_episodes * (2 * len(rows) + d), "The shots of all episodes")
@@ -65,7 +71,7 @@ class QuantumKitchenSinks(ZooModel):
         self.phases_ = rng.uniform(0, 2 * np.pi, len(self.directions_))
         self.salts_ = rng.integers(2**64, size=len(self.directions_), dtype=np.uint64)
         linear = LogisticRegression(C=np.inf, tol=0.001, max_iter=MOST_ITERATIONS)
-        linear.fit(np.concatenate(list(self._shots(rows)), dtype=float), codes)
+        linear.fit(np.concatenate(list(self._shots(rows)), dtype=float), codes, weights)
         self.coef_, self.intercept_, self.n_iter_ = linear.coef_, linear.intercept_, int(linear.n_iter_[0])
         self.converged_ = self.n_iter_ < MOST_ITERATIONS
 

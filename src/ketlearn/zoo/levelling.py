@@ -29,17 +29,18 @@ def first_level(losses: np.ndarray, first: int, last: int, window: int) -> int:
 
 
 class UntilLevel(Problem):
-    """Another problem, which keeps every step's loss and takes no step after the one that makes it level."""
+    """Another problem, which adds each step's loss to `kept` and takes no step after the one that makes it level."""
 
-    def __init__(self, problem: SteppedProblem, most_steps: int, window: int | None) -> None:
+    def __init__(
+        self, problem: SteppedProblem, most_steps: int, window: int | None, kept: list[float]
+    ) -> None:
         self.problem, self.most_steps, self.window = problem, most_steps, window
         self.n_rows, self.n_fixed, self.rng = problem.n_rows, problem.n_fixed, problem.rng
         self.rows_per_call = problem.rows_per_call
-        self.n_steps, self.level, self._losses = 0, False, np.empty(0)
+        self.kept, self.n_steps, self.level, self._losses = kept, len(kept), False, np.array(kept, float)
 
-    @property
-    def losses(self) -> np.ndarray:
-        return self._losses[: self.n_steps]
+    def is_level(self, epoch_losses: list[float]) -> bool:
+        return self.level
 
     def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         return self.problem.loss_and_gradient(parameters, rows)
@@ -60,4 +61,5 @@ class UntilLevel(Problem):
                 if count < last:  # steps run in blocks, so this one is taken again as far as the rule allows
                     descent.parameters[:], descent.moments[:] = before
                     self.problem.batch_losses(order[: (count - first) * batch_size], batch_size, descent)
-        return self.losses[-1]
+            self.kept += self._losses[first : self.n_steps].tolist()
+        return self.kept[-1]

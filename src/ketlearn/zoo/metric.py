@@ -10,11 +10,12 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.kernels.factors import plan_fidelity
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.tiles import Overlaps
+from ketlearn.models.base import Table
 from ketlearn.training.plan import EpochOrder
 from ketlearn.zoo.base import RATES, estimator
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem
-from ketlearn.zoo.trained import STEPS_PER_EPOCH, TrainedModel
+from ketlearn.zoo.trained import STEPS_PER_EPOCH, TrainedModel, drawn
 
 
 def _overlaps(circuit: Circuit, readout: Any) -> Overlaps:
@@ -58,6 +59,7 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
         return encode()
 
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
+        self._adopt_design()
         count = min(self.n_examples_predict, np.bincount(codes).min())
         self.examples_ = np.array(
             [rng.choice(rows[codes == k], count, replace=False) for k in np.unique(codes)]
@@ -69,11 +71,11 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
     def _n_parameters(self) -> int:
         return self.circuit_.n_weights
 
-    def _batches(self, codes: np.ndarray) -> tuple[int, EpochOrder]:
-        members = [np.flatnonzero(codes == k) for k in np.unique(codes)]
+    def _batches(self, table: Table) -> tuple[int, EpochOrder]:
+        members = [np.flatnonzero(table.y == k) for k in range(len(self.classes_))]
         shape = STEPS_PER_EPOCH, self.batch_size
         return len(members) * self.batch_size, lambda rng, _: np.hstack(
-            [rng.choice(m, shape) for m in members]
+            [drawn(rng, rows, table.weights, shape) for rows in members]
         ).ravel()
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:

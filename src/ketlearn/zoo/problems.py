@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ketlearn.backends.function import Function
 from ketlearn.engine.descent import Descent
 from ketlearn.engine.losses import Objective
 from ketlearn.training.problem import Problem, Rows, runs
@@ -18,10 +19,23 @@ class SteppedProblem(Problem):
 
 
 class FusedLoss(CircuitProblem, SteppedProblem):
+    """`frozen` lists the parameters of the head that stay as they are."""
+
+    def __init__(
+        self, function: Function, X: np.ndarray, targets: np.ndarray, loss: str, frozen: np.ndarray
+    ) -> None:
+        super().__init__(function, X, targets, np.ones(len(X)), loss, len(frozen) < 2 * targets.shape[1])
+        self.frozen = frozen
+
     def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
         head = descent.parameters[self.n_weights :].reshape(2, -1)
         objective = Objective(self.loss_code, self.targets, self.row_weights, head)
-        return self.function.descend(self.X, objective, order, batch_size, descent)
+        # The compiled epoch trains a whole head or none, but Adam never moves what has an infinite mean square.
+        squares = len(descent.parameters) + self.frozen
+        descent.moments[squares] = np.inf
+        losses = self.function.descend(self.X, objective, order, batch_size, descent)
+        descent.moments[squares] = 0
+        return losses
 
 
 class BatchLoss(SteppedProblem):

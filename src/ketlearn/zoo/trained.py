@@ -3,6 +3,7 @@
 import math
 import warnings
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ketlearn import schema
 from ketlearn.kernels.blas import single_threaded
-from ketlearn.training.loop import train
-from ketlearn.training.plan import EpochOrder, Plan, start, with_replacement
-from ketlearn.zoo.base import ZooModel, estimator, two_sided
+from ketlearn.models.base import Run, Table, Trainable
+from ketlearn.models.variational_settings import seed_of
+from ketlearn.training.plan import STORED_STATE, EpochOrder, Plan, check_stored_state, start
+from ketlearn.zoo.base import ZooModel, estimator, two_sided, uneven
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.levelling import UntilLevel
 from ketlearn.zoo.problems import FusedLoss, SteppedProblem
@@ -20,18 +22,25 @@ from ketlearn.zoo.problems import FusedLoss, SteppedProblem
 STEPS_PER_EPOCH = 100
 
 
+def drawn(rng: np.random.Generator, rows: np.ndarray, weights: np.ndarray, shape: Any) -> np.ndarray:
+    """Some of these rows, with replacement, each as often as its weight says."""
+    shares = uneven(weights[rows])
+    return rng.choice(rows, shape, p=None if shares is None else shares / shares.sum())
+
+
 @estimator
-class TrainedModel(ZooModel):
+class TrainedModel(ZooModel, Trainable):
     """Adam on batches drawn with replacement, until the loss has been level for `convergence_interval` steps.
 
     A model with one score takes more than two classes each against the rest: `parameters_` then has a row for
-    each class, and `loss_curve_` their losses one after the other.
+    each class, and `loss_curve_` their losses one after the other. `callback(model)` runs every 100 steps.
     """
 
     learning_rate: float = 0.01
     batch_size: int = 32
     max_steps: int = 10_000
     convergence_interval: int | None = 200
+    callback: Any = None
 
     _takes_many_classes: ClassVar[bool] = False
     _loss_factor: ClassVar[float] = 1.0  # from the problem's loss to the paper's
@@ -40,6 +49,11 @@ class TrainedModel(ZooModel):
         "converged": schema.FLAG,
         "loss_curve": schema.each(schema.REAL, container=list),
         "n_iter": schema.whole(),
+        "training": schema.fields(  # version 1 files lack it, and cannot resume
+            data=schema.each(schema.whole(), 3, list),
+            states=schema.each(STORED_STATE.apart, "runs", list),
+            step_losses=schema.each(schema.each(schema.REAL, container=list), "runs", list),
+        ).if_present,
     }
 
     @abstractmethod
@@ -67,53 +81,70 @@ class TrainedModel(ZooModel):
     def _frozen(self, n_parameters: int) -> np.ndarray:
         return np.zeros(n_parameters, bool)
 
-    def _batches(self, codes: np.ndarray) -> tuple[int, EpochOrder]:
+    def _batches(self, table: Table) -> tuple[int, EpochOrder]:
         """The rows in a batch, and how to draw those of an epoch."""
-        return self.batch_size, with_replacement(STEPS_PER_EPOCH * self.batch_size)
+        every, size = np.arange(len(table.X)), STEPS_PER_EPOCH * self.batch_size
+        return self.batch_size, lambda rng, _: drawn(rng, every, table.weights, size)
 
-    def _learn(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
-        self._prepare(rows, codes, rng)
-        rows, n_classes = self._features(rows), len(self.classes_)
-        at_once = n_classes == 2 or self._takes_many_classes
-        labellings = [codes] if at_once else [(codes == k).astype(int) for k in range(n_classes)]
-        parameters, losses, level = zip(
-            *(self._train(rows, labels, rng) for labels in labellings), strict=True
-        )
-        self.parameters_, self.converged_ = np.array(parameters), all(level)
-        self.loss_curve_ = (self._loss_factor * np.concatenate(losses)).tolist()
-        self.n_iter_ = len(self.loss_curve_)
+    def _n_runs(self) -> int:
+        return 1 if len(self.classes_) == 2 or self._takes_many_classes else len(self.classes_)
+
+    def _begin(self, table: Table, fresh: bool) -> None:
+        rng = np.random.default_rng(seed_of(self.random_state))
+        self._prepare(*self._fit_scales(table)[:2], rng)
+        states = [
+            start(self._initial(rng), np.random.default_rng(rng.integers(2**63)))
+            for _ in range(self._n_runs())
+        ]
+        self.training_ = {"data": table.fingerprint(), "states": states, "step_losses": [[] for _ in states]}
+        self._publish()
+
+    def _runs(self, table: Table) -> Iterator[Run]:
+        rows = self._features(self._scaled(table.X))
+        for k, (state, losses) in enumerate(
+            zip(self.training_["states"], self.training_["step_losses"], strict=True)
+        ):
+            del losses[STEPS_PER_EPOCH * state["epochs"] :]  # those of an epoch that was interrupted
+            codes = table.y if self._n_runs() == 1 else (table.y == k).astype(int)
+            problem = UntilLevel(
+                self._problem(rows, codes), self.max_steps, self.convergence_interval, losses
+            )
+            epochs = state["epochs"] + math.ceil((self.max_steps - len(losses)) / STEPS_PER_EPOCH)
+            plan = Plan(
+                "adam",
+                epochs,
+                lambda *_: self.learning_rate,
+                *self._batches(table),
+                stop=problem.is_level,
+                verbose=False,
+            )
+            yield Run(problem, plan, state)
+        self._publish()
         if not self.converged_ and self.convergence_interval is not None:
             message = (
                 f"The loss was not level after {self.max_steps} steps; raise max_steps or learning_rate."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=6)
 
-    def _train(
-        self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, Any, bool]:
-        problem = UntilLevel(self._problem(rows, codes), self.max_steps, self.convergence_interval)
-        state = start(self._initial(rng), np.random.default_rng(rng.integers(2**63)))
-        # Adam never moves a parameter whose mean squared gradient is infinite.
-        squares = np.where(self._frozen(len(state["parameters"])), np.inf, 0.0)
-        state["optimizer"] = {"moments": np.concatenate([np.zeros(len(squares)), squares, [0.0]])}
-        batch_size, order = self._batches(codes)
-        plan = Plan(
-            "adam",
-            -(-self.max_steps // STEPS_PER_EPOCH),
-            lambda epochs, steps: self.learning_rate,
-            batch_size,
-            order,
-            stop=lambda losses: problem.level,
-            verbose=False,
-        )
+    def _train(self, runs: Iterable[Run]) -> None:
         with single_threaded():  # so that a seed gives the same bits on any number of cores
-            train(problem, plan, state)
-        return state["parameters"], problem.losses, problem.level
+            super()._train(runs)
+
+    def _publish(self) -> None:
+        states, losses = self.training_["states"], self.training_["step_losses"]
+        self.parameters_ = np.array([state["parameters"] for state in states])
+        self.converged_ = all(state["converged"] for state in states)
+        done = [each[: STEPS_PER_EPOCH * state["epochs"]] for state, each in zip(states, losses, strict=True)]
+        self.loss_curve_ = (self._loss_factor * np.concatenate(done)).tolist()
+        self.n_iter_ = len(self.loss_curve_)
 
     def _check_stored(self) -> None:
-        at_once = len(self.classes_) == 2 or self._takes_many_classes
-        shape = 1 if at_once else len(self.classes_), self._n_parameters()
+        shape = self._n_runs(), self._n_parameters()
         schema.expect(self.parameters_.shape == shape, f"parameters must be shaped {shape}")
+        if "training_" in vars(self):
+            schema.expect(len(self.training_["states"]) == shape[0], f"training must have {shape[0]} states")
+            for state in self.training_["states"]:
+                check_stored_state(state, shape[1])
 
     def _odds(self, rows: np.ndarray) -> np.ndarray:
         rows = self._features(rows)
@@ -152,10 +183,8 @@ class FusedModel(TrainedModel, CircuitModel):
         return 2.0 * codes[:, None] - 1
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
-        train_head = self._trains_scale or self._trains_bias
-        return FusedLoss(
-            self._function(), rows, self._targets(codes), np.ones(len(rows)), self._loss, train_head
-        )
+        frozen = np.flatnonzero(self._frozen(self._n_parameters()))
+        return FusedLoss(self._function(), rows, self._targets(codes), self._loss, frozen)
 
     def _outputs(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         return self._function()(rows, parameters[: self.circuit_.n_weights])

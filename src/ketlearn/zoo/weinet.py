@@ -10,6 +10,7 @@ from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.models.base import Table
 from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, unchanged
 from ketlearn.zoo.circuits import CircuitModel, check_amplitudes
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss
@@ -39,8 +40,8 @@ class WeiNet(TrainedModel, CircuitModel):
     takes_images = True
     _choices: ClassVar = {"filter_name": tuple(FILTERS)}
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return unchanged(X)
+    def _scales(self, table: Table) -> Scales:
+        return unchanged(table.X)
 
     def _circuit(self, n_features: int) -> Circuit:
         return feature_maps.amplitude(2 * (image_side(n_features, 3) - 1).bit_length())
@@ -52,9 +53,11 @@ class WeiNet(TrainedModel, CircuitModel):
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
         self._compile()
 
+    def _check_rows(self, X: np.ndarray) -> None:
+        check_amplitudes(X)
+
     def _features(self, rows: np.ndarray) -> np.ndarray:
         """`(rows, shifts, readouts + 1)`. A shift only reorders amplitudes, so it is made on the image."""
-        check_amplitudes(rows)
         side = image_side(rows.shape[1], 3)
         margin = 0, 2 ** (self.circuit_.n_qubits // 2) - side
         images = np.pad(rows.reshape(-1, side, side), [(0, 0), margin, margin])

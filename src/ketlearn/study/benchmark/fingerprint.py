@@ -59,5 +59,8 @@ def _described(value: Any, within: tuple[int, ...]) -> Any:
             members = {k: v for k, v in vars(value).items() if isinstance(v, kept) and not k.startswith("__")}
             return inner([value.__qualname__, value.__bases__, members])
     if hasattr(value, "get_params"):
-        return inner([type(value), value.get_params(deep=False)])
+        parameters = value.get_params(deep=False)
+        if hasattr(value, "short_name") and parameters.get("callback", ...) is None:
+            del parameters["callback"]  # ledgers written before the zoo had it keep their keys
+        return inner([type(value), parameters])
     return joblib.hash(value)

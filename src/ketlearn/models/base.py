@@ -1,0 +1,201 @@
+"""What every estimator shares: checked data, roll-back, the compiled circuit, and training that can resume."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+
+from ketlearn.backends.function import Function
+from ketlearn.errors import KetlearnError
+from ketlearn.models.compiled import Compiled
+from ketlearn.models.validation import bad_input, checked_data
+from ketlearn.training.loop import train
+from ketlearn.training.plan import Plan, State
+from ketlearn.training.problem import Problem
+
+
+class Table(NamedTuple):
+    """Checked training data. For a classifier, `y` holds positions in `classes_`; with no target, no columns."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return Table(*(column[rows] for column in self))
+
+    def counting(self) -> np.ndarray:
+        """The rows whose weight is not zero."""
+        if not self.weights.any():
+            raise KetlearnError("The weights of all rows are zero.")
+        return np.flatnonzero(self.weights)
+
+    def merged(self) -> tuple["Table", np.ndarray]:
+        """Equal rows as one heavier row, in a fixed order, so that neither order nor repeats change a fit.
+
+        Also where each of them first stood.
+        """
+        table = np.ascontiguousarray(np.column_stack([self.X, self.y]))
+        _, first, group = np.unique(
+            table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True
+        )
+        return self.take(first)._replace(weights=np.bincount(group, self.weights)), first
+
+    def fingerprint(self) -> list[int]:
+        return [zlib.crc32(np.ascontiguousarray(column).data) for column in self]
+
+
+class Model(BaseEstimator, ABC):
+    """An estimator that a failed fit leaves as it was. A subclass needs only `_learn`."""
+
+    backend: Any
+    _unsaved: tuple[str, ...] = ("_compiled",)
+
+    @abstractmethod
+    def _learn(self, table: Table, fresh: bool) -> None:
+        """Fit to checked data: afresh, or on from the last fit."""
+
+    def _check_settings(self) -> None:
+        """Refuse bad parameters."""
+
+    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Table:
+        """Check the data; if `fresh`, learn its layout. By default there is no target."""
+        return self._checked(X, None, sample_weight, fresh)
+
+    def _goes_on(self) -> bool:
+        """Whether `fit` starts from the last fit."""
+        return False
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from these rows. If they or a parameter are refused, the model stays as it was."""
+        fresh = not self._goes_on()
+        with self._rolled_back_on_error():
+            self._learn(self._table(X, y, sample_weight, fresh), fresh)
+        return self
+
+    @contextmanager
+    def _rolled_back_on_error(self) -> Iterator[None]:
+        self._check_settings()
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException as error:
+            if not self._can_resume(before, error):
+                self.__dict__ = before
+            raise
+
+    def _can_resume(self, before: dict[str, Any], error: BaseException) -> bool:
+        return False
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **rules: Any) -> Table:
+        """The rules are those of `checked_data`."""
+        if self.__sklearn_tags__().target_tags.required:
+            X, y = checked_data(self, X, y, reset=fresh, **rules)
+        else:
+            X = checked_data(self, X, reset=fresh, **rules)
+            y = np.empty((len(X), 0))
+        with bad_input():
+            return Table(
+                X, y, _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+            )
+
+    def _function(self, training: bool = False) -> Function:
+        """`circuit_` and `readout_`, compiled. With shots, training has its own, with its own stream."""
+        role = training and self.backend is not None and not self.backend.exact
+        compiled = self.__dict__.setdefault("_compiled", {})
+        if role not in compiled or not compiled[role].serves(self):
+            compiled[role] = Compiled(self)
+        return compiled[role].function
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in self._unsaved}
+
+
+class Run(NamedTuple):
+    """The arguments of one call of the training loop."""
+
+    problem: Problem
+    plan: Plan
+    state: State
+    validation: Problem | None = None
+
+
+class Trainable(Model):
+    """A model that the one loop trains. `training_` is plain data, so a saved model is a checkpoint."""
+
+    callback: Any
+    n_iter_: int
+    training_: dict[str, Any]
+
+    @abstractmethod
+    def _begin(self, table: Table, fresh: bool) -> None:
+        """Set a new `training_`, with the states that the runs start from, and `table.fingerprint()` as "data"."""
+
+    @abstractmethod
+    def _runs(self, table: Table) -> Iterable[Run]:
+        """What is left to train, on the states in `training_`."""
+
+    @abstractmethod
+    def _publish(self) -> None:
+        """Bring the public attributes, `n_iter_` among them, up to `training_`."""
+
+    def _learn(self, table: Table, fresh: bool) -> None:
+        self._begin(table, fresh)
+        self._train(self._runs(table))
+
+    def resume(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Finish a fit that was interrupted, or saved from a callback, given the same data.
+
+        The weights end bit for bit as in an unbroken fit. A finished fit stays as it is, unless its number
+        of epochs or steps has been raised.
+        """
+        check_is_fitted(self)
+        self._check_settings()
+        table = self._table(X, y, sample_weight, fresh=False)
+        if table.fingerprint() != vars(self).get("training_", {}).get("data"):
+            raise KetlearnError(
+                "resume needs the same rows, labels and weights as the fit that it continues. "
+                "To train on other data, use fit (with warm_start=True, if it has that) or partial_fit."
+            )
+        self._train(self._runs(table))
+        return self
+
+    def _train(self, runs: Iterable[Run]) -> None:
+        callbacks, stopped = callbacks_of(self), False
+
+        def after_epoch() -> bool:
+            nonlocal stopped
+            self._publish()
+            # All are called. Only True stops a fit, so that one may return a path or a score by the way.
+            answers = [callback(self) for callback in callbacks]
+            stopped = any(isinstance(answer, (bool, np.bool_)) and answer for answer in answers)
+            return stopped
+
+        try:
+            for run in runs:
+                train(*run, after_epoch if callbacks else None)
+                if stopped:
+                    break
+        finally:
+            self._publish()
+
+    def _can_resume(self, before: dict[str, Any], error: BaseException) -> bool:
+        """A new fit is kept if it has an epoch behind it, or met Ctrl-C."""
+        run = vars(self).get("training_")
+        begun = run is not None and run is not before.get("training_")
+        return begun and (
+            not isinstance(error, Exception) or self.n_iter_ > self.training_.get("epochs_before", 0)
+        )
+
+
+def callbacks_of(model: Trainable) -> list[Callable[[Any], Any]]:
+    given = model.callback
+    callbacks = [] if given is None else list(given) if isinstance(given, (list, tuple)) else [given]
+    if not all(map(callable, callbacks)):
+        raise KetlearnError(f"callback must be a function of the model, or a list of them, not {given!r}.")
+    return callbacks
