@@ -1,9 +1,9 @@
 """What the kernel classifier and regressor share: preparing rows, fitting the kernel and predicting."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,21 +11,24 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from ketlearn import schema
+from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.checks import positive, whole_number
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.engine.memory import size_text
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.diagnostics import collapse_warning
-from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.memo import SharesMemo
+from ketlearn.models import kernel_default as default
+from ketlearn.models import selection
 from ketlearn.models.kernel_landmarks import Landmarks
 from ketlearn.models.scaling import AngleScaler, check_width
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import TrainingWarning
 
-# With fewer qubits, each would need so large an angle that distant rows came round to look alike.
-LEAST_QUBITS, MOST_QUBITS = 16, 256
+SEARCH_ROWS, MOST_SEARCH_ROWS = 1000, 3000  # between these, a search takes a quarter of the rows
+# Held-out rows stand for unseen ones, which say little of a table whose rows come this often on average.
+MOST_REPEATS = 4
+LEAST_GAIN = 0.002  # the share of the held-out loss that a less usual setting must save
 
 
 class Training(NamedTuple):
@@ -48,16 +51,6 @@ class Training(NamedTuple):
         return self.take(first)._replace(weights=np.bincount(group, self.weights))
 
 
-@lru_cache(maxsize=8)
-def default_map(n_features: int) -> Circuit:
-    """RY of each feature, on as many qubits as bring the width to LEAST_QUBITS."""
-    circuit = Circuit(n_features * -(-LEAST_QUBITS // n_features))
-    x = circuit.inputs(n_features)
-    for q in range(circuit.n_qubits):
-        circuit.ry(x[q % n_features], q)
-    return circuit
-
-
 class KernelModel(SharesMemo, BaseEstimator, ABC):
     """A weighted sum of a quantum kernel's entries with the support vectors."""
 
@@ -75,6 +68,10 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
         """The checked data."""
 
     @abstractmethod
+    def _search(self, kernels: Iterable[QuantumKernel], data: Training, n_rows: int) -> QuantumKernel:
+        """The kernel that best predicts held-out rows, among `n_rows` of them."""
+
+    @abstractmethod
     def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
         """Set the coefficients, and return which rows they belong to."""
 
@@ -90,14 +87,17 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
         try:
             self._check_settings()
             data = self._training(X, y, sample_weight)
+            n_given = len(data.rows)
             if self.kernel is None:
                 data = data.merged()
             self.scaler_ = None
             if self._scales_features():
-                width = MOST_QUBITS if self.kernel is None else self.kernel.feature_map.n_inputs
+                width = default.MOST_QUBITS if self.kernel is None else self.kernel.feature_map.n_inputs
                 self.scaler_ = AngleScaler(width).fit(data.rows, sample_weight=data.weights)
                 data = data._replace(rows=self.scaler_.angles(data.rows))
             self.kernel_ = self._fitted_kernel(data)
+            if self._may_search() and len(data.rows) >= max(selection.FEWEST_ROWS, n_given / MOST_REPEATS):
+                self.kernel_ = self._best_kernel(data)
             landmarks = None
             if self.landmarks is not None:
                 landmarks = Landmarks(self.kernel_, data.rows, self.landmarks, self.random_state)
@@ -158,10 +158,28 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
     def _fitted_kernel(self, data: Training) -> QuantumKernel:
         kernel: QuantumKernel
         if self.kernel is None:
-            kernel = FidelityKernel(default_map(data.rows.shape[1]), bandwidth="auto")
+            kernel = default.usual_kernel(data.rows.shape[1])
         else:
             kernel = self.kernel.frozen()
             self._warn_of_unused_features(kernel)
+        return self._fit_kernel(kernel, data)
+
+    def _may_search(self) -> bool:
+        """A large C magnifies the noise of shots, a wide map outgrows a GPU, and a narrow one outruns landmarks."""
+        exact = self.backend is None or (self.backend.exact and not on_gpu(self.backend))
+        return self.kernel is None and self.landmarks is None and exact
+
+    def _best_kernel(self, data: Training) -> QuantumKernel:
+        usual = self.kernel_
+        n_rows = min(
+            max(len(data.rows) // 4, SEARCH_ROWS), MOST_SEARCH_ROWS, math.isqrt(int(usual.memory_budget / 8))
+        )
+        # Angles of the user's own have no bound on their span, nor therefore on a narrow map's qubits.
+        others = () if self.scaler_ is None else default.other_kernels(usual, data.rows)
+        best = self._search([usual, *others], data, n_rows)
+        return usual if best is usual else self._fit_kernel(best, data)
+
+    def _fit_kernel(self, kernel: QuantumKernel, data: Training) -> QuantumKernel:
         kernel.backend, kernel._memo = self._backend(), self._memo
         kernel.memory_budget = self.memory_budget or kernel.memory_budget
         if kernel.random_state is None:
@@ -238,7 +256,6 @@ schema.declare(
     KernelModel,
     settings={
         "kernel": schema.NONE | schema.instance(QuantumKernel),
-        "C": schema.real(0, np.inf),
         "landmarks": schema.NONE | schema.COUNT,
         "memory_budget": schema.NONE | schema.POSITIVE,
         "align": schema.AUTO | schema.FLAG,

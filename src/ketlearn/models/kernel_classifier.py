@@ -1,9 +1,11 @@
 """A support vector classifier on a quantum kernel."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -14,11 +16,14 @@ from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.models import kernel_svm as svm
-from ketlearn.models.kernel_base import KernelModel, Training, weighed
+from ketlearn.models.kernel_base import LEAST_GAIN, KernelModel, Training, weighed
 from ketlearn.models.kernel_landmarks import Landmarks
+from ketlearn.models.selection import misses, stratified_sample
 from ketlearn.models.validation import bad_input
 
 LANDMARK_CALIBRATION_ROWS = 20_000
+PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
+MOST_FIVE_FOLD_ROWS, SEARCH_TOLERANCE = 500, 0.01
 
 
 class KernelClassifier(ClassifierMixin, KernelModel):
@@ -27,8 +32,9 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     Parameters
     ----------
     kernel : a `FidelityKernel` or `ProjectedKernel`, which keeps what it has already learned. By default,
-        an angle map on scaled features, with its bandwidth chosen from the training rows.
-    C, class_weight, tol : as in `SVC`.
+        an angle map on scaled features, with its bandwidth chosen by cross-validation on the training rows.
+    C : as in `SVC`. "auto" is chosen along with the default kernel's bandwidth; with your own kernel it is 1.
+    class_weight, tol : as in `SVC`.
     landmarks : the number of rows of a Nyström approximation, for data whose Gram matrix is too large. The
         loss is then the squared hinge, each class against the rest.
     memory_budget : the bytes that a Gram matrix may take; by default the kernel's, 2 GB. Past it, several
@@ -38,9 +44,9 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     backend : where the kernel runs, in place of its own. Setting it on a fitted model moves prediction there.
     random_state : chooses the landmarks and the kernel's initial weights.
 
-    Attributes: `classes_`, `kernel_`, `scaler_`; `support_`, `support_vectors_` (as `kernel_` takes them),
-    `n_support_` (None with landmarks), `dual_coef_`, `intercept_`; `sharpness_`, which turns margins into
-    logits.
+    Attributes: `classes_`, `C_`, `kernel_`, `scaler_`; `support_`, `support_vectors_` (as `kernel_` takes
+    them), `n_support_` (None with landmarks), `dual_coef_`, `intercept_`; `sharpness_`, which turns margins
+    into logits.
     """
 
     n_support_: np.ndarray | None
@@ -48,7 +54,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     def __init__(
         self,
         kernel: QuantumKernel | None = None,
-        C: float = 1.0,
+        C: float | str = "auto",
         *,
         landmarks: int | None = None,
         class_weight: Any = None,
@@ -112,6 +118,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         return winners, least
 
     def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        self.C_ = 1.0 if self.C == "auto" else positive(self.C, "C", " or 'auto'")
         data = self._checked(X, y, sample_weight)
         with bad_input():
             check_classification_targets(data.y)
@@ -133,8 +140,22 @@ class KernelClassifier(ClassifierMixin, KernelModel):
             )
         return data._replace(y=codes)
 
+    def _search(self, kernels: Iterable[QuantumKernel], data: Training, n_rows: int) -> QuantumKernel:
+        sample, weights = stratified_sample(data.y, data.weights, n_rows)
+        order = svm.calibration_rows(data.y[sample], len(sample))
+        rows, codes, weights = data.rows[sample[order]], data.y[sample[order]], weights[order]
+        # A sample stands for the whole table, whose best C lies between the sample's and that for its weight.
+        weights *= math.sqrt(len(rows) / len(data.y))
+        penalties = np.array(PENALTIES) / weights.mean() if self.C == "auto" else np.array([self.C_])
+        least, best = math.inf, self.kernel_
+        for kernel in kernels if len(rows) >= 2 * len(self.classes_) else ():
+            loss, C = _best_penalty(kernel(rows), codes, weights, penalties)
+            if loss < least * (1 - LEAST_GAIN):
+                least, best, self.C_ = loss, kernel, C
+        return best
+
     def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
-        (rows, codes, weights, _), settings = data, (positive(self.C, "C"), positive(self.tol, "tol"))
+        (rows, codes, weights, _), settings = data, (self.C_, positive(self.tol, "tol"))
         if landmarks is not None:
             return self._solve_on_landmarks(data, landmarks)
         sample = svm.calibration_rows(codes)
@@ -153,13 +174,29 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     def _solve_on_landmarks(self, data: Training, landmarks: Landmarks) -> np.ndarray:
         contenders = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
         signs = np.where(data.y == contenders[:, None], 1, -1).astype(np.int8)
-        model, scores = landmarks.squared_hinge(signs, data.weights, self.C)
+        model, scores = landmarks.squared_hinge(signs, data.weights, self.C_)
         (self.dual_coef_, self.intercept_), self.n_support_ = landmarks.coefficients(model), None
         sample = sample_rows(len(data.y), LANDMARK_CALIBRATION_ROWS)
         self.sharpness_ = svm.sharpness(
             _one_for_each_class(scores.T[sample]), data.y[sample], data.weights[sample]
         )
         return landmarks.chosen
+
+
+def _best_penalty(
+    gram: np.ndarray, codes: np.ndarray, weights: np.ndarray, penalties: np.ndarray
+) -> tuple[float, float]:
+    """The least held-out loss, and its C. Large ones are slow, so C rises only until the loss does."""
+    least, best, folds = math.inf, penalties[0], 5 if len(codes) <= MOST_FIVE_FOLD_ROWS else 3
+    for step, C in enumerate(penalties):
+        scores, truth, shares = svm.held_out(gram, codes, weights, C, SEARCH_TOLERANCE, folds)
+        probabilities = softmax(svm.sharpness(scores, truth, shares) * scores, axis=1)
+        loss = np.average(misses(probabilities, truth), weights=shares)
+        if loss < least * (1 - LEAST_GAIN):
+            least, best = loss, C
+        elif step > 1 and loss >= least:
+            break
+    return least, float(best)
 
 
 def _one_for_each_class(margins: np.ndarray) -> np.ndarray:
@@ -179,9 +216,14 @@ def _check_stored(model: KernelClassifier) -> None:
 
 schema.declare(
     KernelClassifier,
-    settings={"class_weight": schema.CLASS_WEIGHT, "tol": schema.POSITIVE},
+    settings={
+        "C": schema.AUTO | schema.real(0, np.inf),
+        "class_weight": schema.CLASS_WEIGHT,
+        "tol": schema.POSITIVE,
+    },
     learned={
         "classes": schema.CLASSES,
+        "C": schema.real(0, np.inf).if_present,  # version 1 had only the setting
         "n_support": schema.NONE | schema.array("classes", of="i", least=0),
         "dual_coef": schema.array(None, "support"),
         "intercept": schema.array(None),

@@ -1,5 +1,7 @@
 """Regression on a quantum kernel."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,11 @@ from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.blas import single_threaded
-from ketlearn.models.kernel_base import KernelModel, Training
+from ketlearn.models.kernel_base import LEAST_GAIN, SEARCH_ROWS, KernelModel, Training
 from ketlearn.models.kernel_landmarks import Landmarks
 from ketlearn.models.validation import bad_input
 
 ALPHAS = np.logspace(-8, 2, 31)
-MOST_SEARCH_ROWS = 1000
 
 
 class KernelRegressor(RegressorMixin, KernelModel):
@@ -73,6 +74,19 @@ class KernelRegressor(RegressorMixin, KernelModel):
         # As columns, whole numbers are aligned with as values, not as classes.
         return super()._fitted_kernel(data._replace(y=data.y.reshape(len(data.y), -1)))
 
+    def _search(self, kernels: Iterable[QuantumKernel], data: Training, n_rows: int) -> QuantumKernel:
+        rows, y, weights, _ = data.take(sample_rows(len(data.y), min(n_rows, SEARCH_ROWS)))
+        targets = (y - np.average(y, axis=0, weights=weights)).reshape(len(y), -1)
+        alphas = ALPHAS
+        if self.alpha != "auto" and self.epsilon is None:
+            alphas = np.array([positive(self.alpha, "alpha", " or 'auto'") / weights.mean()])
+        least, best = math.inf, self.kernel_
+        for kernel in kernels:
+            error = _best_alpha(kernel(rows), targets, weights, alphas)[0]
+            if error < least * (1 - LEAST_GAIN):
+                least, best = error, kernel
+        return best
+
     def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
         rows, y, weights, _ = data
         if self.epsilon is not None:
@@ -86,9 +100,9 @@ class KernelRegressor(RegressorMixin, KernelModel):
         targets = (y - mean).reshape(len(y), -1)
         gram = self._gram(rows) if landmarks is None else None
         if self.alpha == "auto":
-            sample = sample_rows(len(rows), MOST_SEARCH_ROWS)
+            sample = sample_rows(len(rows), SEARCH_ROWS)
             small = self.kernel_(rows[sample]) if gram is None else gram[np.ix_(sample, sample)]
-            alpha = _best_alpha(small, targets[sample], weights[sample])
+            alpha = _best_alpha(small, targets[sample], weights[sample], ALPHAS)[1]
         else:
             alpha = positive(self.alpha, "alpha", " or 'auto'")
         if landmarks is not None:
@@ -119,24 +133,30 @@ def _ridge(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray, alpha: fl
     return scipy.linalg.cho_solve(factor, targets, check_finite=False)
 
 
-def _best_alpha(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-    """One decomposition gives every row's leave-one-out error under every penalty."""
+def _best_alpha(
+    gram: np.ndarray, targets: np.ndarray, weights: np.ndarray, alphas: np.ndarray
+) -> tuple[float, float]:
+    """The least leave-one-out error, and its penalty. One decomposition serves every row and penalty."""
     roots = np.sqrt(weights / weights.mean())[:, None]
     with single_threaded():
         values, vectors = np.linalg.eigh(roots * gram * roots.T)
     # Rounding in the entries shows as negative eigenvalues; the penalty must outweigh it.
-    alphas = np.maximum(ALPHAS, -100 * values[0])
+    alphas = np.maximum(alphas, -100 * values[0])
     turned, squares, errors = vectors.T @ (roots * targets), vectors**2, []
     for alpha in alphas:
         inverse = 1 / (values + alpha)[:, None]
         errors.append(np.sum((vectors @ (inverse * turned) / (squares @ inverse)) ** 2))
-    return float(alphas[np.argmin(errors)] * weights.mean())
+    return min(errors), float(alphas[np.argmin(errors)] * weights.mean())
 
 
 _IN_TARGET_UNITS = schema.real(-schema.LARGEST, schema.LARGEST)
 schema.declare(
     KernelRegressor,
-    settings={"alpha": schema.AUTO | schema.real(0), "epsilon": schema.NONE | schema.real(0, schema.LARGEST)},
+    settings={
+        "C": schema.real(0, np.inf),
+        "alpha": schema.AUTO | schema.real(0),
+        "epsilon": schema.NONE | schema.real(0, schema.LARGEST),
+    },
     learned={
         "alpha": schema.NONE | schema.real(0, schema.LARGEST),
         "dual_coef": schema.array("support", most=schema.LARGEST)

@@ -40,7 +40,7 @@ class Machine(NamedTuple):
 
 
 def solve(gram: np.ndarray, codes: np.ndarray, weights: np.ndarray, C: float, tol: float) -> Machine:
-    with config_context(assume_finite=True):  # spares a pass over the matrix
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # a search makes many calls
         svm = SVC(kernel="precomputed", C=C, tol=tol, random_state=0).fit(gram, codes, weights)
     return Machine(svm.support_.astype(int), svm.n_support_.astype(int), svm.dual_coef_, svm.intercept_)
 
@@ -77,27 +77,34 @@ def tally(margins: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray, 
     return votes.T, sums.T, least.T
 
 
-def calibration_rows(codes: np.ndarray) -> np.ndarray:
+def calibration_rows(codes: np.ndarray, count: int = CALIBRATION_ROWS) -> np.ndarray:
     """A sample that holds every class, with each one's first row at the front."""
     first = np.unique(codes, return_index=True)[1]
-    return np.concatenate([first, np.setdiff1d(sample_rows(len(codes), CALIBRATION_ROWS), first)])
+    return np.concatenate([first, np.setdiff1d(sample_rows(len(codes), count), first)])
 
 
 def held_out_sharpness(
     gram: np.ndarray, codes: np.ndarray, weights: np.ndarray, C: float, tol: float
 ) -> float:
     """`sharpness` from cross-validated margins of `calibration_rows`, whose front is never held out."""
+    if len(codes) <= codes.max() + CALIBRATION_FOLDS:
+        return 1.0
+    return sharpness(*held_out(gram, codes, weights, C, tol, CALIBRATION_FOLDS))
+
+
+def held_out(
+    gram: np.ndarray, codes: np.ndarray, weights: np.ndarray, C: float, tol: float, folds: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cross-validated scores, with their codes and weights. Rows start with one of each class, which stay in."""
     n_classes = codes.max() + 1
     rest = n_classes + np.argsort(codes[n_classes:], kind="stable")
-    if len(rest) < CALIBRATION_FOLDS:
-        return 1.0
     scores = np.empty((len(codes), n_classes))
-    for fold in range(CALIBRATION_FOLDS):
-        held = rest[fold::CALIBRATION_FOLDS]
+    for fold in range(folds):
+        held = rest[fold::folds]
         kept = np.setdiff1d(np.arange(len(codes)), held)
-        machine = solve(gram[kept][:, kept], codes[kept], weights[kept], C, tol)
+        machine = solve(gram[kept].take(kept, axis=1), codes[kept], weights[kept], C, tol)
         scores[held] = tally(machine.margins(gram[held][:, kept[machine.support]]), n_classes)[2]
-    return sharpness(scores[rest], codes[rest], weights[rest])
+    return scores[rest], codes[rest], weights[rest]
 
 
 def sharpness(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
