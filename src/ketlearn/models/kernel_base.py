@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from ketlearn import schema
-from ketlearn.backends.simulator import on_gpu
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.engine.memory import size_text
 from ketlearn.errors import KetlearnError, LimitError
@@ -21,7 +20,7 @@ from ketlearn.kernels.memo import SharesMemo
 from ketlearn.models import kernel_default as default
 from ketlearn.models import selection
 from ketlearn.models.kernel_landmarks import Landmarks
-from ketlearn.models.scaling import AngleScaler, check_width
+from ketlearn.models.scaling import AngleScaler, check_width, guided_scaler
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import TrainingWarning
 
@@ -92,8 +91,7 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
                 data = data.merged()
             self.scaler_ = None
             if self._scales_features():
-                width = default.MOST_QUBITS if self.kernel is None else self.kernel.feature_map.n_inputs
-                self.scaler_ = AngleScaler(width).fit(data.rows, sample_weight=data.weights)
+                self.scaler_ = self._fitted_scaler(data)
                 data = data._replace(rows=self.scaler_.angles(data.rows))
             self.kernel_ = self._fitted_kernel(data)
             if self._may_search() and len(data.rows) >= max(selection.FEWEST_ROWS, n_given / MOST_REPEATS):
@@ -155,6 +153,12 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
             weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         return weighed(Training(X, y, weights, np.arange(len(X))))
 
+    def _fitted_scaler(self, data: Training) -> AngleScaler:
+        if self.kernel is not None:
+            return AngleScaler(self.kernel.feature_map.n_inputs).fit(data.rows, sample_weight=data.weights)
+        most = default.MOST_UNCUT_FEATURES if selection.is_exact_on_cpu(self.backend) else 0
+        return guided_scaler(data.rows, data.y, data.weights, default.COMPONENTS, most)
+
     def _fitted_kernel(self, data: Training) -> QuantumKernel:
         kernel: QuantumKernel
         if self.kernel is None:
@@ -165,9 +169,8 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
         return self._fit_kernel(kernel, data)
 
     def _may_search(self) -> bool:
-        """A large C magnifies the noise of shots, a wide map outgrows a GPU, and a narrow one outruns landmarks."""
-        exact = self.backend is None or (self.backend.exact and not on_gpu(self.backend))
-        return self.kernel is None and self.landmarks is None and exact
+        """Not with landmarks, which a narrow kernel would need too many of."""
+        return self.kernel is None and self.landmarks is None and selection.is_exact_on_cpu(self.backend)
 
     def _best_kernel(self, data: Training) -> QuantumKernel:
         usual = self.kernel_

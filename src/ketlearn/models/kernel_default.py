@@ -11,7 +11,8 @@ from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.fidelity import FidelityKernel
 
 # With fewer qubits, each would need so large an angle that distant rows came round to look alike.
-LEAST_QUBITS, MOST_QUBITS = 16, 256
+LEAST_QUBITS = 16
+COMPONENTS, MOST_UNCUT_FEATURES = 256, 1024
 # Each acts as this multiple of an RBF kernel's gamma. Of two that do equally well, the earlier is taken.
 OTHER_WIDTHS = (1 / 4, 4, 1 / 16, 16, 1 / 64)
 

@@ -14,6 +14,7 @@ from ketlearn import schema
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, followed_by, moved, reaching
+from ketlearn.models.relevance import emphasis, loses_signal
 from ketlearn.models.validation import bad_input, checked_data
 
 # Standard scores pass unchanged up to LINEAR, then bend smoothly towards LIMIT, which becomes pi / 2.
@@ -42,8 +43,14 @@ class AngleScaler(TransformerMixin, BaseEstimator):
     def __init__(self, max_features: int | None = 32) -> None:
         self.max_features = max_features
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn each feature's range and scale, and the principal components if there are too many."""
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, guide: np.ndarray | None = None
+    ) -> Self:
+        """Learn each feature's range and scale, and the principal components if there are too many.
+
+        `y` is ignored. With a `guide`, of class numbers or of real targets, the components favour the features
+        that clearly vary with it.
+        """
         X = checked_data(self, X, reset=True)
         width = (
             X.shape[1] if self.max_features is None else whole_number(self.max_features, "max_features", 1)
@@ -51,6 +58,7 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         with bad_input():
             weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not weights.all():
+            guide = None if guide is None else guide[weights > 0]
             X, weights = X[weights > 0], weights[weights > 0]
         self.low_, self.high_, shares = X.min(axis=0), X.max(axis=0), weights / weights.sum()
         gaps = closing_wild_gaps(X)
@@ -63,7 +71,9 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         self.components_ = self.offset_ = None
         self.component_knots_: Knots = {}
         if X.shape[1] > width:
-            self.components_, self.offset_ = _principal_axes(self._scores(X), shares, width)
+            scores = self._scores(X)
+            stress = None if guide is None else emphasis(scores, guide)
+            self.components_, self.offset_ = _principal_axes(scores, shares, width, stress)
             found = self._scores(X) @ self.components_.T
             self.component_knots_ = _shrinking_tails(found, self.offset_, 1.0, _core(found, weights))
         return self
@@ -109,6 +119,20 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         return np.array([f"component{k}" for k in range(self.n_features_out_)], dtype=object)
 
 
+def guided_scaler(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, width: int, most_uncut: int
+) -> AngleScaler:
+    """The scaler of a default model: it cuts to `width`, unless that loses signal and all features are affordable."""
+    scaler = AngleScaler(width).fit(X, sample_weight=weights, guide=y)
+    if (
+        scaler.components_ is not None
+        and X.shape[1] <= most_uncut
+        and loses_signal(scaler._scores(X), scaler.components_, y)
+    ):
+        return AngleScaler(None).fit(X, sample_weight=weights)
+    return scaler
+
+
 def _core(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The two ends of each column's central 80%."""
     uneven = weights if np.ptp(weights) else None
@@ -149,11 +173,18 @@ def _bend(scores: np.ndarray) -> np.ndarray:
     return scores
 
 
-def _principal_axes(scores: np.ndarray, shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Axes that give components of mean variance 1, and the mean of each. Axes past the rank are zero."""
+def _principal_axes(
+    scores: np.ndarray, shares: np.ndarray, count: int, stress: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Axes that give components of mean variance 1, and the mean of each. Axes past the rank are zero.
+
+    Features are first multiplied by `stress`. The components that it lifts are then kept clear of the bend.
+    """
     mean, width = np.einsum("i,ij->j", shares, scores), scores.shape[1]
     scores -= mean
     scores *= np.sqrt(shares)[:, None]
+    if stress is not None:
+        scores *= stress
     with threadpool_limits(1, "blas"):  # LAPACK's rounding depends on its number of threads
         if width <= MOST_COVARIANCE_FEATURES:
             variances, columns = scipy.linalg.eigh(
@@ -167,7 +198,12 @@ def _principal_axes(scores: np.ndarray, shares: np.ndarray, count: int) -> tuple
     axes = np.zeros((count, width))
     if rank:
         axes[:rank] = svd_flip(None, found[:rank], u_based_decision=False)[1]
-        axes /= np.sqrt(variances[:rank].mean())
+        usual = variances[:rank].mean()
+        axes = (
+            axes / np.sqrt(usual)
+            if stress is None
+            else axes * stress / np.sqrt(max(usual, variances[0] / LINEAR))
+        )
     return axes, axes @ mean
 
 

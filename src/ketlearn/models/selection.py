@@ -1,10 +1,18 @@
 """What the models share when they choose their own settings from the training rows."""
 
+from typing import Any
+
 import numpy as np
 
+from ketlearn.backends.simulator import on_gpu
 from ketlearn.kernels.bandwidth import sample_rows
 
 FEWEST_ROWS = 30  # with fewer, the best of several settings is only the luckiest
+
+
+def is_exact_on_cpu(backend: Any) -> bool:
+    """Whether trial fits and further qubits are cheap, and no noise of shots is there to be magnified."""
+    return backend is None or (getattr(backend, "exact", False) and not on_gpu(backend))
 
 
 def stratified_sample(strata: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,10 +13,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from ketlearn import schema
 from ketlearn.circuit.checks import real_number
 from ketlearn.errors import KetlearnError
-from ketlearn.models import variational_circuit as default
 from ketlearn.models import variational_stored as stored
+from ketlearn.models.selection import misses
 from ketlearn.models.validation import bad_input
 from ketlearn.models.variational_base import Table, VariationalModel
+from ketlearn.models.variational_circuit import Design
 
 
 class VariationalClassifier(ClassifierMixin, VariationalModel):
@@ -34,7 +35,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     optimizer : "adam", "gd", "spsa", "natural", "lbfgs", or any method of `scipy.optimize.minimize`.
     learning_rate : "auto", a constant, or a function of the number of epochs done.
     weight_decay : each epoch multiplies the weights by `exp(-learning_rate * weight_decay)`. "auto" is 0,
-        but for the default circuit with Adam.
+        but for the default circuit with Adam, where trial fits choose it.
     max_iter : the number of epochs; "auto" chooses it from the number of rows.
     batch_size : rows in a step; None for all; "auto" chooses it from the optimiser and the number of rows.
     initial_weights : an array of the circuit's `weight_shape`, or None for random ones.
@@ -55,6 +56,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     circuit_, readout_, weights_ : the trained circuit.
     output_scale_, output_bias_ : a score is `output_scale_ * output + output_bias_`.
     scaler_ : the fitted `AngleScaler`, or None.
+    rate_factor_, decay_factor_ : the multiples of the automatic learning rate and decay that suit the circuit.
     classes_ : the labels.
     n_iter_, loss_curve_, validation_loss_curve_ : the epochs so far, and their losses.
     training_ : what `resume` needs, as plain data.
@@ -179,10 +181,14 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     def _strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
+    def _misses(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        logits = np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores
+        return misses(softmax(logits, axis=1), y)
+
     def _n_outputs(self) -> int:
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
-    def _initial_head(self, columns: int, y: np.ndarray) -> tuple[Any, Any]:
+    def _initial_head(self, columns: int, y: np.ndarray, design: Design) -> tuple[Any, Any]:
         count = len(self.classes_)
         if columns not in (count, self._n_outputs()):
             raise KetlearnError(
@@ -197,7 +203,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
             return 1.0, 0.0
         # These losses work on margins, so the head starts by taking the targets to -1 and 1.
         self.score_targets_ = np.array([-1.0, 1.0])
-        gain = default.LOGIT_SCALE if self.calibrate and self.loss == "cross_entropy" else 1.0
+        gain = design.logit_scale if self.calibrate and self.loss == "cross_entropy" else 1.0
         return gain * 2 / (high - low), -gain * (high + low) / (high - low)
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
@@ -279,8 +285,8 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
     def _learns_scaling(self) -> bool:
         return super()._learns_scaling() or self.calibrate
 
-    def _fit_scaling(self, table: Table) -> None:
-        super()._fit_scaling(table)
+    def _fit_scaling(self, table: Table, most_uncut: int = 0) -> None:
+        super()._fit_scaling(table, most_uncut)
         self.target_center_, self.target_scale_ = np.zeros(self._n_outputs()), np.ones(self._n_outputs())
         if self.calibrate:
             scaler = StandardScaler().fit(table.y, sample_weight=table.weights)
@@ -289,7 +295,7 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
     def _n_outputs(self) -> int:
         return self.target_shape_[0] if self.target_shape_ else 1
 
-    def _initial_head(self, columns: int, y: np.ndarray) -> tuple[Any, Any]:
+    def _initial_head(self, columns: int, y: np.ndarray, design: Design) -> tuple[Any, Any]:
         if columns != self._n_outputs():
             raise KetlearnError(
                 f"The readout has {columns} output(s), but y has {self._n_outputs()} target(s)."
@@ -298,12 +304,15 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
             return 1.0, 0.0
         # Outputs end at 1, so a smaller scale could not reach the end of a long tail.
         farthest = np.abs(y - self.target_center_).max(axis=0) / self.target_scale_
-        return np.maximum(default.REGRESSION_SCALE, farthest), 0.0
+        return np.maximum(design.regression_scale, farthest), 0.0
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(
             y if callable(self.loss) else (y - self.target_center_) / self.target_scale_
         )
+
+    def _misses(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.mean((scores - self._targets(y)) ** 2, axis=1)
 
     def _score_units(self) -> tuple[Any, Any]:
         return self.target_scale_, self.target_center_

@@ -1,10 +1,12 @@
 """What the variational classifier and regressor share: setting up, training, continuing and predicting."""
 
+import copy
 import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -17,9 +19,11 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
 from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_circuit as default
+from ketlearn.models import variational_search as search
 from ketlearn.models import variational_settings as settings
 from ketlearn.models.compiled import Compiled
-from ketlearn.models.scaling import AngleScaler
+from ketlearn.models.scaling import AngleScaler, guided_scaler
+from ketlearn.models.selection import FEWEST_ROWS
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
 from ketlearn.models.variational_export import measuring
@@ -63,12 +67,16 @@ class VariationalModel(BaseEstimator, ABC):
         """How many outputs a default readout has."""
 
     @abstractmethod
-    def _initial_head(self, columns: int, y: np.ndarray) -> tuple[Any, Any]:
+    def _initial_head(self, columns: int, y: np.ndarray, design: default.Design) -> tuple[Any, Any]:
         """Check the readout's number of columns, and give the scale and bias that each starts with."""
 
     @abstractmethod
     def _targets(self, y: np.ndarray) -> np.ndarray:
         """The `(rows, columns)` values that scores are trained towards."""
+
+    @abstractmethod
+    def _misses(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """How badly each row is predicted, by which trial fits are compared."""
 
     def _strata(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y), int)
@@ -87,8 +95,8 @@ class VariationalModel(BaseEstimator, ABC):
             seed = settings.seed_of(self.random_state) if fresh else self.training_["seed"]
             training, validation = self._split(table, seed)
             if fresh:
-                self._fit_scaling(training)
-            self._begin(table, seed, fresh)
+                self._fit_scaling(training, default.MOST_UNCUT_FEATURES * settings.suits_broad_circuit(self))
+            self._begin(table, seed, self._best_design(training, seed) if fresh else None)
             return self._train(training, validation, settings.make_plan(self, len(training.X)))
 
     def resume(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -121,7 +129,7 @@ class VariationalModel(BaseEstimator, ABC):
                 seen = Table(*map(np.concatenate, zip(*([seen] if seen else []), training, strict=True)))
                 self._fit_scaling(seen)
             rows, mean = (0, 0.0) if fresh else (self.training_["rows"], self.training_["mean_weight"])
-            self._begin(table, seed, fresh)
+            self._begin(table, seed, default.COMPACT if fresh else None)
             # Weights count against those of all rows so far; against this call's alone they could cancel.
             rows += len(training.X)
             mean += float(np.sum(training.weights - mean)) / rows
@@ -182,17 +190,44 @@ class VariationalModel(BaseEstimator, ABC):
             raise KetlearnError(f"early_stopping cannot hold any of {len(held)} sample(s) out.")
         return table.take(~held), table.take(held)
 
-    def _fit_scaling(self, table: Table) -> None:
+    def _fit_scaling(self, table: Table, most_uncut: int = 0) -> None:
         self.scaler_ = None
-        if self._scales_features():
-            width = default.width_for(table.X.shape[1]) if self.circuit is None else self.circuit.n_inputs
-            self.scaler_ = AngleScaler(max(width, 1)).fit(table.X, sample_weight=table.weights)
+        if self._scales_features() and self.circuit is None:
+            self.scaler_ = guided_scaler(*table, default.width_for(table.X.shape[1]), most_uncut)
+        elif self._scales_features():
+            self.scaler_ = AngleScaler(max(self.circuit.n_inputs, 1)).fit(
+                table.X, sample_weight=table.weights
+            )
 
-    def _begin(self, table: Table, seed: int, fresh: bool) -> None:
-        """Set the state that this run starts from."""
-        rng = np.random.default_rng(seed)
-        if fresh:
-            self._build(table, rng)
+    def _width(self) -> int:
+        return self.n_features_in_ if self.scaler_ is None else self.scaler_.n_features_out_
+
+    def _best_design(self, table: Table, seed: int) -> default.Design:
+        if not settings.suits_broad_circuit(self):
+            return default.COMPACT
+        if len(table.X) < FEWEST_ROWS or not settings.leaves_pace_open(self):
+            return default.BROAD
+
+        def trial(design: default.Design, kept: np.ndarray, held: np.ndarray, weights: np.ndarray) -> float:
+            twin, rows = copy.copy(self), table._replace(weights=weights).take(kept)
+            vars(twin)["_compiled"] = vars(self).setdefault("_compiled", {})
+            twin._begin(rows, seed, design)
+            plan = settings.make_plan(twin, len(kept))
+            steps = max(math.ceil(len(kept) / (plan.batch_size or len(kept))), default.FEWEST_PACED_STEPS)
+            plan = replace(plan, epochs=math.ceil(design.trial_steps / steps), patience=None, verbose=False)
+            train(twin._problem(rows), plan, twin.training_["state"])
+            twin._publish()
+            scores = twin._scores_of(self._prepared(table.X[held]))
+            return float(weights[held] @ self._misses(scores, table.y[held]))
+
+        designs = default.designs_to_try(self._width(), self._n_outputs())
+        return search.best_design(designs, trial, self._strata(table.y), table.weights, seed)
+
+    def _begin(self, table: Table, seed: int, design: default.Design | None) -> None:
+        """Set the state that this run starts from: afresh if it is given a design."""
+        rng, fresh = np.random.default_rng(seed), design is not None
+        if design is not None:
+            self._build(table, design, rng)
         elif self.scaler_ is not None:
             self.scaler_ = self.scaler_.widened(table.X[table.weights > 0])
         if self.circuit is not None:
@@ -212,12 +247,13 @@ class VariationalModel(BaseEstimator, ABC):
         }
         self._publish()
 
-    def _build(self, table: Table, rng: np.random.Generator) -> None:
+    def _build(self, table: Table, design: default.Design, rng: np.random.Generator) -> None:
         """Choose the circuit, the readout and the initial parameters."""
-        width = table.X.shape[1] if self.scaler_ is None else self.scaler_.n_features_out_
+        width = self._width()
         readout: Readout
+        self.rate_factor_, self.decay_factor_ = design.rate_factor, design.decay_factor
         if self.circuit is None:
-            self.circuit_, readout, weights = default.build(width, self._n_outputs(), rng)
+            self.circuit_, readout, weights = default.build(design, width, self._n_outputs(), rng)
         else:
             self.circuit_ = self.circuit.copy()
             if self.circuit_.n_inputs != width:
@@ -245,7 +281,8 @@ class VariationalModel(BaseEstimator, ABC):
         self.weights_ = weights.reshape(self.circuit_.weight_shape)
         columns = math.prod(self._function(training=True).output_shape)
         self.output_scale_, self.output_bias_ = (
-            np.full(columns, v, float) for v in self._initial_head(columns, table.y[table.weights > 0])
+            np.full(columns, v, float)
+            for v in self._initial_head(columns, table.y[table.weights > 0], design)
         )
 
     def _examine(self, rows: np.ndarray, fresh: bool) -> None:
@@ -338,7 +375,9 @@ class VariationalModel(BaseEstimator, ABC):
         return self._prepared(checked_data(self, X, reset=False, states=self._takes_states()))
 
     def _scores(self, X: Any) -> np.ndarray:
-        rows = self._rows(X)
+        return self._scores_of(self._rows(X))
+
+    def _scores_of(self, rows: np.ndarray) -> np.ndarray:
         outputs = self._function()(rows, self.weights_).reshape(len(rows), -1)
         return self.output_scale_ * outputs + self.output_bias_
 

@@ -11,6 +11,7 @@ from ketlearn.circuit.checks import positive, real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_circuit as default
+from ketlearn.models.selection import is_exact_on_cpu
 from ketlearn.training import minimize
 from ketlearn.training.plan import Plan, in_order, shuffled
 from ketlearn.training.steppers import STEPPERS, is_stepper
@@ -54,6 +55,17 @@ def check_settings(model: Any) -> None:
         )
 
 
+def suits_broad_circuit(model: Any) -> bool:
+    """Whether the model trains as the broad default circuit needs, and nothing given assumes another shape."""
+    given = any(part is not None for part in (model.circuit, model.readout, model.initial_weights))
+    usual = model.calibrate and model.loss == model._losses[0] and _optimizer(model.optimizer) == "adam"
+    return usual and not given and is_exact_on_cpu(model.backend)
+
+
+def leaves_pace_open(model: Any) -> bool:
+    return all(map(is_auto, (model.weight_decay, model.learning_rate, model.max_iter)))
+
+
 def callbacks_of(model: Any) -> list[Callable[[Any], Any]]:
     if model.callback is None:
         return []
@@ -65,7 +77,7 @@ def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float =
     optimizer = _optimizer(model.optimizer)
     batch_size = _batch_size(model.batch_size, optimizer, n_rows)
     steps = math.ceil(n_rows / (batch_size or n_rows))
-    size = default.step_size(model.circuit_) if model.circuit is None else 1.0
+    size = model.rate_factor_ * default.step_size(model.circuit_) if model.circuit is None else 1.0
     pace = default.FEWEST_PACED_STEPS if model.circuit is None and epochs is None else 1
     if epochs is None:
         epochs = _epochs(model.max_iter, optimizer, steps)
@@ -91,7 +103,7 @@ def _decay(model: Any, optimizer: Any, steps: int, share: float) -> float:
     given = model.weight_decay
     if is_auto(given):
         wanted = model.circuit is None and optimizer == "adam"
-        return default.weight_decay(model.circuit_, steps, share) if wanted else 0.0
+        return default.weight_decay(model.circuit_, steps, model.decay_factor_ * share) if wanted else 0.0
     if real_number(given, "weight_decay") < 0:
         raise KetlearnError(f"weight_decay must be at least 0, not {given!r}.")
     if given and not is_stepper(optimizer):

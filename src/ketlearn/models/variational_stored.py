@@ -64,6 +64,8 @@ LEARNED = {
     "weights": NUMBERS,
     "output_scale": array("outputs"),
     "output_bias": array("outputs"),
+    "rate_factor": POSITIVE,
+    "decay_factor": real(0),
     "n_iter": whole(),
     "training": fields(
         state=STORED_STATE,

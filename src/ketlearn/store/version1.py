@@ -25,10 +25,13 @@ RENAMED = {
     "_transformer_to_input_indices": "positions",
 }
 NO_KNOTS: dict[str, Any] = {"fields": {}}
+USUAL_PACE = {"rate_factor": 1.0, "decay_factor": 1.0}
 # What version 2 stores in addition, with the values that keep a fitted model's rules as they were.
 ADDED: dict[str, dict[str, Any]] = {
     "AngleScaler": {"knots": None, "component_knots": NO_KNOTS},
     "Encoder": {"own_columns": 12},
+    "VariationalClassifier": USUAL_PACE,
+    "VariationalRegressor": USUAL_PACE,
     "zoo": {"knots": NO_KNOTS},
 }
 
