@@ -227,11 +227,13 @@ def test_weight_decay_acts_once_an_epoch(batch_size):
 
 def test_the_defaults_learn_from_a_stream_of_small_batches():
     rows, labels = datasets.make_classification(600, 20, n_clusters_per_class=1, random_state=0)
-    model = kl.VariationalClassifier(random_state=0)
-    for batch in np.split(np.arange(400), 100):
-        model.partial_fit(rows[batch], labels[batch], classes=[0, 1])
+    models = [kl.VariationalClassifier(random_state=seed) for seed in range(8)]
+    for model in models:
+        for batch in np.split(np.arange(400), 100):
+            model.partial_fit(rows[batch], labels[batch], classes=[0, 1])
     linear = LogisticRegression().fit(rows[:400], labels[:400])
-    assert model.score(rows[400:], labels[400:]) >= linear.score(rows[400:], labels[400:]) - 0.05
+    mean = np.mean([model.score(rows[400:], labels[400:]) for model in models])
+    assert mean >= linear.score(rows[400:], labels[400:]) - 0.05
 
 
 def test_early_stopping_keeps_the_best_epoch():
@@ -414,6 +416,8 @@ def test_the_defaults_train_on_a_wide_table_without_warning():
         100, 300, n_redundant=200, n_clusters_per_class=1, random_state=0
     )
     with warnings.catch_warnings(action="error"):
-        model = kl.VariationalClassifier(random_state=0, max_iter=10).fit(rows, labels)
-    assert model.circuit_.n_inputs < 300
-    assert model.score(rows, labels) > 0.9
+        models = [
+            kl.VariationalClassifier(random_state=seed, max_iter=10).fit(rows, labels) for seed in range(8)
+        ]
+    assert models[0].circuit_.n_inputs < 300
+    assert np.mean([model.score(rows, labels) for model in models]) > 0.9

@@ -5,15 +5,13 @@ Principal components follow variance alone, so among many independent features t
 
 import numpy as np
 from scipy.special import chdtri
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 
 FALSE_ALARMS = 0.05  # the chance that any feature of pure noise is stressed
 TARGET_BINS = 4
 # Clear features together gain this multiple of all features' variance, once their evidence adds up to enough.
 GAIN, ENOUGH_EVIDENCE = 3.0, 5.0
-MOST_LOST, NOISE_DEVIATIONS = (
-    0.2,
-    4.0,
-)  # a loss counts past this share of what is kept, and this far past noise
 
 
 def emphasis(scores: np.ndarray, guide: np.ndarray) -> np.ndarray | None:
@@ -29,14 +27,11 @@ def emphasis(scores: np.ndarray, guide: np.ndarray) -> np.ndarray | None:
     return np.sqrt(1 + GAIN * len(evidence) * evidence / max(evidence.sum(), ENOUGH_EVIDENCE))
 
 
-def loses_signal(scores: np.ndarray, axes: np.ndarray, guide: np.ndarray) -> bool:
-    """Whether much of what sets the groups' means apart lies off these axes, spread thinly over the features."""
-    groupings, kept = _groupings(guide), scores @ np.linalg.qr(axes.T)[0]
-    freedom = sum(len(groups) - 1 for groups in groupings)
-    whole, held = (sum(_between(part, groups).sum() for groups in groupings) for part in (scores, kept))
-    noise = freedom * (scores.var(axis=0).sum() - kept.var(axis=0).sum())
-    deviation = noise * np.sqrt(2 / max(freedom * (scores.shape[1] - len(axes)), 1))
-    return bool(whole - held - noise > max(MOST_LOST * held, NOISE_DEVIATIONS * deviation))
+def linear_signal(angles: np.ndarray, guide: np.ndarray, held: np.ndarray) -> float:
+    """The share of the groups' variance that ridge regression explains on the held-out rows."""
+    members = np.column_stack([rows for groups in _groupings(guide) for rows in groups]).astype(float)
+    ridge = RidgeCV(alphas=np.logspace(-1, 4, 6)).fit(angles[~held], members[~held])
+    return r2_score(members[held], ridge.predict(angles[held]), multioutput="variance_weighted")
 
 
 def _groupings(guide: np.ndarray) -> list[list[np.ndarray]]:

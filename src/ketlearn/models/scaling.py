@@ -13,8 +13,10 @@ from threadpoolctl import threadpool_limits
 from ketlearn import schema
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, followed_by, moved, reaching
-from ketlearn.models.relevance import emphasis, loses_signal
+from ketlearn.models.relevance import emphasis, linear_signal
+from ketlearn.models.selection import FEWEST_ROWS
 from ketlearn.models.validation import bad_input, checked_data
 
 # Standard scores pass unchanged up to LINEAR, then bend smoothly towards LIMIT, which becomes pi / 2.
@@ -23,6 +25,8 @@ ANGLE_PER_DEVIATION = np.pi / 2 / LIMIT
 # Far out, the bend is too flat to tell values apart. So a longer tail is shrunk, from KNEE on, to end at FARTHEST.
 KNEE, FARTHEST, FARTHEST_LATER = 1.0, 3.0, 4.5
 MOST_COVARIANCE_FEATURES = 1500
+# A cut is tried on a sample, and fails if it keeps less than this share of the signal, less a margin for luck.
+TRIAL_ROWS, LEAST_KEPT, LUCK = 1500, 0.8, 0.03
 
 
 class AngleScaler(TransformerMixin, BaseEstimator):
@@ -122,15 +126,17 @@ class AngleScaler(TransformerMixin, BaseEstimator):
 def guided_scaler(
     X: np.ndarray, y: np.ndarray, weights: np.ndarray, width: int, most_uncut: int
 ) -> AngleScaler:
-    """The scaler of a default model: it cuts to `width`, unless that loses signal and all features are affordable."""
-    scaler = AngleScaler(width).fit(X, sample_weight=weights, guide=y)
-    if (
-        scaler.components_ is not None
-        and X.shape[1] <= most_uncut
-        and loses_signal(scaler._scores(X), scaler.components_, y)
-    ):
-        return AngleScaler(None).fit(X, sample_weight=weights)
-    return scaler
+    """A default model's scaler. It cuts to `width`, unless that loses a signal spread over affordable features."""
+    if width < X.shape[1] <= most_uncut and len(X) >= FEWEST_ROWS:
+        sample = sample_rows(len(X), TRIAL_ROWS)
+        rows, guide, held = X[sample], y[sample], np.random.default_rng(0).permutation(len(sample)) % 4 == 0
+        cut, whole = (
+            linear_signal(AngleScaler(count).fit(rows[~held], guide=guide[~held]).angles(rows), guide, held)
+            for count in (width, None)
+        )
+        if max(cut, 0) < LEAST_KEPT * whole - LUCK:
+            width = X.shape[1]
+    return AngleScaler(width).fit(X, sample_weight=weights, guide=y)
 
 
 def _core(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

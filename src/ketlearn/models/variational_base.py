@@ -129,7 +129,7 @@ class VariationalModel(BaseEstimator, ABC):
                 seen = Table(*map(np.concatenate, zip(*([seen] if seen else []), training, strict=True)))
                 self._fit_scaling(seen)
             rows, mean = (0, 0.0) if fresh else (self.training_["rows"], self.training_["mean_weight"])
-            self._begin(table, seed, default.COMPACT if fresh else None)
+            self._begin(table, seed, self._usual_design() if fresh else None)
             # Weights count against those of all rows so far; against this call's alone they could cancel.
             rows += len(training.X)
             mean += float(np.sum(training.weights - mean)) / rows
@@ -202,15 +202,17 @@ class VariationalModel(BaseEstimator, ABC):
     def _width(self) -> int:
         return self.n_features_in_ if self.scaler_ is None else self.scaler_.n_features_out_
 
+    def _usual_design(self) -> default.Design:
+        return default.BROAD if settings.suits_broad_circuit(self) else default.COMPACT
+
     def _best_design(self, table: Table, seed: int) -> default.Design:
-        if not settings.suits_broad_circuit(self):
-            return default.COMPACT
-        if len(table.X) < FEWEST_ROWS or not settings.leaves_pace_open(self):
-            return default.BROAD
+        usual = self._usual_design()
+        if usual is default.COMPACT or len(table.X) < FEWEST_ROWS or not settings.leaves_pace_open(self):
+            return usual
 
         def trial(design: default.Design, kept: np.ndarray, held: np.ndarray, weights: np.ndarray) -> float:
             twin, rows = copy.copy(self), table._replace(weights=weights).take(kept)
-            vars(twin)["_compiled"] = vars(self).setdefault("_compiled", {})
+            twin.__dict__["_compiled"] = self.__dict__.setdefault("_compiled", {})
             twin._begin(rows, seed, design)
             plan = settings.make_plan(twin, len(kept))
             steps = max(math.ceil(len(kept) / (plan.batch_size or len(kept))), default.FEWEST_PACED_STEPS)
