@@ -119,13 +119,13 @@ def test_shots_get_the_small_circuits_and_no_search():
     (X, y), shots = chequers(60), kl.Simulator(shots=100, seed=0)
     kernel = kl.KernelClassifier(backend=shots).fit(X, y)
     assert (kernel.C_, kernel.kernel_.feature_map.n_qubits) == (1, 16)
-    assert kl.VariationalClassifier(backend=shots, max_iter=0).fit(X, y).circuit_.n_qubits == 5
+    assert kl.VariationalClassifier(backend=shots).partial_fit(X[:2], y[:2], [0, 1]).circuit_.n_qubits == 5
 
 
 @pytest.mark.parametrize("given", [{"weight_decay": 1.0}, {"learning_rate": 0.02}, {"max_iter": 3}])
-def test_a_given_pace_runs_no_trials(given, monkeypatch):
+def test_a_given_pace_gets_the_compact_circuit_and_no_trials(given, monkeypatch):
     monkeypatch.delattr(variational_search, "best_design")
-    assert kl.VariationalClassifier(**given).fit(*chequers(100)).n_iter_ > 0
+    assert kl.VariationalClassifier(**given).fit(*chequers(100)).circuit_.n_qubits == 5
 
 
 @pytest.mark.parametrize("table", [chequers, shells])
@@ -161,7 +161,7 @@ def test_a_few_telling_features_are_found_among_hundreds(model):
 
 @pytest.mark.parametrize(("model", "width"), [(CLASSIFIERS[0], 600), (CLASSIFIERS[1], 120)])
 def test_a_signal_spread_over_all_features_is_not_cut(model, width):
-    X = np.random.default_rng(0).normal(size=(1000, width))
-    fitted = clone(model).fit(X[:800], X[:800].sum(axis=1) > 0)
+    X = np.random.default_rng(0).normal(size=(3 * width + 400, width))
+    fitted = clone(model).fit(X[400:], X[400:].sum(axis=1) > 0)
     assert fitted.scaler_.n_features_out_ == width
-    assert fitted.score(X[800:], X[800:].sum(axis=1) > 0) > 0.72
+    assert fitted.score(X[:400], X[:400].sum(axis=1) > 0) > 0.75

@@ -95,7 +95,7 @@ class VariationalModel(BaseEstimator, ABC):
             seed = settings.seed_of(self.random_state) if fresh else self.training_["seed"]
             training, validation = self._split(table, seed)
             if fresh:
-                self._fit_scaling(training, default.MOST_UNCUT_FEATURES * settings.suits_broad_circuit(self))
+                self._fit_scaling(training, default.MOST_UNCUT_FEATURES * settings.leaves_design_open(self))
             self._begin(table, seed, self._best_design(training, seed) if fresh else None)
             return self._train(training, validation, settings.make_plan(self, len(training.X)))
 
@@ -203,11 +203,11 @@ class VariationalModel(BaseEstimator, ABC):
         return self.n_features_in_ if self.scaler_ is None else self.scaler_.n_features_out_
 
     def _usual_design(self) -> default.Design:
-        return default.BROAD if settings.suits_broad_circuit(self) else default.COMPACT
+        return default.BROAD if settings.leaves_design_open(self) else default.COMPACT
 
     def _best_design(self, table: Table, seed: int) -> default.Design:
         usual = self._usual_design()
-        if usual is default.COMPACT or len(table.X) < FEWEST_ROWS or not settings.leaves_pace_open(self):
+        if usual is default.COMPACT or len(table.X) < FEWEST_ROWS:
             return usual
 
         def trial(design: default.Design, kept: np.ndarray, held: np.ndarray, weights: np.ndarray) -> float:

@@ -55,15 +55,12 @@ def check_settings(model: Any) -> None:
         )
 
 
-def suits_broad_circuit(model: Any) -> bool:
-    """Whether the model trains as the broad default circuit needs, and nothing given assumes another shape."""
+def leaves_design_open(model: Any) -> bool:
+    """Whether the model trains as the larger default circuits need, with no number given for another circuit."""
     given = any(part is not None for part in (model.circuit, model.readout, model.initial_weights))
+    paced = not all(map(is_auto, (model.weight_decay, model.learning_rate, model.max_iter)))
     usual = model.calibrate and model.loss == model._losses[0] and _optimizer(model.optimizer) == "adam"
-    return usual and not given and is_exact_on_cpu(model.backend)
-
-
-def leaves_pace_open(model: Any) -> bool:
-    return all(map(is_auto, (model.weight_decay, model.learning_rate, model.max_iter)))
+    return usual and not (given or paced) and is_exact_on_cpu(model.backend)
 
 
 def callbacks_of(model: Any) -> list[Callable[[Any], Any]]:
