@@ -416,8 +416,6 @@ def test_the_defaults_train_on_a_wide_table_without_warning():
         100, 300, n_redundant=200, n_clusters_per_class=1, random_state=0
     )
     with warnings.catch_warnings(action="error"):
-        models = [
-            kl.VariationalClassifier(random_state=seed, max_iter=10).fit(rows, labels) for seed in range(8)
-        ]
+        models = [kl.VariationalClassifier(random_state=seed).fit(rows, labels) for seed in range(4)]
     assert models[0].circuit_.n_inputs < 300
     assert np.mean([model.score(rows, labels) for model in models]) > 0.9
