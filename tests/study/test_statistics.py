@@ -137,7 +137,7 @@ def test_a_perfect_score_still_has_an_interval():
     low, high = design.interval(perfect, ACCURACY)
     assert 0.85 < low < 0.97
     assert high == pytest.approx(1)
-    assert design.lead(perfect, perfect).interval() == pytest.approx((-0.039, 0.039), abs=1e-3)
+    assert design.lead(perfect, perfect).interval() == pytest.approx((-0.0384, 0.0384), abs=1e-3)
 
 
 @pytest.mark.parametrize("count", [2, 5, 10])

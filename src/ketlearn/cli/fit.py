@@ -172,7 +172,7 @@ def _beside_baselines(
 ) -> Comparison:
     rows = counted(len(split[1]), "held-out row" if problem.times is None else "later row")
     notes = [
-        f"Scores are on {rows}, and only the classical models were tuned; ketlearn compare is the thorough test.",
+        f"Scores are on {rows}; ketlearn compare is the thorough test.",
         *repeated_rows(problem, [split]),
     ]
     baselines = {

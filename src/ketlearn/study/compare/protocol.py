@@ -118,12 +118,16 @@ def _ablation_caveats(comparison: Comparison) -> Iterator[str]:
 
 def _tuning_notes(candidates: Mapping[str, Candidate], budget: int) -> Iterator[str]:
     if budget == 1:
-        yield "No model was tuned."
+        yield "Each model ran with its first setting."
         return
     yield (
         f"Each model chose among at most {budget} settings, by {INNER_FOLDS}-fold cross-validation "
         "inside its training rows."
     )
-    untuned = [n for n, c in candidates.items() if len(c.settings) == 1 and c.kind in (QUANTUM, CLASSICAL)]
+    untuned = [
+        n
+        for n, c in candidates.items()
+        if len(c.settings) == 1 and c.kind in (QUANTUM, CLASSICAL) and not c.about
+    ]
     if untuned:
         yield f"Given no grid, and so not tuned: {listing(untuned, len(untuned))}."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import optimize, special
 
 from ketlearn.study.data.metrics import Metric, Outcomes, Scores
 from ketlearn.study.data.splits import Split
@@ -14,6 +14,7 @@ from ketlearn.study.data.splits import Split
 LEVEL = 0.05
 FEWEST_UNITS = 10  # with fewer separate test rows or groups, there is no interval and no test
 TIME_BLOCKS = 10
+MOST_DEVIATIONS = 8.0  # no p-value is given as smaller than this makes it
 
 
 class Estimate(NamedTuple):
@@ -30,18 +31,22 @@ class Estimate(NamedTuple):
     up: float
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
-        t = float(stats.t.isf(level / 2, self.freedom))
-        below, above = (
-            half + math.hypot(t * self.error, half) for half in (t * t * self.down / 2, t * t * self.up / 2)
-        )
-        return self.mean - below, self.mean + above
+        z = -float(special.ndtri(level / 2))
+        return self.mean - self._reach(z, self.down), self.mean + self._reach(z, self.up)
 
     def p_positive(self) -> float:
-        """The one-sided p-value for a true mean above zero."""
+        """The one-sided p-value for a true mean above zero: that of the interval which just reaches zero."""
         if not self.mean > 0 or math.isnan(self.freedom):
             return 1.0
-        spread = math.sqrt(self.error**2 + self.down * self.mean)
-        return float(stats.t.sf(self.mean / spread, self.freedom)) if spread else 0.0
+        if self._reach(MOST_DEVIATIONS, self.down) <= self.mean:
+            return float(special.ndtr(-MOST_DEVIATIONS))
+        z = optimize.brentq(lambda z: self._reach(z, self.down) - self.mean, 0, MOST_DEVIATIONS)
+        return float(special.ndtr(-z))
+
+    def _reach(self, z: float, slope: float) -> float:
+        """For the confidence of `z` normal deviations. The error is itself estimated, so it takes Student's t."""
+        t, half = float(special.stdtrit(self.freedom, special.ndtr(-z))), z * z * slope / 2
+        return half + math.hypot(t * self.error, half)
 
 
 class Design:
@@ -95,9 +100,11 @@ class Design:
                 variance, share = found, 1 - least / found
                 freedom = 1 / ((1 - share) / (len(totals) - 1) + share / (len(sums) - 1))
         # A whole group may go wrong; two models seldom part over all of one.
-        unit = math.sqrt(self._rows_per_unit) if paired else self._rows_per_unit * self.inflation
+        unit, inflation = (
+            (math.sqrt(self._rows_per_unit), 1.0) if paired else (self._rows_per_unit, self.inflation)
+        )
         down, up = (
-            max(unit * possible, self.inflation * _tail(side * totals))
+            inflation * max(unit * possible, _tail(side * totals))
             for side, possible in ((-1, scores.down), (1, scores.up))
         )
         return Estimate(scores.mean, math.sqrt(variance * self.inflation), freedom, down, up)

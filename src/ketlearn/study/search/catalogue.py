@@ -188,22 +188,21 @@ def named(name: str, problem: Problem, circuit: Circuit | None = None, scale: bo
         if circuit is not None:
             raise KetlearnError(f"The {name} model is a classifier with a circuit of its own.")
         return _for_problem(name, problem)
-    if circuit is not None:
-        common["scale_features"] = scale
+    variational, machine = (
+        (VariationalClassifier, KernelClassifier) if classify else (VariationalRegressor, KernelRegressor)
+    )
+    if circuit is None and name != "entangled-kernel":
+        model, about = (
+            (variational, "trained circuit") if name == "variational" else (machine, "quantum kernel machine")
+        )
+        return Candidate(QUANTUM, model(**common), about=f"{about}, which tunes itself")
+    common["scale_features"] = scale or circuit is None
     if name == "variational":
-        estimator = (VariationalClassifier if classify else VariationalRegressor)(circuit, **common)
         settings: list[dict[str, Any]] = [{}, {"learning_rate": 0.01}, {"learning_rate": 0.1}]
         settings += [{"early_stopping": True}, {"learning_rate": 0.003}, {"learning_rate": 0.03}]
-        return Candidate(QUANTUM, estimator, settings, "trained circuit")
-    kernel = None
-    if circuit is not None:
-        kernel = FidelityKernel(circuit, bandwidth="auto" if scale else 1.0)
-    elif name == "entangled-kernel":
-        # Each column gives at least one feature in every fold, whichever categories the fold holds.
-        width = min(problem.X.shape[1], MOST_ENTANGLED_QUBITS)
-        kernel, common["scale_features"] = FidelityKernel(feature_maps.iqp(width, 2), bandwidth="auto"), True
-    if classify:
-        machine, settings = KernelClassifier(kernel, **common), [{"C": C} for C in PENALTIES]
-        return Candidate(QUANTUM, machine, settings, "quantum kernel machine")
-    settings = [{"alpha": alpha} for alpha in RIDGES]
-    return Candidate(QUANTUM, KernelRegressor(kernel, **common), settings, "quantum kernel ridge")
+        return Candidate(QUANTUM, variational(circuit, **common), settings, "trained circuit")
+    # Each column gives at least one feature in every fold, whichever categories the fold holds.
+    circuit = circuit or feature_maps.iqp(min(problem.X.shape[1], MOST_ENTANGLED_QUBITS), 2)
+    kernel = FidelityKernel(circuit, bandwidth="auto" if common["scale_features"] else 1.0)
+    settings = [{"C": C} for C in PENALTIES] if classify else [{"alpha": alpha} for alpha in RIDGES]
+    return Candidate(QUANTUM, machine(kernel, **common), settings, "quantum kernel machine")
