@@ -8,11 +8,11 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics
 
-from ketlearn.study.candidates import CHANCE, CLASSICAL, QUANTUM
-from ketlearn.study.metrics import METRICS, Outcomes, Scores
-from ketlearn.study.splits import folds, held_out
-from ketlearn.study.statistics import Design
-from ketlearn.study.verdict import NO_DIFFERENCE, Judge
+from ketlearn.study.compare.statistics import Design
+from ketlearn.study.compare.verdict import NO_DIFFERENCE, Judge
+from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
+from ketlearn.study.data.splits import folds, held_out
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM
 
 ACCURACY = METRICS["accuracy"]
 
@@ -137,7 +137,7 @@ def test_a_perfect_score_still_has_an_interval():
     low, high = design.interval(perfect, ACCURACY)
     assert 0.85 < low < 0.97
     assert high == pytest.approx(1)
-    assert design.lead(perfect, perfect).interval() == pytest.approx((-0.039, 0.039), abs=1e-3)
+    assert design.lead(perfect, perfect).interval() == pytest.approx((-0.0384, 0.0384), abs=1e-3)
 
 
 @pytest.mark.parametrize("count", [2, 5, 10])

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
 
 import ketlearn as kl
 from ketlearn.circuit.circuit import Circuit
@@ -18,20 +19,20 @@ from ketlearn.cli.terminal import progress, say, say_json
 from ketlearn.errors import KetlearnError
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.files import save
-from ketlearn.study import catalogue
-from ketlearn.study.baselines import ALWAYS, baseline, dummy
-from ketlearn.study.candidates import CLASSICAL, QUANTUM, Candidate
-from ketlearn.study.clock import clock
-from ketlearn.study.comparison import Comparison
-from ketlearn.study.contest import Contest
-from ketlearn.study.fitting import scorer, trained
-from ketlearn.study.leaks import repeated_rows, telling_columns
-from ketlearn.study.metrics import METRICS
-from ketlearn.study.preparation import preparation
-from ketlearn.study.problem import Problem, problem_of
-from ketlearn.study.splits import Split, check_splits
+from ketlearn.study.compare.comparison import Comparison
+from ketlearn.study.compare.contest import Contest
+from ketlearn.study.compare.fitting import scorer, trained
+from ketlearn.study.compare.leaks import repeated_rows, telling_columns
+from ketlearn.study.compare.trials import Trial, pipeline, scored
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.data.preparation import preparation
+from ketlearn.study.data.problem import Problem, problem_of
+from ketlearn.study.data.splits import Split, check_splits
+from ketlearn.study.search import catalogue
+from ketlearn.study.search.baselines import ALWAYS, baseline, dummy
+from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, Candidate
+from ketlearn.study.search.clock import clock
 from ketlearn.study.text import counted, listing
-from ketlearn.study.trials import Trial, pipeline, scored
 
 BASELINE_SETTINGS = {"linear": 3, "svm": 3, "boosting": 1}  # boosting is slow to tune, and needs it least
 
@@ -60,7 +61,7 @@ def run(arguments: SimpleNamespace) -> None:
         steps = preparation(data.layout, data.target)
         rows = steps.fit_transform(problem.X.iloc[train])
         if hasattr(estimator, "resume"):
-            _train_in_epochs(estimator, rows, problem.y[train], checkpoint, arguments.quiet)
+            _train_in_epochs(estimator, rows, problem.y[train], weight, checkpoint, arguments.quiet)
         else:
             trained(estimator, rows, problem.y[train], weight, problem.metric)
         model, seconds = pipeline(steps, estimator), clock() - began
@@ -122,7 +123,7 @@ def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit:
     if "class_weight" in known:
         settings["class_weight"] = problem.class_weight
     if arguments.max_iter is not None:
-        if not hasattr(estimator, "resume"):
+        if "max_iter" not in known:
             raise KetlearnError(f"The {name} model is not trained in epochs; leave out --max-iter.")
         settings["max_iter"] = arguments.max_iter
     for setting in arguments.settings or ():
@@ -142,12 +143,22 @@ def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit:
 
 
 def _train_in_epochs(
-    estimator: Any, X: np.ndarray, y: np.ndarray, checkpoint: Checkpoint | None, quiet: bool
+    estimator: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    class_weight: Any,
+    checkpoint: Checkpoint | None,
+    quiet: bool,
 ) -> None:
     """Fit, or go on if it came from the checkpoint, to which it offers itself after each epoch."""
-    estimator.set_params(callback=checkpoint and checkpoint.offer, verbose=not quiet)
-    (estimator.resume if checkpoint and checkpoint.state is estimator else estimator.fit)(X, y)
-    estimator.set_params(callback=None, verbose=None)
+    known = estimator.get_params(deep=False)
+    weights = compute_sample_weight(class_weight, y) if class_weight and "class_weight" not in known else None
+    watching = {"callback": checkpoint and checkpoint.offer} | (
+        {"verbose": not quiet} if "verbose" in known else {}
+    )
+    estimator.set_params(**watching)
+    (estimator.resume if checkpoint and checkpoint.state is estimator else estimator.fit)(X, y, weights)
+    estimator.set_params(**dict.fromkeys(watching))
 
 
 def _beside_baselines(
@@ -161,7 +172,7 @@ def _beside_baselines(
 ) -> Comparison:
     rows = counted(len(split[1]), "held-out row" if problem.times is None else "later row")
     notes = [
-        f"Scores are on {rows}, and only the classical models were tuned; ketlearn compare is the thorough test.",
+        f"Scores are on {rows}; ketlearn compare is the thorough test.",
         *repeated_rows(problem, [split]),
     ]
     baselines = {

@@ -13,7 +13,10 @@ from threadpoolctl import threadpool_limits
 from ketlearn import schema
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, followed_by, moved, reaching
+from ketlearn.models.relevance import emphasis, linear_signal
+from ketlearn.models.selection import FEWEST_ROWS
 from ketlearn.models.validation import bad_input, checked_data
 
 # Standard scores pass unchanged up to LINEAR, then bend smoothly towards LIMIT, which becomes pi / 2.
@@ -22,6 +25,8 @@ ANGLE_PER_DEVIATION = np.pi / 2 / LIMIT
 # Far out, the bend is too flat to tell values apart. So a longer tail is shrunk, from KNEE on, to end at FARTHEST.
 KNEE, FARTHEST, FARTHEST_LATER = 1.0, 3.0, 4.5
 MOST_COVARIANCE_FEATURES = 1500
+# A cut is tried on a sample, and fails if it keeps less than this share of the signal, less a margin for luck.
+TRIAL_ROWS, LEAST_KEPT, LUCK = 1500, 0.8, 0.03
 
 
 class AngleScaler(TransformerMixin, BaseEstimator):
@@ -42,8 +47,14 @@ class AngleScaler(TransformerMixin, BaseEstimator):
     def __init__(self, max_features: int | None = 32) -> None:
         self.max_features = max_features
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn each feature's range and scale, and the principal components if there are too many."""
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, guide: np.ndarray | None = None
+    ) -> Self:
+        """Learn each feature's range and scale, and the principal components if there are too many.
+
+        `y` is ignored. With a `guide`, of class numbers or of real targets, the components favour the features
+        that clearly vary with it.
+        """
         X = checked_data(self, X, reset=True)
         width = (
             X.shape[1] if self.max_features is None else whole_number(self.max_features, "max_features", 1)
@@ -51,6 +62,7 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         with bad_input():
             weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not weights.all():
+            guide = None if guide is None else guide[weights > 0]
             X, weights = X[weights > 0], weights[weights > 0]
         self.low_, self.high_, shares = X.min(axis=0), X.max(axis=0), weights / weights.sum()
         gaps = closing_wild_gaps(X)
@@ -63,7 +75,9 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         self.components_ = self.offset_ = None
         self.component_knots_: Knots = {}
         if X.shape[1] > width:
-            self.components_, self.offset_ = _principal_axes(self._scores(X), shares, width)
+            scores = self._scores(X)
+            stress = None if guide is None else emphasis(scores, guide)
+            self.components_, self.offset_ = _principal_axes(scores, shares, width, stress)
             found = self._scores(X) @ self.components_.T
             self.component_knots_ = _shrinking_tails(found, self.offset_, 1.0, _core(found, weights))
         return self
@@ -109,6 +123,22 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         return np.array([f"component{k}" for k in range(self.n_features_out_)], dtype=object)
 
 
+def guided_scaler(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, width: int, most_uncut: int
+) -> AngleScaler:
+    """A default model's scaler. It cuts to `width`, unless that loses a signal spread over affordable features."""
+    if width < X.shape[1] <= most_uncut and len(X) >= FEWEST_ROWS:
+        sample = sample_rows(len(X), TRIAL_ROWS)
+        rows, guide, held = X[sample], y[sample], np.random.default_rng(0).permutation(len(sample)) % 4 == 0
+        cut, whole = (
+            linear_signal(AngleScaler(count).fit(rows[~held], guide=guide[~held]).angles(rows), guide, held)
+            for count in (width, None)
+        )
+        if max(cut, 0) < LEAST_KEPT * whole - LUCK:
+            width = X.shape[1]
+    return AngleScaler(width).fit(X, sample_weight=weights, guide=y)
+
+
 def _core(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The two ends of each column's central 80%."""
     uneven = weights if np.ptp(weights) else None
@@ -149,11 +179,18 @@ def _bend(scores: np.ndarray) -> np.ndarray:
     return scores
 
 
-def _principal_axes(scores: np.ndarray, shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Axes that give components of mean variance 1, and the mean of each. Axes past the rank are zero."""
+def _principal_axes(
+    scores: np.ndarray, shares: np.ndarray, count: int, stress: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Axes that give components of mean variance 1, and the mean of each. Axes past the rank are zero.
+
+    Features are first multiplied by `stress`. The components that it lifts are then kept clear of the bend.
+    """
     mean, width = np.einsum("i,ij->j", shares, scores), scores.shape[1]
     scores -= mean
     scores *= np.sqrt(shares)[:, None]
+    if stress is not None:
+        scores *= stress
     with threadpool_limits(1, "blas"):  # LAPACK's rounding depends on its number of threads
         if width <= MOST_COVARIANCE_FEATURES:
             variances, columns = scipy.linalg.eigh(
@@ -167,7 +204,12 @@ def _principal_axes(scores: np.ndarray, shares: np.ndarray, count: int) -> tuple
     axes = np.zeros((count, width))
     if rank:
         axes[:rank] = svd_flip(None, found[:rank], u_based_decision=False)[1]
-        axes /= np.sqrt(variances[:rank].mean())
+        usual = variances[:rank].mean()
+        axes = (
+            axes / np.sqrt(usual)
+            if stress is None
+            else axes * stress / np.sqrt(max(usual, variances[0] / LINEAR))
+        )
     return axes, axes @ mean
 
 

@@ -13,7 +13,6 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import READOUT, Readout, State, resolve
 from ketlearn.errors import KetlearnError
-from ketlearn.models.compiled import Compiled
 from ketlearn.models.unentangled import without_entanglement
 from ketlearn.zoo.base import ZooModel, estimator
 
@@ -65,11 +64,6 @@ class CircuitModel(ZooModel):
     def _compile(self) -> Function:
         self._adopt_design()
         return self._function()
-
-    def _function(self) -> Function:
-        if (compiled := vars(self).get("_compiled")) is None or not compiled.serves(self):
-            compiled = self._compiled = Compiled(self)
-        return compiled.function
 
 
 def iqp(n: int, repeats: int, reentangle: bool) -> Circuit:

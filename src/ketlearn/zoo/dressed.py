@@ -10,6 +10,7 @@ from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.models.base import Table
 from ketlearn.runtime.jit import entry
 from ketlearn.simulate.losses import CROSS_ENTROPY, score_row
 from ketlearn.zoo.base import RATES, Scales, estimator, standardised
@@ -57,8 +58,8 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
     _structure, _takes_many_classes = ("n_layers",), True
     _separable: ClassVar[bool] = False
 
-    def _scales(self, X: np.ndarray) -> Scales:
-        return standardised(X)
+    def _scales(self, table: Table) -> Scales:
+        return standardised(table)
 
     def _circuit(self, n_features: int) -> Circuit:
         pairs = [] if self._separable else ring(n_features)

@@ -1,0 +1,180 @@
+"""What a comparison found."""
+
+import os
+import statistics
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import precision_recall_fscore_support
+from sklearn.pipeline import Pipeline
+
+from ketlearn.printing import writable
+from ketlearn.study.compare.fitting import outcomes, scorer
+from ketlearn.study.compare.statistics import FEWEST_UNITS, Design
+from ketlearn.study.compare.trials import Trial, fitted
+from ketlearn.study.compare.verdict import Judge
+from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
+from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.splits import Split
+from ketlearn.study.search.ablation import has_entanglement
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM, Candidate
+from ketlearn.study.text import counted, listing
+
+
+class Comparison:
+    """What `compare` found. It unpacks as `table, verdict`.
+
+    `table` has a row for each model, best first; `fold_scores` a column for each. `verdict` is the answer in
+    words, `outcome` is "quantum", "classical" or "none", and `p_value` allows for the number of models tried.
+    `cautions` name any column that gives the target away, and `notes` say how the scores were made.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        splits: list[Split],
+        candidates: Mapping[str, Candidate],
+        trials: Mapping[str, list[Trial]],
+        notes: Sequence[str] = (),
+        missing: str = "",
+        cautions: Sequence[str] = (),
+    ) -> None:
+        self.problem, self.splits, self.candidates, self.trials = problem, splits, candidates, trials
+        self.task, self.metric, self.cautions = problem.task, problem.metric, list(cautions)
+        self._design = design = Design(splits, problem.units, problem.times)
+        self.truth, metric = problem.y[design.rows], METRICS[problem.metric]
+        kinds = {name: candidate.kind for name, candidate in candidates.items()}
+        self.entangled = [
+            name for name in kinds if kinds[name] == QUANTUM and has_entanglement(self.fitted(name))
+        ]
+        found = {name: self._outcomes(name) for name in trials}
+        scores = {name: design.scores(metric, found[name]) for name in trials}
+        for name in (name for name in kinds if kinds[name] == CHANCE and np.ptp(scores[name].rows) < 1e-9):
+            scores[name] = Scores(scores[name].rows)  # a fixed guess would score just this on any other rows
+        judge = Judge(scores, kinds, self.entangled, design, metric)
+        self.finding = judge.finding("groups" if problem.grouped else "rows", missing)
+        self.outcome, self.p_value = self.finding.outcome, self.finding.p_value
+        self.fold_scores = pd.DataFrame(
+            {
+                n: [metric.shown(metric.scores(found[n].take(fold)).mean) for fold in design.folds()]
+                for n in trials
+            }
+        )
+        rows = [
+            (
+                name,
+                kinds[name],
+                metric.shown(scores[name].mean),
+                *design.interval(scores[name], metric),
+                np.mean([trial.fit_seconds for trial in runs]),
+                np.mean([trial.predict_seconds for trial in runs]),
+                sum(trial.total_seconds for trial in runs),
+                candidates[name].described(statistics.mode(trial.choice for trial in runs)),
+                name in self.entangled,
+            )
+            for name, runs in trials.items()
+        ]
+        columns = ["model", "kind", "score", "low", "high", "fit_seconds", "predict_seconds", "total_seconds"]
+        table = pd.DataFrame(rows, columns=[*columns, "setting", "entangled"]).set_index("model")
+        self.table = table.sort_values("score", ascending=not metric.higher_is_better, kind="stable")
+        warned = (f"{name}: {text}" for name, runs in trials.items() for text in runs[0].warnings)
+        self.notes = [*notes, *self._row_limits(), *self._class_notes(), *dict.fromkeys(warned)]
+
+    def _outcomes(self, model: str) -> Outcomes:
+        parts = [trial.confidence for trial in self.trials[model] if trial.confidence is not None]
+        return outcomes(
+            self.problem, self._design.rows, self.predicted(model), np.concatenate(parts) if parts else None
+        )
+
+    def _row_limits(self) -> Iterator[str]:
+        rows = max(len(train) for train, _ in self.splits)
+        for name, candidate in self.candidates.items():
+            if candidate.most_rows and candidate.most_rows < rows:
+                yield f"The model {name!r} was trained on a sample of {candidate.most_rows:,} rows."
+
+    def _class_notes(self) -> Iterator[str]:
+        problem, title = self.problem, METRICS[self.metric].title
+        if problem.classes is None:
+            return
+        names, table = list(map(repr, problem.labels.tolist())), self.by_class(self.best(QUANTUM))
+        if problem.rare is not None:
+            share = np.average(problem.y == problem.labels[problem.rare], weights=problem.weights)
+            hidden = "" if METRICS[self.metric].weighs_classes else ", which hardly sees a rare class"
+            yield (
+                f"The classes are uneven: {names[problem.rare]} has {100 * share:.2g}% of the rows. "
+                f"The metric is {title}{hidden}."
+            )
+        if (
+            weight := self.candidates[self.best(CLASSICAL)].class_weight
+            or self.candidates[self.best(QUANTUM)].class_weight
+        ):
+            how = "so that each class counts equally" if weight == "balanced" else f"by {weight}"
+            yield f"Every model was trained with the classes weighted {how}."
+        if problem.positive is not None and self.metric in ("f1", "average_precision"):
+            yield f"The {title} is that of finding the class {names[problem.positive]}."
+        if few := [
+            f"{n} ({counted(k, 'row')})"
+            for n, k in zip(names, table["rows"], strict=True)
+            if k < FEWEST_UNITS
+        ]:
+            yield f"Too few test rows to judge these classes well: {listing(few, len(few))}."
+        if unseen := [
+            name for name, precision in zip(names, table["precision"], strict=True) if np.isnan(precision)
+        ]:
+            yield f"The model {self.best(QUANTUM)!r} never predicts {listing(unseen, len(unseen))}."
+
+    @property
+    def verdict(self) -> str:
+        """Whether a quantum model helped, in plain words."""
+        return " ".join([self.finding.headline, *self.finding.sentences])
+
+    def predicted(self, model: str) -> np.ndarray:
+        """A model's held-out predictions, in the order of `truth`."""
+        return np.concatenate([trial.predicted for trial in self.trials[model]])
+
+    def by_class(self, model: str) -> pd.DataFrame:
+        """Each class's precision, recall and test rows. Precision is NaN for a class that is never predicted."""
+        labels, weights = self.problem.labels, self.problem.weights[self._design.rows]
+        found = precision_recall_fscore_support(
+            self.truth, self.predicted(model), labels=labels, sample_weight=weights, zero_division=np.nan
+        )
+        rows = np.bincount(np.searchsorted(labels, self.truth), minlength=len(labels))
+        return pd.DataFrame(
+            {"precision": found[0], "recall": found[1], "rows": rows}, pd.Index(labels, name="class")
+        )
+
+    def merit(self, model: str, X: pd.DataFrame, y: np.ndarray) -> float:
+        """The metric of `fitted(model)` on these rows, signed so that higher is better."""
+        return scorer(self.problem)(self.fitted(model), X, y)
+
+    def fitted(self, model: str) -> Pipeline:
+        """A model as it was fitted on the first split, with its preparation of the columns."""
+        trial = self.trials[model][0]
+        if trial.model is None:  # a ledger keeps results only
+            with warnings.catch_warnings(action="ignore"):
+                refitted = fitted(self.candidates[model], trial.choice, self.problem.take(self.splits[0][0]))
+            self.trials[model][0] = trial._replace(model=refitted)
+        return self.trials[model][0].model
+
+    def best(self, kind: str) -> str:
+        """The name of the "quantum" or "classical" model with the best score."""
+        return str(self.table.index[self.table["kind"] == kind][0])
+
+    def report(self, path: str | os.PathLike[str], **details: Any) -> None:
+        """Write one self-contained HTML page.
+
+        It shows a `title`, a `command`, `reading` notes and a `robustness` result, if they are given.
+        """
+        from ketlearn.study.report.page import write_report
+
+        write_report(self, path, **details)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.table, self.verdict))
+
+    def __repr__(self) -> str:
+        table = self.table[["kind", "score", "low", "high"]].round(3)
+        return writable("\n\n".join([*self.cautions, self.verdict, str(table)]))

@@ -1,0 +1,294 @@
+"""The report's figures, as SVG images."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.preprocessing import scale
+
+from ketlearn import plot
+from ketlearn.formats.drawing.figure import figure_of
+from ketlearn.formats.drawing.outline import outline
+from ketlearn.kernels.bandwidth import sample_rows
+from ketlearn.kernels.diagnostics import diagnose
+from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_spectrum
+from ketlearn.study.data.metrics import METRICS
+from ketlearn.study.data.targets import CLASSIFICATION
+from ketlearn.study.report.importance import are_pictures, patch_importances
+from ketlearn.study.search.candidates import CLASSICAL, QUANTUM
+from ketlearn.study.search.inspection import circuit_of, kernel_of
+from ketlearn.study.text import counted, printable
+
+if TYPE_CHECKING:
+    from ketlearn.study.compare.comparison import Comparison
+
+STYLE: Any = {
+    "figure.constrained_layout.use": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.limits": (-4, 5),
+    "svg.hashsalt": "ketlearn",
+}
+MOST_POINTS, MOST_KERNEL_ROWS, MOST_ROC_CLASSES = 400, 200, 10
+LONGEST_LABEL, SMALL = 20, (3.5, 3.0)
+
+
+class Picture(NamedTuple):
+    image: str  # SVG in base 64
+    caption: str
+    wide: bool = False
+
+
+class Section(NamedTuple):
+    id: str
+    title: str
+    figures: list[Picture]
+
+
+def sections(comparison: Comparison, robustness: Any = None) -> list[Section]:
+    """The illustrated sections. Those with nothing to show have no figures."""
+    parts: list[tuple[str, str, Callable[[Comparison], Iterator[Picture]]]] = [
+        ("patches", "Which parts of a picture matter", _patches),
+        ("circuit", "Circuits", _circuits),
+        ("training", "Training", _training),
+        ("errors", "Right and wrong", _errors),
+        ("roc", "ROC curves", _roc),
+        ("regions", "Decision regions", _regions),
+        ("kernel", "Kernel diagnostics", _kernels),
+        ("robustness", "Shots and noise", lambda _: _robustness(robustness)),
+    ]
+    with mpl.style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"):  # of missing glyphs
+        return [Section(key, title, list(draw(comparison))) for key, title, draw in parts]
+
+
+def _picture(drawn: Any, caption: str, wide: bool = False) -> Picture:
+    figure: Figure = drawn.figure
+    figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    plt.close(figure)
+    return Picture(base64.b64encode(image.getvalue()).decode(), caption, wide)
+
+
+def _axes(size: tuple[float, float] = (4.8, 3.7)) -> Axes:
+    return Figure(size).add_subplot()
+
+
+def _quantum(comparison: Comparison) -> list[str]:
+    return list(comparison.table.index[comparison.table["kind"] == QUANTUM])
+
+
+def leaders(comparison: Comparison) -> list[tuple[str, str]]:
+    """The best model of each side, with the words that introduce it."""
+    names = {kind: comparison.best(kind) for kind in (QUANTUM, CLASSICAL)}
+    return [(name, f"The best {kind} model, {name}") for kind, name in names.items()]
+
+
+def simulated_leaders(comparison: Comparison) -> list[tuple[str, str]]:
+    """Those of the `leaders` that are exact: thousands of rows are too many to send to a device for a picture."""
+    backends = {
+        name: getattr(comparison.fitted(name)[-1], "backend", None) for name, _ in leaders(comparison)
+    }
+    return [(name, title) for name, title in leaders(comparison) if getattr(backends[name], "exact", True)]
+
+
+def _patches(comparison: Comparison) -> Iterator[Picture]:
+    if not are_pictures(comparison):
+        return
+    maps = {title: patch_importances(comparison, name) for name, title in simulated_leaders(comparison)}
+    for title, lost in maps.items():
+        if np.isfinite(lost).all():
+            ax = _axes()
+            image = ax.imshow(lost, cmap="Purples", vmin=0, vmax=np.nanmax(list(maps.values())).clip(1e-3))
+            ax.figure.colorbar(image, ax=ax, label=f"{METRICS[comparison.metric].title} worsens by")
+            ax.set(xticks=[], yticks=[], frame_on=False)
+            yield _picture(
+                ax, f"{title}: how much worse it does when a patch is shuffled among held-out pictures."
+            )
+
+
+def _circuits(comparison: Comparison) -> Iterator[Picture]:
+    # The page opens the first, and a trained circuit has the most to show.
+    for name in sorted(_quantum(comparison), key=lambda name: not comparison.trials[name][0].loss_curve):
+        if (circuit := circuit_of(comparison.fitted(name))) is not None:
+            counts = circuit.n_qubits, len(circuit.operations), circuit.n_inputs, circuit.n_weights
+            size = ", ".join(map(counted, counts, ("qubit", "gate", "input", "weight")))
+            with mpl.rc_context({"figure.constrained_layout.use": False}):
+                yield _picture(figure_of(outline(circuit), 11), f"{name}: {size}.", wide=True)
+
+
+def _training(comparison: Comparison) -> Iterator[Picture]:
+    for name in _quantum(comparison):
+        if curves := [trial.loss_curve for trial in comparison.trials[name] if trial.loss_curve]:
+            ax = _axes()
+            for curve in curves:
+                ax.plot(range(1, len(curve) + 1), curve, linewidth=1.2)
+            unit = "step" if hasattr(comparison.fitted(name)[-1], "max_steps") else "epoch"
+            ax.set(xlabel=unit, ylabel="training loss")
+            ax.locator_params("x", integer=True)
+            yield _picture(ax, f"{name}: the training loss{', in each fold' * (len(curves) > 1)}.")
+
+
+def _shown(comparison: Comparison, labels: np.ndarray) -> np.ndarray:
+    """Class labels that fit a figure, and are still distinct."""
+    classes = np.unique(comparison.problem.y)
+    names = [printable(label) for label in classes]
+    if classes.dtype.kind in "biu":
+        return labels
+    names = [name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…" for name in names]
+    if len(set(names)) < len(names):
+        names = [f"{k}: {name}" for k, name in enumerate(names, 1)]
+    return np.array(names)[np.searchsorted(classes, labels)]
+
+
+class _Recorded(ClassifierMixin, BaseEstimator):
+    """Held-out answers, in the shape of a classifier."""
+
+    def __init__(self, comparison: Comparison, name: str) -> None:
+        self.comparison, self.name = comparison, name
+        self.classes_ = _shown(comparison, np.unique(comparison.problem.y))
+
+    def predict(self, _: Any) -> np.ndarray:
+        return _shown(self.comparison, self.comparison.predicted(self.name))
+
+    def predict_proba(self, _: Any) -> np.ndarray:
+        return np.concatenate([trial.confidence for trial in self.comparison.trials[self.name]])
+
+
+def _errors(comparison: Comparison) -> Iterator[Picture]:
+    truth = comparison.truth
+    for name, title in leaders(comparison):
+        if comparison.task == CLASSIFICATION:
+            side = np.clip(0.2 * len(comparison.problem.labels), 3.7, 12)  # room for each class's name
+            ax = _axes((side + 1.1, side))
+            plot.confusion_matrix(_Recorded(comparison, name), None, _shown(comparison, truth), ax=ax)
+            yield _picture(ax, f"{title}: the confusion matrix of held-out rows.")
+        else:
+            ax = _axes()
+            ax.scatter(
+                truth, comparison.predicted(name), s=16, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000
+            )
+            ax.axline((truth[0], truth[0]), slope=1, color="0.4", linestyle=":")
+            ax.set(xlabel="true", ylabel="predicted")
+            yield _picture(ax, f"{title}: predictions for held-out rows.")
+
+
+def _roc(comparison: Comparison) -> Iterator[Picture]:
+    if comparison.task != CLASSIFICATION or not 1 < len(set(comparison.truth)) <= MOST_ROC_CLASSES:
+        return
+    for name, title in leaders(comparison):
+        if all(trial.confidence is not None for trial in comparison.trials[name]):
+            ax = plot.roc_curve(
+                _Recorded(comparison, name), None, _shown(comparison, comparison.truth), ax=_axes()
+            )
+            yield _picture(ax, f"{title}, on held-out rows.")
+
+
+def _first_fit(comparison: Comparison, name: str, steps: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    """A model from the first split, and a sample of its training rows as they are after so many steps."""
+    model = comparison.fitted(name)
+    train = comparison.splits[0][0]
+    rows = train[sample_rows(len(train), MOST_POINTS)]
+    return model, model[:steps].transform(comparison.problem.X.iloc[rows]), comparison.problem.y[rows]
+
+
+class _OnPlane:
+    """A fitted model that takes points of a plane, and answers in labels that fit a figure."""
+
+    def __init__(
+        self, model: Any, lift: Callable[[np.ndarray], np.ndarray], show: Callable[[Any], Any]
+    ) -> None:
+        self.model, self.lift, self.show = model, lift, show
+        self.classes_ = show(getattr(model, "classes_", None))
+
+    def __sklearn_tags__(self) -> Any:
+        return self.model.__sklearn_tags__()
+
+    def predict(self, points: pd.DataFrame) -> np.ndarray:
+        return self.show(self.model.predict(self.lift(points.to_numpy())))
+
+
+def _telling_plane(
+    rows: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """The rows along the two directions that say most about the target, and the way back to whole rows.
+
+    Principal components alone often hide a class. They only fill a direction that the target leaves open.
+    """
+    standard = scale(rows)
+    explained = Ridge(len(rows) / 100).fit(standard, scale(targets)).predict(standard)
+    points = scale(PCA(2, random_state=0).fit_transform(np.column_stack([100 * explained, standard])))
+    return points, LinearRegression().fit(points, rows).predict
+
+
+def _regions(comparison: Comparison) -> Iterator[Picture]:
+    classify = comparison.task == CLASSIFICATION
+    show = partial(_shown, comparison) if classify else lambda values: values
+    for name, title in simulated_leaders(comparison):
+        model, rows, y = _first_fit(comparison, name, 2)
+        caption = f"{title}, with rows that it was trained on."
+        points, lift, names = rows, np.asarray, list(map(printable, model[0].names_))
+        if rows.shape[1] > 2 or model[0].categories_:
+            points, lift = _telling_plane(rows, y[:, None] == np.unique(y) if classify else y)  # type: ignore[assignment]
+            names = ["first direction", "second direction"]
+            caption += " The plane is the one that says most about the target; rows lie near it, not on it."
+        frame = pd.DataFrame(points, columns=names)
+        ax = plot.decision_regions(
+            _OnPlane(model[2:], lift, show), frame, show(y), resolution=100, ax=_axes()
+        )
+        yield _picture(ax, caption)
+
+
+def _kernels(comparison: Comparison) -> Iterator[Picture]:
+    for name in _quantum(comparison):
+        kernel = kernel_of(comparison.fitted(name))
+        if kernel is None or not getattr(kernel.backend, "exact", True):
+            continue
+        model, rows, y = _first_fit(comparison, name, -1)
+        if not hasattr(model[-1], "kernel_rows") and kernel is not getattr(model[-1], "kernel", None):
+            continue
+        found = diagnose(
+            model[-1] if hasattr(model[-1], "kernel_rows") else kernel, rows, y, MOST_KERNEL_ROWS
+        )
+        aligned = f"alignment with the target {found.alignment:.2f} (1 is perfect)"
+        yield _picture(
+            kernel_matrix(found.gram, _axes(SMALL)), f"{name}: training rows sorted by the target; {aligned}."
+        )
+        yield _picture(
+            kernel_concentration(found.gram, _axes(SMALL)),
+            f"{name}: {found.warning or 'a kernel whose entries are all near 0 or 1 cannot learn.'}",
+        )
+        yield _picture(
+            kernel_spectrum(found.gram, _axes(SMALL)),
+            f"{name}: effective rank {found.effective_rank:.1f}; geometric difference from an RBF kernel "
+            f"{found.geometric_difference:.1f} (near 1, the RBF kernel learns whatever this one does).",
+        )
+
+
+def _robustness(found: Any) -> Iterator[Picture]:
+    if found is None:
+        return
+    tried = set(found.table["against"])
+    if "shots" in tried:
+        needed = (
+            f"{found.shots_needed:,} shots are enough"
+            if found.shots_needed
+            else "none of those tried is enough"
+        )
+        yield _picture(plot.shots_curve(found, ax=_axes()), f"The score against shots: {needed}.")
+    if "noise" in tried:
+        yield _picture(
+            plot.noise_curve(found, ax=_axes()), "The score against depolarising noise on each gate."
+        )

@@ -1,0 +1,64 @@
+"""A quantum model's twin without entangling gates."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from ketlearn.backends.simulator import Simulator
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.kernels.fidelity import FidelityKernel
+from ketlearn.models.unentangled import Unentangled, entangles, without_entanglement
+from ketlearn.models.variational_base import VariationalModel
+from ketlearn.simulate.structure import without_shared_tail
+from ketlearn.study.search.candidates import CONTROL, Candidate
+from ketlearn.study.search.inspection import circuit_of, final_step, kernel_of
+
+
+def has_entanglement(fitted: Any) -> bool:
+    """Whether a quantum model runs an entangling gate that can matter. One whose circuit is hidden may."""
+    model = final_step(fitted)
+    model = final_step(getattr(model, "best_estimator_", model))
+    model = getattr(model, "machine_", model)
+    if "Separable" in type(model).__name__ or isinstance(getattr(model, "backend", None), Unentangled):
+        return False
+    if (circuit := circuit_of(model)) is None:
+        return True
+    cancelled = isinstance(kernel_of(model), FidelityKernel)
+    return any(map(entangles, (without_shared_tail(circuit) if cancelled else circuit).operations))
+
+
+def unentangled(candidate: Candidate) -> Candidate | None:
+    """The twin, with the same settings to try; None if there are no entangling gates within reach."""
+    models = [candidate.configured(choice) for choice in range(len(candidate.settings))]
+    twins = [_twin(model) for model in models]
+    if all(twin is None for twin in twins):
+        return None
+    chosen = [model if twin is None else twin for model, twin in zip(models, twins, strict=True)]
+    return Candidate(CONTROL, None, candidate.settings, ready=chosen, class_weight=candidate.class_weight)
+
+
+def _twin(model: Any) -> Any:
+    settings = model.get_params()
+    changes: dict[str, Any] = {
+        key: without_entanglement(value)
+        for key, value in settings.items()
+        if isinstance(value, Circuit) and any(map(entangles, value.operations))
+    }
+    if changes:
+        return clone(model).set_params(**changes)
+    final, twin = final_step(model), clone(model)
+    own = final.get_params(deep=False)
+    name = type(final).__name__
+    if "Separable" in name:
+        return None
+    if "entangle" in own:
+        final_step(twin).set_params(entangle=False)
+    elif isinstance(final, VariationalModel) and final.circuit is None:
+        final_step(twin).set_params(backend=Unentangled(final.backend or Simulator()))
+    elif hasattr(final, "short_name") and final is model:
+        from ketlearn.zoo.registry import CLASSES, SEPARABLE
+
+        return CLASSES[SEPARABLE[name]](**own) if name in SEPARABLE else None
+    else:
+        return None
+    return twin
