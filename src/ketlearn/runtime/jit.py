@@ -1,4 +1,4 @@
-"""Compile kernels on first use, and keep them in a disk cache that cannot go stale."""
+"""Compile routines on first use, and keep them in a disk cache that cannot go stale."""
 
 import contextlib
 import hashlib

@@ -1,4 +1,4 @@
-"""One pool of threads for kernels that release the GIL. It is safe after a fork and under nested use."""
+"""One pool of threads for routines that release the GIL. It is safe after a fork and under nested use."""
 
 import os
 import threading

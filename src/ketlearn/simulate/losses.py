@@ -1,4 +1,4 @@
-"""The built-in losses, one row at a time, so that kernels can apply them between the two passes."""
+"""The built-in losses, one row at a time, so that routines can apply them between the two passes."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A runner that keeps angles and their chain rule out of the compiled kernels, so that both can be mended."""
+"""A runner that keeps angles and their chain rule out of the compiled routines, so that both can be mended."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A second try for angles and slopes that the compiled kernels lose to overflow or to infinity times zero."""
+"""A second try for angles and slopes that the compiled routines lose to overflow or to infinity times zero."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING

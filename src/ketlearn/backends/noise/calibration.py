@@ -11,12 +11,12 @@ from qiskit.providers import BackendV2
 
 from ketlearn.backends.hardware.placement import working
 from ketlearn.backends.noise.channels import Channel, probability
-from ketlearn.backends.noise.model import NoiseModel, Rule, Wiring, gate_name
+from ketlearn.backends.noise.rules import Rule, Wiring, gate_name
 from ketlearn.errors import KetlearnError
 
 
-def calibrated(backend: Any) -> NoiseModel:
-    """The model of the whole device, on which each circuit chooses its qubits."""
+def calibrated(backend: Any) -> tuple[tuple[Rule, ...], tuple[()], Wiring]:
+    """The fields of the whole device's `NoiseModel`, on which each circuit chooses its qubits."""
     if not isinstance(backend, BackendV2):
         raise KetlearnError(f"Expected a Qiskit BackendV2, not {type(backend).__name__}.")
     target, standard = working(backend.target), get_standard_gate_name_mapping()
@@ -36,9 +36,7 @@ def calibrated(backend: Any) -> NoiseModel:
     misreads = tuple(_misreads(target, details, q) for q in range(target.num_qubits))
     if not rules and not any(map(any, misreads)):
         raise KetlearnError(f"{backend.name} reports no calibration to take noise from.")
-    return NoiseModel(
-        tuple(rules), (), Wiring(backend.name, target.num_qubits, tuple(gates), tuple(errors), misreads)
-    )
+    return (tuple(rules), (), Wiring(backend.name, target.num_qubits, tuple(gates), tuple(errors), misreads))
 
 
 def _misreads(target: Any, details: Any, qubit: int) -> tuple[float, float]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ketlearn import schema
 from ketlearn.backends.noise.channels import Channel, probability
+from ketlearn.backends.noise.rules import Rule, Wiring, gate_name
 from ketlearn.circuit.checks import MOST_QUBITS, qubit_tuple
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.gates import GATES
@@ -19,40 +20,6 @@ from ketlearn.circuit.readouts import QUBITS
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
 from ketlearn.simulate.density.noisy import Measured, Noisy, Placed, qubits_of
-
-
-class Rule(NamedTuple):
-    """The arguments of `NoiseModel.after`. An `exact` rule needs a gate on just these qubits, in order."""
-
-    channel: Channel
-    gates: tuple[str, ...] | None
-    qubits: tuple[int, ...] | None
-    exact: bool = False
-
-    def targets(self, name: str, qubits: tuple[int, ...]) -> list[tuple[int, ...]]:
-        """Where it acts after a gate on these qubits."""
-        if self.gates is not None and name not in self.gates:
-            return []
-        if self.exact and self.qubits != qubits:
-            return []
-        if self.channel.n_qubits == 1:
-            return [(q,) for q in qubits if self.qubits is None or q in self.qubits]
-        fits = len(qubits) == self.channel.n_qubits and (self.qubits is None or {*qubits} <= {*self.qubits})
-        return [qubits] if fits else []
-
-
-class Wiring(NamedTuple):
-    """A device's native gates, each under Qiskit's name, with the qubits that it is available on.
-
-    Without `errors`, a circuit takes the first qubits. With them it takes the best, and they, the `misreads` of
-    each qubit and a model's exact rules are in the device's numbering; all else is in the circuit's.
-    """
-
-    name: str
-    n_qubits: int
-    gates: tuple[tuple[str, tuple[tuple[int, ...], ...]], ...]
-    errors: tuple[tuple[str, tuple[int, ...], float], ...] = ()
-    misreads: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,7 +68,7 @@ class NoiseModel:
         require_extra("qiskit", "A device's calibration")
         from ketlearn.backends.noise.calibration import calibrated
 
-        whole = calibrated(backend)
+        whole = NoiseModel(*calibrated(backend))
         return whole if qubits is None else whole._on(qubit_tuple(qubits, "qubits", backend.num_qubits))
 
     def attach(self, circuit: Circuit, readout: Measured) -> tuple[Noisy, Measured]:
@@ -168,11 +135,6 @@ class NoiseModel:
         channels = ", ".join(names) if 0 < len(names) <= 3 else f"{len(names)} channels"
         misreads = self.misreads or (self.wiring and any(map(any, self.wiring.misreads)))
         return f"<NoiseModel{device}: {channels}{', readout error' * bool(misreads)}>"
-
-
-def gate_name(native: str) -> str:
-    """Our name for one of Qiskit's gates, or its own where the gate table lacks it."""
-    return next((gate.name for gate in GATES.values() if gate.formats.get("qiskit") == native), native)
 
 
 def _tuple_of(*kinds: schema.Kind) -> schema.Kind:

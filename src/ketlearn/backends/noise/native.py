@@ -12,7 +12,7 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import InstructionProperties, Target, TranspilerError
 
 from ketlearn.backends.hardware.placement import measuring, read_and_turned
-from ketlearn.backends.noise.model import Wiring, gate_name
+from ketlearn.backends.noise.rules import Wiring, gate_name
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle
 from ketlearn.circuit.gates import GATES

@@ -38,7 +38,7 @@ class Bundle(Simulation):
         assembled = assemble_together(
             [(part.rotations, part.reader) for part in self.parts], layout, self.dtype
         )
-        made_from = defaultdict(list, {0: [(-1, 1.0)]})  # each of the split's values, from the kernels' sums
+        made_from = defaultdict(list, {0: [(-1, 1.0)]})  # each of the split's values, from the routines' sums
         for column, slot, coefficient in assembled.program.entries.tolist():
             made_from[1 + column].append((slot, coefficient))
         terms = zip(

@@ -89,7 +89,7 @@ class MatrixBlock(Executable):
         return outputs, pull
 
     def evaluate_block(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
-        """The loss is applied in the kernels, which write each row's gradient over its state."""
+        """The loss is applied in the routines, which write each row's gradient over its state."""
         states, pull_head = self.head.vjp(inputs, weights, ON_WEIGHTS & self.head_depends)
         matrix, pull_block = self._matrix(weights, ON_WEIGHTS)
         results = by_results = states @ matrix

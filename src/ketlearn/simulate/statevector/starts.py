@@ -1,4 +1,4 @@
-"""Amplitude encoding: the kernels normalise a run of real features, and NumPy makes any other first state."""
+"""Amplitude encoding: the routines normalise a run of real features, and NumPy makes any other first state."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -104,7 +104,7 @@ class Started(Executable):
         return f"{self.inner.explain(rows)} It starts from each row's normalised amplitudes."
 
     def _features(self, inputs: np.ndarray) -> slice | None:
-        """The columns from which the kernels can make the whole first state, if there are any."""
+        """The columns from which the routines can make the whole first state, if there are any."""
         return self.registers[0].features if len(self.registers) == 1 and inputs.dtype.kind != "c" else None
 
     def _starts(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray | slice:

@@ -1,4 +1,4 @@
-"""Write a schedule as the tables that the kernels read."""
+"""Write a schedule as the tables that the routines read."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -1,4 +1,4 @@
-"""The flat tables that the planner writes and the kernels read. Each row type here is one record dtype.
+"""The flat tables that the planner writes and the routines read. Each row type here is one record dtype.
 
 A state is an array of vectors: the real, then the imaginary part of each amplitude. A vector's lanes are
 different rows or, in a wide program, the lowest bits of the amplitude's index. Taking real and imaginary as

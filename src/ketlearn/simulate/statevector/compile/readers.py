@@ -1,4 +1,4 @@
-"""The three ways in which the kernels read a state."""
+"""The three ways in which the routines read a state."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias

@@ -1,4 +1,4 @@
-"""Angle expressions and their chain rule as tables for the kernels."""
+"""Angle expressions and their chain rule as tables for the routines."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A program on the compiled kernels: values, adjoint gradients, fused losses and whole epochs."""
+"""A program on the compiled routines: values, adjoint gradients, fused losses and whole epochs."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -225,5 +225,5 @@ class Simulation(Executable):
 
 
 def _plain(array: np.ndarray, dtype: Any = float) -> np.ndarray:
-    """Any other layout, or a read-only flag, would compile the kernels again."""
+    """Any other layout, or a read-only flag, would compile the routines again."""
     return np.ascontiguousarray(array, dtype) if array.flags.writeable else np.array(array, dtype, order="C")

@@ -1,0 +1,45 @@
+"""The parts of a noise model: where a channel acts, and what a device can run."""
+
+from typing import NamedTuple
+
+from ketlearn.backends.noise.channels import Channel
+from ketlearn.circuit.gates import GATES
+
+
+class Rule(NamedTuple):
+    """The arguments of `NoiseModel.after`. An `exact` rule needs a gate on just these qubits, in order."""
+
+    channel: Channel
+    gates: tuple[str, ...] | None
+    qubits: tuple[int, ...] | None
+    exact: bool = False
+
+    def targets(self, name: str, qubits: tuple[int, ...]) -> list[tuple[int, ...]]:
+        """Where it acts after a gate on these qubits."""
+        if self.gates is not None and name not in self.gates:
+            return []
+        if self.exact and self.qubits != qubits:
+            return []
+        if self.channel.n_qubits == 1:
+            return [(q,) for q in qubits if self.qubits is None or q in self.qubits]
+        fits = len(qubits) == self.channel.n_qubits and (self.qubits is None or {*qubits} <= {*self.qubits})
+        return [qubits] if fits else []
+
+
+class Wiring(NamedTuple):
+    """A device's native gates, each under Qiskit's name, with the qubits that it is available on.
+
+    Without `errors`, a circuit takes the first qubits. With them it takes the best, and they, the `misreads` of
+    each qubit and a model's exact rules are in the device's numbering; all else is in the circuit's.
+    """
+
+    name: str
+    n_qubits: int
+    gates: tuple[tuple[str, tuple[tuple[int, ...], ...]], ...]
+    errors: tuple[tuple[str, tuple[int, ...], float], ...] = ()
+    misreads: tuple[tuple[float, float], ...] = ()
+
+
+def gate_name(native: str) -> str:
+    """Our name for one of Qiskit's gates, or its own where the gate table lacks it."""
+    return next((gate.name for gate in GATES.values() if gate.formats.get("qiskit") == native), native)
