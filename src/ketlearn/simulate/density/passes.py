@@ -263,19 +263,24 @@ def _join(
     block: Array, tables: Array, states: Array, source: int, product: int, earlier: int, parked: Array
 ) -> None:
     """Multiply a parked state by this one. With `earlier` >= 0, carry the product's cotangent back to both."""
-    for j in range(block[SLOT], block[SLOT] + block[N_SLOT]):
-        factor, slope = parked[j], 0.0
-        for o in range(block[N_OUTER]):
-            for i in range(block[N_INNER]):
-                at = tables[block[OUTER] + o] + tables[block[INNER] + i]
-                if earlier < 0:
-                    states[np.uint64(product + i)] = factor * states[np.uint64(source + at)]
-                else:
-                    slope += states[np.uint64(product + i)] * states[np.uint64(source + at)]
-                    states[np.uint64(earlier + at)] += factor * states[np.uint64(product + i)]
-            product += block[N_INNER]
-        if earlier >= 0:
-            parked[j] = slope
+    slot = parked[block[SLOT] : block[SLOT] + block[N_SLOT]]
+    for o in range(block[N_OUTER]):
+        for i in range(block[N_INNER]):
+            at = tables[block[OUTER] + o] + tables[block[INNER] + i]
+            row = states[product + (o * block[N_INNER] + i) * len(slot) :]
+            factor, slope = states[source + at], 0.0
+            if earlier < 0:
+                for j in range(len(slot)):
+                    row[j] = factor * slot[j]
+                continue
+            for j in range(len(slot)):
+                slope += row[j] * slot[j]
+                states[np.uint64(product + j)] = factor * row[j] + (
+                    states[np.uint64(product + j)] if o + i else 0.0
+                )
+            states[earlier + at] = slope
+    for j in range(len(slot) if earlier >= 0 else 0):
+        slot[j] = states[product + j]  # its cotangent was summed in the product's first row
 
 
 @inlined(_nrt=False)
@@ -367,7 +372,7 @@ def run(
                     _correlate(block, tables, states, places[b], later, gradients)
                     start, stop = _kept(block, per_row) if row < len(waves) - 1 else 0, block[N_FACTORS]
                     _unbuild(block, start, stop, sparse, waves[row], stages, gradients, by_angles[row])
-                if block[KIND] == JOIN or block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
+                if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
                     _clear(states, earlier, size)
                 if block[KIND] == APPLY:
                     _pull(block, tables, transposes, states, later, earlier, tile)

@@ -2,12 +2,13 @@
 
 A block gathers its qubits' digits from wherever they are and writes them last, so that its matrix product
 fills whole vectors. A qubit has no digit before its first block, and after its last keeps only what is
-read of it. A small state that the next block does not touch is parked until one does. So the state is as
+read of it. A small state that the next blocks do not touch is parked until one does. So the state is as
 large as the qubits that are entangled and in use at once, and a shallow circuit or a tree may be wide.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -153,12 +154,13 @@ def _route(
         slot, sizes = slots[qubit]
         for q in sizes:
             del slots[q]
-        return stop_at(JOIN, sizes | held(), _NOTHING, slot)
+        return stop_at(JOIN, held() | sizes, _NOTHING, slot)
 
     for register in registers:
         park(dict.fromkeys(register, 4))
-    for block in blocks:
-        if digits and digits.keys().isdisjoint(block.qubits) and prod(held().values()) <= MOST_PARKED:
+    for block, coming in pairwise([*blocks, _NOTHING]):
+        idle = digits.keys().isdisjoint(block.qubits + coming.qubits)
+        if idle and 4 <= prod(held().values()) <= MOST_PARKED:
             stop_at(PARK, {}, _NOTHING, park(held()))
         if not all(join(q) for q in block.qubits if q in slots):
             return None
