@@ -12,10 +12,9 @@ from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.method import Executable
-from ketlearn.simulate.mps.chain import Bonds
 from ketlearn.simulate.mps.choice import states_for
 from ketlearn.simulate.mps.layout import PAULIS, lay_out
-from ketlearn.simulate.mps.tangents import mirrored
+from ketlearn.simulate.mps.tangents import Sites, after, mirrored
 from ketlearn.simulate.runner import ROWS_EXPLAINED
 from ketlearn.simulate.structure import Body, visible
 
@@ -47,9 +46,12 @@ class ChainRunner(Executable):
     ) -> None:
         layout = lay_out(circuit, visible(Body.of(circuit), tuple(observables)))
         self.states, self.columns = states_for(layout, max_bond), len(observables)
-        site_of = {qubit: site for site, qubit in enumerate(layout.order)}
+        self.held_entries = 0  # for each row, beside its tensors
+        self.site_of = {qubit: site for site, qubit in enumerate(layout.order)}
         self.products = [
-            _product(column, term, site_of) for column, each in enumerate(observables) for term in each.terms
+            _product(column, term, self.site_of)
+            for column, each in enumerate(observables)
+            for term in each.terms
         ]
         bonds = self.states.bonds.astype(float)
         transfers = 16 * bonds[:-1] * bonds[1:] * (bonds[:-1] + bonds[1:]) + SMALL_PRODUCT_FLOPS
@@ -74,23 +76,23 @@ class ChainRunner(Executable):
     def _in_chunks(
         self, task: Callable[[slice, np.ndarray], None], rows: int, weights: np.ndarray, size: int
     ) -> None:
-        chunks = row_blocks(rows, ENTRIES_PER_TASK // size)
+        chunks = row_blocks(rows, ENTRIES_PER_TASK // (size + self.held_entries))
         for_each(lambda chunk: task(chunk, weights_of(chunk, weights)), chunks)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         out = np.zeros((len(inputs), self.columns))
 
         def measure(rows: slice, weights: np.ndarray) -> None:
-            sites = self.states.sites(self.states.tensors(inputs[rows].real, weights))
-            lefts, rights = _environments(sites)
-            for column, coefficient, first, matrices in self.products:
-                *_, left = _carried(lefts[first], sites[first : first + len(matrices)], matrices)
-                out[rows, column] += (
-                    coefficient * np.einsum("nab,nab->n", left, rights[first + len(matrices)]).real
-                )
+            self._measure(self.states.sites(self.states.tensors(inputs[rows].real, weights)), out[rows])
 
         self._in_chunks(measure, len(inputs), weights, self.states.size)
         return out.astype(self.dtype, copy=False)
+
+    def _measure(self, sites: Sites, out: np.ndarray) -> None:
+        lefts, rights = _environments(sites)
+        for column, coefficient, first, matrices in self.products:
+            *_, left = _carried(lefts[first], sites[first : first + len(matrices)], matrices)
+            out[:, column] += coefficient * np.einsum("nab,nab->n", left, rights[first + len(matrices)]).real
 
     def vjp(
         self, inputs: np.ndarray, weights: np.ndarray, wrt: int
@@ -100,7 +102,9 @@ class ChainRunner(Executable):
 
             def back(rows: slice, weights: np.ndarray) -> None:
                 bonds, tensors, pull_tensors = self.states.vjp(inputs[rows].real, weights, wrt)
-                parts[rows.start] = pull_tensors(self._by_tensors(bonds, tensors, cotangent[rows]))
+                by_tensors = np.zeros_like(tensors)
+                self._pull(bonds.sites(tensors), bonds.sites(by_tensors), 2 * cotangent[rows])
+                parts[rows.start] = pull_tensors(by_tensors)
 
             self._in_chunks(back, len(inputs), weights, self.states.gradient_size)
             by_inputs, by_weights = zip(*(parts[start] for start in sorted(parts)), strict=True)
@@ -109,31 +113,28 @@ class ChainRunner(Executable):
 
         return self.forward(inputs, weights), pull
 
-    def _by_tensors(self, bonds: Bonds, tensors: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
-        """Terms wholly to one side of a site are summed on the way there, so the time stays linear."""
-        result = np.zeros_like(tensors)
-        sites, slopes = bonds.sites(tensors), bonds.sites(result)
+    def _pull(self, sites: Sites, slopes: Sites, cotangent: np.ndarray) -> None:
+        """Add to the bras' slopes. Terms wholly to one side of a site are summed on the way, in linear time."""
         lefts, rights = _environments(sites)
         ended, started = [np.zeros_like(e) for e in lefts], [np.zeros_like(e) for e in rights]
         for column, coefficient, first, matrices in self.products:
             share, stop = coefficient * cotangent[:, column, None, None], first + len(matrices)
             span = sites[first:stop]
             before = list(_carried(share * lefts[first], span, matrices))
-            after = list(_carried(rights[stop], mirrored(span), matrices[::-1]))[::-1]
+            beyond = list(_carried(rights[stop], mirrored(span), matrices[::-1]))[::-1]
             for k, matrix in enumerate(matrices):
-                slopes[first + k] += _sandwich(
-                    before[k], span[k] if matrix is None else matrix @ span[k], after[k + 1]
+                slopes[first + k] += sandwich(
+                    before[k], span[k] if matrix is None else matrix @ span[k], beyond[k + 1]
                 )
             ended[stop] += before[-1]
-            started[first] += share * after[0]
+            started[first] += share * beyond[0]
         for s, site in enumerate(sites):
-            ended[s + 1] += _transfer(ended[s], site, None)
+            ended[s + 1] += transfer(ended[s], site, None)
         for s in reversed(range(len(sites))):
-            started[s] += _transfer(started[s + 1], sites[s].swapaxes(1, 3), None)
-            slopes[s] += _sandwich(ended[s], sites[s], rights[s + 1]) + _sandwich(
+            started[s] += transfer(started[s + 1], sites[s].swapaxes(1, 3), None)
+            slopes[s] += sandwich(ended[s], sites[s], rights[s + 1]) + sandwich(
                 lefts[s], sites[s], started[s + 1]
             )
-        return 2 * result
 
 
 def _product(column: int, term: Term, site_of: dict[int, int]) -> _Product:
@@ -147,11 +148,10 @@ def _product(column: int, term: Term, site_of: dict[int, int]) -> _Product:
     return _Product(column, term.coefficient, first, [matrices.get(s) for s in range(first, last + 1)])
 
 
-def _transfer(environment: np.ndarray, site: np.ndarray, matrix: np.ndarray | None) -> np.ndarray:
+def transfer(environment: np.ndarray, site: np.ndarray, matrix: np.ndarray | None) -> np.ndarray:
     """Carry a `(rows, bra, ket)` environment past a site."""
-    rows, left, _, right = site.shape
-    ket = environment @ (site if matrix is None else matrix @ site).reshape(rows, left, -1)
-    return site.reshape(rows, -1, right).conj().mT @ ket.reshape(rows, -1, right)
+    ket = after(environment, site if matrix is None else matrix @ site)
+    return _unfolded(site).conj().mT @ _unfolded(ket)
 
 
 def _carried(
@@ -159,7 +159,7 @@ def _carried(
 ) -> Iterator[np.ndarray]:
     yield environment
     for site, matrix in zip(sites, matrices, strict=True):
-        environment = _transfer(environment, site, matrix)
+        environment = transfer(environment, site, matrix)
         yield environment
 
 
@@ -169,7 +169,10 @@ def _environments(sites: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[n
     return list(_carried(edge, sites, plain)), list(_carried(edge, mirrored(sites), plain))[::-1]
 
 
-def _sandwich(left: np.ndarray, site: np.ndarray, right: np.ndarray) -> np.ndarray:
-    rows, width = site.shape[:2]
-    ket = (left @ site.reshape(rows, width, -1)).reshape(rows, 2 * width, -1)
-    return (ket @ right.mT).reshape(site.shape)
+def sandwich(left: np.ndarray, site: np.ndarray, right: np.ndarray) -> np.ndarray:
+    slope = _unfolded(after(left, site)) @ right.mT
+    return slope.reshape(*slope.shape[:-2], *site.shape[-3:])
+
+
+def _unfolded(site: np.ndarray) -> np.ndarray:
+    return site.reshape(*site.shape[:-3], -1, site.shape[-1])
