@@ -59,6 +59,7 @@ START_LIVE = LiveQubits.__init__
 LIVE = {
     (vectors, "LEAST_SPLIT_BITS"): 0,
     (densities, "LEAST_LIVE_BITS"): 0,
+    (LiveQubits, "_is_chain"): lambda _: False,
     (LiveQubits, "cost"): lambda *_: 0,
     (LiveQubits, "__init__"): lambda *given: START_LIVE(*given[:-1], 24),
 }
@@ -71,6 +72,7 @@ BY_CHAINS = {
     (vectors, "LEAST_SPLIT_BITS"): 0,
     (chains, "LEAST_CHAIN_BITS"): 0,
     (chains, "LEAST_CYCLES"): -1,
+    (chains, "LEAST_UNREAD_BITS"): -99,
     (ChainRunner, "cost"): lambda *_: 0,
 }
 COMPRESSED = {  # from the worst guess at the ranks
@@ -231,6 +233,20 @@ def test_compressed_matrix_product_states_match_with_their_gradients(structured,
     readout, per_row = random_observable(rng, circuit.n_qubits), rng.random() < 0.3
     with forced(BY_CHAINS | COMPRESSED | {(compressed, "ENTRIES_PER_TASK"): 1}):
         f = check_against_naive(rng, circuit, readout, None, 3, per_row, 1e-11, special=structured)[0]
+        assert "Matrix product states on" in f.explain()
+
+
+@pytest.mark.parametrize("choices", [{}, COMPRESSED], ids=["chain", "compressed"])
+@settings(max_examples=15)
+@given(seed=seeds)
+def test_probabilities_match_on_matrix_product_states(choices, seed):
+    rng = np.random.default_rng(seed)
+    circuit = drawn(rng, structured := rng.random() < 0.4, not choices)[0]
+    readout = kl.Probs(rng.permutation(n := circuit.n_qubits)[: rng.integers(1, n + 1)])
+    with forced(BY_CHAINS | choices):
+        f = check_against_naive(
+            rng, circuit, readout, None, 3, rng.random() < 0.3, 1e-11, special=structured
+        )[0]
         assert "Matrix product states on" in f.explain()
 
 

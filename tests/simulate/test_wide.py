@@ -102,7 +102,9 @@ def test_a_long_product_on_compressed_states_has_its_gradient(scale):
     for q in [*range(40)] * 2:  # rings of gates keep every qubit in use
         circuit.cz(q, (q + 1) % 40).rz(0.3, q)
     readout = [reduce(matmul, [kl.X(q) if q == k else kl.Z(q) for q in range(40)]) for k in (0, 17)]
-    assert_slopes_are_shifts(kl.compile(circuit, readout), *draw(circuit, scale=scale), [0, 17, 57, 296, 297])
+    f = kl.compile(circuit, readout)
+    assert "Matrix product states on" in f.explain()
+    assert_slopes_are_shifts(f, *draw(circuit, scale=scale), [0, 17, 57, 296, 297])
 
 
 def test_a_kernel_aligns_through_compressed_states():

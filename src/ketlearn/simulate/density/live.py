@@ -6,10 +6,14 @@ import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs
+from ketlearn.errors import LimitError
 from ketlearn.simulate.density.noisy import Event, Measured, Noisy, narrowed
 from ketlearn.simulate.density.reading import Terms, qubits_read
 from ketlearn.simulate.density.runner import DensityRunner
+from ketlearn.simulate.mps.layout import MOST_BITS, lay_out
 from ketlearn.simulate.structure import Body, axes, light_cones
+
+MOST_OVERLAP = 8  # the steps of all light cones, over those of the circuit
 
 
 class LiveQubits(DensityRunner):
@@ -25,9 +29,17 @@ class LiveQubits(DensityRunner):
             (0, qubits_read(read)) if isinstance(read, Probs) else axes(term for _, term in read)
             for read in reads
         ]
-        for some in readers[:1], readers[1:]:  # where the first is too wide, the others are not asked for
-            for cone in light_cones(self.body, some) if some else ():
+        if len(readers) > MOST_OVERLAP and not self.body.starts:
+            some = light_cones(self.body, readers[len(readers) // 6 :: len(readers) // 3])
+            steps = len(readers) * sum(len(cone.steps) for cone in some) / len(some)
+            if steps > MOST_OVERLAP * len(self.body.steps) and self._is_chain():
+                raise LimitError("Its light cones overlap, and one matrix product state serves them all.")
+        for few in readers[:1], readers[1:]:  # where the first is too wide, the others are not asked for
+            for cone in light_cones(self.body, few) if few else ():
                 yield narrowed([*cone.starts, *cone.steps])
+
+    def _is_chain(self) -> bool:
+        return bool(lay_out(self.noisy.circuit, self.body).bits.max() <= MOST_BITS)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return super().forward(inputs, weights).astype(self.dtype, copy=False)

@@ -43,6 +43,7 @@ NUMBERS_PER_BATCH = 2**21
 SMALL_BYTES = 2**24
 
 Gradients = tuple[np.ndarray, np.ndarray]
+Spaces = list[list[np.ndarray]]  # the idle workspaces of one call
 
 
 class DensityRunner(Executable):
@@ -104,21 +105,25 @@ class DensityRunner(Executable):
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         outputs = np.zeros((len(inputs), self.columns))
         for part in self.parts:
+            spaces: Spaces = []
             for rows in part.batches(len(inputs)):
-                part.forward(inputs[rows], weights_of(rows, weights), outputs[rows])
+                part.run(inputs[rows], weights_of(rows, weights), outputs[rows], np.empty((0, 0)), 0, spaces)
         return outputs
 
     def vjp(
         self, inputs: np.ndarray, weights: np.ndarray, wrt: int
     ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
         for part in self.parts:
-            require(part.bytes(part.checkpointed), f"The gradient of {part.width} noisy qubits")
+            require(part.bytes(part.checkpointed), f"The gradient of a density matrix of {part.width} qubits")
 
         def pull(cotangent: np.ndarray) -> Gradients:
             by_inputs, by_weights = np.zeros_like(inputs), np.zeros_like(weights)
             for part in self.parts:
+                spaces: Spaces = []
                 for rows in part.batches(len(inputs)):
-                    gradients = part.backward(inputs[rows], weights_of(rows, weights), cotangent[rows], wrt)
+                    gradients = part.backward(
+                        inputs[rows], weights_of(rows, weights), cotangent[rows], wrt, spaces
+                    )
                     by_inputs[rows] += gradients[0]
                     weights_of(rows, by_weights)[...] += gradients[1]
             return by_inputs, by_weights
@@ -192,16 +197,12 @@ class _Part:
             rows, NUMBERS_PER_BATCH // (3 * len(self._assembled[1]) + 4 * self.route.parked + 1)
         )
 
-    def forward(self, inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray) -> None:
-        """Add this part's share to the outputs."""
-        self._run(self.alternating, inputs, weights, outputs, np.empty((0, 0)), 0)
-
-    def backward(self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int) -> Gradients:
+    def backward(
+        self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int, spaces: Spaces
+    ) -> Gradients:
         waves = self._assembled[1]
         by_angles = np.zeros((len(inputs), len(waves)))
-        by_parked = self._run(
-            self.checkpointed, inputs, weights, np.array(cotangent, float, order="C"), by_angles, wrt
-        )
+        by_parked = self.run(inputs, weights, np.array(cotangent, float, order="C"), by_angles, wrt, spaces)
         by_inputs, by_weights = waves.pull_back(inputs, weights, by_angles, wrt)
         for register, slot in zip(self.registers, self.slots, strict=True):
             if register.depends & wrt:
@@ -212,16 +213,17 @@ class _Part:
                 by_weights = by_weights + more[1] if wrt & ON_WEIGHTS else by_weights
         return by_inputs, by_weights
 
-    def _run(
+    def run(
         self,
-        places: Places,
         inputs: np.ndarray,
         weights: np.ndarray,
         outputs: np.ndarray,
         by_angles: np.ndarray,
         wrt: int,
+        spaces: Spaces,
     ) -> np.ndarray:
-        """With `wrt`, the result is the cotangent of the parked states."""
+        """Add to `outputs`; or with `wrt`, carry them back to `by_angles` and the parked states, the result."""
+        places = self.checkpointed if wrt else self.alternating
         needed, cost = self.bytes(places), self.route.cost + 1
         step = max(WORK_PER_TASK // cost, WORK_PER_STOP * len(self.route.stops) // cost, 1)
         require(needed, f"A density matrix of {self.width} qubits")
@@ -232,7 +234,6 @@ class _Part:
         for register, slot in zip(self.registers, self.slots, strict=True):
             state = register.normalised(inputs, weights)[0]
             parked[:, slot] = traces(state[:, :, None] * state[:, None].conj()).real
-        spaces: list[list[np.ndarray]] = []
 
         def task(start: int) -> None:
             try:

@@ -3,8 +3,8 @@
 from ketlearn.errors import TooEntangledError
 from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.mps.chain import Chain, States
-from ketlearn.simulate.mps.compressed import MOST_BITS, Compressed, generic_bonds
-from ketlearn.simulate.mps.layout import Layout
+from ketlearn.simulate.mps.compressed import Compressed, generic_bonds
+from ketlearn.simulate.mps.layout import MOST_BITS, Layout
 
 # Ranks are looked for only where that is quick, and likely to find them small.
 MOST_PROBED_BITS, MOST_PROBED_BOND, MOST_PROBED_SPANS = 20, 32, 30_000

@@ -12,10 +12,9 @@ from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError, TooEntangledError
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.mps.chain import Bonds, Pullback, States
-from ketlearn.simulate.mps.layout import Layout, Link
+from ketlearn.simulate.mps.layout import MOST_BITS, Layout, Link
 from ketlearn.simulate.mps.tangents import ROUNDING, Tangents, after
 
-MOST_BITS = 6  # a bond of 64
 MOST_ROUNDING = 1e-12  # what a cap may cut from an exact state, in all: rounding can raise a rank
 ENTRIES_PER_TASK = 2**19
 LEAST_DECOMPOSITION_FLOPS = 3e5

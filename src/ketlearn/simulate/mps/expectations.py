@@ -54,7 +54,9 @@ class ChainRunner(Executable):
             for term in each.terms
         ]
         bonds = self.states.bonds.astype(float)
-        transfers = 16 * bonds[:-1] * bonds[1:] * (bonds[:-1] + bonds[1:]) + SMALL_PRODUCT_FLOPS
+        self.transfers = transfers = (
+            16 * bonds[:-1] * bonds[1:] * (bonds[:-1] + bonds[1:]) + SMALL_PRODUCT_FLOPS
+        )
         spans = sum(transfers[each.first : each.first + len(each.matrices)].sum() for each in self.products)
         self.flops_per_row = float(2 * transfers.sum() + spans + self.states.flops_per_row)
         self.overhead, self.dtype = CYCLES_PER_QUBIT * (circuit.n_qubits + len(self.products)), dtype

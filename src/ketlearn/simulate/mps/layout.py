@@ -25,6 +25,7 @@ PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[1, 0], [0, -1]], [[0, -
 # backwards if odd; apply the axis if odd.
 PROJECT, TURN, FLIP = range(3)
 NO_BIT = -1
+MOST_BITS = 6  # a bond of 64
 
 
 class Link(NamedTuple):

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 LEAST_CHAIN_BITS = 16
 LEAST_CYCLES = 20_000  # for each qubit and row
-MOST_PROBS = 8  # qubits whose outcomes are worth reading one by one
+LEAST_UNREAD_BITS = 8  # with fewer, the probabilities are nearly as large as the state
 
 
 class MatrixProductStates(Method):
     name, option, readouts, truncates = "matrix product states", "mps", (tuple, Probs, Overlap), True
 
     def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
-        narrowest(rivals, LEAST_CHAIN_BITS)
+        bits, readout = narrowest(rivals, LEAST_CHAIN_BITS), request.readout
         if any(
             r.bits is None and r.cost(1) - r.cost(0) <= LEAST_CYCLES * request.circuit.n_qubits
             for r in rivals
@@ -31,11 +31,15 @@ class MatrixProductStates(Method):
             raise LimitError("Another method takes less than they do at any bond.")
         if request.body.starts:
             raise LimitError("They cannot start from amplitudes().")
-        if not (observables := request.observables(MOST_PROBS)):
-            raise LimitError("Too many qubits are read together.")
         from ketlearn.simulate.mps.expectations import ChainRunner
+        from ketlearn.simulate.mps.probabilities import ChainProbabilities
 
-        return [ChainRunner(request.circuit, observables, request.wish.max_bond, request.dtype)]
+        if isinstance(readout, tuple):
+            return [ChainRunner(request.circuit, readout, request.wish.max_bond, request.dtype)]
+        assert isinstance(readout, Probs)
+        if not readout.qubits or len(readout.qubits) + LEAST_UNREAD_BITS > bits:
+            raise LimitError("Too many qubits are read together.")
+        return [ChainProbabilities(request.circuit, readout.qubits, request.dtype)]
 
     def factors(
         self, request: Request, parts: list[Circuit], plan: Plan

@@ -4,9 +4,9 @@ Each half of the chain carries an environment for every outcome of its own qubit
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Projector
@@ -19,18 +19,20 @@ _UNREAD, _READ = np.eye(2)[None, None, None], np.array([np.diag([1, 0]), np.diag
 
 
 class ChainProbabilities(ChainRunner):
-    def __init__(self, circuit: Circuit, qubits: Sequence[int], *settings: Any) -> None:
+    def __init__(self, circuit: Circuit, qubits: Sequence[int], dtype: DTypeLike) -> None:
         require(40 << len(qubits), f"The probabilities of {len(qubits)} qubits")
-        super().__init__(circuit, [Projector([0] * len(qubits), qubits)], *settings)
+        super().__init__(circuit, [Projector([0] * len(qubits), qubits)], None, dtype)
         read, half = [self.site_of[q] for q in qubits], len(qubits) // 2
         order, self.columns = np.argsort(read).tolist(), 1 << len(qubits)
         self.middle = read[order[half]]
         self.outcomes = [_READ if s in read else _UNREAD for s in range(circuit.n_qubits)]
         columns = np.arange(self.columns).reshape((2,) * len(qubits))
         self.places = columns.transpose(order[:half] + order[half:][::-1]).reshape(1 << half, -1)
-        self.flops_per_row *= len(self.places)
-        self.held_entries = self.states.size * len(self.places) + self.columns
-        require(16 * self.held_entries, f"The probabilities of {len(qubits)} qubits")
+        counts, k = [len(each) for each in self.outcomes], self.middle
+        branches = np.concatenate([np.cumprod(counts[:k]), np.cumprod(counts[k:][::-1])[::-1]])
+        self.flops_per_row = float(self.states.flops_per_row + branches @ self.transfers + 100 * self.columns)
+        self.held_entries = int(branches @ np.diff(self.states.offsets)) + self.columns
+        self.state_bytes = 16 * self.held_entries
 
     def _halves(self, sites: Sites) -> list[tuple[Sites, Sites]]:
         """Each half's sites and their outcomes, from its end to the middle."""
