@@ -59,7 +59,7 @@ START_LIVE = LiveQubits.__init__
 LIVE = {
     (vectors, "LEAST_SPLIT_BITS"): 0,
     (densities, "LEAST_LIVE_BITS"): 0,
-    (LiveQubits, "_is_chain"): lambda _: False,
+    (LiveQubits, "_has_better"): lambda _: False,
     (LiveQubits, "cost"): lambda *_: 0,
     (LiveQubits, "__init__"): lambda *given: START_LIVE(*given[:-1], 24),
 }

@@ -7,8 +7,10 @@ import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from random_circuits import forced
 
 import ketlearn as kl
+from ketlearn.simulate.density import method as densities
 
 
 def encoded(ansatz):
@@ -99,10 +101,10 @@ def paired(n, layers):
 def test_a_long_product_on_compressed_states_has_its_gradient(scale):
     """At zero the state is a product, and every slope lies in a branch with no amplitude."""
     circuit = paired(40, 8)
-    for q in [*range(40)] * 2:  # rings of gates keep every qubit in use
-        circuit.cz(q, (q + 1) % 40).rz(0.3, q)
-    readout = [reduce(matmul, [kl.X(q) if q == k else kl.Z(q) for q in range(40)]) for k in (0, 17)]
-    f = kl.compile(circuit, readout)
+    readout = [reduce(matmul, [kl.X(q) if q in (0, k) else kl.Y(q) for q in range(40)]) for k in (39, 17)]
+    readout += [reduce(matmul, [kl.X(q) if q == k else kl.Z(q) for q in range(40)]) for k in (0, 17)]
+    with forced({(densities, "LEAST_LIVE_BITS"): 99}):
+        f = kl.compile(circuit, readout)
     assert "Matrix product states on" in f.explain()
     assert_slopes_are_shifts(f, *draw(circuit, scale=scale), [0, 17, 57, 296, 297])
 

@@ -32,14 +32,15 @@ class LiveQubits(DensityRunner):
         if len(readers) > MOST_OVERLAP and not self.body.starts:
             some = light_cones(self.body, readers[len(readers) // 6 :: len(readers) // 3])
             steps = len(readers) * sum(len(cone.steps) for cone in some) / len(some)
-            if steps > MOST_OVERLAP * len(self.body.steps) and self._is_chain():
-                raise LimitError("Its light cones overlap, and one matrix product state serves them all.")
+            if steps > MOST_OVERLAP * len(self.body.steps) and self._has_better():
+                raise LimitError("The readout needs many of them, whose light cones overlap.")
         for few in readers[:1], readers[1:]:  # where the first is too wide, the others are not asked for
             for cone in light_cones(self.body, few) if few else ():
                 yield narrowed([*cone.starts, *cone.steps])
 
-    def _is_chain(self) -> bool:
-        return bool(lay_out(self.noisy.circuit, self.body).bits.max() <= MOST_BITS)
+    def _has_better(self) -> bool:
+        """Whether small state vectors serve it, or one matrix product state."""
+        return not self.is_last_resort or lay_out(self.noisy.circuit, self.body).bits.max() <= MOST_BITS
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return super().forward(inputs, weights).astype(self.dtype, copy=False)

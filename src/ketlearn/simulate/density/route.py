@@ -17,7 +17,7 @@ from ketlearn.simulate.structure import banded_order
 
 SPARE = -1  # the qubit that pads a block of one, so that its rows fill whole vectors
 MOST_PARKED = 4**5  # entries; each parked state has its own memory, outside the checkpoints
-LARGE = 2**16  # entries; for states of this size it pays to try more orders
+LARGE = 2**19  # entries; for states of this size it pays to try more orders
 APPLY, PARK, JOIN = range(3)
 
 Digits = dict[int, tuple[int, int]]  # each qubit's size and stride, outermost first

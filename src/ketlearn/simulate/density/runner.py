@@ -54,6 +54,7 @@ class DensityRunner(Executable):
     def __init__(self, noisy: Noisy, readout: Measured, most: int = 4**MOST_QUBITS) -> None:
         """`most` bounds a state."""
         self.noisy, self.most = noisy, min(most, 4**MOST_QUBITS)
+        self.is_last_resort = self.most == 4**MOST_QUBITS  # no state vector is smaller
         if isinstance(readout, Probs):
             self.columns, plans = 2 ** len(readout.qubits or ()), [self._plan([readout])]
         else:
@@ -61,12 +62,12 @@ class DensityRunner(Executable):
             self.columns, plans = len(readout), [self._plan([terms])]
             if (not plans[0] or _cost(plans[0]) > CHEAP) and len(groups := _by_support(terms)) > 1:
                 plans.append(self._plan(groups))
-            if not any(plans) and len(groups) < len(terms):
+            if not any(plans) and self.is_last_resort and len(groups) < len(terms):
                 plans.append(self._plan([[term] for term in terms]))
         if not any(plans):
             raise LimitError(
                 f"This readout needs a density matrix of over {(self.most.bit_length() - 1) // 2} qubits at once"
-                + ("." if self.most < 4**MOST_QUBITS else f"; the limit is {MOST_QUBITS}.")
+                + (f"; the limit is {MOST_QUBITS}." if self.is_last_resort else ".")
             )
         self.parts: list[_Part] = min(filter(None, plans), key=_cost)
         self.state_bytes = 8 * max(max(part.route.sizes) for part in self.parts)
