@@ -357,8 +357,9 @@ def flatten(angles: Sequence[Angle]) -> tuple[list[list[Any]], list[int]]:
 def structure_of(angles: Iterable[Angle]) -> tuple[Any, ...]:
     """Angles as a value that can be hashed and compared. Most are numbers or symbols, which need no walk."""
     angles = list(angles)
-    nodes, places = flatten([a for a in angles if isinstance(a, Expression) and a.operands])
-    plain = ((a.op, a.index) if isinstance(a, Expression) else a for a in angles)
+    computed = [a for a in angles if isinstance(a, Expression) and a.operands]
+    nodes, places = flatten(computed) if computed else ([], [])
+    plain = [(a.op, a.index) if isinstance(a, Expression) else a for a in angles]
     return tuple(plain), tuple(map(tuple, nodes)), tuple(places)
 
 

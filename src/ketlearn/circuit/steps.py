@@ -41,6 +41,8 @@ Step: TypeAlias = Turn | Flip
 
 def members(mask: int) -> list[int]:
     """The positions of the set bits, lowest first."""
+    if not mask & (mask - 1):
+        return [mask.bit_length() - 1] if mask else []
     positions = []
     while mask:
         positions.append((mask & -mask).bit_length() - 1)

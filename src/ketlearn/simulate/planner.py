@@ -108,13 +108,12 @@ class Planner(Runner):
     ) -> T:
         ranking = self.ranked(len(inputs), gradient, weights.ndim == 2)
         with NamingFaults(self.request.circuit, inputs, weights):
-            for each in ranking:
+            for each in ranking[:-1]:
                 try:
                     return task(each, inputs, weights, *rest)
                 except TooEntangledError:
-                    if each is ranking[-1]:
-                        raise
-        raise AssertionError
+                    continue
+            return task(ranking[-1], inputs, weights, *rest)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self._run(_forward, False, inputs, weights)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,7 @@ class Request:
 
     def about(self, circuit: Circuit, readout: Resolved) -> Request:
         """Another question, with the same settings and noise."""
-        return replace(self, circuit=circuit, readout=readout)
+        return Request(circuit, readout, self.precision, self.device, self.channels, self.misreads)
 
     def __reduce__(self) -> tuple[type[Request], tuple[object, ...]]:
         return Request, (

@@ -59,7 +59,7 @@ def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
     blocks: list[list[int]] = []
     factors: list[tuple[int, int, int]] = []
     angles: list[Angle] = []
-    tables, entries, values = [np.empty(0, np.int64)], [np.empty((0, 3), np.int64)], [np.empty(0)]
+    tables, entries, values = [np.empty(0, np.int64)], [np.empty((3, 0), np.int64)], [np.empty(0)]
     n_positions = n_entries = n_stages = n_matrices = 0
     for stop in route.stops:
         side, own = (
@@ -77,13 +77,13 @@ def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
         n_stages, n_matrices = n_stages + (len(own) + 1) * side**2, n_matrices + side**2
         for angle, parts in own:
             kinds, outs, ins = np.nonzero(np.abs(parts) > NEGLIGIBLE)
-            entries.append(np.column_stack([ins * side, outs * side, kinds]))
+            entries.append(np.array([ins * side, outs * side, kinds]))
             values.append(parts[kinds, outs, ins])
             factors.append((-1 if angle is None else len(angles), n_entries, n_entries + len(kinds)))
             n_entries += len(kinds)
             angles += [] if angle is None else [angle]
     arrays = np.array(blocks, np.int64).reshape(-1, N_SLOT + 1), np.concatenate(tables)
-    sparse = np.array(factors, np.int64).reshape(-1, 3), np.concatenate(entries), np.concatenate(values)
+    sparse = np.array(factors, np.int64).reshape(-1, 3), np.hstack(entries).T.copy(), np.concatenate(values)
     return DensityProgram(*arrays, *sparse, *picks), angles
 
 
@@ -97,7 +97,7 @@ def _tables(stop: Stop) -> list[np.ndarray]:
 def _factors(stop: Stop) -> Iterator[tuple[Angle | None, np.ndarray]]:
     """A block's turns that vary, in time order, each with the constant maps beside it folded in."""
     qubits, angle = stop.block.qubits, None
-    parts = reduce(np.kron, [np.eye(4) if q in stop.digits else _FRESH for q in qubits])[None]
+    parts = _entering(tuple(q in stop.digits for q in qubits))
     for turned, transfer in _maps(stop.block.events, qubits):
         if turned is not None and angle is not None:
             yield angle, parts
@@ -123,6 +123,12 @@ def _maps(events: Sequence[Event], qubits: tuple[int, ...]) -> Iterator[tuple[An
                     yield step.angle, parts
                 else:
                     yield None, parts[0] + cos(step.angle) * parts[1] + sin(step.angle) * parts[2]
+
+
+@cache
+def _entering(present: tuple[bool, ...]) -> np.ndarray:
+    """The map that brings a block's fresh qubits in beside those that are present."""
+    return reduce(np.kron, [np.eye(4) if each else _FRESH for each in present])[None]
 
 
 @cache

@@ -56,9 +56,9 @@ class Reading:
             p01, p10 = misreads.get(q, (0.0, 0.0))
             misread = np.diag([1.0] + [1 - p01 - p10] * 3)
             misread[1:, 0] = p10 - p01
-            placed.append(
-                Placed((q,), np.pad(_OPERATORS[operators] @ misread, ((0, 4 - len(operators)), (0, 0))))
-            )
+            transfer = np.zeros((4, 4))
+            transfer[: len(operators)] = _OPERATORS[operators] @ misread
+            placed.append(Placed((q,), transfer))
         return placed
 
     def picks(self, strides: Mapping[int, int]) -> Picks:

@@ -177,10 +177,9 @@ class _Tables:
             crossed = [
                 pair for pair in combinations(range(len(axes)), 2) if _crosses(*(axes[k] for k in pair))
             ]
-            # With the most crossed first, the crossings are the first few of PAIRS.
-            members = [
-                members[k] for k in sorted(range(len(axes)), key=lambda k: -sum(k in p for p in crossed))
-            ]
+            if crossed:  # with the most crossed first, the crossings are the first few of PAIRS
+                order = sorted(range(len(axes)), key=lambda k: -sum(k in pair for pair in crossed))
+                members = [members[k] for k in order]
             shape = SHAPES.index((len(members), len(crossed), any(member.lane_flip for member in members)))
             op = op._replace(shape=shape, pivots=Span(member.flip for member in members).pivots())
         elif op.kind == JOIN:

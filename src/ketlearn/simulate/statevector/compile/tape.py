@@ -21,10 +21,11 @@ class Tape(NamedTuple):
 def record(turns: Sequence[tuple[Angle, float]]) -> Tape:
     """The tape with a slot for each `(angle, factor)`. Those that depend on inputs must come last."""
     angles = [angle for angle, _ in turns]
-    used = [node for node in walk(angles) if node.operands]
+    expressions = walk(angles)
+    used = [node for node in expressions if node.operands]
     slopes = [OPERATORS[node.op].slopes(node, *node.operands) for node in used]
     wanted = angles + [slope for group in slopes for slope in group]
-    expressions = walk(wanted)
+    expressions = walk(wanted) if used else expressions
     operands = [operand for node in expressions for operand in node.operands]
     numbers = dict.fromkeys(float(value) for value in wanted + operands if not isinstance(value, Expression))
     nodes = [Node(_CODES["number"], number=number) for number in numbers]
