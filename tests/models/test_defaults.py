@@ -125,7 +125,11 @@ def test_shots_get_the_small_circuits_and_no_search():
 @pytest.mark.parametrize("given", [{"weight_decay": 1.0}, {"learning_rate": 0.02}, {"max_iter": 3}])
 def test_a_given_pace_gets_the_compact_circuit_and_no_trials(given, monkeypatch):
     monkeypatch.delattr(variational_search, "best_design")
-    assert kl.VariationalClassifier(**given).fit(*chequers(100)).circuit_.n_qubits == 5
+    assert kl.VariationalClassifier(**given).fit(*chequers(200)).circuit_.n_qubits == 5
+
+
+def test_a_small_table_gets_a_circuit_that_fits_a_small_device():
+    assert kl.VariationalClassifier().fit(*chequers(100)).circuit_.n_qubits == 5
 
 
 @pytest.mark.parametrize("table", [chequers, shells])

@@ -129,7 +129,8 @@ class VariationalModel(BaseEstimator, ABC):
                 seen = Table(*map(np.concatenate, zip(*([seen] if seen else []), training, strict=True)))
                 self._fit_scaling(seen)
             rows, mean = (0, 0.0) if fresh else (self.training_["rows"], self.training_["mean_weight"])
-            self._begin(table, seed, self._usual_design() if fresh else None)
+            design = default.BROAD if settings.leaves_design_open(self) else default.COMPACT
+            self._begin(table, seed, design if fresh else None)
             # Weights count against those of all rows so far; against this call's alone they could cancel.
             rows += len(training.X)
             mean += float(np.sum(training.weights - mean)) / rows
@@ -202,13 +203,9 @@ class VariationalModel(BaseEstimator, ABC):
     def _width(self) -> int:
         return self.n_features_in_ if self.scaler_ is None else self.scaler_.n_features_out_
 
-    def _usual_design(self) -> default.Design:
-        return default.BROAD if settings.leaves_design_open(self) else default.COMPACT
-
     def _best_design(self, table: Table, seed: int) -> default.Design:
-        usual = self._usual_design()
-        if usual is default.COMPACT or len(table.X) < FEWEST_ROWS:
-            return usual
+        if not settings.leaves_design_open(self) or len(table.X) < search.FOLDS * FEWEST_ROWS:
+            return default.COMPACT
 
         def trial(design: default.Design, kept: np.ndarray, held: np.ndarray, weights: np.ndarray) -> float:
             twin, rows = copy.copy(self), table._replace(weights=weights).take(kept)
