@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ketlearn.backends.protocol import Backend, runner_for
+from ketlearn.backends.protocol import Backend, check_backend, runner_for
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Z
 from ketlearn.kernels.bandwidth import sample_rows
@@ -12,6 +12,7 @@ FEWEST_ROWS = 30  # with fewer, the best of several settings is only the luckies
 
 def is_exact_on_cpu(backend: Backend | None) -> bool:
     """Whether trial fits and further qubits are cheap, and no noise of shots is there to be magnified."""
+    check_backend(backend)
     return backend is None or (backend.exact and not runner_for(Circuit(1), (Z(0),), backend).takes_tensors)
 
 

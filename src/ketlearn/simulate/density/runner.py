@@ -67,7 +67,7 @@ class DensityRunner(Executable):
         if not any(plans):
             raise LimitError(
                 f"This readout needs a density matrix of over {(self.most.bit_length() - 1) // 2} qubits at once"
-                + (f"; the limit is {MOST_QUBITS}." if self.is_last_resort else ".")
+                + (". Use fewer qubits or layers, or read fewer qubits." if self.is_last_resort else ".")
             )
         self.parts: list[_Part] = min(filter(None, plans), key=_cost)
         self.state_bytes = 8 * max(max(part.route.sizes) for part in self.parts)
