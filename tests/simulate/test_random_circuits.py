@@ -21,6 +21,7 @@ import ketlearn as kl
 from ketlearn.simulate import planner, runner
 from ketlearn.simulate.density import method as densities
 from ketlearn.simulate.density import program, route
+from ketlearn.simulate.density import runner as density
 from ketlearn.simulate.density.live import LiveQubits
 from ketlearn.simulate.mps import choice as mps_choice
 from ketlearn.simulate.mps import compressed, expectations, overlaps
@@ -66,6 +67,7 @@ LIVE = {
 LIVE_CHOICES = {
     "as planned": LIVE,
     "every order, checkpoints": LIVE | {(route, "LARGE"): 0, (program, "KEPT_ENTRIES"): 0},
+    "rows abreast": LIVE | {(density, "CACHED"): 0, (density, "MOST_ABREAST"): 2},
     "nothing parked": LIVE | {(route, "MOST_PARKED"): 0},
 }
 BY_CHAINS = {

@@ -327,11 +327,13 @@ def run(
     by_angles: Array,
     per_row: bool,
     wrt: int,
+    abreast: int,
 ) -> None:
     """Add each row's result to `outputs`; or with `wrt`, take `outputs` as a cotangent and carry it back.
 
     The gradients go to `by_angles`, and replace the `parked` states. Factors that are the same for every
-    row are multiplied once, and their gradient, summed over the rows, goes to the last row.
+    row are multiplied once, and their gradient, summed over the rows, goes to the last row. So many rows
+    go through each block `abreast`, each in its own share of `states`; more than one needs a single run.
     """
     n_blocks, sparse = len(blocks), (factors, entries, values)
     if wrt:
@@ -341,43 +343,54 @@ def run(
         _clear(stages, at, side * side)
         for k in range(side):
             stages[at + k * side + k] = 1.0
-    for row in range(len(waves)):
-        states[places[0]] = 1.0
+    share = len(states) // abreast
+    for first in range(0, len(waves), abreast):
+        last = min(first + abreast, len(waves))
+        for row in range(first, last):
+            states[(row - first) * share + places[0]] = 1.0
         for b in range(n_blocks):
             block = blocks[b]
-            start = _kept(block, per_row) if row else 0
-            if start < block[N_FACTORS]:
-                _build(block, start, sparse, waves[row], stages)
-                if wrt:
-                    _transpose(block, stages, transposes)
-            if block[KIND] == PARK:
-                _park(block, tables, states, places[b], parked[row], False)
-            _advance(block, tables, stages, states, places[b], places[b + 1], parked[row])
-        if not wrt:
+            for row in range(first, last):
+                own, start = states[(row - first) * share :], _kept(block, per_row) if row else 0
+                if start < block[N_FACTORS]:
+                    _build(block, start, sparse, waves[row], stages)
+                    if wrt and (abreast == 1 or not row):
+                        _transpose(block, stages, transposes)
+                if block[KIND] == PARK:
+                    _park(block, tables, own, places[b], parked[row], False)
+                _advance(block, tables, stages, own, places[b], places[b + 1], parked[row])
+        for row in range(first, last):
+            own = states[(row - first) * share :]
+            if wrt:
+                _clear(own, 0, blocks[-1, SIZE] if n_blocks else 1)
             for k in range(len(pick_columns)):
-                outputs[row, pick_columns[k]] += pick_coefficients[k] * states[places[-1] + pick_entries[k]]
-            continue
+                if wrt:
+                    own[pick_entries[k]] += pick_coefficients[k] * outputs[row, pick_columns[k]]
+                else:
+                    outputs[row, pick_columns[k]] += pick_coefficients[k] * own[places[-1] + pick_entries[k]]
 
         later, earlier = 0, places[0] // 2
-        _clear(states, later, blocks[-1, SIZE] if n_blocks else 1)
-        for k in range(len(pick_columns)):
-            states[later + pick_entries[k]] += pick_coefficients[k] * outputs[row, pick_columns[k]]
-        for r in range(len(runs) - 2, -1, -1):
+        for r in range(len(runs) - 2, -1, -1):  # a forward pass has no runs
             if r < len(runs) - 2:
                 for b in range(runs[r], runs[r + 1] - 1):
-                    _advance(blocks[b], tables, stages, states, places[b], places[b + 1], parked[row])
+                    _advance(blocks[b], tables, stages, states, places[b], places[b + 1], parked[first])
             for b in range(min(runs[r + 1], n_blocks) - 1, runs[r] - 1, -1):
                 block, size = blocks[b], blocks[b - 1, SIZE] if b else 1
-                if block[DEPENDS] & wrt:
-                    _correlate(block, tables, states, places[b], later, gradients)
-                    start, stop = _kept(block, per_row) if row < len(waves) - 1 else 0, block[N_FACTORS]
-                    _unbuild(block, start, stop, sparse, waves[row], stages, gradients, by_angles[row])
-                if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
-                    _clear(states, earlier, size)
-                if block[KIND] == APPLY:
-                    _pull(block, tables, transposes, states, later, earlier, tile)
-                elif block[KIND] == JOIN:
-                    _join(block, tables, states, places[b], later, earlier, parked[row])
-                else:
-                    _park(block, tables, states, earlier, parked[row], True)
+                for row in range(first, last):
+                    own, kept, stop = states[(row - first) * share :], _kept(block, per_row), block[N_FACTORS]
+                    if abreast > 1 and kept < stop:
+                        _build(block, kept, sparse, waves[row], stages)
+                        _transpose(block, stages, transposes)
+                    if block[DEPENDS] & wrt:
+                        _correlate(block, tables, own, places[b], later, gradients)
+                        start = kept if row < len(waves) - 1 else 0
+                        _unbuild(block, start, stop, sparse, waves[row], stages, gradients, by_angles[row])
+                    if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
+                        _clear(own, earlier, size)
+                    if block[KIND] == APPLY:
+                        _pull(block, tables, transposes, own, later, earlier, tile)
+                    elif block[KIND] == JOIN:
+                        _join(block, tables, own, places[b], later, earlier, parked[row])
+                    else:
+                        _park(block, tables, own, earlier, parked[row], True)
                 later, earlier = earlier, later

@@ -41,6 +41,7 @@ WORK_PER_STOP = 2**14  # so that in a long program, too, rows share the work of 
 CYCLES_PER_PART, CYCLES_PER_REGISTER, CYCLES_PER_STOP, CYCLES_PER_MULTIPLY_ADD = 7e4, 3e5, 1000, 0.18
 NUMBERS_PER_BATCH = 2**21
 SMALL_BYTES = 2**24
+CACHED, MOST_ABREAST = 2**18, 32  # entries; rows
 
 Gradients = tuple[np.ndarray, np.ndarray]
 Spaces = list[list[np.ndarray]]  # the idle workspaces of one call
@@ -190,8 +191,22 @@ class _Part:
             (blocks[:, SIDE] ** 2).sum()
         )
 
+    def _abreast(self, places: Places) -> int:
+        """Where the matrices leave the cache and the states are smaller, rows share each visit to a matrix."""
+        stages = self._scratch_sizes[0]
+        return (
+            max(min(stages // places.size, MOST_ABREAST), 1)
+            if stages > CACHED and len(places.runs) <= 2
+            else 1
+        )
+
     def bytes(self, places: Places) -> int:
-        return 8 * (places.size + self.route.parked + 2 * self._scratch_sizes[0] + self._scratch_sizes[1])
+        return 8 * (
+            places.size * self._abreast(places)
+            + self.route.parked
+            + 2 * self._scratch_sizes[0]
+            + self._scratch_sizes[1]
+        )
 
     def batches(self, rows: int) -> list[slice]:
         return row_blocks(
@@ -225,7 +240,7 @@ class _Part:
     ) -> np.ndarray:
         """Add to `outputs`; or with `wrt`, carry them back to `by_angles` and the parked states, the result."""
         places = self.checkpointed if wrt else self.alternating
-        needed, cost = self.bytes(places), self.route.cost + 1
+        needed, cost, abreast = self.bytes(places), self.route.cost + 1, self._abreast(places)
         step = max(WORK_PER_TASK // cost, WORK_PER_STOP * len(self.route.stops) // cost, 1)
         require(needed, f"A density matrix of {self.width} qubits")
         program, waves = self._assembled[0], self._assembled[1].evaluate(inputs, weights)
@@ -240,9 +255,9 @@ class _Part:
             try:
                 space = spaces.pop()
             except IndexError:
-                space = passes.workspace(places.size, *self._scratch_sizes)
+                space = passes.workspace(places.size * abreast, *self._scratch_sizes)
             own = (array[start : start + step] for array in (waves, parked, outputs, by_angles))
-            passes.run(*program, places.states, places.runs, *space, *own, weights.ndim == 2, wrt)
+            passes.run(*program, places.states, places.runs, *space, *own, weights.ndim == 2, wrt, abreast)
             spaces.append(space)
 
         starts = range(0, len(inputs), step)
