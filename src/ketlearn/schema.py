@@ -179,6 +179,8 @@ FLAG = Kind(
     "True or False", lambda value, _: isinstance(value, (int, np.integer, np.bool_)) and value in (0, 1)
 )
 AUTO, COUNT, REAL, POSITIVE = words("auto"), whole(1), real(), real(1 / LARGE)
+# `fit` checks its range: a model predicts whatever `set_params` left here.
+NUMBER_FOR_FIT = NONE | AUTO | real(-np.inf, np.inf)
 NUMBERS = Kind("finite numbers", _are_numbers)
 SEED = NONE | whole(0, 2**256) | instance(np.random.Generator, np.random.RandomState)
 JOBS = NONE | whole(-512, 512)  # predicting starts this many processes

@@ -125,3 +125,12 @@ def test_every_category_has_a_code_of_its_own():
     codes = steps.transform(pd.DataFrame({"town": [*table["town"], "unseen"]}))
     assert len(np.unique(codes, axis=0)) == 301
     assert codes.shape[1] == 32 + 9
+
+
+@pytest.mark.parametrize(
+    "change", [lambda rows: rows * 1e-19, lambda rows: np.vstack([rows, 5.0 ** np.c_[1:6, 1:6]])]
+)
+def test_the_zoo_sees_tiny_units_and_past_a_long_tail(change):
+    rows = change(X[:, :2])
+    y = rows[:, 0] > np.median(rows[:, 0])
+    assert kl.zoo.SeparableKernelClassifier().fit(rows, y).score(rows, y) > 0.9

@@ -149,6 +149,16 @@ def test_a_new_parameter_takes_its_default_in_an_older_file(tmp_path):
     assert kl.load(written(tmp_path, record, 2)).get_params() == kl.KernelClassifier(C=5).get_params()
 
 
+def test_numbers_that_only_fit_reads_do_not_stop_a_save(tmp_path):
+    model = (
+        quick(kl.VariationalClassifier(verbose=-1)).fit(X, LABELS).set_params(max_iter=1e3, learning_rate=0)
+    )
+    assert np.array_equal(round_trip(model, tmp_path).predict_proba(X), model.predict_proba(X))
+    assert round_trip(kl.KernelRegressor(C=None).fit(X, VALUES), tmp_path).C is None
+    tree = quick(kl.zoo.TreeTensorClassifier(scaling=np.float32(0.5))).fit(X, LABELS)
+    assert round_trip(tree, tmp_path).scaling == 0.5
+
+
 def test_a_users_own_attributes_are_kept(tmp_path):
     model = kl.AngleScaler().fit(X)
     model.source = {"site": "north"}

@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import ketlearn as kl
@@ -58,6 +61,40 @@ def test_entangling_gates_that_cancel_do_not_count():
     assert not has_entanglement(kl.FidelityKernel(cancelled))
     assert has_entanglement(kl.FidelityKernel(cancelled + kl.feature_maps.angle(2)))
     assert has_entanglement(kl.ProjectedKernel(cancelled))
+
+
+def test_a_wrapper_hides_no_lack_of_entanglement():
+    X, y = rare_table(30, 30)
+    plain, entangled = (
+        kl.KernelClassifier(kl.FidelityKernel(c(2))) for c in (kl.feature_maps.angle, kl.feature_maps.zz)
+    )
+    for wrap in CalibratedClassifierCV, OneVsRestClassifier, lambda model: GridSearchCV(model, {"C": [1]}):
+        assert not has_entanglement(make_pipeline(wrap(plain)).fit(X, y))
+        assert has_entanglement(make_pipeline(wrap(entangled)).fit(X, y))
+    assert not has_entanglement(SVC().fit(X, y))
+    assert has_entanglement(SVC(kernel=entangled.kernel).fit(X, y))
+
+
+def test_a_class_of_two_rows_is_tested_and_can_be_calibrated():
+    X, y = rare_table(100, 2)
+    assert "odd" in y[problem_of(X, y, None, None, None, 0).held_out(0.25)[1]]
+    assert kl.compare(X, y, metric="log_loss", cv=2, **QUICK).table.score["svm"] < 1
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "roc_auc"])
+def test_test_rows_of_one_class_give_no_verdict(metric, tmp_path):
+    X, y = rare_table(80, 20)
+    result = kl.compare(X, y, cv=[(np.s_[30:], np.s_[:30])], metric=metric, **QUICK)
+    assert "single class" in result.verdict
+    assert result.table.score.isna().all()
+    result.report(tmp_path / "page.html")
+    assert "single class" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_a_drifting_share_of_a_class_is_no_skill():
+    X, rows = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400)
+    y = (rows % 4 == 0) & (rows < 280)
+    assert kl.compare(X, y, time=rows, metric="roc_auc", **QUICK).table.score["dummy"] == pytest.approx(0.5)
 
 
 def test_every_model_sees_a_rare_class_even_in_a_sample():
@@ -141,6 +178,9 @@ def test_a_column_that_gives_the_target_away_is_named():
         (np.where(rare, rng.normal(size=500), np.nan), rare),
         (np.exp(change), change),
         (change, change**2),
+        (np.where(np.arange(500) % 8, change > 0, np.nan), change > 0),
+        (np.where(np.arange(500) % 8, change, np.nan), change),
+        (np.sign(change), np.where(np.arange(500) < 2, 5, np.sign(change))),
     ]
     for column, y in leaks:
         (sentence,) = cautions(noise.assign(later=column), y)

@@ -94,8 +94,15 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
     if arguments.robustness:
         model, problem, test = comparison.fitted(name), comparison.problem, comparison.splits[0][1]
         rows = model[:-1].transform(problem.X.iloc[test])
+        # An error is in the target's units, so its tolerance is a share of the error of guessing.
+        tolerance = 0.01 * (1 if METRICS[problem.metric].higher_is_better else table.score["dummy"])
         robustness = kl.robustness(
-            model[-1], rows, problem.y[test], metric=scorer(problem), random_state=problem.seed
+            model[-1],
+            rows,
+            problem.y[test],
+            metric=scorer(problem),
+            tolerance=tolerance,
+            random_state=problem.seed,
         )
         robustness = replace(robustness, metric=METRICS[problem.metric].signed_title)
         result["robustness"] = robustness.to_dict()

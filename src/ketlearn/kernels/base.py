@@ -373,9 +373,9 @@ schema.declare(
         "memory_budget": schema.POSITIVE,
         "n_jobs": schema.JOBS,
         "optimizer": schema.TEXT,
-        "learning_rate": schema.real(0),
-        "max_iter": schema.whole(),
-        "batch_size": schema.COUNT,
+        "learning_rate": schema.NUMBER_FOR_FIT,
+        "max_iter": schema.NUMBER_FOR_FIT,
+        "batch_size": schema.NUMBER_FOR_FIT,
         "random_state": schema.SEED,
     },
     learned={

@@ -259,7 +259,7 @@ schema.declare(
     KernelModel,
     settings={
         "kernel": schema.NONE | schema.instance(QuantumKernel),
-        "landmarks": schema.NONE | schema.COUNT,
+        "landmarks": schema.NUMBER_FOR_FIT,
         "memory_budget": schema.NONE | schema.POSITIVE,
         "align": schema.AUTO | schema.FLAG,
         "scale_features": schema.AUTO | schema.FLAG,

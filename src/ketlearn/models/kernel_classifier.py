@@ -217,9 +217,9 @@ def _check_stored(model: KernelClassifier) -> None:
 schema.declare(
     KernelClassifier,
     settings={
-        "C": schema.AUTO | schema.real(0, np.inf),
+        "C": schema.NUMBER_FOR_FIT,
         "class_weight": schema.CLASS_WEIGHT,
-        "tol": schema.POSITIVE,
+        "tol": schema.NUMBER_FOR_FIT,
     },
     learned={
         "classes": schema.CLASSES,

@@ -153,9 +153,9 @@ _IN_TARGET_UNITS = schema.real(-schema.LARGEST, schema.LARGEST)
 schema.declare(
     KernelRegressor,
     settings={
-        "C": schema.real(0, np.inf),
-        "alpha": schema.AUTO | schema.real(0),
-        "epsilon": schema.NONE | schema.real(0, schema.LARGEST),
+        "C": schema.NUMBER_FOR_FIT,
+        "alpha": schema.NUMBER_FOR_FIT,
+        "epsilon": schema.NUMBER_FOR_FIT,
     },
     learned={
         "alpha": schema.NONE | schema.real(0, schema.LARGEST),

@@ -25,6 +25,7 @@ ANGLE_PER_DEVIATION = np.pi / 2 / LIMIT
 # Far out, the bend is too flat to tell values apart. So a longer tail is shrunk, from KNEE on, to end at FARTHEST.
 KNEE, FARTHEST, FARTHEST_LATER = 1.0, 3.0, 4.5
 MOST_COVARIANCE_FEATURES = 1500
+WILD_TAIL = 5.0  # widths of the central 80%, from its middle
 # A cut is tried on a sample, and fails if it keeps less than this share of the signal, less a margin for luck.
 TRIAL_ROWS, LEAST_KEPT, LUCK = 1500, 0.8, 0.03
 
@@ -137,6 +138,17 @@ def guided_scaler(
         if max(cut, 0) < LEAST_KEPT * whole - LUCK:
             width = X.shape[1]
     return AngleScaler(width).fit(X, sample_weight=weights, guide=y)
+
+
+def taming(X: np.ndarray, weights: np.ndarray, tails: bool) -> Knots:
+    """For a scaler with a linear rule of its own: knots only where a few values would squash all others."""
+    gaps = closing_wild_gaps(X)
+    tamed = moved(X, gaps)
+    core = _core(tamed, weights)
+    middle, width = core.mean(axis=0), core[1] - core[0]
+    wild = tails & (width > 0) & (np.abs(tamed - middle).max(axis=0) > WILD_TAIL * width)
+    shrunk = _shrinking_tails(tamed, middle, width / 2, core) if wild.any() else {}
+    return gaps | {j: followed_by(gaps.get(j), knots) for j, knots in shrunk.items() if wild[j]}
 
 
 def _core(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

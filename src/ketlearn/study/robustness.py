@@ -18,6 +18,7 @@ from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.engine.memory import require
 from ketlearn.errors import KetlearnError
 from ketlearn.printing import writable
+from ketlearn.study.text import figure
 
 SHOTS = (10, 30, 100, 300, 1000, 3000, 10_000)
 NOISE = (0.001, 0.003, 0.01, 0.03, 0.1)
@@ -57,10 +58,12 @@ class Robustness:
         return {name: getattr(self, name) for name in names} | {"table": self.table.to_dict("records")}
 
     def __str__(self) -> str:
-        lines, within = [f"Exact {self.metric}: {self.exact:.3f}"], f"within {self.tolerance:g} of it"
+        lines, within = [f"Exact {self.metric}: {figure(self.exact)}"], f"within {self.tolerance:.2g} of it"
         if len(rows := self.against("shots")):
             lines += ["", f"{'shots':>10}  {self.metric}"]
-            lines += [f"{row.level:10,.0f}  {row.mean:.3f} ± {row.std:.3f}" for row in rows.itertuples()]
+            lines += [
+                f"{row.level:10,.0f}  {figure(row.mean)} ± {figure(row.std)}" for row in rows.itertuples()
+            ]
             needed, most = self.shots_needed, rows["level"].max()
             lines.append(
                 f"{needed:,} shots a circuit keep the mean {within}."
@@ -69,7 +72,7 @@ class Robustness:
             )
         if len(rows := self.against("noise")):
             lines += ["", f"{'noise':>10}  {self.metric}"]
-            lines += [f"{row.level:10g}  {row.mean:.3f}" for row in rows.itertuples()]
+            lines += [f"{row.level:10g}  {figure(row.mean)}" for row in rows.itertuples()]
             lines.append(
                 f"Even noise of {rows['level'].min():g} a gate does not leave the score {within}."
                 if self.noise_tolerated is None

@@ -88,9 +88,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def figure(value: float, sign: str = "") -> str:
-    """Three decimals, or three digits where those would show too little or too much."""
+    """Three decimals, or a few digits where those would show too little or too much."""
     if math.isnan(value):
         return "unknown"
-    if value and not 5e-4 <= abs(value) < 1e7:
-        return f"{value:{sign}.3g}"
+    if value and not 0.01 <= abs(value) < 1e7:
+        return f"{value:{sign}.{2 if abs(value) < 1 else 3}g}"
     return f"{value:{sign}.{3 if abs(value) < 100 else 1}f}"

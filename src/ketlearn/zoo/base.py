@@ -8,15 +8,16 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.errors import KetlearnError
-from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, moved
+from ketlearn.knots import KNOTS, Knots, check_columns, moved
 from ketlearn.models.base import Model, Table
+from ketlearn.models.scaling import taming
 from ketlearn.models.validation import bad_input, checked_data
 
 T = TypeVar("T")
@@ -48,15 +49,15 @@ def estimator(cls: type[T]) -> type[T]:
 def _kind_of(field: dataclasses.Field[Any], choices: dict[str, tuple[str, ...]]) -> schema.Kind:
     if field.name in choices:
         return schema.words(*choices[field.name])
-    by_type: dict[Any, schema.Kind] = {int: schema.COUNT, int | None: schema.NONE | schema.COUNT}
-    by_type |= {float: schema.POSITIVE, bool: schema.FLAG}
+    by_type: dict[Any, schema.Kind] = dict.fromkeys([int, int | None, float], schema.NUMBER_FOR_FIT)
+    by_type[bool] = schema.FLAG
     return {"backend": schema.BACKEND, "random_state": schema.SEED}.get(field.name) or by_type.get(
         field.type, schema.ANYTHING
     )
 
 
 class Scales(NamedTuple):
-    """Knots that shorten wild gaps; each feature's factor and offset; the size at which one is clipped."""
+    """Knots that draw wild values in; each feature's factor and offset; the size at which one is clipped."""
 
     knots: Knots
     factors: np.ndarray
@@ -64,15 +65,16 @@ class Scales(NamedTuple):
     bound: float = sys.float_info.max
 
 
-def mapped_to(limit: float, X: np.ndarray) -> Scales:
+def mapped_to(limit: float, table: Table, pixels: bool = False) -> Scales:
     """Take each feature's range to [-limit, limit]."""
-    knots = closing_wild_gaps(X)
-    scaler = MinMaxScaler((-limit, limit)).fit(moved(X, knots))
-    return Scales(knots, scaler.scale_, scaler.min_, REACH * limit)
+    tamed = moved(table.X, knots := taming(table.X, table.weights, tails=not pixels))
+    low, span = tamed.min(axis=0), np.ptp(tamed, axis=0)
+    factors = 2 * limit / np.where(span > 1e-15 * np.abs(low) + 1e-307, span, 1.0)  # less is rounding
+    return Scales(knots, factors, -limit - low * factors, REACH * limit)
 
 
-def standardised(table: Table) -> Scales:
-    knots = closing_wild_gaps(table.X)
+def standardised(table: Table, pixels: bool = False) -> Scales:
+    knots = taming(table.X, table.weights, tails=not pixels)
     scaler = StandardScaler().fit(moved(table.X, knots), sample_weight=uneven(table.weights))
     return Scales(knots, 1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
 
@@ -120,7 +122,7 @@ class ZooModel(ClassifierMixin, Model):
         "knots": KNOTS,
         "scale": schema.array("features", least=0, most=schema.LARGEST),
         "offset": schema.array("features"),
-        "bound": schema.real(0, schema.LARGEST),
+        "bound": schema.real(0, np.inf),
     }
 
     @abstractmethod
@@ -128,7 +130,7 @@ class ZooModel(ClassifierMixin, Model):
         """`(rows, classes)` numbers in proportion to the probabilities."""
 
     def _scales(self, table: Table) -> Scales:
-        return mapped_to(np.pi / 2, table.X)
+        return mapped_to(np.pi / 2, table, self.takes_images)
 
     def _check_rows(self, X: np.ndarray) -> None:
         """Refuse a row that this model cannot take, while it still has the user's number."""
@@ -155,7 +157,7 @@ class ZooModel(ClassifierMixin, Model):
         """Learn the scaling, and apply it."""
         self.knots_, factors, offsets, bound = self._scales(table)
         self.scale_, self.offset_ = self.scaling * factors, self.scaling * offsets
-        self.bound_ = min(self.scaling * bound, sys.float_info.max)
+        self.bound_ = min(float(self.scaling) * bound, sys.float_info.max)
         return table._replace(X=self._scaled(table.X))
 
     def predict_proba(self, X: Any) -> np.ndarray:

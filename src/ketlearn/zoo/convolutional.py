@@ -36,7 +36,7 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     _learned: ClassVar = {"network": schema.row(schema.COUNT, schema.COUNT, schema.COUNT, schema.FLAG)}
 
     def _scales(self, table: Table) -> Scales:
-        return standardised(table)
+        return standardised(table, pixels=True)
 
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
         self.network_ = image_side(rows.shape[1], 4), 1, self.kernel_shape, False

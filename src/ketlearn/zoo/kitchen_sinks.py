@@ -49,7 +49,7 @@ class QuantumKitchenSinks(ZooModel):
     }
 
     def _scales(self, table: Table) -> Scales:
-        return mapped_to(1.0, table.X)
+        return mapped_to(1.0, table)
 
     def _circuit(self, n: int) -> Circuit:
         circuit = feature_maps.angle(n, "X")

@@ -27,8 +27,10 @@ def trained(estimator: Any, X: Any, y: np.ndarray, class_weight: Any, metric: st
     weighted = class_weight is None or any(parameters(estimator, "class_weight").values())
     takes_weights = has_fit_parameter(estimator, "sample_weight")
     if metric == "log_loss" and not hasattr(estimator, "predict_proba"):
-        folds = int(np.clip(np.unique(y, return_counts=True)[1].min(), 2, 3))
-        estimator = CalibratedClassifierCV(estimator, cv=folds, ensemble=False)
+        every, fewest = np.arange(len(y)), np.unique(y, return_counts=True)[1].min()
+        estimator = CalibratedClassifierCV(
+            estimator, cv=3 if fewest >= 3 else [(every, every)], ensemble=False
+        )
     if weighted:
         return estimator.fit(X, y)
     weights = compute_sample_weight(class_weight, y)

@@ -10,7 +10,7 @@ from ketlearn.study.data.splits import Split
 from ketlearn.study.text import counted, printable
 
 NEARLY = 0.97  # of balanced accuracy, or of R² on the target's ranks
-FEWEST_ROWS, MOST_ROWS, FOLDS, NEIGHBOURS = 20, 2000, 3, 2
+FEWEST_ROWS, FEWEST_IN_CLASS, MOST_ROWS, FOLDS, NEIGHBOURS = 20, 5, 2000, 3, 2
 
 
 def telling_columns(problem: Problem) -> list[str]:
@@ -21,17 +21,20 @@ def telling_columns(problem: Problem) -> list[str]:
         return []
     classify = problem.classes is not None
     targets = np.equal.outer(problem.y, problem.labels) * 1.0 if classify else rankdata(problem.y)[:, None]
-    truth, found = targets[np.concatenate([test for _, test in splits])], []
+    tested, found = np.concatenate([test for _, test in splits]), []
     sizes = np.maximum(targets.sum(axis=0), 1) if classify else 1.0  # so that a rare class has an equal vote
+    judged = targets[:, sizes >= FEWEST_IN_CLASS].any(axis=1) if classify else np.ones(len(targets), bool)
     for name, column in problem.X.items():
         values = column.to_numpy(float, na_value=np.nan) if is_numeric(column) else pd.factorize(column)[0]
         guessed = np.concatenate([_local_means(values, targets / sizes, *split) for split in splits])
-        if classify:
-            score = _balanced_accuracy(truth, guessed.argmax(axis=1))
-        else:
-            score = max(
-                1 - np.mean((guessed - truth) ** 2) / (truth.var() or 1.0), _trend(values, targets[:, 0])
-            )
+        filled, score = column.notna().to_numpy(), 0.0
+        # A copy of the target gives it away even if it has gaps.
+        for rows in [judged, judged & filled] if 0.5 < filled.mean() < 1 else [judged]:
+            pair = targets[tested][rows[tested]], guessed[rows[tested]]
+            if classify:
+                score = max(score, _balanced_accuracy(pair[0], pair[1].argmax(axis=1)))
+            else:
+                score = max(score, _explained(*pair), _trend(values[rows], targets[rows, 0]))
         if score >= NEARLY:
             found.append((score, name))
     measure = "balanced accuracy" if classify else "a rank correlation of"
@@ -57,6 +60,10 @@ def _balanced_accuracy(truth: np.ndarray, guessed: np.ndarray) -> float:
     counts = truth.sum(axis=0)
     hits = np.bincount(guessed, truth[np.arange(len(truth)), guessed], len(counts))
     return float(np.mean(hits[counts > 0] / counts[counts > 0])) if np.count_nonzero(counts) > 1 else 0.0
+
+
+def _explained(truth: np.ndarray, guessed: np.ndarray) -> float:
+    return float(1 - np.mean((guessed - truth) ** 2) / truth.var()) if len(truth) and truth.var() else 0.0
 
 
 def _trend(values: np.ndarray, ranks: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from ketlearn.study.data.metrics import Metric, Outcomes, Scores
 from ketlearn.study.data.splits import Split
@@ -76,12 +76,16 @@ class Design:
         return [np.flatnonzero(self.fold == k) for k in range(self.count)]
 
     def scores(self, metric: Metric, found: Outcomes) -> Scores:
-        """Over all test rows. Rows are ranked within their own folds, if each fold has every class."""
-        pooled = metric.scores(found)
-        if metric.ranks and self.count > 1:
-            rows = np.concatenate([metric.scores(found.take(fold)).rows for fold in self.folds()])
-            return pooled if np.isnan(rows).any() else pooled._replace(rows=rows)
-        return pooled
+        """Over all test rows. They are NaN if the metric compares classes, and the rows hold only one."""
+        if metric.weighs_classes and not np.ptp(found.truth):
+            return Scores(np.full(len(found.truth), np.nan))
+        if not metric.ranks or self.count == 1:
+            return metric.scores(found)
+        # Each fold has its own fitted model, so rows are ranked within it. If a fold lacks a class, ranks are pooled.
+        ranks = [(stats.rankdata(found.confidence[fold], axis=0) - 0.5) / len(fold) for fold in self.folds()]
+        pooled = metric.scores(found._replace(confidence=np.concatenate(ranks)))
+        rows = np.concatenate([metric.scores(found.take(fold)).rows for fold in self.folds()])
+        return pooled if np.isnan(rows).any() else pooled._replace(rows=rows)
 
     def estimate(self, scores: Scores, paired: bool = False) -> Estimate:
         """The mean score with its standard error. `paired` is for the difference between two models.
@@ -89,7 +93,7 @@ class Design:
         A few folds can agree by luck, so their variance is never taken as less than their rows imply.
         What they show beyond that rests on few numbers, and costs degrees of freedom in proportion.
         """
-        if self.too_few:
+        if self.too_few or math.isnan(scores.mean):
             return Estimate(scores.mean, *[math.nan] * 4)
         offsets = (scores.rows - scores.mean) / len(scores.rows)
         totals = np.bincount(self._cluster, offsets)

@@ -50,6 +50,9 @@ class Judge:
         classical = [name for name in self._of(CLASSICAL, QUANTUM, CONTROL) if name not in quantum]
         leader = max(classical + quantum, key=lambda name: self.scores[name].mean)
         own, rivals = (quantum, classical) if leader in quantum else (classical, quantum)
+        if math.isnan(self.scores[leader].mean):
+            need = f"They hold a single class, and {self._title} needs two. Test on other rows."
+            return Finding(NONE, 1.0, "The test rows cannot tell the models apart.", (need,))
         if self.design.too_few:
             need = f"The test rows hold {self.design.n_units} separate {units}; a test needs {FEWEST_UNITS}."
             return Finding(NONE, 1.0, f"There are too few {units} to tell the models apart.", (need,))
@@ -99,16 +102,23 @@ class Judge:
         sides = ["quantum" if self.entangled else "unentangled", "classical"][
             :: 1 if leader in quantum else -1
         ]
-        low, high = (figure(end, "+") for end in lead.interval(LEVEL / tried))
+        most = self.metric.bounds[1] - self.metric.bounds[0]
+        low, high = (figure(min(max(end, -most), most), "+") for end in lead.interval(LEVEL / tried))
         meaning = "Chance does not explain it" if p < LEVEL else "Chance could explain it"
         return (
-            f"The best {sides[0]} model ({leader}) has {self._title} {self._score(leader)}, and its closest "
-            f"{sides[1]} rival ({rival}) {self._score(rival)}: a lead of {figure(lead.mean)} "
+            f"The best {sides[0]} model ({leader}) has {self._title} {self._score(leader)}, and the {sides[1]} "
+            f"rival that it is least sure to beat ({rival}) {self._score(rival)}: a lead of {figure(lead.mean)} "
             f"(95% interval {low} to {high}, allowing for the number of models tried). {meaning} ({_p(p)})."
         )
 
     def _any_beats_guessing(self, names: list[str]) -> bool:
-        return any(self._closest(name, self._of(CHANCE), len(names))[0] < 2 * LEVEL for name in names)
+        """In a paired test, or by an interval that the table shows to be clear of the guess."""
+        guess = max(self.scores[name].mean for name in self._of(CHANCE))
+        return any(
+            self.design.estimate(self.scores[name]).interval()[0] > guess
+            or self._closest(name, self._of(CHANCE), len(names))[0] < 2 * LEVEL
+            for name in names
+        )
 
     def _entanglement(self) -> Iterator[str]:
         twins = {name: NO_ENTANGLEMENT.format(name) for name in self._of(QUANTUM)}

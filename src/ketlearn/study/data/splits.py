@@ -60,6 +60,9 @@ def held_out(units: np.ndarray, classes: np.ndarray | None, share: float, seed: 
     """One split, with about this share of the units, and of each class, on the test side."""
     ranks = _ranks(units, classes, seed)
     test = np.floor((ranks + 1) * share) > np.floor(ranks * share)
+    for label in () if classes is None or not share else set(classes) - set(classes[test]):
+        if np.ptp(own := ranks[classes == label]):  # a small class is tested too, if it has a unit to spare
+            test |= ranks == own.max()
     return np.flatnonzero(~test), np.flatnonzero(test)
 
 

@@ -1,9 +1,12 @@
 """A quantum model's twin without entangling gates."""
 
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from sklearn.base import clone
 
+from ketlearn.backends.function import Function
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.kernels.factors import without_shared_tail
@@ -13,16 +16,40 @@ from ketlearn.models.variational_base import VariationalModel
 from ketlearn.study.search.candidates import CONTROL, Candidate
 from ketlearn.study.search.inspection import circuit_of, final_step, kernel_of
 
+MOST_WRAPPERS, MOST_PARTS = 9, 100  # how deep and how far into lists a model is searched for circuits
+
 
 def has_entanglement(fitted: Any) -> bool:
-    """Whether a quantum model runs an entangling gate that can matter. One whose circuit is hidden may."""
-    model = final_step(fitted)
-    model = final_step(getattr(model, "best_estimator_", model))
+    """Whether a model, or any within it, runs an entangling gate that can matter.
+
+    Of another library's model that shows no circuit, the user's word is taken; not so of scikit-learn's own.
+    """
+    parts = list(_parts(fitted, MOST_WRAPPERS))
+    if found := [answer for answer in map(_entangles, parts) if answer is not None]:
+        return any(found)
+    models = (part for part in parts if hasattr(part, "predict"))
+    return any(not type(model).__module__.startswith(("sklearn.", "ketlearn.")) for model in models)
+
+
+def _parts(value: Any, depth: int) -> Iterator[Any]:
+    """A model and what it holds, down to ketlearn's own objects."""
+    if isinstance(value, (list, tuple)) and depth:
+        for item in value[:MOST_PARTS]:
+            yield from _parts(item, depth - 1)
+    elif type(value).__module__.startswith("ketlearn."):
+        yield value
+    elif hasattr(value, "__dict__") and not isinstance(value, (type, ModuleType)):
+        yield value
+        yield from _parts(list(vars(value).values()), depth)
+
+
+def _entangles(model: Any) -> bool | None:
+    """None where there is no circuit to look at."""
     model = getattr(model, "machine_", model)
     if "Separable" in type(model).__name__ or isinstance(getattr(model, "backend", None), Unentangled):
         return False
-    if (circuit := circuit_of(model)) is None:
-        return True
+    if (circuit := circuit_of(model.circuit if isinstance(model, Function) else model)) is None:
+        return True if hasattr(model, "n_fields_") else None  # a Boltzmann machine's couplings
     cancelled = isinstance(kernel_of(model), FidelityKernel)
     return any(map(entangles, (without_shared_tail(circuit) if cancelled else circuit).operations))
 
