@@ -75,6 +75,8 @@ class Model(BaseEstimator, ABC):
         """Learn from these rows. If they or a parameter are refused, the model stays as it was."""
         fresh = not self._goes_on()
         with self._rolled_back_on_error():
+            if fresh:  # a seeded back end starts its shots anew
+                self.__dict__.pop("_compiled", None)
             self._learn(self._table(X, y, sample_weight, fresh), fresh)
         return self
 

@@ -2,13 +2,12 @@
 
 import math
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
@@ -19,9 +18,10 @@ from ketlearn.kernels.diagnostics import collapse_warning
 from ketlearn.kernels.memo import SharesMemo
 from ketlearn.models import kernel_default as default
 from ketlearn.models import selection
+from ketlearn.models.base import Model, Table
 from ketlearn.models.kernel_landmarks import Landmarks
 from ketlearn.models.scaling import AngleScaler, check_width, guided_scaler
-from ketlearn.models.validation import bad_input, checked_data, takes_states
+from ketlearn.models.validation import checked_data, takes_states
 from ketlearn.models.variational_diagnosis import TrainingWarning
 
 SEARCH_ROWS, MOST_SEARCH_ROWS = 1000, 3000  # between these, a search takes a quarter of the rows
@@ -30,27 +30,7 @@ MOST_REPEATS = 4
 LEAST_GAIN = 0.002  # the share of the held-out loss that a less usual setting must save
 
 
-class Training(NamedTuple):
-    """The rows that count, as the kernel takes them, with their positions in the user's data."""
-
-    rows: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray
-    positions: np.ndarray
-
-    def take(self, chosen: np.ndarray) -> "Training":
-        return Training(*(column[chosen] for column in self))
-
-    def merged(self) -> "Training":
-        """Equal rows as one heavier row, in a fixed order: then neither order nor repeats change a fit."""
-        table = np.ascontiguousarray(np.column_stack([self.rows, self.y]))
-        _, first, group = np.unique(
-            table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True
-        )
-        return self.take(first)._replace(weights=np.bincount(group, self.weights))
-
-
-class KernelModel(SharesMemo, BaseEstimator, ABC):
+class KernelModel(SharesMemo, Model):
     """A weighted sum of a quantum kernel's entries with the support vectors."""
 
     kernel: QuantumKernel | None
@@ -63,15 +43,11 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
     support_vectors_: np.ndarray
 
     @abstractmethod
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        """The checked data."""
-
-    @abstractmethod
-    def _search(self, kernels: Iterable[QuantumKernel], data: Training, n_rows: int) -> QuantumKernel:
+    def _search(self, kernels: Iterable[QuantumKernel], data: Table, n_rows: int) -> QuantumKernel:
         """The kernel that best predicts held-out rows, among `n_rows` of them."""
 
     @abstractmethod
-    def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
+    def _solve(self, data: Table, landmarks: Landmarks | None) -> np.ndarray:
         """Set the coefficients, and return which rows they belong to."""
 
     def __sklearn_clone__(self) -> Self:
@@ -80,33 +56,26 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "support_vectors_")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def _learn(self, table: Table, fresh: bool) -> None:
         """Fit the scaling and the kernel, as far as they are left open, and then the coefficients."""
-        before = dict(vars(self))
-        try:
-            self._check_settings()
-            data = self._training(X, y, sample_weight)
-            n_given = len(data.rows)
-            if self.kernel is None:
-                data = data.merged()
-            self.scaler_ = None
-            if self._scales_features():
-                self.scaler_ = self._fitted_scaler(data)
-                data = data._replace(rows=self.scaler_.angles(data.rows))
-            self.kernel_ = self._fitted_kernel(data)
-            if self._may_search() and len(data.rows) >= max(selection.FEWEST_ROWS, n_given / MOST_REPEATS):
-                self.kernel_ = self._best_kernel(data)
-            landmarks = None
-            if self.landmarks is not None:
-                landmarks = Landmarks(self.kernel_, data.rows, self.landmarks, self.random_state)
-                self._judge(landmarks.gram)
-            support = self._solve(data, landmarks)
-            self.support_, self.support_vectors_ = data.positions[support], data.rows[support]
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-        return self
+        positions = table.counting()
+        data, n_given = table if table.weights.all() else table.take(positions), len(positions)
+        if self.kernel is None:
+            data, first = data.merged()
+            positions = positions[first]
+        self.scaler_ = None
+        if self._scales_features():
+            self.scaler_ = self._fitted_scaler(data)
+            data = data._replace(X=self.scaler_.angles(data.X))
+        self.kernel_ = self._fitted_kernel(data)
+        if self._may_search() and len(data.X) >= max(selection.FEWEST_ROWS, n_given / MOST_REPEATS):
+            self.kernel_ = self._best_kernel(data)
+        landmarks = None
+        if self.landmarks is not None:
+            landmarks = Landmarks(self.kernel_, data.X, self.landmarks, self.random_state)
+            self._judge(landmarks.gram)
+        support = self._solve(data, landmarks)
+        self.support_, self.support_vectors_ = positions[support], data.X[support]
 
     def kernel_rows(self, X: Any) -> np.ndarray:
         """The rows as `kernel_` takes them: checked, and scaled if this model scales them."""
@@ -144,25 +113,22 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
         if self.memory_budget is not None:
             positive(self.memory_budget, "memory_budget")
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any, **y_rules: Any) -> Training:
+    def _checked(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **rules: Any) -> Table:
         states = (
             self.kernel is not None and not self._scales_features() and takes_states(self.kernel.feature_map)
         )
-        X, y = checked_data(self, X, y, reset=True, states=states, **y_rules)
-        with bad_input():
-            weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-        return weighed(Training(X, y, weights, np.arange(len(X))))
+        return super()._checked(X, y, sample_weight, fresh, states=states, **rules)
 
-    def _fitted_scaler(self, data: Training) -> AngleScaler:
+    def _fitted_scaler(self, data: Table) -> AngleScaler:
         if self.kernel is not None:
-            return AngleScaler(self.kernel.feature_map.n_inputs).fit(data.rows, sample_weight=data.weights)
+            return AngleScaler(self.kernel.feature_map.n_inputs).fit(data.X, sample_weight=data.weights)
         most = default.MOST_UNCUT_FEATURES if selection.is_exact_on_cpu(self.backend) else 0
-        return guided_scaler(data.rows, data.y, data.weights, default.COMPONENTS, most)
+        return guided_scaler(data.X, data.y, data.weights, default.COMPONENTS, most)
 
-    def _fitted_kernel(self, data: Training) -> QuantumKernel:
+    def _fitted_kernel(self, data: Table) -> QuantumKernel:
         kernel: QuantumKernel
         if self.kernel is None:
-            kernel = default.usual_kernel(data.rows.shape[1])
+            kernel = default.usual_kernel(data.X.shape[1])
         else:
             kernel = self.kernel.frozen()
             self._warn_of_unused_features(kernel)
@@ -172,24 +138,24 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
         """Not with landmarks, which a narrow kernel would need too many of."""
         return self.kernel is None and self.landmarks is None and selection.is_exact_on_cpu(self.backend)
 
-    def _best_kernel(self, data: Training) -> QuantumKernel:
+    def _best_kernel(self, data: Table) -> QuantumKernel:
         usual = self.kernel_
         n_rows = min(
-            max(len(data.rows) // 4, SEARCH_ROWS), MOST_SEARCH_ROWS, math.isqrt(int(usual.memory_budget / 8))
+            max(len(data.X) // 4, SEARCH_ROWS), MOST_SEARCH_ROWS, math.isqrt(int(usual.memory_budget / 8))
         )
         # Angles of the user's own have no bound on their span, nor therefore on a narrow map's qubits.
-        others = () if self.scaler_ is None else default.other_kernels(usual, data.rows)
+        others = () if self.scaler_ is None else default.other_kernels(usual, data.X)
         best = self._search([usual, *others], data, n_rows)
         return usual if best is usual else self._fit_kernel(best, data)
 
-    def _fit_kernel(self, kernel: QuantumKernel, data: Training) -> QuantumKernel:
+    def _fit_kernel(self, kernel: QuantumKernel, data: Table) -> QuantumKernel:
         kernel.backend, kernel._memo = self._backend(), self._memo
         kernel.memory_budget = self.memory_budget or kernel.memory_budget
         if kernel.random_state is None:
             kernel.random_state = self.random_state
         if not (kernel.weights is None if self.align == "auto" else self.align):
             kernel.max_iter = 0
-        return kernel.fit(data.rows, data.y)
+        return kernel.fit(data.X, data.y)
 
     def _warn_of_unused_features(self, kernel: QuantumKernel) -> None:
         names = kernel.feature_map.input_names
@@ -203,7 +169,7 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
                 f"{', ...' * (len(unused) > 10)}. Encode each by a rotation that changes the state "
                 "(not RZ on a fresh qubit).",
                 TrainingWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _fits(self, n_rows: int) -> bool:
@@ -225,7 +191,7 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
 
     def _judge(self, gram: np.ndarray) -> None:
         if self.kernel is not None and (message := collapse_warning(gram)):
-            warnings.warn(message, TrainingWarning, stacklevel=5)
+            warnings.warn(message, TrainingWarning, stacklevel=6)
 
     def _from_entries(self, X: Any, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Reduce each block of entries between X and the support vectors."""
@@ -237,13 +203,6 @@ class KernelModel(SharesMemo, BaseEstimator, ABC):
         return np.concatenate(
             [reduce(block) for _, block in self.kernel_.blocks(rows, self.support_vectors_)]
         )
-
-
-def weighed(data: Training) -> Training:
-    """Without the rows whose weight is zero."""
-    if not data.weights.any():
-        raise KetlearnError("The weights of all rows are zero.")
-    return data if data.weights.all() else data.take(data.weights > 0)
 
 
 def _check_stored(model: KernelModel) -> None:

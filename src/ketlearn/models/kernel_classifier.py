@@ -16,7 +16,8 @@ from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.models import kernel_svm as svm
-from ketlearn.models.kernel_base import LEAST_GAIN, KernelModel, Training, weighed
+from ketlearn.models.base import Table
+from ketlearn.models.kernel_base import LEAST_GAIN, KernelModel
 from ketlearn.models.kernel_landmarks import Landmarks
 from ketlearn.models.selection import misses, stratified_sample
 from ketlearn.models.validation import bad_input
@@ -117,33 +118,34 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         least[behind, winners[behind]] = least[behind].max(axis=1) + 1e-9
         return winners, least
 
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Table:
         self.C_ = 1.0 if self.C == "auto" else positive(self.C, "C", " or 'auto'")
-        data = self._checked(X, y, sample_weight)
+        X, y, weights = table = self._checked(X, y, sample_weight, fresh)
         with bad_input():
-            check_classification_targets(data.y)
+            check_classification_targets(y[rows := table.counting()])
             if self.class_weight is not None:
-                classes, codes = np.unique(data.y, return_inverse=True)
+                classes, codes = np.unique(y[rows], return_inverse=True)
                 shares = compute_class_weight(
-                    self.class_weight, classes=classes, y=data.y, sample_weight=data.weights
+                    self.class_weight, classes=classes, y=y[rows], sample_weight=weights[rows]
                 )
                 if not (np.isfinite(shares).all() and (shares >= 0).all()):
                     raise KetlearnError(
                         f"class_weight must be finite and at least 0, not {self.class_weight!r}."
                     )
-                data = weighed(data._replace(weights=data.weights * shares[codes]))
-        self.classes_, codes = np.unique(data.y, return_inverse=True)
+                weights = weights.copy()
+                weights[rows] *= shares[codes]
+        self.classes_ = np.unique(y[Table(X, y, weights).counting()])
         if len(self.classes_) < 2:
             raise KetlearnError(
                 f"A classifier needs at least two classes, but the data has one class: "
                 f"{self.classes_.tolist()[0]!r}."
             )
-        return data._replace(y=codes)
+        return Table(X, np.searchsorted(self.classes_, y), weights)
 
-    def _search(self, kernels: Iterable[QuantumKernel], data: Training, n_rows: int) -> QuantumKernel:
+    def _search(self, kernels: Iterable[QuantumKernel], data: Table, n_rows: int) -> QuantumKernel:
         sample, weights = stratified_sample(data.y, data.weights, n_rows)
         order = svm.calibration_rows(data.y[sample], len(sample))
-        rows, codes, weights = data.rows[sample[order]], data.y[sample[order]], weights[order]
+        rows, codes, weights = data.X[sample[order]], data.y[sample[order]], weights[order]
         # A sample stands for the whole table, whose best C lies between the sample's and that for its weight.
         weights *= math.sqrt(len(rows) / len(data.y))
         penalties = np.array(PENALTIES) / weights.mean() if self.C == "auto" else np.array([self.C_])
@@ -154,8 +156,8 @@ class KernelClassifier(ClassifierMixin, KernelModel):
                 least, best, self.C_ = loss, kernel, C
         return best
 
-    def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
-        (rows, codes, weights, _), settings = data, (self.C_, positive(self.tol, "tol"))
+    def _solve(self, data: Table, landmarks: Landmarks | None) -> np.ndarray:
+        (rows, codes, weights), settings = data, (self.C_, positive(self.tol, "tol"))
         if landmarks is not None:
             return self._solve_on_landmarks(data, landmarks)
         sample = svm.calibration_rows(codes)
@@ -171,7 +173,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         support, self.n_support_, self.dual_coef_, self.intercept_ = machine
         return support
 
-    def _solve_on_landmarks(self, data: Training, landmarks: Landmarks) -> np.ndarray:
+    def _solve_on_landmarks(self, data: Table, landmarks: Landmarks) -> np.ndarray:
         contenders = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
         signs = np.where(data.y == contenders[:, None], 1, -1).astype(np.int8)
         model, scores = landmarks.squared_hinge(signs, data.weights, self.C_)

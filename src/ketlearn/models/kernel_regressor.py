@@ -15,7 +15,8 @@ from ketlearn.errors import KetlearnError
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.blas import single_threaded
-from ketlearn.models.kernel_base import LEAST_GAIN, SEARCH_ROWS, KernelModel, Training
+from ketlearn.models.base import Table
+from ketlearn.models.kernel_base import LEAST_GAIN, SEARCH_ROWS, KernelModel
 from ketlearn.models.kernel_landmarks import Landmarks
 from ketlearn.models.validation import bad_input
 
@@ -63,19 +64,19 @@ class KernelRegressor(RegressorMixin, KernelModel):
         """`(rows,)`, or `(rows, targets)` where y had two dimensions."""
         return self._from_entries(X, lambda entries: entries @ self.dual_coef_.T + self.intercept_)
 
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Table:
         if self.epsilon is not None and self.landmarks is not None:
             raise KetlearnError("landmarks= works with ridge regression only; leave epsilon as None.")
-        data = self._checked(X, y, sample_weight, multi_output=self.epsilon is None, y_numeric=True)
+        data = self._checked(X, y, sample_weight, fresh, multi_output=self.epsilon is None, y_numeric=True)
         with bad_input():
             return data._replace(y=np.asarray(data.y, dtype=float))
 
-    def _fitted_kernel(self, data: Training) -> QuantumKernel:
+    def _fitted_kernel(self, data: Table) -> QuantumKernel:
         # As columns, whole numbers are aligned with as values, not as classes.
         return super()._fitted_kernel(data._replace(y=data.y.reshape(len(data.y), -1)))
 
-    def _search(self, kernels: Iterable[QuantumKernel], data: Training, n_rows: int) -> QuantumKernel:
-        rows, y, weights, _ = data.take(sample_rows(len(data.y), min(n_rows, SEARCH_ROWS)))
+    def _search(self, kernels: Iterable[QuantumKernel], data: Table, n_rows: int) -> QuantumKernel:
+        rows, y, weights = data.take(sample_rows(len(data.y), min(n_rows, SEARCH_ROWS)))
         targets = (y - np.average(y, axis=0, weights=weights)).reshape(len(y), -1)
         alphas = ALPHAS
         if self.alpha != "auto" and self.epsilon is None:
@@ -87,8 +88,8 @@ class KernelRegressor(RegressorMixin, KernelModel):
                 least, best = error, kernel
         return best
 
-    def _solve(self, data: Training, landmarks: Landmarks | None) -> np.ndarray:
-        rows, y, weights, _ = data
+    def _solve(self, data: Table, landmarks: Landmarks | None) -> np.ndarray:
+        rows, y, weights = data
         if self.epsilon is not None:
             with bad_input():
                 machine = SVR(kernel="precomputed", C=self.C, epsilon=self.epsilon).fit(

@@ -14,9 +14,10 @@ from ketlearn import schema
 from ketlearn.circuit.checks import real_number
 from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_stored as stored
+from ketlearn.models.base import Table
 from ketlearn.models.selection import misses
 from ketlearn.models.validation import bad_input
-from ketlearn.models.variational_base import Table, VariationalModel
+from ketlearn.models.variational_base import VariationalModel
 from ketlearn.models.variational_circuit import Design
 
 

@@ -2,18 +2,14 @@
 
 import copy
 import math
-import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
-from ketlearn.backends.function import Function
 from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
@@ -21,39 +17,24 @@ from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_circuit as default
 from ketlearn.models import variational_search as search
 from ketlearn.models import variational_settings as settings
-from ketlearn.models.compiled import Compiled
+from ketlearn.models.base import Run, Table, Trainable
 from ketlearn.models.scaling import AngleScaler, guided_scaler
 from ketlearn.models.selection import FEWEST_ROWS
 from ketlearn.models.validation import bad_input, checked_data, takes_states
 from ketlearn.models.variational_diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
 from ketlearn.models.variational_export import measuring
 from ketlearn.training.loop import train
-from ketlearn.training.plan import Plan, carry_over, start
+from ketlearn.training.plan import carry_over, start
 from ketlearn.training.problem import Problem
 from ketlearn.training.supervised import CircuitProblem, CustomLossProblem
 
 WARM_UP_ROWS = 1000  # `partial_fit` keeps refitting the scaling until it has seen this many
 
 
-class Table(NamedTuple):
-    """Checked training data. For a classifier, `y` holds positions in `classes_`."""
-
-    X: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Table":
-        return Table(*(column[rows] for column in self))
-
-    def fingerprint(self) -> list[int]:
-        return [zlib.crc32(np.ascontiguousarray(column).data) for column in self]
-
-
-class VariationalModel(BaseEstimator, ABC):
+class VariationalModel(Trainable):
     """A circuit, a readout, and a scale and bias for each output, trained by the one loop."""
 
     _losses: tuple[str, ...]
-    training_: dict[str, Any]
     if TYPE_CHECKING:
 
         def __getattr__(self, parameter: str) -> Any: ...
@@ -87,38 +68,31 @@ class VariationalModel(BaseEstimator, ABC):
     def _loss_unit(self) -> float:
         return 1.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train for `max_iter` epochs: afresh, or with `warm_start` from where the last fit ended."""
-        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
-        with self._unharmed_by_bad_input(fresh):
-            table = self._table(X, y, sample_weight, fresh)
-            seed = settings.seed_of(self.random_state) if fresh else self.training_["seed"]
-            training, validation = self._split(table, seed)
-            if fresh:
-                self._fit_scaling(training, default.MOST_UNCUT_FEATURES * settings.leaves_design_open(self))
-            self._begin(table, seed, self._best_design(training, seed) if fresh else None)
-            return self._train(training, validation, settings.make_plan(self, len(training.X)))
-
-    def resume(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Finish a fit that was interrupted, or saved from a callback, given the same data.
-
-        The weights end bit for bit as in an unbroken fit. A finished fit stays as it is, unless `max_iter`
-        has been raised.
-        """
-        check_is_fitted(self)
+    def _check_settings(self) -> None:
         settings.check_settings(self)
-        table = self._table(X, y, sample_weight, fresh=False)
-        if table.fingerprint() != self.training_["data"]:
-            raise KetlearnError(
-                "resume needs the same rows, labels and weights as the fit that it continues. "
-                "To train on other data, use warm_start=True or partial_fit."
-            )
+
+    def _goes_on(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
+
+    def _begin(self, table: Table, fresh: bool) -> None:
+        if not fresh:
+            return self._start(table, self.training_["seed"], None)
+        seed = settings.seed_of(self.random_state)
+        training, _ = self._split(table, seed)
+        self._fit_scaling(training, default.MOST_UNCUT_FEATURES * settings.leaves_design_open(self))
+        return self._start(table, seed, self._best_design(training, seed))
+
+    def _runs(self, table: Table) -> Iterable[Run]:
         training, validation = self._split(table, self.training_["seed"])
-        return self._train(training, validation, settings.make_plan(self, len(training.X)))
+        plan, held_out = (
+            settings.make_plan(self, len(training.X)),
+            None if validation is None else self._problem(validation),
+        )
+        return [Run(self._problem(training), plan, self.training_["state"], held_out)]
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         fresh = not self.__sklearn_is_fitted__()
-        with self._unharmed_by_bad_input(fresh):
+        with self._rolled_back_on_error():
             if self.early_stopping:
                 raise KetlearnError("partial_fit cannot hold rows out; set early_stopping=False.")
             table = self._table(X, y, sample_weight, fresh, **options)
@@ -130,7 +104,7 @@ class VariationalModel(BaseEstimator, ABC):
                 self._fit_scaling(seen)
             rows, mean = (0, 0.0) if fresh else (self.training_["rows"], self.training_["mean_weight"])
             design = default.BROAD if settings.leaves_design_open(self) else default.COMPACT
-            self._begin(table, seed, design if fresh else None)
+            self._start(table, seed, design if fresh else None)
             # Weights count against those of all rows so far; against this call's alone they could cancel.
             rows += len(training.X)
             mean += float(np.sum(training.weights - mean)) / rows
@@ -138,33 +112,12 @@ class VariationalModel(BaseEstimator, ABC):
             plan = settings.make_plan(self, len(training.X), epochs=1, share=len(training.X) / rows)
             if seen is not None and len(seen.X) < WARM_UP_ROWS and self._learns_scaling():
                 self.training_["warm_up"] = list(seen)
-            return self._train(training, None, plan, mean)
+            self._train([Run(self._problem(training, mean), plan, self.training_["state"])])
+        return self
 
-    @contextmanager
-    def _unharmed_by_bad_input(self, fresh: bool) -> Iterator[None]:
-        """Put the old model back, unless the new fit can be resumed: it has an epoch, or met Ctrl-C."""
-        settings.check_settings(self)
-        before = dict(vars(self))
-        try:
-            if fresh:
-                self.__dict__.pop("_compiled", None)
-            yield
-        except BaseException as error:
-            run = vars(self).get("training_")
-            begun = run is not None and run is not before.get("training_")
-            if not begun or (
-                isinstance(error, Exception) and self.n_iter_ == self.training_["epochs_before"]
-            ):
-                self.__dict__.clear()
-                self.__dict__.update(before)
-            raise
-
-    def _checked(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **y_rules: Any) -> Table:
+    def _checked(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **rules: Any) -> Table:
         states = takes_states(self.circuit) and not self._scales_features() if fresh else self._takes_states()
-        X, y = checked_data(self, X, y, reset=fresh, states=states, **y_rules)
-        with bad_input():
-            weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-        return Table(X, y, weights)
+        return super()._checked(X, y, sample_weight, fresh, states=states, **rules)
 
     def _takes_states(self) -> bool:
         return self.scaler_ is None and takes_states(self.circuit_)
@@ -177,9 +130,7 @@ class VariationalModel(BaseEstimator, ABC):
 
     def _split(self, table: Table, seed: int) -> tuple[Table, Table | None]:
         """The rows to train on, and those held out for early stopping: a share of each class."""
-        if not table.weights.any():
-            raise KetlearnError("The weights of all rows are zero.")
-        table = table if table.weights.all() else table.take(table.weights > 0)
+        table = table if table.weights.all() else table.take(table.counting())
         if not self.early_stopping:
             return table, None
         rng, strata = np.random.default_rng([seed, 1]), self._strata(table.y)
@@ -210,7 +161,7 @@ class VariationalModel(BaseEstimator, ABC):
         def trial(design: default.Design, kept: np.ndarray, held: np.ndarray, weights: np.ndarray) -> float:
             twin, rows = copy.copy(self), table._replace(weights=weights).take(kept)
             twin.__dict__["_compiled"] = self.__dict__.setdefault("_compiled", {})
-            twin._begin(rows, seed, design)
+            twin._start(rows, seed, design)
             plan = settings.make_plan(twin, len(kept))
             steps = max(math.ceil(len(kept) / (plan.batch_size or len(kept))), default.FEWEST_PACED_STEPS)
             plan = replace(plan, epochs=math.ceil(design.trial_steps / steps), patience=None, verbose=False)
@@ -222,7 +173,7 @@ class VariationalModel(BaseEstimator, ABC):
         designs = default.designs_to_try(self._width(), self._n_outputs())
         return search.best_design(designs, trial, self._strata(table.y), table.weights, seed)
 
-    def _begin(self, table: Table, seed: int, design: default.Design | None) -> None:
+    def _start(self, table: Table, seed: int, design: default.Design | None) -> None:
         """Set the state that this run starts from: afresh if it is given a design."""
         rng, fresh = np.random.default_rng(seed), design is not None
         if design is not None:
@@ -317,25 +268,7 @@ class VariationalModel(BaseEstimator, ABC):
             return CustomLossProblem(*data, self.loss, self.calibrate, self._score_units(), mean_weight)
         return CircuitProblem(*data, self.loss, self.calibrate, mean_weight)
 
-    def _train(
-        self, training: Table, validation: Table | None, plan: Plan, mean_weight: float | None = None
-    ) -> Self:
-        callbacks = settings.callbacks_of(self)
-
-        def after_epoch() -> bool:
-            self._publish()
-            return any([_says_stop(callback(self)) for callback in callbacks])  # noqa: C419 (all must run)
-
-        problem = self._problem(training, mean_weight)
-        held_out = None if validation is None else self._problem(validation)
-        try:
-            train(problem, plan, self.training_["state"], held_out, after_epoch if callbacks else None)
-        finally:
-            self._publish()
-        return self
-
     def _publish(self) -> None:
-        """Bring the public attributes up to the training state."""
         state, count = self.training_["state"], self.circuit_.n_weights
         parameters = (
             state["parameters"] if state["best_parameters"] is None else state["best_parameters"]
@@ -357,14 +290,6 @@ class VariationalModel(BaseEstimator, ABC):
     def _curve(self, name: str) -> list[float]:
         check_is_fitted(self)
         return (self._loss_unit() * np.array(self.training_["state"][name])).tolist()
-
-    def _function(self, training: bool = False) -> Function:
-        """The compiled circuit. With shots, training has its own, whose noise predicting leaves alone."""
-        role = training and self.backend is not None and not self.backend.exact
-        compiled = self.__dict__.setdefault("_compiled", {})
-        if role not in compiled or not compiled[role].serves(self):
-            compiled[role] = Compiled(self)
-        return compiled[role].function
 
     def _prepared(self, X: np.ndarray) -> np.ndarray:
         return X if self.scaler_ is None else self.scaler_.angles(X)
@@ -394,11 +319,3 @@ class VariationalModel(BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "training_" in vars(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_compiled"}
-
-
-def _says_stop(answer: Any) -> bool:
-    """Only True stops a fit, so that a callback may return a path or a score by the way."""
-    return isinstance(answer, (bool, np.bool_)) and bool(answer)

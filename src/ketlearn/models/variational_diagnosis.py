@@ -24,7 +24,7 @@ def warn_of_unused_features(function: Function, names: Sequence[str]) -> None:
             f"{len(unused)} feature(s) cannot affect the output: {listed}. Encode each by a rotation that "
             "changes the state (not RZ on a fresh qubit), and connect its qubit to the readout.",
             TrainingWarning,
-            stacklevel=5,
+            stacklevel=7,
         )
 
 
@@ -47,7 +47,7 @@ def warn_of_vanishing_gradients(function: Function, X: np.ndarray, weights: np.n
             "Use fewer layers or qubits, a readout on one or two qubits, or other initial_weights, "
             "such as small random ones.",
             TrainingWarning,
-            stacklevel=5,
+            stacklevel=7,
         )
 
 

@@ -11,6 +11,7 @@ from ketlearn.circuit.checks import positive, real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
 from ketlearn.models import variational_circuit as default
+from ketlearn.models.base import callbacks_of
 from ketlearn.models.selection import is_exact_on_cpu
 from ketlearn.training import minimize
 from ketlearn.training.plan import Plan, in_order, shuffled
@@ -49,10 +50,7 @@ def check_settings(model: Any) -> None:
         flag(model.scale_features, "scale_features")
     if positive(model.validation_fraction, "validation_fraction") >= 1:
         raise KetlearnError(f"validation_fraction must be below 1, not {model.validation_fraction!r}.")
-    if not all(map(callable, callbacks_of(model))):
-        raise KetlearnError(
-            f"callback must be a function of the model, or a list of them, not {model.callback!r}."
-        )
+    callbacks_of(model)
 
 
 def leaves_design_open(model: Any) -> bool:
@@ -61,12 +59,6 @@ def leaves_design_open(model: Any) -> bool:
     paced = not all(map(is_auto, (model.weight_decay, model.learning_rate, model.max_iter)))
     usual = model.calibrate and model.loss == model._losses[0] and _optimizer(model.optimizer) == "adam"
     return usual and not (given or paced) and is_exact_on_cpu(model.backend)
-
-
-def callbacks_of(model: Any) -> list[Callable[[Any], Any]]:
-    if model.callback is None:
-        return []
-    return list(model.callback) if isinstance(model.callback, (list, tuple)) else [model.callback]
 
 
 def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float = 1.0) -> Plan:
