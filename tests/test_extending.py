@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import ketlearn as kl
 from ketlearn.backends.protocol import plan_on
-from ketlearn.models.unentangled import Unentangled, without_entanglement
+from ketlearn.estimators.unentangled import Unentangled, without_entanglement
 from ketlearn.simulate import planner
 from ketlearn.simulate.method import Executable, Method
 from ketlearn.simulate.request import Request

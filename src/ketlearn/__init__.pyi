@@ -24,6 +24,12 @@ from .errors import DeviceError as DeviceError
 from .errors import KetlearnError as KetlearnError
 from .errors import LimitError as LimitError
 from .errors import MissingExtraError as MissingExtraError
+from .estimators.diagnosis import TrainingWarning as TrainingWarning
+from .estimators.kernel.classifier import KernelClassifier as KernelClassifier
+from .estimators.kernel.regressor import KernelRegressor as KernelRegressor
+from .estimators.scaling import AngleScaler as AngleScaler
+from .estimators.variational.models import VariationalClassifier as VariationalClassifier
+from .estimators.variational.models import VariationalRegressor as VariationalRegressor
 from .formats.bridges import from_pennylane as from_pennylane
 from .formats.bridges import from_qiskit as from_qiskit
 from .formats.bridges import readout_from_pennylane as readout_from_pennylane
@@ -34,12 +40,6 @@ from .formats.languages.qcis import from_qcis as from_qcis
 from .formats.source import SourceError as SourceError
 from .kernels.fidelity import FidelityKernel as FidelityKernel
 from .kernels.projected import ProjectedKernel as ProjectedKernel
-from .models.kernel_classifier import KernelClassifier as KernelClassifier
-from .models.kernel_regressor import KernelRegressor as KernelRegressor
-from .models.scaling import AngleScaler as AngleScaler
-from .models.variational import VariationalClassifier as VariationalClassifier
-from .models.variational import VariationalRegressor as VariationalRegressor
-from .models.variational_diagnosis import TrainingWarning as TrainingWarning
 from .store.files import load as load
 from .store.files import save as save
 from .store.programs import write_circuit as write_circuit

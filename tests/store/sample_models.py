@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 import ketlearn as kl
 from ketlearn.backends.noise.model import Wiring
-from ketlearn.models.unentangled import Unentangled
+from ketlearn.estimators.unentangled import Unentangled
 from ketlearn.store.files import VERSION
 from ketlearn.study.compare.trials import Trial, pipeline
 from ketlearn.study.data.preparation import preparation

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import ketlearn as kl
-from ketlearn.models.unentangled import entangles, without_entanglement
+from ketlearn.estimators.unentangled import entangles, without_entanglement
 from ketlearn.study.data.problem import problem_of
 from ketlearn.study.data.splits import folds, units_of
 from ketlearn.study.search.inspection import circuit_of

@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.errors import KetlearnError
-from ketlearn.models.validation import bad_input
+from ketlearn.estimators.validation import bad_input
 from ketlearn.plot.canvas import axes, literal
 from ketlearn.runtime.memory import require
 

@@ -11,7 +11,7 @@ NAMESPACES = {"ketlearn": "", "ketlearn.zoo": "zoo."}
 LISTED = {
     "ketlearn.circuit.readouts": "Observable",
     "ketlearn.backends.noise.model": "Rule Wiring",
-    "ketlearn.models.unentangled": "Unentangled",
+    "ketlearn.estimators.unentangled": "Unentangled",
     "ketlearn.study.data.preparation": "Columns Encoder",
     "ketlearn.study.compare.trials": "Trial",
     "ketlearn.store.scikit.pipeline": "Pipeline",

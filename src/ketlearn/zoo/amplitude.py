@@ -7,7 +7,7 @@ import numpy as np
 from ketlearn.circuit import ansatze
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.models.base import Table
+from ketlearn.estimators.base import Table
 from ketlearn.zoo.base import RATES, Scales, estimator, unchanged
 from ketlearn.zoo.circuits import check_amplitudes
 from ketlearn.zoo.trained import FusedModel

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.errors import KetlearnError
+from ketlearn.estimators.base import Model, Table
+from ketlearn.estimators.scaling import taming
+from ketlearn.estimators.validation import bad_input, checked_data
 from ketlearn.knots import KNOTS, Knots, check_columns, moved
-from ketlearn.models.base import Model, Table
-from ketlearn.models.scaling import taming
-from ketlearn.models.validation import bad_input, checked_data
 
 T = TypeVar("T")
 

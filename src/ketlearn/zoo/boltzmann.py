@@ -6,7 +6,7 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.errors import LimitError
-from ketlearn.models.base import Table
+from ketlearn.estimators.base import Table
 from ketlearn.zoo.base import RATES, Scales, estimator, standardised, two_sided
 from ketlearn.zoo.circuits import leading
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem

@@ -13,7 +13,7 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import READOUT, Readout, State, resolve
 from ketlearn.errors import KetlearnError
-from ketlearn.models.unentangled import without_entanglement
+from ketlearn.estimators.unentangled import without_entanglement
 from ketlearn.zoo.base import ZooModel, estimator
 
 MOST_SHARED_DESIGNS = 16

@@ -11,7 +11,7 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout
 from ketlearn.errors import LimitError
-from ketlearn.models.base import Table
+from ketlearn.estimators.base import Table
 from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, standardised
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.network import Network

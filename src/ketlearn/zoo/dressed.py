@@ -10,7 +10,7 @@ from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.models.base import Table
+from ketlearn.estimators.base import Table
 from ketlearn.runtime.jit import entry
 from ketlearn.simulate.losses import CROSS_ENTROPY, score_row
 from ketlearn.zoo.base import RATES, Scales, estimator, standardised

@@ -8,12 +8,12 @@ from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.estimators.base import Table
+from ketlearn.estimators.kernel.classifier import KernelClassifier
+from ketlearn.estimators.variational.settings import seed_of
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.projected import ProjectedKernel
-from ketlearn.models.base import Table
-from ketlearn.models.kernel_classifier import KernelClassifier
-from ketlearn.models.variational_settings import seed_of
 from ketlearn.zoo.base import PENALTIES, estimator
 from ketlearn.zoo.circuits import CircuitModel, iqp
 

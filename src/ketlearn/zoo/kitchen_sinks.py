@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.models.base import Table
-from ketlearn.models.unentangled import without_entanglement
-from ketlearn.models.variational_settings import seed_of
+from ketlearn.estimators.base import Table
+from ketlearn.estimators.unentangled import without_entanglement
+from ketlearn.estimators.variational.settings import seed_of
 from ketlearn.runtime.memory import require
 from ketlearn.zoo.base import Scales, ZooModel, estimator, mapped_to
 

@@ -7,8 +7,8 @@ import numpy as np
 from ketlearn import schema
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.estimators.base import Table
 from ketlearn.kernels.fidelity import FidelityKernel
-from ketlearn.models.base import Table
 from ketlearn.training.plan import EpochOrder
 from ketlearn.zoo.base import RATES, estimator
 from ketlearn.zoo.circuits import CircuitModel, ring

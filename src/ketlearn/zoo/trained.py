@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ketlearn import schema
-from ketlearn.models.base import Run, Table, Trainable
-from ketlearn.models.variational_settings import seed_of
+from ketlearn.estimators.base import Run, Table, Trainable
+from ketlearn.estimators.variational.settings import seed_of
 from ketlearn.runtime.blas import single_threaded
 from ketlearn.training.plan import STORED_STATE, EpochOrder, Plan, check_stored_state, start
 from ketlearn.zoo.base import ZooModel, estimator, two_sided, uneven

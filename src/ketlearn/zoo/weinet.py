@@ -10,7 +10,7 @@ from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.models.base import Table
+from ketlearn.estimators.base import Table
 from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, unchanged
 from ketlearn.zoo.circuits import CircuitModel, check_amplitudes
 from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss

@@ -9,9 +9,9 @@ from sklearn.base import clone
 from ketlearn.backends.function import Function
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.estimators.unentangled import Unentangled, entangles, without_entanglement
+from ketlearn.estimators.variational.base import VariationalModel
 from ketlearn.kernels.fidelity import FidelityKernel
-from ketlearn.models.unentangled import Unentangled, entangles, without_entanglement
-from ketlearn.models.variational_base import VariationalModel
 from ketlearn.simulate.structure import without_shared_tail
 from ketlearn.study.search.candidates import CONTROL, Candidate
 from ketlearn.study.search.inspection import circuit_of, final_step, kernel_of

@@ -22,7 +22,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
 
-from ketlearn.models.scaling import AngleScaler
+from ketlearn.estimators.scaling import AngleScaler
 from ketlearn.study.data.problem import Problem
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, Candidate
 from ketlearn.study.search.surrogate import FourierFeatures

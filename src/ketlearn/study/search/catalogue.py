@@ -13,10 +13,10 @@ from sklearn.svm import SVC
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.estimators.kernel.classifier import KernelClassifier
+from ketlearn.estimators.kernel.regressor import KernelRegressor
+from ketlearn.estimators.variational.models import VariationalClassifier, VariationalRegressor
 from ketlearn.kernels.fidelity import FidelityKernel
-from ketlearn.models.kernel_classifier import KernelClassifier
-from ketlearn.models.kernel_regressor import KernelRegressor
-from ketlearn.models.variational import VariationalClassifier, VariationalRegressor
 from ketlearn.runtime.memory import require
 from ketlearn.study.data.problem import Problem
 from ketlearn.study.search.baselines import BASELINES, baseline

@@ -7,7 +7,7 @@ import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import READOUT, State, resolve
-from ketlearn.models.scaling import AngleScaler, check_width
+from ketlearn.estimators.scaling import AngleScaler, check_width
 from ketlearn.schema import (
     ANYTHING,
     AUTO,

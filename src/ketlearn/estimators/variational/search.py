@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ketlearn.models.selection import stratified_sample
-from ketlearn.models.variational_circuit import Design
+from ketlearn.estimators.selection import stratified_sample
+from ketlearn.estimators.variational.circuit import Design
 
 FOLDS, ENOUGH_HELD_ROWS, MOST_ROWS = 4, 150, 3000
 

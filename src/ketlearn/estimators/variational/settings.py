@@ -11,9 +11,9 @@ from ketlearn.backends.protocol import check_backend
 from ketlearn.circuit.checks import positive, real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
-from ketlearn.models import variational_circuit as default
-from ketlearn.models.base import callbacks_of
-from ketlearn.models.selection import is_exact_on_cpu
+from ketlearn.estimators.base import callbacks_of
+from ketlearn.estimators.selection import is_exact_on_cpu
+from ketlearn.estimators.variational import circuit as default
 from ketlearn.training import minimize
 from ketlearn.training.plan import Plan, in_order, shuffled
 from ketlearn.training.steppers import STEPPERS, is_stepper

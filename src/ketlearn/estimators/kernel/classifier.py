@@ -13,14 +13,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from ketlearn import schema
 from ketlearn.circuit.checks import positive
 from ketlearn.errors import KetlearnError
+from ketlearn.estimators.base import Table
+from ketlearn.estimators.kernel import svm
+from ketlearn.estimators.kernel.base import LEAST_GAIN, KernelModel
+from ketlearn.estimators.kernel.landmarks import Landmarks
+from ketlearn.estimators.selection import misses, stratified_sample
+from ketlearn.estimators.validation import bad_input
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
-from ketlearn.models import kernel_svm as svm
-from ketlearn.models.base import Table
-from ketlearn.models.kernel_base import LEAST_GAIN, KernelModel
-from ketlearn.models.kernel_landmarks import Landmarks
-from ketlearn.models.selection import misses, stratified_sample
-from ketlearn.models.validation import bad_input
 
 LANDMARK_CALIBRATION_ROWS = 20_000
 PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)

@@ -12,12 +12,12 @@ from sklearn.svm import SVR
 from ketlearn import schema
 from ketlearn.circuit.checks import positive
 from ketlearn.errors import KetlearnError
+from ketlearn.estimators.base import Table
+from ketlearn.estimators.kernel.base import LEAST_GAIN, SEARCH_ROWS, KernelModel
+from ketlearn.estimators.kernel.landmarks import Landmarks
+from ketlearn.estimators.validation import bad_input
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
-from ketlearn.models.base import Table
-from ketlearn.models.kernel_base import LEAST_GAIN, SEARCH_ROWS, KernelModel
-from ketlearn.models.kernel_landmarks import Landmarks
-from ketlearn.models.validation import bad_input
 from ketlearn.runtime.blas import single_threaded
 
 ALPHAS = np.logspace(-8, 2, 31)

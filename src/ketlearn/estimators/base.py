@@ -12,8 +12,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from ketlearn.backends.function import Function
 from ketlearn.errors import KetlearnError
-from ketlearn.models.compiled import Compiled
-from ketlearn.models.validation import bad_input, checked_data
+from ketlearn.estimators.compiled import Compiled
+from ketlearn.estimators.validation import bad_input, checked_data
 from ketlearn.training.loop import train
 from ketlearn.training.plan import Plan, State
 from ketlearn.training.problem import Problem

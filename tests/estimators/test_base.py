@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ketlearn as kl
-from ketlearn.models.base import Run, Trainable
+from ketlearn.estimators.base import Run, Trainable
 from ketlearn.training.plan import Plan, start
 from ketlearn.training.problem import Problem
 

@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import ketlearn as kl
-from ketlearn.models import variational_search
-from ketlearn.models.selection import stratified_sample
+from ketlearn.estimators.selection import stratified_sample
+from ketlearn.estimators.variational import search as variational_search
 
 CLASSIFIERS = [kl.KernelClassifier(), kl.VariationalClassifier(random_state=0)]
 REGRESSORS = [kl.KernelRegressor(), kl.VariationalRegressor(random_state=0)]

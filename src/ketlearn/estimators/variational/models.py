@@ -13,12 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from ketlearn import schema
 from ketlearn.circuit.checks import real_number
 from ketlearn.errors import KetlearnError
-from ketlearn.models import variational_stored as stored
-from ketlearn.models.base import Table
-from ketlearn.models.selection import misses
-from ketlearn.models.validation import bad_input
-from ketlearn.models.variational_base import VariationalModel
-from ketlearn.models.variational_circuit import Design
+from ketlearn.estimators.base import Table
+from ketlearn.estimators.selection import misses
+from ketlearn.estimators.validation import bad_input
+from ketlearn.estimators.variational import stored
+from ketlearn.estimators.variational.base import VariationalModel
+from ketlearn.estimators.variational.circuit import Design
 
 
 class VariationalClassifier(ClassifierMixin, VariationalModel):

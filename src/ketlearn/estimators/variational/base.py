@@ -14,15 +14,14 @@ from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
 from ketlearn.errors import KetlearnError
-from ketlearn.models import variational_circuit as default
-from ketlearn.models import variational_search as search
-from ketlearn.models import variational_settings as settings
-from ketlearn.models.base import Run, Table, Trainable
-from ketlearn.models.scaling import AngleScaler, guided_scaler
-from ketlearn.models.selection import FEWEST_ROWS
-from ketlearn.models.validation import bad_input, checked_data, takes_states
-from ketlearn.models.variational_diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
-from ketlearn.models.variational_export import measuring
+from ketlearn.estimators.base import Run, Table, Trainable
+from ketlearn.estimators.diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
+from ketlearn.estimators.scaling import AngleScaler, guided_scaler
+from ketlearn.estimators.selection import FEWEST_ROWS
+from ketlearn.estimators.validation import bad_input, checked_data, takes_states
+from ketlearn.estimators.variational import circuit as default
+from ketlearn.estimators.variational import search, settings
+from ketlearn.estimators.variational.export import measuring
 from ketlearn.training.loop import train
 from ketlearn.training.plan import carry_over, start
 from ketlearn.training.problem import Problem

@@ -12,16 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 from ketlearn import schema
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.estimators import selection
+from ketlearn.estimators.base import Model, Table
+from ketlearn.estimators.diagnosis import TrainingWarning
+from ketlearn.estimators.kernel import default
+from ketlearn.estimators.kernel.landmarks import Landmarks
+from ketlearn.estimators.scaling import AngleScaler, check_width, guided_scaler
+from ketlearn.estimators.validation import checked_data, takes_states
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.diagnostics import collapse_warning
 from ketlearn.kernels.memo import SharesMemo
-from ketlearn.models import kernel_default as default
-from ketlearn.models import selection
-from ketlearn.models.base import Model, Table
-from ketlearn.models.kernel_landmarks import Landmarks
-from ketlearn.models.scaling import AngleScaler, check_width, guided_scaler
-from ketlearn.models.validation import checked_data, takes_states
-from ketlearn.models.variational_diagnosis import TrainingWarning
 from ketlearn.runtime.memory import size_text
 
 SEARCH_ROWS, MOST_SEARCH_ROWS = 1000, 3000  # between these, a search takes a quarter of the rows

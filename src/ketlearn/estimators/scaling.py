@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 from ketlearn import schema
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.estimators.relevance import emphasis, linear_signal
+from ketlearn.estimators.selection import FEWEST_ROWS
+from ketlearn.estimators.validation import bad_input, checked_data
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, followed_by, moved, reaching
-from ketlearn.models.relevance import emphasis, linear_signal
-from ketlearn.models.selection import FEWEST_ROWS
-from ketlearn.models.validation import bad_input, checked_data
 
 # Standard scores pass unchanged up to LINEAR, then bend smoothly towards LIMIT, which becomes pi / 2.
 LINEAR, LIMIT = 2.0, 3.0

@@ -1,0 +1,1 @@
+"""scikit-learn estimators on one base, and the scaling that they share."""

@@ -1,0 +1,1 @@
+"""Classifiers and regressors that train a circuit's weights."""
