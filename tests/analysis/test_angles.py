@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given, settings
 from random_circuits import random_circuit, seeds
 
-from ketlearn.circuit.expressions import evaluate
+from ketlearn.circuit.evaluation import evaluate
 from ketlearn.transforms.angles import split_angles
 
 

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 import ketlearn as kl
 from ketlearn.circuit import expressions
-from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, OPERATORS, evaluate, pull_back
+from ketlearn.circuit.evaluation import evaluate, pull_back
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, OPERATORS
 from ketlearn.transforms.formulas import Formulas
 
 BOTH = ON_INPUTS | ON_WEIGHTS

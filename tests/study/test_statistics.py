@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics
 
-from ketlearn.study.compare.statistics import Design
+from ketlearn.study.compare.statistics import HeldOut
 from ketlearn.study.compare.verdict import NO_DIFFERENCE, Judge
 from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
 from ketlearn.study.data.splits import folds, held_out
@@ -20,7 +20,7 @@ ACCURACY = METRICS["accuracy"]
 def design_of(rows, count, seed=0):
     units = np.arange(rows)
     splits = folds(units, None, count, seed) if count > 1 else [held_out(units, None, 0.5, seed)]
-    return splits, Design(splits, units)
+    return splits, HeldOut(splits, units)
 
 
 def classified(rng, counts, apart, decimals=9):
@@ -110,7 +110,7 @@ def test_one_wrong_common_row_leaves_balanced_accuracy_a_useful_interval():
 
 def test_errors_that_come_in_runs_widen_an_interval_in_time():
     rng, rows = np.random.default_rng(0), np.arange(800)
-    design = Design([(rows[:400], rows[400:])], rows, times=rows)
+    design = HeldOut([(rows[:400], rows[400:])], rows, times=rows)
     runs = (np.convolve(rng.normal(size=409), np.ones(10), "valid") for _ in range(300))
     intervals = [design.estimate(Scores(errors)).interval() for errors in runs]
     assert stats.binomtest(sum(low < 0 < high for low, high in intervals), 300, 0.95, "less").pvalue > 0.01

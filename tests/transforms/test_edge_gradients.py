@@ -9,7 +9,8 @@ from random_circuits import forced
 from scipy.special import expit
 
 import ketlearn as kl
-from ketlearn.circuit.expressions import ON_WEIGHTS, OPERATORS, apply, evaluate, pull_back
+from ketlearn.circuit.evaluation import evaluate, pull_back
+from ketlearn.circuit.expressions import ON_WEIGHTS, OPERATORS, apply
 from ketlearn.circuit.precise import mend
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import LOSSES, Objective

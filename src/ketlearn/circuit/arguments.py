@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.evaluation import evaluate, evaluate_slopes
 from ketlearn.circuit.expressions import (
     INPUT,
     ON_INPUTS,
@@ -16,8 +17,6 @@ from ketlearn.circuit.expressions import (
     Angle,
     Expression,
     dependence,
-    evaluate,
-    evaluate_slopes,
     gradient,
     walk,
 )

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ketlearn.cli.tables.dataset import Choices, read_dataset
 from ketlearn.cli.tables.options import reading_options
-from ketlearn.cli.tables.reading import Table
+from ketlearn.cli.tables.reading import TableFile
 from ketlearn.cli.terminal import say
 from ketlearn.datasets import FAMILIES, Split, suite
 from ketlearn.errors import KetlearnError
@@ -58,7 +58,7 @@ def _pair(train: Path, arguments: SimpleNamespace) -> tuple[str, Split]:
     if arguments.target is not None:
         return name, _table(train, test, arguments)
     parts = []
-    for table in (Table(path, reading_options(arguments)) for path in (train, test)):
+    for table in (TableFile(path, reading_options(arguments)) for path in (train, test)):
         parts.append(table.whole().apply(table.numbers))
         if parts[-1].isna().any(axis=None) or list(parts[-1]) != list(parts[0]):
             raise KetlearnError(

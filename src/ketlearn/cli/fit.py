@@ -26,7 +26,7 @@ from ketlearn.study.compare.leaks import repeated_rows, telling_columns
 from ketlearn.study.compare.trials import Trial, pipeline, scored
 from ketlearn.study.data.metrics import METRICS
 from ketlearn.study.data.preparation import preparation
-from ketlearn.study.data.problem import Problem, problem_of
+from ketlearn.study.data.problem import LearningTask, problem_of
 from ketlearn.study.data.splits import Split, check_splits
 from ketlearn.study.search import catalogue
 from ketlearn.study.search.baselines import ALWAYS, baseline, dummy
@@ -113,7 +113,7 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
     return result
 
 
-def _split(arguments: SimpleNamespace, data: Dataset, problem: Problem) -> Split:
+def _split(arguments: SimpleNamespace, data: Dataset, problem: LearningTask) -> Split:
     if data.test is None:
         split = problem.held_out(arguments.holdout)
     else:
@@ -123,7 +123,7 @@ def _split(arguments: SimpleNamespace, data: Dataset, problem: Problem) -> Split
     return split
 
 
-def _estimator(name: str, arguments: SimpleNamespace, problem: Problem, circuit: Circuit | None) -> Any:
+def _estimator(name: str, arguments: SimpleNamespace, problem: LearningTask, circuit: Circuit | None) -> Any:
     estimator = catalogue.named(name, problem, circuit, arguments.scale).estimator
     set_backend(estimator, arguments)
     known, settings = estimator.get_params(), dict[str, Any]()
@@ -172,7 +172,7 @@ def _beside_baselines(
     name: str,
     candidate: Candidate,
     trial: Trial,
-    problem: Problem,
+    problem: LearningTask,
     split: Split,
     cautions: list[str],
     quiet: bool,

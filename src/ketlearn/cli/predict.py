@@ -12,7 +12,7 @@ from ketlearn.cli.paths import check_outputs
 from ketlearn.cli.saved import Saved
 from ketlearn.cli.tables.layout import distinct_names
 from ketlearn.cli.tables.options import reading_options
-from ketlearn.cli.tables.reading import Table
+from ketlearn.cli.tables.reading import TableFile
 from ketlearn.cli.tables.writing import write_json, write_text, writer_for
 from ketlearn.cli.terminal import say, say_json
 from ketlearn.store.atomic import replacing
@@ -28,7 +28,7 @@ def run(arguments: SimpleNamespace) -> None:
     write = writer_for(output) if output else write_json if arguments.json else write_text
     saved = Saved(arguments.model)
     set_backend(saved.final, arguments)
-    table = Table(arguments.data, reading_options(arguments, keep_empty_rows=True), saved.columns.names_)
+    table = TableFile(arguments.data, reading_options(arguments, keep_empty_rows=True), saved.columns.names_)
     tally = _Tally()
     blocks = _predictions(saved, table, arguments.copy or [], tally)
     if output:
@@ -79,7 +79,7 @@ class _Tally:
             )
 
 
-def _predictions(saved: Saved, table: Table, copied: list[str], tally: _Tally) -> Iterator[pd.DataFrame]:
+def _predictions(saved: Saved, table: TableFile, copied: list[str], tally: _Tally) -> Iterator[pd.DataFrame]:
     columns = saved.columns
     if table.source.pictures:
         copied = list(dict.fromkeys([*table.source.index, *copied]))

@@ -15,7 +15,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.estimators.compiled import Compiled
 from ketlearn.estimators.validation import bad_input, checked_data
 from ketlearn.training.loop import train
-from ketlearn.training.plan import Plan, State
+from ketlearn.training.plan import Plan, TrainingState
 from ketlearn.training.problem import Problem
 
 
@@ -123,7 +123,7 @@ class Run(NamedTuple):
 
     problem: Problem
     plan: Plan
-    state: State
+    state: TrainingState
     validation: Problem | None = None
 
 

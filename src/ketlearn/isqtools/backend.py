@@ -7,7 +7,7 @@ import numpy as np
 
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
-from ketlearn.isqtools.program import Program, as_array, flat
+from ketlearn.isqtools.program import NamedProgram, as_array, flat
 
 
 class NumpyBackend:
@@ -18,7 +18,7 @@ class NumpyBackend:
         if self.dtype.kind != "c":
             raise KetlearnError(f"dtype must be complex64 or complex128, not {self.dtype}.")
 
-    def evaluate(self, program: Program, params: Mapping[str, Any]) -> Any:
+    def evaluate(self, program: NamedProgram, params: Mapping[str, Any]) -> Any:
         parts = [flat(as_array(v, b), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
         function = program.function((False,) * len(parts))
         output = function(np.empty((1, 0)), np.concatenate([np.empty(0), *parts]))
@@ -36,7 +36,7 @@ class TorchBackend:
         if self.dtype not in (torch.complex64, torch.complex128):
             raise KetlearnError(f"dtype must be torch.complex64 or torch.complex128, not {self.dtype}.")
 
-    def evaluate(self, program: Program, params: Mapping[str, Any]) -> Any:
+    def evaluate(self, program: NamedProgram, params: Mapping[str, Any]) -> Any:
         from ketlearn.isqtools.tensors import evaluate
 
         output = evaluate(program, params)

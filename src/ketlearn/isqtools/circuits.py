@@ -19,7 +19,7 @@ from ketlearn.formats.files import read_circuit
 from ketlearn.formats.languages.qcis import from_qcis
 from ketlearn.formats.source import read_text
 from ketlearn.isqtools.backend import NumpyBackend, TorchBackend
-from ketlearn.isqtools.program import Program
+from ketlearn.isqtools.program import NamedProgram
 from ketlearn.runtime.memory import require
 
 _QUBIT = re.compile(r"(?:#|//).*|(?<!\S)[Qq](\d+)(?!\S)")  # a comment matches with no number
@@ -65,9 +65,9 @@ class IsqCircuit:
     def _load(self, circuit: Circuit, text: str | None) -> None:
         self.circuit, self._text = circuit, text
         parity = Observable((Term(1.0, z=mask_of(circuit.measured)),))
-        self._parity = Program(circuit, parity)
-        self._probabilities = Program(circuit, Probs(circuit.measured) if circuit.measured else [parity])
-        self._state: Program | None = None
+        self._parity = NamedProgram(circuit, parity)
+        self._probabilities = NamedProgram(circuit, Probs(circuit.measured) if circuit.measured else [parity])
+        self._state: NamedProgram | None = None
 
     @property
     def qcis(self) -> str:
@@ -113,7 +113,7 @@ class IsqCircuit:
         if self.sample:
             raise KetlearnError("A sampled circuit has no state to read; pass sample=False.")
         if self._state is None:
-            self._state = Program(_as_simulated(self.qcis), State())
+            self._state = NamedProgram(_as_simulated(self.qcis), State())
         return self.backend.evaluate(self._state, params)
 
     def dict2array(self, result_dicts: dict[str, int]) -> np.ndarray:

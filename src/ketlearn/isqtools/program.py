@@ -14,7 +14,7 @@ from ketlearn.circuit.readouts import Readout
 from ketlearn.errors import KetlearnError
 
 
-class Program:
+class NamedProgram:
     """A readout of a circuit whose named parameters are all weights. `blocks` are those that a gate uses."""
 
     def __init__(self, circuit: Circuit, readout: Readout) -> None:

@@ -14,7 +14,7 @@ from torch._C import _functorch as functorch  # torch has no public names for th
 from torch._functorch import vmap
 
 from ketlearn.circuit.circuit import Block
-from ketlearn.isqtools.program import Program, as_array, flat
+from ketlearn.isqtools.program import NamedProgram, as_array, flat
 from ketlearn.torch.function import run
 
 
@@ -29,7 +29,7 @@ def map_rows(function: Callable[..., Any], inputs: Tensor, weights: Tensor) -> A
         return vmap._unwrap_batched(output, 0, level, rows, function)
 
 
-def evaluate(program: Program, params: Mapping[str, Any]) -> Tensor:
+def evaluate(program: NamedProgram, params: Mapping[str, Any]) -> Tensor:
     """One row's output, or under `torch.vmap` each row's."""
     parts = [flat(_tensor(v, b), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
     transform = functorch.peek_interpreter_stack()
@@ -46,7 +46,7 @@ def evaluate(program: Program, params: Mapping[str, Any]) -> Tensor:
     return functorch._add_batch_dim(output, 0, level) if mapped else output
 
 
-def _run(program: Program, parts: list[tuple[Tensor, int | None]]) -> Tensor:
+def _run(program: NamedProgram, parts: list[tuple[Tensor, int | None]]) -> Tensor:
     """Each part comes with its axis of rows, if it has one."""
     inputs = [part.T if axis else part for part, axis in parts if axis is not None]
     weights = [part for part, axis in parts if axis is None]

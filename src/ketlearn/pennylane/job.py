@@ -13,7 +13,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.observables import observable
 from ketlearn.formats.pennylane.operators import wire_order
 from ketlearn.pennylane.from_state import measure_state, sample_state
-from ketlearn.pennylane.plans import Arguments, Parameter, runner_of
+from ketlearn.pennylane.plans import Arguments, TapeParameter, runner_of
 from ketlearn.pennylane.support import takes_measurement
 from ketlearn.simulate.runner import Runner
 
@@ -116,7 +116,7 @@ class TapeRun:
         if expectations:
             yield self._runner(tuple(expectations.values())), {k: c for c, k in enumerate(expectations)}
 
-    def _trainable(self) -> tuple[list[Parameter], int]:
+    def _trainable(self) -> tuple[list[TapeParameter], int]:
         slots, chosen, wrt = self.arguments.slots, [], 0
         for k in self.tape.trainable_params:
             if k >= len(slots) or (slot := slots[k]) is None:
@@ -129,7 +129,7 @@ class TapeRun:
         return chosen, wrt
 
 
-def _share(gradients: np.ndarray, slot: Parameter, stack: tuple[int, ...]) -> np.ndarray:
+def _share(gradients: np.ndarray, slot: TapeParameter, stack: tuple[int, ...]) -> np.ndarray:
     """One parameter's part of `(cotangents, [rows,] columns)` gradients."""
     part = gradients[..., slot.start : slot.stop]
     if slot.batched:

@@ -18,7 +18,7 @@ from ketlearn.simulate.cache import cached
 from ketlearn.simulate.runner import Runner
 
 
-class Parameter(NamedTuple):
+class TapeParameter(NamedTuple):
     """Where one parameter of a tape lies among the circuit's inputs or weights."""
 
     is_input: bool
@@ -38,7 +38,7 @@ class Arguments:
     def __init__(self, operations: Sequence[Any]) -> None:
         self.labels = tuple(op.wires.labels for op in operations)
         prepared = bool(operations) and isinstance(operations[0], qml.StatePrep)
-        self.slots: list[Parameter | None] = []  # None for a matrix, which is part of the structure
+        self.slots: list[TapeParameter | None] = []  # None for a matrix, which is part of the structure
         self.batch_size: int | None = None
         parts: tuple[list[np.ndarray], list[np.ndarray]] = [], []
         sizes = [0, 0]
@@ -58,7 +58,7 @@ class Arguments:
                     self._note_batch(len(array))
                 parts[is_input].append(array.reshape(len(array) if batched else 1, size))
                 self.slots.append(
-                    Parameter(is_input, batched, shape, sizes[is_input], sizes[is_input] + size)
+                    TapeParameter(is_input, batched, shape, sizes[is_input], sizes[is_input] + size)
                 )
                 sizes[is_input] += size
         rows = self.batch_size or 1

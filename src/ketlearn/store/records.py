@@ -31,7 +31,7 @@ RECORD = fields(
 )
 
 
-class Layout(NamedTuple):
+class StoredFields(NamedTuple):
     """A class's declarations joined, with each field's attribute named."""
 
     settings: dict[str, Kind]
@@ -42,7 +42,7 @@ class Layout(NamedTuple):
 
 
 @cache
-def layout_of(kind: type) -> Layout:
+def layout_of(kind: type) -> StoredFields:
     found = declarations_of(kind)
     settings, learned = (
         {n: k.at(k.attribute or n + suffix) for each in found for n, k in getattr(each, part).items()}
@@ -52,7 +52,7 @@ def layout_of(kind: type) -> Layout:
     parameters = inspect.signature(kind).parameters
     defaults = {name: parameter.default for name, parameter in parameters.items() if name not in left_out}
     stored = (str(k.attribute) for k in (*settings.values(), *learned.values()))
-    return Layout(settings, learned, found, defaults, {*stored, *left_out, *parameters, *dir(kind)})
+    return StoredFields(settings, learned, found, defaults, {*stored, *left_out, *parameters, *dir(kind)})
 
 
 def record_of(value: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.training import minimize, steppers
-from ketlearn.training.plan import Plan, State
+from ketlearn.training.plan import Plan, TrainingState
 from ketlearn.training.problem import DivergedError, Problem
 from ketlearn.training.progress import ProgressBar
 
@@ -15,7 +15,7 @@ from ketlearn.training.progress import ProgressBar
 def train(
     problem: Problem,
     plan: Plan,
-    state: State,
+    state: TrainingState,
     validation: Problem | None = None,
     after_epoch: Callable[[], bool] | None = None,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from ketlearn.training.plan import EndEpoch, Plan, State
+from ketlearn.training.plan import EndEpoch, Plan, TrainingState
 from ketlearn.training.problem import Problem
 
 WITHOUT_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
@@ -68,7 +68,7 @@ class _Recording:
         return (vectors * np.maximum(np.abs(values), 1e-6)) @ vectors.T
 
 
-def run(problem: Problem, plan: Plan, state: State, end_epoch: EndEpoch) -> None:
+def run(problem: Problem, plan: Plan, state: TrainingState, end_epoch: EndEpoch) -> None:
     """Minimise over all rows until the method converges or `end_epoch` says to stop."""
     memory, method = state["optimizer"], plan.optimizer
     origin = memory.get("origin", state["parameters"])

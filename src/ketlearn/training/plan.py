@@ -44,7 +44,7 @@ class Plan:
     n_decayed: int = 0
 
 
-class State(TypedDict):
+class TrainingState(TypedDict):
     """All that a run needs to go on, as plain data. It changes only between epochs."""
 
     epochs: int
@@ -60,9 +60,9 @@ class State(TypedDict):
     converged: bool
 
 
-def start(parameters: np.ndarray, rng: np.random.Generator) -> State:
+def start(parameters: np.ndarray, rng: np.random.Generator) -> TrainingState:
     """The state before the first epoch."""
-    return State(
+    return TrainingState(
         epochs=0,
         parameters=np.array(parameters, dtype=float),
         losses=[],
@@ -77,7 +77,7 @@ def start(parameters: np.ndarray, rng: np.random.Generator) -> State:
     )
 
 
-def carry_over(state: State, parameters: np.ndarray) -> State:
+def carry_over(state: TrainingState, parameters: np.ndarray) -> TrainingState:
     """The start of a further run, perhaps on other data: it keeps the curves, moments and random streams."""
     return {
         **state,
@@ -128,7 +128,7 @@ STORED_STATE = schema.fields(
 )
 
 
-def check_stored_state(state: State, count: int) -> None:
+def check_stored_state(state: TrainingState, count: int) -> None:
     """For a state of `count` parameters that came from a file. The compiled optimisers check no bounds."""
     memory = state["optimizer"]
     moments, answers = memory.get("moments", np.zeros(2 * count + 1)), memory.get("answers", [])

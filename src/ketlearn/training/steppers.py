@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from ketlearn.simulate.descent import Descent
-from ketlearn.training.plan import EndEpoch, Plan, State
+from ketlearn.training.plan import EndEpoch, Plan, TrainingState
 from ketlearn.training.problem import Gradient, Problem, Rows, runs, step_through
 
 
@@ -37,7 +37,7 @@ def is_stepper(optimizer: Any) -> bool:
 def run(
     problem: Problem,
     plan: Plan,
-    state: State,
+    state: TrainingState,
     rng: np.random.Generator,
     end_epoch: EndEpoch,
     show: Callable[[float], None],

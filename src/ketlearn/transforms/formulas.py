@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, Expression, fold, mended
+from ketlearn.circuit.evaluation import mended
+from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, Expression, fold
 
 NUMBER = "number"
 

@@ -2,15 +2,15 @@
 
 import pkgutil
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from ketlearn import zoo
 from ketlearn.zoo.base import ZooModel
 
 
 def _find() -> list[type[ZooModel]]:
     """Only this package's own files count, since a model file may name any class found here."""
-    names = [found.name for found in pkgutil.iter_modules(zoo.__path__, "ketlearn.zoo.")]
+    names = [found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)], "ketlearn.zoo.")]
     kinds: list[Any] = [
         kind
         for name in names

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ketlearn.cli.tables.options import Options
-from ketlearn.cli.tables.reading import Table
+from ketlearn.cli.tables.reading import TableFile
 from ketlearn.cli.tables.times import found_times, named_times
 from ketlearn.cli.tables.useless import reason_to_drop
 from ketlearn.errors import KetlearnError
@@ -52,7 +52,7 @@ class Dataset:
 
 
 def read_dataset(path: Path, options: Options, choices: Choices, test: Path | None = None) -> Dataset:
-    table = Table(path, options, [choices.target] if choices.target else [])
+    table = TableFile(path, options, [choices.target] if choices.target else [])
     cells = table.whole()
     notes = [table.description(len(cells))]
     target = _column(table, choices.target or table.source.target, notes)
@@ -125,7 +125,7 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
     return dataset
 
 
-def _leniently(table: Table, cells: pd.Series) -> pd.Series:
+def _leniently(table: TableFile, cells: pd.Series) -> pd.Series:
     """A column that is no feature, so that a stray word in it stops nothing."""
     try:
         return table.inferred(cells)
@@ -133,7 +133,7 @@ def _leniently(table: Table, cells: pd.Series) -> pd.Series:
         return table.words(cells)
 
 
-def _column(table: Table, wanted: str | None, notes: list[str]) -> str:
+def _column(table: TableFile, wanted: str | None, notes: list[str]) -> str:
     names = table.names
     if wanted is None:
         raise KetlearnError(
@@ -170,7 +170,7 @@ def labelled_rows(
     path: Path, options: Options, columns: Columns, numeric_target: bool, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Another file's features and target, read as the training file's were."""
-    table = Table(path, options, columns.names_)
+    table = TableFile(path, options, columns.names_)
     cells = table.whole()
     text = [*columns.categories_, *([] if numeric_target else [str(columns.target)])]
     rows = table.features(cells, table.places(columns, with_target=True), text)

@@ -15,7 +15,7 @@ MOST_TITLE_ROWS = 50
 Row = list[str]
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     names: list[str]
     header: Row | None  # as it stands in the file
     start: int  # the first row of data
@@ -55,7 +55,7 @@ def find_separator(lines: Sequence[str]) -> str:
     return best if shares[best] else " " if shares[" "] else ","
 
 
-def find_layout(rows: Sequence[Row], header: bool | None, expected: Collection[str]) -> Layout:
+def find_layout(rows: Sequence[Row], header: bool | None, expected: Collection[str]) -> TableLayout:
     """Tell titles, header and data apart, in rows that are not blank.
 
     `header` says whether there is one, if that is known. A row that holds an `expected` name is one.
@@ -89,14 +89,14 @@ def find_layout(rows: Sequence[Row], header: bool | None, expected: Collection[s
         worded = words(rows[place]) > 0 and _counts_up(rows[place], words(rows[place]))
         header = named or worded or _names_columns(rows[place], rows[place + 1 :], numeric)
     if not header:
-        return Layout(
+        return TableLayout(
             [str(k) for k in range(_filled_width(rows[first:], width))], None, first, list(range(first))
         )
     start = max(end, place + 1)
     if start + 1 < len(rows) and _holds_units(rows[start], rows[place]):
         start += 1
     names = _names(rows[place], rows[start:], width)
-    return Layout(names, rows[place], start, [k for k in range(start) if k != place])
+    return TableLayout(names, rows[place], start, [k for k in range(start) if k != place])
 
 
 def _is_word(cell: str) -> bool:

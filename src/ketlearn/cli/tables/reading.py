@@ -17,7 +17,7 @@ from ketlearn.study.text import counted, listing
 MOST_NUMBERED_CATEGORIES = 10  # a column such as 1, 2, 3, "4+" is categories, not numbers with a mistake
 
 
-class Table:
+class TableFile:
     """A file opened for one pass over its rows."""
 
     def __init__(self, path: Path, options: Options, expected: Collection[str] = ()) -> None:

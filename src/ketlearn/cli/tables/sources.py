@@ -27,7 +27,7 @@ Numbered = Iterator[tuple[int, Row]]
 
 
 @dataclass
-class Source:
+class TableSource:
     """An open table. A block's index holds line numbers; a column is numeric, or strings still to be read."""
 
     names: list[str]
@@ -46,7 +46,7 @@ class Source:
         return self.names[: len(self.names) - len(self.index)]
 
 
-def open_source(path: Path, options: Options, expected: Collection[str] = ()) -> Source:
+def open_source(path: Path, options: Options, expected: Collection[str] = ()) -> TableSource:
     """Open a file, or one of scikit-learn's EXAMPLES. A row with an `expected` name is the header."""
     if str(path).replace("_", "-") in EXAMPLES and not path.is_file():
         return _example(str(path))
@@ -136,7 +136,7 @@ def _sheet_rows(path: Path, options: Options, notes: list[str]) -> Numbered:
 
 def _from_rows(
     path: Path, rows: Numbered, options: Options, expected: Collection[str], notes: list[str], unit: str
-) -> Source:
+) -> TableSource:
     rows, ahead = itertools.tee(rows)
     sample = list(itertools.islice((pair for pair in ahead if not layout.is_blank(pair[1])), SAMPLE_ROWS))
     del ahead  # or it would hold on to every later row
@@ -168,7 +168,7 @@ def _from_rows(
             cells = [row if len(row) == width else fitted(line, row) for line, row in block]
             yield pd.DataFrame(np.array(cells, object), [line for line, _ in block], found.names, object)
 
-    return Source(found.names, blocks(), notes, found.header is not None, unit=unit)
+    return TableSource(found.names, blocks(), notes, found.header is not None, unit=unit)
 
 
 def _without_blanks(rows: Numbered, kept_width: int | None) -> Numbered:
@@ -219,7 +219,7 @@ def _typed(names: list[str], frames: Iterator[pd.DataFrame]) -> Iterator[pd.Data
         yield pd.DataFrame({n: pd.Series(c, index, c.dtype) for n, c in zip(names, columns, strict=True)})
 
 
-def _parquet(path: Path) -> Source:
+def _parquet(path: Path) -> TableSource:
     require_extra("parquet", "Parquet")
     import pyarrow
     import pyarrow.parquet
@@ -255,7 +255,7 @@ def _parquet(path: Path) -> Source:
         re.sub(r"__index_level_\d+__", "index", n).strip() for n in [*kept, *counts]
     )
     index = names[sum(name not in levels for name in kept) :]
-    return Source(names, _typed(names, frames()), ["Parquet"], index=index)
+    return TableSource(names, _typed(names, frames()), ["Parquet"], index=index)
 
 
 def _sliced(names: list[str], length: int, take: Callable[[slice], pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -263,7 +263,7 @@ def _sliced(names: list[str], length: int, take: Callable[[slice], pd.DataFrame]
     return _typed(names, (take(slice(start, start + step)) for start in range(0, length, step)))
 
 
-def _arrays(path: Path) -> Source:
+def _arrays(path: Path) -> TableSource:
     """Each array of the usual length is a column, or one column for each of its entries in a row."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -288,31 +288,35 @@ def _arrays(path: Path) -> Source:
     blocks = _sliced(
         names, length, lambda rows: pd.concat([pd.DataFrame(a[rows]) for a in kept.values()], axis=1)
     )
-    return Source(names, blocks, notes, target=next((n for n in names if n.lower() in TARGET_ARRAYS), None))
+    return TableSource(
+        names, blocks, notes, target=next((n for n in names if n.lower() in TARGET_ARRAYS), None)
+    )
 
 
-def _arff(path: Path, options: Options) -> Source:
+def _arff(path: Path, options: Options) -> TableSource:
     from ketlearn.cli.tables.weka import Arff
 
     file = Arff(path, options.encoding)
     names = layout.distinct_names(name.strip() for name in file.names)
     blocks, nominal = _typed(names, file.frames(_block_rows(len(names)))), {names[k] for k in file.nominal}
-    return Source(names, blocks, ["ARFF"], target=names[-1], categories=nominal)
+    return TableSource(names, blocks, ["ARFF"], target=names[-1], categories=nominal)
 
 
-def _pictures(path: Path, options: Options, expected: Collection[str]) -> Source:
+def _pictures(path: Path, options: Options, expected: Collection[str]) -> TableSource:
     from ketlearn.cli.tables.pictures import CLASS, FILE, Pictures
 
     folder = Pictures(path, options.side, expected)
     names = [*folder.pixels, CLASS, FILE]
     blocks = _sliced(names, len(folder.files), folder.rows)
-    return Source(names, blocks, folder.notes, target=CLASS, index=[FILE], categories={CLASS}, pictures=True)
+    return TableSource(
+        names, blocks, folder.notes, target=CLASS, index=[FILE], categories={CLASS}, pictures=True
+    )
 
 
-def _example(name: str) -> Source:
+def _example(name: str) -> TableSource:
     import sklearn.datasets
 
     bunch = getattr(sklearn.datasets, "load_" + name.replace("-", "_"))(as_frame=True)
     frame = bunch.data.assign(target=np.asarray(bunch.target_names)[bunch.target])
     names = list(frame.columns)
-    return Source(names, _typed(names, iter([frame])), ["from scikit-learn"], target="target")
+    return TableSource(names, _typed(names, iter([frame])), ["from scikit-learn"], target="target")

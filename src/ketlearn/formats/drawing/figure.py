@@ -10,7 +10,7 @@ from ketlearn.circuit.checks import real_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.errors import LimitError
-from ketlearn.formats.drawing.layout import Glyph, Layout, Mark, Shape, lay_out, wrap
+from ketlearn.formats.drawing.layout import DrawingLayout, Glyph, Mark, Shape, lay_out, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def to_figure(circuit: Circuit, width: float = 14.0, max_gates: int | None = 400
     return figure_of(lay_out(circuit, max_gates), width)
 
 
-def figure_of(layout: Layout, width: float) -> Figure:
+def figure_of(layout: DrawingLayout, width: float) -> Figure:
     from matplotlib import pyplot
     from matplotlib.collections import LineCollection
 

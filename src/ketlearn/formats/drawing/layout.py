@@ -36,14 +36,14 @@ class Mark(NamedTuple):
 Glyph = dict[int, Mark]  # one gate's marks, by row
 
 
-class Layout(NamedTuple):
+class DrawingLayout(NamedTuple):
     qubits: Sequence[int | None]  # the qubit of each row; None stands for several
     columns: list[list[Glyph]]
     notes: list[str]
     repeats: Sequence[tuple[range, int]] = ()  # columns, and how many times they run
 
 
-def lay_out(circuit: Circuit, max_gates: int | None) -> Layout:
+def lay_out(circuit: Circuit, max_gates: int | None) -> DrawingLayout:
     """Pack the first `max_gates` gates into columns, each as far left as it can go."""
     total = len(circuit.operations)
     count = total if max_gates is None else min(total, whole_number(max_gates, "max_gates"))
@@ -66,7 +66,7 @@ def lay_out(circuit: Circuit, max_gates: int | None) -> Layout:
     columns = packed([{row_of[q]: mark for q, mark in marks.items()} for marks in gates], len(qubits))
     if meters:
         columns.append([{row_of[q]: mark} for q, mark in meters.items()])
-    return Layout(qubits, columns, notes)
+    return DrawingLayout(qubits, columns, notes)
 
 
 def packed(glyphs: Sequence[Glyph], n_rows: int) -> list[list[Glyph]]:

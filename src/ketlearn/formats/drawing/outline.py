@@ -12,7 +12,7 @@ from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, dependenc
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import PAULI_ROT, Operation, angles_of
 from ketlearn.formats.drawing.labels import Labels
-from ketlearn.formats.drawing.layout import Glyph, Layout, Mark, Shape, marks_of, meters_of, packed
+from ketlearn.formats.drawing.layout import DrawingLayout, Glyph, Mark, Shape, marks_of, meters_of, packed
 
 MOST_ROWS, MOST_STEPS = 12, 30
 MOST_SINGLE_GATES = 10  # more entanglers than this, joined to one another, are one block
@@ -21,7 +21,7 @@ MOST_RUNS = 3  # of gates on inputs, on weights or on neither, in one qubit's tu
 Step = list[Glyph]  # by qubit
 
 
-def outline(circuit: Circuit) -> Layout:
+def outline(circuit: Circuit) -> DrawingLayout:
     """Gates on one qubit merge into a box for each run, and steps that repeat are drawn once, with a count."""
     labels = Labels(circuit)
     steps = [
@@ -53,7 +53,7 @@ def outline(circuit: Circuit) -> Layout:
             columns += packed([on_rows(g) for g in step if not row_of.keys().isdisjoint(g)], len(qubits))
         if count > 1:
             repeats.append((range(start, len(columns)), count))
-    return Layout(qubits, columns, notes, repeats)
+    return DrawingLayout(qubits, columns, notes, repeats)
 
 
 def _wires(op: Operation) -> tuple[int, ...]:

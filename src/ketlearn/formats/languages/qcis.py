@@ -82,7 +82,7 @@ def from_qcis(text: str, inputs: InputNames = None, *, path: str | PathLike[str]
     The parameters named by `inputs` (by default `inputs` or `x`) are the features.
     `path` names the text in errors.
     """
-    reader = _Reader(Source(text, path))
+    reader = _QcisReader(Source(text, path))
     offset = 0
     for line in reader.source.text.split("\n"):
         if match := _LINE.match(_COMMENT.split(line, maxsplit=1)[0].rstrip()):
@@ -92,7 +92,7 @@ def from_qcis(text: str, inputs: InputNames = None, *, path: str | PathLike[str]
     return reader.builder.finish(reader.source, inputs)
 
 
-class _Reader:
+class _QcisReader:
     def __init__(self, source: Source) -> None:
         self.source, self.builder = source, Builder()
         self.builder.allow_for(source)

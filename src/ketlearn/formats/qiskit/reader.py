@@ -52,7 +52,7 @@ def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> 
             )  # elements that no gate uses keep their place
         symbols.update({p: builder.parameters.symbol(parameter, k) for k, p in group.members.items()})
     builder.spend(-STEPS_PER_GATE * len(qc.data))  # only expansion counts towards the limit
-    _Reader(builder, dict(symbols)).circuit(qc, builder.allocate(qc.num_qubits))
+    _QiskitReader(builder, dict(symbols)).circuit(qc, builder.allocate(qc.num_qubits))
     circuit = builder.finish(Source(""), [group.name for group in features])
 
     shapes = (qc.metadata or {}).get(METADATA_KEY, {}).get("weights", {})
@@ -62,7 +62,7 @@ def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> 
     return circuit
 
 
-class _Reader:
+class _QiskitReader:
     def __init__(self, builder: Builder, symbols: MutableMapping[Parameter, Angle]) -> None:
         self.builder, self.symbols = builder, symbols
 
@@ -124,7 +124,7 @@ class _Reader:
         indices, counter, body = op.params
         for index in indices:
             self.builder.spend(STEPS_PER_GATE)
-            _Reader(self.builder, ChainMap({counter: float(index)}, self.symbols)).circuit(body, qubits)
+            _QiskitReader(self.builder, ChainMap({counter: float(index)}, self.symbols)).circuit(body, qubits)
 
 
 def _is_plainly_controlled(op: ControlledGate) -> bool:

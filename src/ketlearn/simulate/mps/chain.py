@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ketlearn.circuit.expressions import evaluate, pull_back
+from ketlearn.circuit.evaluation import evaluate, pull_back
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import NotFiniteError
 from ketlearn.runtime.jit import entry, inlined

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ketlearn.circuit.expressions import dependence, pull_back
+from ketlearn.circuit.evaluation import pull_back
+from ketlearn.circuit.expressions import dependence
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError, TooEntangledError
 from ketlearn.runtime.threads import for_each

@@ -6,15 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.circuit.expressions import (
-    INPUT,
-    ON_INPUTS,
-    ON_WEIGHTS,
-    Expression,
-    dependence,
-    evaluate,
-    pull_back,
-)
+from ketlearn.circuit.evaluation import evaluate, pull_back
+from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, Expression, dependence
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import NotFiniteError

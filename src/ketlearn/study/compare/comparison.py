@@ -13,11 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn.printing import writable
 from ketlearn.study.compare.fitting import outcomes, scorer
-from ketlearn.study.compare.statistics import FEWEST_UNITS, Design
+from ketlearn.study.compare.statistics import FEWEST_UNITS, HeldOut
 from ketlearn.study.compare.trials import Trial, fitted
 from ketlearn.study.compare.verdict import Judge
 from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.ablation import has_entanglement
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM, Candidate
@@ -34,7 +34,7 @@ class Comparison:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: LearningTask,
         splits: list[Split],
         candidates: Mapping[str, Candidate],
         trials: Mapping[str, list[Trial]],
@@ -44,7 +44,7 @@ class Comparison:
     ) -> None:
         self.problem, self.splits, self.candidates, self.trials = problem, splits, candidates, trials
         self.task, self.metric, self.cautions = problem.task, problem.metric, list(cautions)
-        self._design = design = Design(splits, problem.units, problem.times)
+        self._design = design = HeldOut(splits, problem.units, problem.times)
         self.truth, metric = problem.y[design.rows], METRICS[problem.metric]
         kinds = {name: candidate.kind for name, candidate in candidates.items()}
         self.entangled = [

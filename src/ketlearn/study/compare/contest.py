@@ -11,7 +11,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.study.compare.comparison import Comparison
 from ketlearn.study.compare.leaks import telling_columns
 from ketlearn.study.compare.trials import Trial, recorded_trial, trial_of
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.ablation import unentangled
 from ketlearn.study.search.baselines import WIDE_SVM_ROWS, Steps, wide_searches
@@ -25,7 +25,7 @@ class Contest:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: LearningTask,
         splits: list[Split],
         notes: Sequence[str],
         ledger: Ledger | None = None,

@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from ketlearn.study.data.metrics import METRICS, Outcomes
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.search.candidates import parameters
 
 MOST_REPEATED_ROWS = 4  # times the rows given
@@ -59,7 +59,7 @@ def confidence_of(classifier: Any, rows: np.ndarray, labels: np.ndarray) -> np.n
 
 
 def outcomes(
-    problem: Problem, rows: np.ndarray, predicted: np.ndarray, confidence: np.ndarray | None
+    problem: LearningTask, rows: np.ndarray, predicted: np.ndarray, confidence: np.ndarray | None
 ) -> Outcomes:
     truth, weights = problem.y[rows], problem.weights[rows] / problem.weights[rows].mean()
     if problem.classes is None:
@@ -70,7 +70,7 @@ def outcomes(
     return Outcomes(truth, predicted, confidence, weights, problem.positive)
 
 
-def scorer(problem: Problem) -> Callable[[Any, Any, np.ndarray], float]:
+def scorer(problem: LearningTask) -> Callable[[Any, Any, np.ndarray], float]:
     """The problem's metric as a scikit-learn scorer: signed so that higher is better."""
 
     def score(model: Any, X: Any, y: np.ndarray) -> float:

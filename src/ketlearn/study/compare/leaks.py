@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from ketlearn.study.data.preparation import is_numeric
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.text import counted, printable
 
@@ -13,7 +13,7 @@ NEARLY = 0.97  # of balanced accuracy, or of R² on the target's ranks
 FEWEST_ROWS, FEWEST_IN_CLASS, MOST_ROWS, FOLDS, NEIGHBOURS = 20, 5, 2000, 3, 2
 
 
-def telling_columns(problem: Problem) -> list[str]:
+def telling_columns(problem: LearningTask) -> list[str]:
     """A sentence for each column that, by itself, nearly determines the target of rows that it has not seen."""
     problem = problem.sample(MOST_ROWS)
     splits = problem.folds(FOLDS)
@@ -72,7 +72,7 @@ def _trend(values: np.ndarray, ranks: np.ndarray) -> float:
     return float(np.corrcoef(own, ranks)[0, 1] ** 2) if own.var() and ranks.var() else 0.0
 
 
-def repeated_rows(problem: Problem, splits: list[Split]) -> list[str]:
+def repeated_rows(problem: LearningTask, splits: list[Split]) -> list[str]:
     """A note on test rows that a user's own split lets the models see."""
     seen = sum(int(np.isin(problem.units[test], problem.units[train]).sum()) for train, test in splits)
     note = f"{counted(seen, 'test row')} repeat a training row or share its group, which flatters the scores."

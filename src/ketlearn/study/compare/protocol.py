@@ -14,7 +14,7 @@ from ketlearn.study.compare.comparison import Comparison
 from ketlearn.study.compare.contest import Contest
 from ketlearn.study.compare.leaks import repeated_rows
 from ketlearn.study.compare.tuning import INNER_FOLDS
-from ketlearn.study.data.problem import Problem, problem_of
+from ketlearn.study.data.problem import LearningTask, problem_of
 from ketlearn.study.data.splits import Split, check_splits, own_splits
 from ketlearn.study.search.candidates import CLASSICAL, NO_ENTANGLEMENT, QUANTUM, Candidate
 from ketlearn.study.search.inspection import circuit_of
@@ -85,7 +85,9 @@ def compare(
     return comparison
 
 
-def _folded(whole: Problem, count: int, max_rows: int | None) -> tuple[Problem, list[Split], list[str]]:
+def _folded(
+    whole: LearningTask, count: int, max_rows: int | None
+) -> tuple[LearningTask, list[Split], list[str]]:
     problem, notes = whole.sample(max_rows and whole_number(max_rows, "max_rows", 10)), []
     splits, rows = problem.folds(count), len(problem.y)
     if problem is not whole:

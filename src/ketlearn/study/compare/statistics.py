@@ -49,7 +49,7 @@ class Estimate(NamedTuple):
         return half + math.hypot(t * self.error, half)
 
 
-class Design:
+class HeldOut:
     """The splits behind some row scores, which run through each split's test rows in turn."""
 
     def __init__(self, splits: Sequence[Split], units: np.ndarray, times: np.ndarray | None = None) -> None:

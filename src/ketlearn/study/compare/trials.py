@@ -12,7 +12,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.study.compare.fitting import confidence_of, trained
 from ketlearn.study.compare.tuning import best_setting
 from ketlearn.study.data.preparation import preparation
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.candidates import Candidate
 from ketlearn.study.search.clock import clock
@@ -38,7 +38,7 @@ def record_of(trial: Trial) -> Record:
     return dict(fields, status=SCORED, _model=model)
 
 
-def trial_of(record: Record, problem: Problem) -> Trial:
+def trial_of(record: Record, problem: LearningTask) -> Trial:
     fields = {name: record[name] for name in Trial._fields[:-1]}
     fields["predicted"] = np.asarray(fields["predicted"], problem.y.dtype)
     if fields["confidence"] is not None:
@@ -47,7 +47,7 @@ def trial_of(record: Record, problem: Problem) -> Trial:
 
 
 def recorded_trial(
-    name: str, candidate: Candidate, problem: Problem, split: Split, keep_model: bool
+    name: str, candidate: Candidate, problem: LearningTask, split: Split, keep_model: bool
 ) -> Record:
     training, began = problem.take(split[0]), clock()
     try:
@@ -68,7 +68,7 @@ def recorded_trial(
     return record_of(trial)
 
 
-def fitted(candidate: Candidate, choice: int, training: Problem) -> Pipeline:
+def fitted(candidate: Candidate, choice: int, training: LearningTask) -> Pipeline:
     """The preparation and the estimator, fitted on these rows alone."""
     X, y, *_ = training.sample(candidate.most_rows)
     return trained(
@@ -83,7 +83,7 @@ def pipeline(steps: Pipeline, estimator: Any) -> Pipeline:
     return Pipeline([*steps.steps, *((f"own {name}", step) for name, step in estimator.steps)])
 
 
-def scored(model: Pipeline, problem: Problem, test: np.ndarray, fit_seconds: float) -> Trial:
+def scored(model: Pipeline, problem: LearningTask, test: np.ndarray, fit_seconds: float) -> Trial:
     """The trial of a model that is already fitted."""
     began = clock()
     rows, final = model[:-1].transform(problem.X.iloc[test]), model[-1]

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from ketlearn.study.compare.fitting import confidence_of, outcomes, trained
 from ketlearn.study.data.metrics import METRICS
 from ketlearn.study.data.preparation import preparation
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.candidates import Candidate
 
@@ -19,7 +19,7 @@ INNER_FOLDS = 3
 MOST_UNSCREENED, SCREENING_ROWS, SCREENED_SHARE = 6, 1500, 1 / 8
 
 
-def best_setting(candidate: Candidate, problem: Problem) -> int:
+def best_setting(candidate: Candidate, problem: LearningTask) -> int:
     choices = list(range(len(candidate.settings)))
     if len(choices) > MOST_UNSCREENED and candidate.tuning_rows:
         sample = problem.sample(SCREENING_ROWS)
@@ -31,7 +31,9 @@ def best_setting(candidate: Candidate, problem: Problem) -> int:
     return _ranked(candidate, choices, sample, sample.folds(INNER_FOLDS))[0]
 
 
-def _ranked(candidate: Candidate, choices: list[int], problem: Problem, splits: Sequence[Split]) -> list[int]:
+def _ranked(
+    candidate: Candidate, choices: list[int], problem: LearningTask, splits: Sequence[Split]
+) -> list[int]:
     splits = [(train, test) for train, test in splits if len(set(problem.y[train])) > 1]
     if not splits:
         return choices
@@ -46,7 +48,7 @@ def _ranked(candidate: Candidate, choices: list[int], problem: Problem, splits: 
 
 
 def _answers(
-    candidate: Candidate, choices: list[int], problem: Problem, train: np.ndarray, test: np.ndarray
+    candidate: Candidate, choices: list[int], problem: LearningTask, train: np.ndarray, test: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray | None]]:
     """Each setting's predictions and confidence. Settings that prepare the rows alike share that work."""
     steps, y = preparation(), problem.y[train]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ketlearn.printing import writable
-from ketlearn.study.compare.statistics import FEWEST_UNITS, LEVEL, Design, Estimate
+from ketlearn.study.compare.statistics import FEWEST_UNITS, LEVEL, Estimate, HeldOut
 from ketlearn.study.data.metrics import Metric, Scores
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, CONTROL, NO_ENTANGLEMENT, QUANTUM
 from ketlearn.study.text import figure
@@ -36,7 +36,7 @@ class Judge:
     scores: Mapping[str, Scores]
     kinds: Mapping[str, str]
     entangled: Collection[str]
-    design: Design
+    design: HeldOut
     metric: Metric
 
     def finding(self, units: str = "rows", missing: str = "") -> Finding:

@@ -14,7 +14,7 @@ from ketlearn.study.data.targets import CLASSIFICATION, as_labels, checked_task
 UNEVEN = 3  # classes are uneven if the commonest has this many times the rows of the rarest
 
 
-class Problem(NamedTuple):
+class LearningTask(NamedTuple):
     X: pd.DataFrame
     y: np.ndarray
     units: np.ndarray  # rows with one number stay together
@@ -41,7 +41,7 @@ class Problem(NamedTuple):
         """Of two classes, the one to be found: the rare one, or else the second, as in scikit-learn."""
         return None if len(self.labels) != 2 else 1 if self.rare is None else self.rare
 
-    def take(self, rows: np.ndarray) -> "Problem":
+    def take(self, rows: np.ndarray) -> "LearningTask":
         columns = {name: getattr(self, name) for name in ("y", "units", "weights", "times")}
         taken = {name: column[rows] for name, column in columns.items() if column is not None}
         return self._replace(X=self.X.iloc[rows], **taken)
@@ -56,7 +56,7 @@ class Problem(NamedTuple):
             return splits.latest(self.times, share)
         return splits.held_out(self.units, self.classes, share, self.seed)
 
-    def sample(self, most: int | None) -> "Problem":
+    def sample(self, most: int | None) -> "LearningTask":
         """At most so many rows. If the metric weighs classes, the rare ones keep all of theirs that fit."""
         total, rng = len(self.y), np.random.default_rng(self.seed)
         if most is None or total <= most:
@@ -85,7 +85,7 @@ def _even_quotas(counts: np.ndarray, total: int) -> np.ndarray:
 
 def problem_of(
     X: Any, y: Any, groups: Any, task: str | None, metric: str | None, seed: int, time: Any = False
-) -> Problem:
+) -> LearningTask:
     """The checked data. `time` is as `compare` takes it."""
     if not isinstance(X, pd.DataFrame) and np.ndim(X) != 2:
         raise KetlearnError(f"X must be a dense table of rows and features, not of shape {np.shape(X)}.")
@@ -108,7 +108,9 @@ def problem_of(
     usual = "r2" if task != CLASSIFICATION else "accuracy" if rare is None else "balanced_accuracy"
     metric = usual if metric is None else metric_named(metric, task)
     seed, units = whole_number(seed, "The seed"), splits.units_of(X, groups)
-    return Problem(X, y, units, task, metric, seed, labels, rare, np.ones(len(y)), times, groups is not None)
+    return LearningTask(
+        X, y, units, task, metric, seed, labels, rare, np.ones(len(y)), times, groups is not None
+    )
 
 
 def _without_times(X: pd.DataFrame, time: Any) -> tuple[pd.DataFrame, np.ndarray | None]:

@@ -23,7 +23,7 @@ from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.svm import SVC, SVR
 
 from ketlearn.estimators.scaling import AngleScaler
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, Candidate
 from ketlearn.study.search.surrogate import FourierFeatures
 
@@ -66,7 +66,7 @@ class Leading(PCA):
         return super().fit_transform(X)
 
 
-def scalings(problem: Problem) -> dict[str, Steps]:
+def scalings(problem: LearningTask) -> dict[str, Steps]:
     found: dict[str, Steps] = {
         "standard": [("scale", StandardScaler())],
         "robust": [("scale", AngleScaler(None))],
@@ -78,7 +78,7 @@ def scalings(problem: Problem) -> dict[str, Steps]:
     return found
 
 
-def dummy(problem: Problem) -> Candidate:
+def dummy(problem: LearningTask) -> Candidate:
     """The best guess, for this metric, that ignores the features."""
     if problem.classes is None:
         guess = DummyRegressor(strategy="median" if problem.metric == "mae" else "mean")
@@ -91,7 +91,7 @@ def dummy(problem: Problem) -> Candidate:
     return Candidate(CHANCE, guess, about="ignores the features")
 
 
-def baseline(name: str, problem: Problem) -> Candidate:
+def baseline(name: str, problem: LearningTask) -> Candidate:
     """One of BASELINES, with six settings, the likeliest first."""
     wide = problem.X.shape[1] > WIDE
     other = "none" if wide else "robust"
@@ -123,7 +123,7 @@ def baseline(name: str, problem: Problem) -> Candidate:
     return _candidate(name, settings, problem, scalings(problem))
 
 
-def wide_searches(problem: Problem, own: Mapping[str, Steps]) -> Iterator[tuple[str, Candidate]]:
+def wide_searches(problem: LearningTask, own: Mapping[str, Steps]) -> Iterator[tuple[str, Candidate]]:
     """Far more settings, the likeliest rival first. `own` holds the quantum models' ways to prepare features."""
     prepared, classify = scalings(problem) | dict(own), problem.classes is not None
     gammas = 1, 3, 0.3, 10, 0.1, 30, 0.03
@@ -152,7 +152,7 @@ def _named(names: str, points: Any) -> list[dict[str, Any]]:
 
 
 def _candidate(
-    name: str, settings: list[dict[str, Any]], problem: Problem, prepared: Mapping[str, Steps]
+    name: str, settings: list[dict[str, Any]], problem: LearningTask, prepared: Mapping[str, Steps]
 ) -> Candidate:
     def pipeline(scaling: str = "none", **setting: Any) -> Pipeline:
         *steps, model = _model(name, problem, **setting)
@@ -169,7 +169,7 @@ def _candidate(
     return Candidate(CLASSICAL, None, settings, about, ready, None, TUNING_ROWS, MOST_ROWS.get(name))
 
 
-def _model(name: str, problem: Problem, **setting: Any) -> list[Any]:
+def _model(name: str, problem: LearningTask, **setting: Any) -> list[Any]:
     """The steps that follow the scaling, then the model."""
     classify, seed = problem.classes is not None, problem.seed
     match name:

@@ -18,7 +18,7 @@ from ketlearn.estimators.kernel.regressor import KernelRegressor
 from ketlearn.estimators.variational.models import VariationalClassifier, VariationalRegressor
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.runtime.memory import require
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.search.baselines import BASELINES, baseline
 from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, Candidate, configured, parameters
 from ketlearn.study.search.inspection import final_step
@@ -163,7 +163,7 @@ def seeded(candidate: Candidate, seed: int) -> Candidate:
     return candidate._replace(estimator=configured(candidate.estimator, unseeded), settings=settings)
 
 
-def _for_problem(name: str, problem: Problem) -> Candidate:
+def _for_problem(name: str, problem: LearningTask) -> Candidate:
     """An entry as a comparison tries it: its defaults first."""
     if problem.classes is None:
         raise KetlearnError(f"The {name} model is a classifier, but the target is a quantity.")
@@ -173,14 +173,14 @@ def _for_problem(name: str, problem: Problem) -> Candidate:
     )
 
 
-def classical(name: str, problem: Problem) -> Candidate:
+def classical(name: str, problem: LearningTask) -> Candidate:
     """A classical model by name."""
     return (
         baseline(name, problem) if name in BASELINES else _for_problem(_short_name(name, CLASSICAL), problem)
     )
 
 
-def named(name: str, problem: Problem, circuit: Circuit | None = None, scale: bool = True) -> Candidate:
+def named(name: str, problem: LearningTask, circuit: Circuit | None = None, scale: bool = True) -> Candidate:
     """A quantum model by name, on a user's circuit if one is given."""
     name, classify = quantum_name(name), problem.classes is not None
     common: dict[str, Any] = {"random_state": problem.seed}

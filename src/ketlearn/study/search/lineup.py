@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from ketlearn.errors import KetlearnError
-from ketlearn.study.data.problem import Problem
+from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.search import catalogue
 from ketlearn.study.search.ablation import unentangled
 from ketlearn.study.search.baselines import ALWAYS, BASELINES, dummy
@@ -14,7 +14,7 @@ from ketlearn.study.search.candidates import CLASSICAL, NO_ENTANGLEMENT, QUANTUM
 
 
 def candidates_for(
-    models: Any, baselines: Any, problem: Problem, budget: int, ablate: bool
+    models: Any, baselines: Any, problem: LearningTask, budget: int, ablate: bool
 ) -> dict[str, Candidate]:
     """Every model of a comparison, each cut to `budget` settings, and all under one weighting of the classes."""
     found: list[tuple[str, Candidate]] = []
@@ -47,7 +47,7 @@ def _listed(given: Any, kind: str) -> list[tuple[str, Any]]:
     return [(name or catalogue.label(model), model) for name, model in listed]
 
 
-def _candidate(name: str, model: Any, kind: str, problem: Problem) -> Candidate:
+def _candidate(name: str, model: Any, kind: str, problem: LearningTask) -> Candidate:
     if isinstance(model, Candidate):
         return model
     if isinstance(model, str):

@@ -17,22 +17,22 @@ from ketlearn.formats.languages.isq.model import (
     PROCEDURE,
     QBIT,
     Argument,
+    IsqVariable,
     Procedure,
-    Variable,
     convert,
 )
-from ketlearn.formats.languages.isq.statements import Interpreter
+from ketlearn.formats.languages.isq.statements import IsqInterpreter
 from ketlearn.formats.languages.isq.syntax import Node
 from ketlearn.formats.values import Array, as_int, require_count
 
 Result = tuple[str, Node | None]  # a returned type, and its size if it is an array
 
 
-class TopLevel(Interpreter):
+class TopLevel(IsqInterpreter):
     """Runs a file's top level, whose one scope is the module's names."""
 
     def _define(self, name: Node, value: Any) -> None:
-        self.declare(name, Variable(CONSTANT, value))
+        self.declare(name, IsqVariable(CONSTANT, value))
 
     def on_parameters(self, *declarators: Node) -> None:
         parameters = self.builder.parameters
@@ -58,7 +58,7 @@ class TopLevel(Interpreter):
         self, name: str, arguments: list[Argument], result: Result, body: Node
     ) -> Callable[[list[Any]], Any]:
         def run(given: list[Any]) -> Any:
-            frame = Interpreter(self.builder, self.module, self.library, {})
+            frame = IsqInterpreter(self.builder, self.module, self.library, {})
 
             def typed(kind: str, size: Node | None, value: Any) -> Any:
                 return (
@@ -68,7 +68,7 @@ class TopLevel(Interpreter):
             self.builder.spend(3 + len(arguments))
             require_count(name, given, len(arguments))
             for (label, kind, size), value in zip(arguments, given, strict=True):
-                frame.declare(label, Variable(kind, typed(kind, size, value)))
+                frame.declare(label, IsqVariable(kind, typed(kind, size, value)))
             jump = self.builder.call(lambda: frame.run(body))
             if jump and jump.kind != "return":
                 raise KetlearnError(f"{name} has a {jump.kind} outside any loop.")

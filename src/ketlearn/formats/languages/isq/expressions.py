@@ -8,10 +8,10 @@ from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition, require_distinct
 from ketlearn.formats.languages.isq.model import (
     QBIT,
+    IsqVariable,
     Ket,
     Module,
     Procedure,
-    Variable,
     convert,
     is_quantum,
     ket_arithmetic,
@@ -23,10 +23,12 @@ from ketlearn.formats.source import FAULTS
 from ketlearn.formats.values import Array, Qubit, as_int, mismatch
 
 
-class Evaluator:
+class IsqEvaluator:
     """One running procedure. A node of the rule `name` is handled by the method `on_name`."""
 
-    def __init__(self, builder: Builder, module: Module, library: Module, scope: dict[str, Variable]) -> None:
+    def __init__(
+        self, builder: Builder, module: Module, library: Module, scope: dict[str, IsqVariable]
+    ) -> None:
         self.builder, self.module, self.library, self.scopes = builder, module, library, [scope]
 
     def run(self, node: Node, check: Callable[[Any], Any] | None = None) -> Any:
@@ -38,7 +40,7 @@ class Evaluator:
         except FAULTS as fault:
             raise self.module.source.error(position(node), fault) from None
 
-    def variable(self, name: str) -> Variable:
+    def variable(self, name: str) -> IsqVariable:
         for scope in reversed(self.scopes):
             if name in scope:
                 return scope[name]

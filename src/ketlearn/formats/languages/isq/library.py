@@ -6,7 +6,7 @@ from typing import Any
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, require_distinct, table_gate, table_gates
 from ketlearn.formats.languages.isq import registers
-from ketlearn.formats.languages.isq.model import CONSTANT, Module, Procedure, Variable
+from ketlearn.formats.languages.isq.model import CONSTANT, IsqVariable, Module, Procedure
 from ketlearn.formats.languages.qcis import QUARTER_TURNS
 from ketlearn.formats.source import Source
 from ketlearn.formats.values import require_count
@@ -42,5 +42,5 @@ def library(builder: Builder) -> Module:
         "qft": Procedure(partial(fourier, False), is_gate=True),
         "qft_inv": Procedure(partial(fourier, True), is_gate=True),
     }
-    variables = {name: Variable(CONSTANT, value) for name, value in names.items()}
+    variables = {name: IsqVariable(CONSTANT, value) for name, value in names.items()}
     return Module(Source(""), variables, is_library=True)

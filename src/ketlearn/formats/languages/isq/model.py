@@ -16,7 +16,7 @@ QBIT, PROCEDURE, CONSTANT = "qbit", "procedure", "constant"
 
 
 @dataclass(slots=True)
-class Variable:
+class IsqVariable:
     """A name's type and value. For an array, `kind` is the type of its elements."""
 
     kind: str
@@ -49,11 +49,11 @@ class Module:
     """One file's globals, and the modules it imports under each name that may qualify them."""
 
     source: Source
-    names: dict[str, Variable] = field(default_factory=dict)
+    names: dict[str, IsqVariable] = field(default_factory=dict)
     imports: dict[str, "Module"] = field(default_factory=dict)
     is_library: bool = False
 
-    def find(self, name: str) -> Variable | None:
+    def find(self, name: str) -> IsqVariable | None:
         if name in self.names:
             return self.names[name]
         prefix, _, last = name.rpartition(".")

@@ -8,12 +8,12 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import require_distinct
 from ketlearn.formats.languages.isq import registers
-from ketlearn.formats.languages.isq.expressions import Evaluator, as_array
+from ketlearn.formats.languages.isq.expressions import IsqEvaluator, as_array
 from ketlearn.formats.languages.isq.model import (
     CONSTANT,
     QBIT,
+    IsqVariable,
     Ket,
-    Variable,
     convert,
     convert_array,
     is_quantum,
@@ -24,17 +24,17 @@ from ketlearn.formats.parameters import Parameter
 from ketlearn.formats.values import OUTCOME, Array, Jump, Qubit, as_bool, as_int, as_qubits
 
 
-class Interpreter(Evaluator):
+class IsqInterpreter(IsqEvaluator):
     """A statement's value is None, or the Jump that ended it."""
 
     _branch_floor = 0  # in a quantum branch, the scopes below this one are outside it
 
-    def declare(self, name: str, variable: Variable) -> None:
+    def declare(self, name: str, variable: IsqVariable) -> None:
         if name in self.scopes[-1]:
             raise KetlearnError(f"The name {name} is already defined here.")
         self.scopes[-1][str(name)] = variable
 
-    def scoped(self, statements: Iterable[Node], names: dict[str, Variable] | None = None) -> Jump | None:
+    def scoped(self, statements: Iterable[Node], names: dict[str, IsqVariable] | None = None) -> Jump | None:
         self.scopes.append(names or {})
         try:
             for statement in statements:
@@ -62,7 +62,7 @@ class Interpreter(Evaluator):
             name, size, initial = declarator.children
             with self.module.source.at(position(declarator)):
                 self.declare(
-                    name, Variable(kind.value, self._initial(kind.value, size or shared_size, initial))
+                    name, IsqVariable(kind.value, self._initial(kind.value, size or shared_size, initial))
                 )
 
     def _initial(self, kind: str, size: Node | None, initial: Node | None) -> Any:
@@ -175,7 +175,9 @@ class Interpreter(Evaluator):
             bounds = [1 if part is None else self.run(part, as_int) for part in (first, stop, step)]
             kind, items = "int", values.span(*bounds)
         for item in items:
-            if (jump := self.scoped([body], {name.value: Variable(kind, item)})) and jump.kind != "continue":
+            if (
+                jump := self.scoped([body], {name.value: IsqVariable(kind, item)})
+            ) and jump.kind != "continue":
                 return jump if jump.kind == "return" else None
         return None
 

@@ -7,9 +7,9 @@ from openqasm3 import ast
 
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
-from ketlearn.formats.languages.qasm.expressions import Evaluator, Node, inclusive
-from ketlearn.formats.languages.qasm.model import BIT, QUBIT, Type, Variable, is_bits
-from ketlearn.formats.languages.qasm.sized import Turn, Whole
+from ketlearn.formats.languages.qasm.expressions import Node, QasmEvaluator, inclusive
+from ketlearn.formats.languages.qasm.model import BIT, QUBIT, QasmVariable, Type, is_bits
+from ketlearn.formats.languages.qasm.sized import SizedAngle, Whole
 from ketlearn.formats.values import Array, Jump, as_bool, as_int
 
 
@@ -17,16 +17,16 @@ class End(Exception):
     """The program's `end` statement, which stops it from any depth."""
 
 
-class Classical(Evaluator):
+class Classical(QasmEvaluator):
     """A statement's value is None, or the Jump that ended it."""
 
-    def declare(self, identifier: Node, variable: Variable) -> None:
+    def declare(self, identifier: Node, variable: QasmVariable) -> None:
         name = self.name(identifier)
         if name in self.scopes[-1]:
             raise self.piece.error(identifier, f"The name {name} is already defined here.")
         self.scopes[-1][name] = variable
 
-    def scoped(self, statements: Iterable[Node], names: dict[str, Variable] | None = None) -> Jump | None:
+    def scoped(self, statements: Iterable[Node], names: dict[str, QasmVariable] | None = None) -> Jump | None:
         self.builder.spend(1)
         self.scopes.append(names or {})
         try:
@@ -49,7 +49,7 @@ class Classical(Evaluator):
         else:
             type_ = self.scalar_type(node.type)
             value = self.converted(type_, 0 if initial is None else value)
-        self.declare(node.identifier, Variable(type_, value, isinstance(node, ast.ConstantDeclaration)))
+        self.declare(node.identifier, QasmVariable(type_, value, isinstance(node, ast.ConstantDeclaration)))
 
     on_ConstantDeclaration = on_ClassicalDeclaration
 
@@ -71,20 +71,22 @@ class Classical(Evaluator):
         parameter = parameters.declare(self.name(node.identifier), is_array)
         dimensions = node.type.dimensions if is_array else []
         value = self._filled(type_, dimensions, lambda: parameters.symbol(parameter, len(parameter.symbols)))
-        self.declare(node.identifier, Variable(type_, value))
+        self.declare(node.identifier, QasmVariable(type_, value))
 
     def on_AliasStatement(self, node: Node) -> None:
         value = self.run(node.value)
         if not is_bits(value):
             values.as_qubits(value)
-        self.declare(node.target, Variable(BIT if is_bits(value) else QUBIT, value))
+        self.declare(node.target, QasmVariable(BIT if is_bits(value) else QUBIT, value))
 
     def on_ClassicalAssignment(self, node: Node) -> None:
         value, sign = self.run(node.rvalue), node.op.name[:-1]
         if sign:
             old = self.run(node.lvalue)
             value = self.binary(sign, old, value)
-            if isinstance(old, Turn) and isinstance(value, Whole):  # the quotient of two angles, as a pattern
+            if isinstance(old, SizedAngle) and isinstance(
+                value, Whole
+            ):  # the quotient of two angles, as a pattern
                 value = old.like(value)
         self.assign(node.lvalue, value)
 
@@ -153,7 +155,7 @@ class Classical(Evaluator):
     def on_ForInLoop(self, node: Node) -> Jump | None:
         type_, name = self.scalar_type(node.type), self.name(node.identifier)
         for item in self._items(node.set_declaration):
-            names = {name: Variable(type_, self.converted(type_, item))}
+            names = {name: QasmVariable(type_, self.converted(type_, item))}
             if (jump := self.scoped(node.block, names)) and jump.kind != "continue":
                 return jump if jump.kind == "return" else None
         return None

@@ -14,8 +14,8 @@ from ketlearn.formats.languages.qasm import sized
 from ketlearn.formats.languages.qasm.model import (
     CONSTANTS,
     Duration,
+    QasmVariable,
     Type,
-    Variable,
     bits,
     call_builtin,
     convert,
@@ -30,12 +30,12 @@ Node = Any  # a node of openqasm3.ast
 
 
 @dataclass
-class Program:
+class QasmProgram:
     """What all of a program's statements share."""
 
     version: int
     builder: Builder = field(default_factory=Builder)
-    variables: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[str, QasmVariable] = field(default_factory=dict)
     gates: dict[str, Definition] = field(default_factory=dict)
     subroutines: dict[str, Callable[[list[Any]], Any]] = field(default_factory=dict)
     included: set[Path] = field(default_factory=set)
@@ -47,10 +47,10 @@ class Program:
             raise KetlearnError("A program cannot mix physical qubits such as $0 with declared ones.")
 
 
-class Evaluator:
+class QasmEvaluator:
     """Runs one piece of text. A node of the class `Name` is handled by the method `on_Name`."""
 
-    def __init__(self, program: Program, piece: Piece) -> None:
+    def __init__(self, program: QasmProgram, piece: Piece) -> None:
         self.program, self.builder, self.piece = program, program.builder, piece
         self.scopes = [program.variables]
 
@@ -71,14 +71,14 @@ class Evaluator:
             raise self.piece.error(identifier, f"Syntax error: expected a name, not {word[:40]}.")
         return word
 
-    def variable(self, identifier: Node) -> Variable:
+    def variable(self, identifier: Node) -> QasmVariable:
         name = self.name(identifier)
         for scope in reversed(self.scopes):
             if name in scope:
                 return scope[name]
         if name not in CONSTANTS:
             raise KetlearnError(f"The name {name} is not defined.")
-        return Variable(Type("float"), CONSTANTS[name], is_constant=True)
+        return QasmVariable(Type("float"), CONSTANTS[name], is_constant=True)
 
     def size(self, node: Node | None) -> int | None:
         size = None if node is None else self.run(node, as_int)

@@ -9,7 +9,7 @@ from ketlearn.circuit.expressions import Expression
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats import values
 from ketlearn.formats.languages.qasm import sized
-from ketlearn.formats.languages.qasm.sized import Turn, Whole
+from ketlearn.formats.languages.qasm.sized import SizedAngle, Whole
 from ketlearn.formats.values import OUTCOME, Array, as_int, mismatch
 
 CONSTANTS = values.PI | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}
@@ -31,7 +31,7 @@ class Duration:
 
 
 @dataclass(slots=True)
-class Variable:
+class QasmVariable:
     type: Type
     value: Any
     is_constant: bool = False
@@ -54,7 +54,7 @@ def bits(value: Any, size: int) -> Array:
         raise LimitError(f"A register may have {MOST_BITS:,} bits at most.")
     if value is OUTCOME:
         return Array.of(BIT, [value] * size)
-    if isinstance(value, Turn):
+    if isinstance(value, SizedAngle):
         if value.size != size:
             raise KetlearnError(f"Expected {size} bit(s), but the angle has {value.size}.")
         value = value.pattern
@@ -78,7 +78,7 @@ def convert(type_: Type, value: Any) -> Any:
     if value is OUTCOME:
         return value
     if name == "angle" and is_bits(given):
-        value = Turn(value, len(given))
+        value = SizedAngle(value, len(given))
     if name == "complex" and isinstance(value, complex):
         return complex(sized.real(value.real, size), sized.real(value.imag, size))
     if name in ("bit", "bool"):
@@ -89,7 +89,7 @@ def convert(type_: Type, value: Any) -> Any:
     real = values.as_angle(values.bounded(value) if isinstance(value, int) else value)
     if isinstance(real, Expression):
         return real
-    return Turn.nearest(value, size or 64) if name == "angle" else sized.real(real, size)
+    return SizedAngle.nearest(value, size or 64) if name == "angle" else sized.real(real, size)
 
 
 def _real(function: Callable[[float], Any]) -> Callable[[Any], float]:
@@ -106,12 +106,12 @@ def _part(name: str) -> Callable[[Any], Any]:
 
 
 def _ones(value: Any) -> int:
-    pattern = value.pattern if isinstance(value, (Whole, Turn)) else as_int(number(value))
+    pattern = value.pattern if isinstance(value, (Whole, SizedAngle)) else as_int(number(value))
     return (pattern % 2**64 if pattern < 0 else pattern).bit_count()
 
 
 def _rotated(register: Any, places: int) -> Any:
-    if isinstance(register, (Whole, Turn)):
+    if isinstance(register, (Whole, SizedAngle)):
         if isinstance(register, Whole) and register.size > 64:
             raise LimitError("A rotated integer may have 64 bits at most.")
         places, pattern = places % register.size, register.pattern

@@ -46,7 +46,7 @@ class Whole(int):
         return Whole(pattern, self.size, self.signed)
 
 
-class Turn(float):
+class SizedAngle(float):
     """An angle[size]: `pattern` steps of a full turn over 2^size."""
 
     size: int
@@ -59,16 +59,16 @@ class Turn(float):
         return self
 
     @classmethod
-    def nearest(cls, value: float, size: int) -> "Turn":
+    def nearest(cls, value: float, size: int) -> "SizedAngle":
         """Ties go to the even pattern. A narrow float is measured against 2π in its own precision."""
-        if isinstance(value, Turn):
+        if isinstance(value, SizedAngle):
             whole, rest = divmod(value.pattern << _angle_size(size), 1 << value.size)
             return cls(whole + (2 * rest + whole % 2 > 1 << value.size), size)
         full = Narrow(math.tau, value.size) if isinstance(value, Narrow) else math.tau
         return cls(round(math.ldexp(math.fmod(value, full) / full, _angle_size(size))), size)
 
-    def like(self, pattern: int) -> "Turn":
-        return Turn(pattern, self.size)
+    def like(self, pattern: int) -> "SizedAngle":
+        return SizedAngle(pattern, self.size)
 
 
 def _angle_size(size: int) -> int:
@@ -98,8 +98,8 @@ def plain(value: Any) -> Any:
 
 
 def unary(sign: str, a: Any) -> Any:
-    if isinstance(a, (Whole, Turn)) and sign in ("-", "~"):
-        count = a.pattern if isinstance(a, Turn) else int(a)
+    if isinstance(a, (Whole, SizedAngle)) and sign in ("-", "~"):
+        count = a.pattern if isinstance(a, SizedAngle) else int(a)
         return a.like(-count if sign == "-" else ~count)
     return Narrow(-a, a.size) if isinstance(a, Narrow) and sign == "-" else values.unary(sign, plain(a))
 
@@ -108,11 +108,11 @@ def binary(sign: str, a: Any, b: Any) -> Any:
     """The result has the greater of the two types. Literals, and types without a size, are 64 bits wide."""
     if type(a) in _UNSIZED and type(b) in _UNSIZED and sign not in ("/", "**"):
         return values.binary(sign, a, b)
-    if sign in SHIFTS and isinstance(a, (Whole, Turn)) and isinstance(b, int):
-        if isinstance(a, Turn):
+    if sign in SHIFTS and isinstance(a, (Whole, SizedAngle)) and isinstance(b, int):
+        if isinstance(a, SizedAngle):
             return a.like(shifted(sign, a.pattern, b, a.size))
         return a.like(shifted(sign, int(a), b, 65))
-    if isinstance(a, Turn) or isinstance(b, Turn):
+    if isinstance(a, SizedAngle) or isinstance(b, SizedAngle):
         return _of_angles(sign, a, b)
     if isinstance(a, int) and isinstance(b, int):
         return _of_integers(sign, a, b)
@@ -156,19 +156,19 @@ def _common(sign: str, a: int, b: int) -> Whole | None:
 
 def _of_angles(sign: str, a: Any, b: Any) -> Any:
     if sign in ("==", "!=") and isinstance(a, (int, float)) and isinstance(b, (int, float)):
-        size = max(each.size for each in (a, b) if isinstance(each, Turn))
-        a, b = Turn.nearest(a, size), Turn.nearest(b, size)
-    if isinstance(a, Turn) and isinstance(b, Turn):
+        size = max(each.size for each in (a, b) if isinstance(each, SizedAngle))
+        a, b = SizedAngle.nearest(a, size), SizedAngle.nearest(b, size)
+    if isinstance(a, SizedAngle) and isinstance(b, SizedAngle):
         size = max(a.size, b.size)
         left, right = (each.pattern << size - each.size for each in (a, b))
         if sign in ("+", "-", *BITWISE):
-            return Turn(ON_PATTERNS[sign](left, right), size)
+            return SizedAngle(ON_PATTERNS[sign](left, right), size)
         if sign in _COMPARISONS:
             return values.binary(sign, left, right)
         if sign == "/":
             return Whole(values.binary("/", left, right), size, signed=False)
     elif sign == "*" and (isinstance(a, int) or isinstance(b, int)):
-        return a.like(a.pattern * b) if isinstance(a, Turn) else b.like(a * b.pattern)
+        return a.like(a.pattern * b) if isinstance(a, SizedAngle) else b.like(a * b.pattern)
     elif sign == "/" and isinstance(b, int) and b:
         return a.like(a.pattern // abs(b) * (1 if b > 0 else -1))
     return values.binary(sign, plain(a), plain(b))  # beside a real number, an angle is its radians

@@ -15,9 +15,9 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats.builder import Definition, require_distinct
 from ketlearn.formats.languages.qasm import syntax
 from ketlearn.formats.languages.qasm.classical import Classical, End
-from ketlearn.formats.languages.qasm.expressions import Node, Program
+from ketlearn.formats.languages.qasm.expressions import Node, QasmProgram
 from ketlearn.formats.languages.qasm.library import INCLUDES, library
-from ketlearn.formats.languages.qasm.model import QUBIT, Type, Variable
+from ketlearn.formats.languages.qasm.model import QUBIT, QasmVariable, Type
 from ketlearn.formats.modifiers import controlled, inverted, powered
 from ketlearn.formats.parameters import InputNames
 from ketlearn.formats.source import Source, read_text
@@ -32,21 +32,21 @@ def from_qasm(text: str, inputs: InputNames = None, *, path: str | PathLike[str]
     features. `path` names the text in errors, and locates the files that it includes.
     """
     source = Source(text, path)
-    program = Program(syntax.version_of(source))
+    program = QasmProgram(syntax.version_of(source))
     with suppress(End):
         _run_file(program, source)
     return program.builder.finish(source, inputs)
 
 
-def _run_file(program: Program, source: Source) -> None:
+def _run_file(program: QasmProgram, source: Source) -> None:
     program.builder.allow_for(source)
     if source.path:
         program.included.add(source.path.resolve())
     for piece, statement in syntax.statements(source, program.version):
-        Interpreter(program, piece).run(statement)
+        QasmInterpreter(program, piece).run(statement)
 
 
-class Interpreter(Classical):
+class QasmInterpreter(Classical):
     def on_Include(self, node: Node) -> None:
         if node.filename in INCLUDES:
             return
@@ -62,7 +62,9 @@ class Interpreter(Classical):
     def on_QubitDeclaration(self, node: Node) -> None:
         self.program.use_qubits("declared")
         qubits = [Qubit(q) for q in self.builder.allocate(self.size(node.size) or 1)]
-        self.declare(node.qubit, Variable(QUBIT, qubits[0] if node.size is None else Array.of(QUBIT, qubits)))
+        self.declare(
+            node.qubit, QasmVariable(QUBIT, qubits[0] if node.size is None else Array.of(QUBIT, qubits))
+        )
 
     def on_QuantumMeasurementStatement(self, node: Node) -> None:
         outcome = self.run(node.measure)
@@ -86,9 +88,9 @@ class Interpreter(Classical):
             raise KetlearnError(f"The gate {name} has two arguments of one name.")
 
         def expand(angles: tuple[Angle, ...], qubits: tuple[int, ...]) -> list[Operation]:
-            given = [Variable(Type("float"), angle, True) for angle in angles]
-            given += [Variable(QUBIT, Qubit(q)) for q in qubits]
-            frame, names = Interpreter(self.program, self.piece), dict(zip(labels, given, strict=True))
+            given = [QasmVariable(Type("float"), angle, True) for angle in angles]
+            given += [QasmVariable(QUBIT, Qubit(q)) for q in qubits]
+            frame, names = QasmInterpreter(self.program, self.piece), dict(zip(labels, given, strict=True))
             self.builder.call(lambda: frame.scoped(node.body, names))
             return []  # the body has added its own gates
 
@@ -102,7 +104,7 @@ class Interpreter(Classical):
         def run(given: list[Any]) -> Any:
             if len(given) != len(node.arguments):
                 raise KetlearnError(f"{name} takes {len(node.arguments)} argument(s), not {len(given)}.")
-            frame = Interpreter(self.program, self.piece)
+            frame = QasmInterpreter(self.program, self.piece)
             names = {
                 self.name(a.name): frame._argument(a, v) for a, v in zip(node.arguments, given, strict=True)
             }
@@ -113,19 +115,19 @@ class Interpreter(Classical):
 
         self.program.subroutines[name] = run
 
-    def _argument(self, declared: Node, value: Any) -> Variable:
+    def _argument(self, declared: Node, value: Any) -> QasmVariable:
         if isinstance(declared, ast.QuantumArgument):
             size, qubits = self.size(declared.size), [Qubit(q) for q in as_qubits(value)]
             self.builder.spend(len(qubits))
             if len(qubits) != (size or 1):
                 raise KetlearnError(f"Expected {size or 1} qubit(s), but found {len(qubits)}.")
-            return Variable(QUBIT, qubits[0] if size is None else Array.of(QUBIT, qubits))
+            return QasmVariable(QUBIT, qubits[0] if size is None else Array.of(QUBIT, qubits))
         if isinstance(declared.type, ast.ArrayReferenceType):
             if not isinstance(value, Array) or value.kind == QUBIT:
                 raise mismatch("a classical array", value)
-            return Variable(value.kind, value, declared.access.name == "readonly")
+            return QasmVariable(value.kind, value, declared.access.name == "readonly")
         type_ = self.scalar_type(declared.type)
-        return Variable(type_, self.converted(type_, value))
+        return QasmVariable(type_, self.converted(type_, value))
 
     def on_QuantumGate(self, node: Node) -> None:
         name = self.name(node.name)
