@@ -8,7 +8,7 @@ import numpy as np
 
 from ketlearn.analysis.sampling import Draw, Seed, generator, uniform_angles
 from ketlearn.backends.function import Function, compile
-from ketlearn.circuit import expressions
+from ketlearn.circuit import evaluation, expressions
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, Angle
@@ -125,7 +125,7 @@ def _period_and_bound(
     bound = 0
     if not _holds(split.amplitudes, features) and not any(_holds(own, features) for own in slopes):
         rows = np.repeat(row, len(sets), 0)
-        rates = [np.abs(expressions.evaluate(own, rows, sets)) / (1 + of_state) for own in slopes]
+        rates = [np.abs(evaluation.evaluate(own, rows, sets)) / (1 + of_state) for own in slopes]
         for turns in range(1, MOST_PERIOD_TURNS + 1) if period is None else [period / (2 * math.pi)]:
             harmonics = [rate * turns for rate in rates]
             bound = math.ceil(max(part.sum(1).max() for part in harmonics) - NEGLIGIBLE)

@@ -19,8 +19,8 @@ LARGEST_SHIFTED = 100.0
 class AngleCircuit(NamedTuple):
     """`circuit` equals the original where its weights are `angles` and its inputs are `amplitudes`.
 
-    Both are expressions over the original's symbols: `expressions.evaluate` gives their values, and
-    `expressions.pull_back` carries gradients back. `origins[k]` is the position in the original of the
+    Both are expressions over the original's symbols: `evaluation.evaluate` gives their values, and
+    `evaluation.pull_back` carries gradients back. `origins[k]` is the position in the original of the
     operation that operation k came from. Operations without symbols are kept as they are.
     """
 

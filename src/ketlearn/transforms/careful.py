@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ketlearn.circuit import expressions
+from ketlearn.circuit import evaluation, expressions
 from ketlearn.circuit.arguments import SlopeError, check_angles, check_slopes
 from ketlearn.circuit.expressions import INPUT, ON_WEIGHTS, WEIGHT, Angle, Expression, walk
 from ketlearn.circuit.operations import AMPLITUDES, Operation, angles_of, with_angles
@@ -55,7 +55,7 @@ class Careful(Runner):
         self.rounding = float(np.finfo(request.dtype).eps)
 
     def _extended(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        values = expressions.evaluate(self.angles, inputs.real, weights)
+        values = evaluation.evaluate(self.angles, inputs.real, weights)
         if not np.isfinite(values).all():
             check_angles(self.circuit, inputs, weights)
         sets = np.broadcast_to(weights, (len(inputs), weights.shape[-1]))
@@ -74,7 +74,7 @@ class Careful(Runner):
             # Noise can carry an angle to the readout from outside its light cone.
             needed = cotangent.any(axis=1, keepdims=True) & (self.seen | (by_angles != 0) & (not self.exact))
             sets = extended[:, :count]
-            by_inputs, more = expressions.pull_back(self.angles, inputs.real, sets, by_angles, wrt, needed)
+            by_inputs, more = evaluation.pull_back(self.angles, inputs.real, sets, by_angles, wrt, needed)
             lost = ~np.isfinite(np.hstack([by_inputs, more])).all(axis=1) & np.isfinite(cotangent).all(axis=1)
             for row in np.flatnonzero(lost):
                 one = slice(row, row + 1)
@@ -107,11 +107,11 @@ class Careful(Runner):
             k: [link for link in expressions.gradient(self.angles[k]) if link[0].depends & wrt]
             for k in np.flatnonzero(needed).tolist()
         }
-        steep = [k for k in links if not np.isfinite(expressions.evaluate_slopes(links[k], x, w)).all()]
+        steep = [k for k in links if not np.isfinite(evaluation.evaluate_slopes(links[k], x, w)).all()]
         by_others = by_angles.copy()
         by_others[:, steep] = 0
         ordinary = needed & ~np.isin(np.arange(len(self.angles)), steep)
-        gradients = expressions.pull_back(self.angles, x, w, by_others, wrt, ordinary)
+        gradients = evaluation.pull_back(self.angles, x, w, by_others, wrt, ordinary)
         for k in steep:
             unit = self._unit(k, inputs, w)
             curvatures = self._curvatures(k, unit, inputs, extended, cotangent)
@@ -122,7 +122,7 @@ class Careful(Runner):
             linked = (j for j in steep if symbols & {(s.op, s.index) for s, _ in links[j]})
             rise = sum(curvatures[j] * _moved(self.angles[j], values[0, j], x, w) for j in linked)
             products = [(s, slope * rise) for s, slope in links[k]]
-            found = expressions.evaluate_slopes(products, np.hstack([x, x, w]), w)[0]
+            found = evaluation.evaluate_slopes(products, np.hstack([x, x, w]), w)[0]
             if not np.isfinite(found).all():
                 return *gradients, [k]
             for (s, _), part in zip(products, found, strict=True):
@@ -133,7 +133,7 @@ class Careful(Runner):
         """How far an angle moves before the output changes much: a radian, or the norm of its amplitudes."""
         if self.owners[k].name != AMPLITUDES:
             return 1.0
-        return float(np.abs(expressions.evaluate(self.owners[k].angles, inputs, weights)).max())
+        return float(np.abs(evaluation.evaluate(self.owners[k].angles, inputs, weights)).max())
 
     def _curvatures(
         self, k: int, unit: float, inputs: np.ndarray, extended: np.ndarray, cotangent: np.ndarray
@@ -153,5 +153,5 @@ def _moved(angle: Angle, rounded: float, inputs: np.ndarray, weights: np.ndarray
         return expressions.symbol(INPUT, count * (1 + (leaf.op == WEIGHT)) + leaf.index, leaf.owner)
 
     # Rounding may be what put the angle on the edge, as with arccos(w * 3) at w = 1 / 3.
-    offset = expressions.mended(np.full((1, 1), np.nan), [angle], inputs, weights).item() - rounded
+    offset = evaluation.mended(np.full((1, 1), np.nan), [angle], inputs, weights).item() - rounded
     return angle - expressions.fold([angle], still, expressions.apply)[0] + offset * (abs(offset) > 1e-12)

@@ -13,7 +13,7 @@ NUMBER = "number"
 
 
 class Formulas:
-    """Gives what `expressions.evaluate` does, with one NumPy call for all like operators of equal depth.
+    """Gives what `evaluation.evaluate` does, with one NumPy call for all like operators of equal depth.
 
     Preparing costs about as much as `evaluate` itself, so this is for angles that are evaluated many times.
     """

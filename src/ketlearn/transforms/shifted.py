@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ketlearn.circuit import expressions
+from ketlearn.circuit import evaluation, expressions
 from ketlearn.circuit.arguments import check_angles, check_slopes
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, dependence
 from ketlearn.circuit.operations import Operation, angles_of
@@ -60,7 +60,7 @@ class Shifted(Runner):
                 own[:] = (own - unit * np.vecdot(unit, own).real[:, None]) / norm[:, None]
             moved, needed = axes[axes < size], cotangent.any(axis=1, keepdims=True)
             angles = [shifts.coordinates[k] for k in moved]
-            gradients = expressions.pull_back(angles, inputs.real, weights, by_points[:, moved], wrt, needed)
+            gradients = evaluation.pull_back(angles, inputs.real, weights, by_points[:, moved], wrt, needed)
             if np.isfinite(cotangent).all() and not all(np.isfinite(each).all() for each in gradients):
                 check_slopes(self.circuit, inputs, weights, (wrt,), needed)
             return gradients
@@ -90,9 +90,9 @@ class Shifted(Runner):
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Some rows' points, and the norms that each sphere's amplitudes were divided by."""
         shifts, own, norms = self.shifts, weights_of(rows, weights), list[np.ndarray]()
-        points = shiftable(expressions.evaluate(shifts.coordinates[: shifts.n_turns], inputs[rows].real, own))
+        points = shiftable(evaluation.evaluate(shifts.coordinates[: shifts.n_turns], inputs[rows].real, own))
         for sphere in shifts.spheres:
-            unit, norm = unit_rows(expressions.evaluate(shifts.coordinates[sphere], inputs[rows], own))
+            unit, norm = unit_rows(evaluation.evaluate(shifts.coordinates[sphere], inputs[rows], own))
             points, norms = np.hstack([points, unit]), [*norms, norm]
         if not np.isfinite(points).all():
             check_angles(self.circuit, inputs.real if np.all(norms) else inputs, weights)
