@@ -15,6 +15,7 @@ import pennylane as qml
 from harness import command_line, row, table, timed
 
 import ketlearn as kl
+from ketlearn.simulate import cache as plans
 
 SCAN_LAYERS = 3
 PEER_SAMPLES = 32
@@ -94,7 +95,7 @@ def peer_seconds_a_sample(n, samples):
 
 
 def scan(widths, samples, peer_samples):
-    ours, _ = timed(partial(our_scan, widths, samples), 3)
+    ours, _ = timed(lambda: plans.clear() or our_scan(widths, samples), 3)
     seconds = samples * np.array([peer_seconds_a_sample(n, peer_samples) for n in widths[-2:]])
     peers = {
         "lightning.qubit, adjoint": seconds[:, 0].sum(),

@@ -17,6 +17,7 @@ from harness import command_line, row, table, timed
 import ketlearn as kl
 from ketlearn.runtime.lanes import DOUBLES, load, store
 from ketlearn.runtime.threads import for_each, thread_count
+from ketlearn.simulate import cache as plans
 from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, PASS
 
 sys.path.append(str(Path(__file__).parent / "circuits"))
@@ -107,7 +108,7 @@ def memory(sizes):
 def start_up(smoke):
     case = Case("rings", 10, 32, 25)
     (circuit, readout), (X, W, y) = circuit_and_readout(case), case.data()
-    first = best(lambda: kl.compile(circuit, readout).loss_and_grad(X, W, y), 0.3)
+    first = best(lambda: plans.clear() or kl.compile(circuit, readout).loss_and_grad(X, W, y), 0.3)
     table("Start-up", "Seconds")
     row(f"Plan a new circuit of {len(case.gates)} gates and take its first gradient", f"{first:.3f}")
     for code in ("import numba", "import ketlearn", "from ketlearn import compile"):

@@ -11,6 +11,7 @@ import torch
 from harness import command_line, row, table, timed
 
 import ketlearn as kl
+from ketlearn.simulate import cache as plans
 
 IRIS = Path(__file__).resolve().parents[1] / "examples" / "iris.isq"
 
@@ -133,7 +134,7 @@ def isqtools(smoke):
     epochs, results = 3 if smoke else 1_000, {}
     for package in (isqtools, ketlearn.isqtools):
         train_iris(package, 2)
-        results[package.__name__] = timed(partial(train_iris, package, epochs), 3, 10)
+        results[package.__name__] = timed(lambda p=package: plans.clear() or train_iris(p, epochs), 3, 10)
     table(f"Iris tutorial, {epochs:,} epochs", "Seconds", "Loss", "Accuracy", "Speed-up")
     slow, expected = results["isqtools"]
     for name, (seconds, found) in results.items():

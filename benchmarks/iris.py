@@ -19,6 +19,7 @@ from isqtools.neural_networks import TorchLayer
 from torch.nn.functional import cross_entropy
 
 import ketlearn as kl
+from ketlearn.simulate import cache as plans
 from ketlearn.torch import QuantumLayer
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
@@ -69,7 +70,9 @@ def main():
     peer = None
     for name, build in sides.items():
         train(build, 2)
-        seconds, (loss, accuracy) = result = timed(partial(train, build, epochs), 3)
+        seconds, (loss, accuracy) = result = timed(
+            lambda build=build: plans.clear() or train(build, epochs), 3
+        )
         peer = peer or result
         np.testing.assert_allclose(result[1], peer[1], atol=1e-5, rtol=0)
         row(name, f"{seconds:.3f}", f"{loss:.6f}", f"{accuracy:.5f}", f"{peer[0] / seconds:.1f}x")

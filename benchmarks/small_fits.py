@@ -15,6 +15,7 @@ from harness import command_line, row, table, timed
 from sklearn.datasets import make_classification
 
 import ketlearn as kl
+from ketlearn.simulate import cache as plans
 
 BATCH, EPOCHS, LAYERS = 32, 100, 3
 
@@ -35,7 +36,9 @@ def measure(n, rows, repeats):
         for k in (1, 2)
     )
     inside = timed(lambda: [kl.Function.descend(*call) for call in calls], repeats)[0]
-    return timed(lambda: model.fit(X, y), repeats)[0], inside - len(calls) * max(2 * one - two, 0)
+    return timed(lambda: plans.clear() or model.fit(X, y), repeats)[0], inside - len(calls) * max(
+        2 * one - two, 0
+    )
 
 
 def main():

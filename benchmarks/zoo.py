@@ -30,6 +30,7 @@ from sklearn.svm import SVC
 
 import ketlearn as kl
 from ketlearn import zoo
+from ketlearn.simulate import cache as plans
 from ketlearn.study.search.catalogue import group
 from ketlearn.zoo import circuits
 from ketlearn.zoo.registry import model_named
@@ -261,6 +262,7 @@ def our_fit(model, X, y):
     """After a short fit has loaded the kernels."""
     clone(model).set_params(**({"max_steps": 2} if hasattr(model, "max_steps") else {})).fit(X, y)
     circuits._design.cache_clear()
+    plans.clear()
     return timed(partial(clone(model).fit, X, y), repeats=1)
 
 

@@ -6,6 +6,7 @@ from operator import matmul
 import numpy as np
 
 import ketlearn as kl
+from ketlearn.simulate import cache as plans
 
 EPOCHS = 20
 
@@ -61,6 +62,7 @@ def _estimator(circuit, readout, X, y, backend):
     """A whole fit, checks and planning included, counted as its number of full-batch steps."""
 
     def fit(W, epochs):
+        plans.clear()
         settings = {
             "optimizer": "gd",
             "learning_rate": 0.1,
