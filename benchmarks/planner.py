@@ -2,7 +2,8 @@
 
 python benchmarks/planner.py [--smoke] [--all]
 
-It times on one thread, in CPU time. A method whose estimate is over 30 times the least is not timed.
+It times on one thread, in CPU time. A method whose estimate is over 30 times the least is not timed. Without --all,
+only the calls for which another method was quicker are listed.
 """
 
 import math
@@ -91,7 +92,8 @@ def main():
                 quickest = min(found, key=lambda each: each[2])
                 ratios.append(found[0][2] / quickest[2])
                 call = "gradient" if gradient else "values"
-                row(name, circuit.n_qubits, rows, call, found[0][0], quickest[0], f"{ratios[-1]:.2f}")
+                if options.all or quickest is not found[0]:
+                    row(name, circuit.n_qubits, rows, call, found[0][0], quickest[0], f"{ratios[-1]:.2f}")
                 for way, cost, taken in found if options.all else ():
                     row("", "", "", "", way, f"{cost:.2g} cycles", f"{1e3 * taken:.3g} ms")
     within, mean = sum(ratio <= 1.5 for ratio in ratios), math.exp(np.log(ratios).mean())
