@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import ketlearn as kl
+from ketlearn.study.report.figures import leaders
 from ketlearn.study.report.importance import column_parts, importances, patch_importances
 
 MARKUP = '<img src=x id="injected">'
@@ -74,6 +75,17 @@ def test_the_page_needs_no_other_file(page):
         assert ElementTree.fromstring(image).tag.endswith("svg")
     assert MARKUP not in page
     assert "Seed 0; Python 3" in page
+
+
+def test_a_model_without_entanglement_is_not_shown_as_the_best_quantum_one():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    blind = kl.KernelClassifier(kl.FidelityKernel(kl.feature_maps.zz(2), bandwidth=50))
+    options = {"baselines": "linear", "cv": 2, "budget": 1, "ablate": False}
+    result = kl.compare(X, X[:, 0] > 0, {"product": "kernel", "blind": blind}, **options)
+    assert result.table.score["product"] > result.table.score["blind"]
+    assert leaders(result)[0] == ("blind", "The best quantum model, blind")
+    alone = kl.compare(X, X[:, 0] > 0, "kernel", **options)
+    assert leaders(alone)[0] == ("kernel", "The best unentangled model, kernel")
 
 
 @pytest.mark.parametrize("width", WIDTHS)

@@ -49,9 +49,7 @@ def _by_class(comparison: Comparison) -> dict[str, Any]:
     """Precision and recall, for the best model of each side."""
     if comparison.problem.classes is None:
         return {}
-    entangled = comparison.table.index[comparison.table["entangled"]]
-    names = entangled[0] if len(entangled) else comparison.best(QUANTUM), comparison.best(CLASSICAL)
-    return {name: comparison.by_class(name) for name in names}
+    return {name: comparison.by_class(name) for name in map(comparison.best, (QUANTUM, CLASSICAL))}
 
 
 def show(comparison: Comparison, cautions: bool = True) -> None:

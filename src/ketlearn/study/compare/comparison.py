@@ -160,8 +160,8 @@ class Comparison:
         return self.trials[model][0].model
 
     def best(self, kind: str) -> str:
-        """The name of the "quantum" or "classical" model with the best score."""
-        return str(self.table.index[self.table["kind"] == kind][0])
+        """The name of the "quantum" or "classical" model with the best score: an entangled one, if any is."""
+        return str(self.table["entangled"][self.table["kind"] == kind].idxmax())
 
     def report(self, path: str | os.PathLike[str], **details: Any) -> None:
         """Write one self-contained HTML page.

@@ -92,7 +92,8 @@ def _quantum(comparison: Comparison) -> list[str]:
 
 def leaders(comparison: Comparison) -> list[tuple[str, str]]:
     """The best model of each side, with the words that introduce it."""
-    names = {kind: comparison.best(kind) for kind in (QUANTUM, CLASSICAL)}
+    circuit = QUANTUM if comparison.entangled else "unentangled"
+    names = {circuit: comparison.best(QUANTUM), CLASSICAL: comparison.best(CLASSICAL)}
     return [(name, f"The best {kind} model, {name}") for kind, name in names.items()]
 
 
