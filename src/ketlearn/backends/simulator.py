@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from ketlearn import schema
 from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
@@ -23,7 +21,7 @@ from ketlearn.transforms.factored import factored
 from ketlearn.transforms.guarded import guarded
 from ketlearn.transforms.measurement import refuse_state
 from ketlearn.transforms.shifted import Shifted
-from ketlearn.transforms.shots import Sampled, SampledOverlaps, frequencies
+from ketlearn.transforms.shots import Sampled, SampledOverlaps
 
 MOST_SHOTS = 10**15  # counts stay exact in double precision
 
@@ -81,10 +79,6 @@ class Simulator:
             return SampledOverlaps(Simulator().runner(circuit, readout), self.shots, stream(self.seed))
         sampled = partial(Sampled, shots=self.shots, rng=stream(self.seed))
         return stacked(*noise, Shifted, sampled, over=plan)(request)
-
-    def sample_probabilities(self, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The share of this simulator's shots in which each of some separate events happens."""
-        return chances if self.shots is None else frequencies(chances, self.shots, rng)
 
 
 def _noisy(request: Request, plan: Plan, model: NoiseModel) -> Runner:
