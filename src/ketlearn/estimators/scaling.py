@@ -8,7 +8,6 @@ import scipy.linalg
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd, svd_flip
 from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight, check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from ketlearn import schema
 from ketlearn.circuit.checks import whole_number
@@ -18,6 +17,7 @@ from ketlearn.estimators.selection import FEWEST_ROWS
 from ketlearn.estimators.validation import bad_input, checked_data
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, followed_by, moved, reaching
+from ketlearn.runtime.blas import single_threaded
 
 # Standard scores pass unchanged up to LINEAR, then bend smoothly towards LIMIT, which becomes pi / 2.
 LINEAR, LIMIT = 2.0, 3.0
@@ -203,7 +203,7 @@ def _principal_axes(
     scores *= np.sqrt(shares)[:, None]
     if stress is not None:
         scores *= stress
-    with threadpool_limits(1, "blas"):  # LAPACK's rounding depends on its number of threads
+    with single_threaded:  # LAPACK's rounding depends on its number of threads
         if width <= MOST_COVARIANCE_FEATURES:
             variances, columns = scipy.linalg.eigh(
                 scores.T @ scores, subset_by_index=(width - count, width - 1)
