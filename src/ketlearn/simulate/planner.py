@@ -41,9 +41,12 @@ CALLS_REMEMBERED = 64
 
 def plan(request: Request) -> Runner:
     """The planner of this request, shared with all that have the same structure."""
-    if request.device != "cpu":  # a cache would keep the device's memory
-        return Planner(request)
-    return cached((request.key, METHODS), partial(Planner, request))
+    return shared(request, partial(Planner, request))
+
+
+def shared(request: Request, make: Callable[[], Runner]) -> Runner:
+    """`make()`, once for each structure. Not on a GPU, where the cache would keep the device's memory."""
+    return cached((request.key, METHODS), make) if request.device == "cpu" else make()
 
 
 def covering(request: Request) -> list[Method]:

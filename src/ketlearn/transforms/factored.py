@@ -6,7 +6,6 @@ import numpy as np
 
 from ketlearn.circuit.readouts import Overlap, State
 from ketlearn.simulate import planner
-from ketlearn.simulate.cache import cached
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Pull, Runner
@@ -17,9 +16,7 @@ def factored(request: Request, plan: Plan) -> Runner:
     """Other readouts pass through. Its runners are cached, so `plan` must be the simulator's exact one."""
     if not isinstance(request.readout, Overlap):
         return plan(request)
-    if request.device != "cpu":
-        return Factored(request, plan)
-    return cached((request.key, planner.METHODS), lambda: Factored(request, plan))
+    return planner.shared(request, lambda: Factored(request, plan))
 
 
 class Factored(Runner):
