@@ -85,7 +85,8 @@ class Contest:
             self.missing = (
                 f"The RBF machine was trained on {WIDE_SVM_ROWS:,} of the {rows:,} rows; use no more."
             )
-        return judged(self.notes, self.missing)
+            return judged(self.notes, self.missing)
+        return comparison
 
     def _challengers(self, comparison: Comparison) -> Iterator[tuple[str, Candidate]]:
         name = comparison.best(QUANTUM)

@@ -39,10 +39,10 @@ def _ranked(
         return choices
     metric, scores = METRICS[problem.metric], []
     answers = [_answers(candidate, choices, problem, *split) for split in splits]
+    rows = np.concatenate([test for _, test in splits])
     for found in zip(*answers, strict=True):
         predicted, confidences = zip(*found, strict=True)
         confidence = None if confidences[0] is None else np.concatenate(confidences)
-        rows = np.concatenate([test for _, test in splits])
         scores.append(metric.scores(outcomes(problem, rows, np.concatenate(predicted), confidence)).mean)
     return [choices[k] for k in np.argsort(-np.round(scores, 12), kind="stable")]
 
