@@ -11,7 +11,6 @@ from ketlearn.cli.tables.dataset import Dataset
 from ketlearn.cli.terminal import say, say_table
 from ketlearn.study.compare.comparison import Comparison
 from ketlearn.study.data.metrics import METRICS
-from ketlearn.study.search.candidates import CLASSICAL, QUANTUM
 from ketlearn.study.text import figure
 
 MOST_CLASSES_SHOWN = 40
@@ -40,34 +39,28 @@ def findings(comparison: Comparison) -> dict[str, Any]:
         "cautions": comparison.cautions,
         "notes": comparison.notes,
         "classes": {
-            name: found.reset_index().to_dict("records") for name, found in _by_class(comparison).items()
+            name: found.reset_index().to_dict("records")
+            for name, found in comparison.leaders_by_class().items()
         },
     }
-
-
-def _by_class(comparison: Comparison) -> dict[str, Any]:
-    """Precision and recall, for the best model of each side."""
-    if comparison.problem.classes is None:
-        return {}
-    return {name: comparison.by_class(name) for name in map(comparison.best, (QUANTUM, CLASSICAL))}
 
 
 def show(comparison: Comparison, cautions: bool = True) -> None:
     rows = [
         (
             str(row.Index),
-            "unentangled" if row.kind == QUANTUM and not row.entangled else row.kind,
+            str(row.kind),
             figure(row.score),
             "unknown" if math.isnan(row.low) else f"{figure(row.low)} to {figure(row.high)}",
             f"{row.fit_seconds:.2f} s",
         )
-        for row in comparison.table.itertuples()
+        for row in comparison.shown_table().itertuples()
     ]
     say_wrapped([*comparison.cautions * cautions, *comparison.notes, ""])
     say_table(
         [("model", "kind", f"held-out {METRICS[comparison.metric].title}", "95% interval", "one fit"), *rows]
     )
-    if tables := _by_class(comparison):
+    if tables := comparison.leaders_by_class():
         _show_classes(tables)
     say_wrapped(["", comparison.finding.headline, *comparison.finding.sentences])
 

@@ -20,7 +20,7 @@ from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
 from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.ablation import has_entanglement
-from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM, Candidate
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM, UNENTANGLED, Candidate
 from ketlearn.study.text import counted, listing
 
 
@@ -145,6 +145,16 @@ class Comparison:
         return pd.DataFrame(
             {"precision": found[0], "recall": found[1], "rows": rows}, pd.Index(labels, name="class")
         )
+
+    def leaders_by_class(self) -> dict[str, pd.DataFrame]:
+        """`by_class` for the best model of each side; empty in regression."""
+        sides = () if self.problem.classes is None else (QUANTUM, CLASSICAL)
+        return {name: self.by_class(name) for name in map(self.best, sides)}
+
+    def shown_table(self) -> pd.DataFrame:
+        """`table`, in which a quantum model without entanglement has a kind of its own."""
+        kinds = self.table["kind"]
+        return self.table.assign(kind=kinds.mask((kinds == QUANTUM) & ~self.table["entangled"], UNENTANGLED))
 
     def merit(self, model: str, X: pd.DataFrame, y: np.ndarray) -> float:
         """The metric of `fitted(model)` on these rows, signed so that higher is better."""

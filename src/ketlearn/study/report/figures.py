@@ -29,7 +29,7 @@ from ketlearn.plot.kernels import kernel_concentration, kernel_matrix, kernel_sp
 from ketlearn.study.data.metrics import METRICS
 from ketlearn.study.data.targets import CLASSIFICATION
 from ketlearn.study.report.importance import are_pictures, patch_importances
-from ketlearn.study.search.candidates import CLASSICAL, QUANTUM
+from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, UNENTANGLED
 from ketlearn.study.search.inspection import circuit_of, kernel_of
 from ketlearn.study.text import counted, printable
 
@@ -92,7 +92,7 @@ def _quantum(comparison: Comparison) -> list[str]:
 
 def leaders(comparison: Comparison) -> list[tuple[str, str]]:
     """The best model of each side, with the words that introduce it."""
-    circuit = QUANTUM if comparison.entangled else "unentangled"
+    circuit = QUANTUM if comparison.entangled else UNENTANGLED
     names = {circuit: comparison.best(QUANTUM), CLASSICAL: comparison.best(CLASSICAL)}
     return [(name, f"The best {kind} model, {name}") for kind, name in names.items()]
 

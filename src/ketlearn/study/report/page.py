@@ -15,15 +15,14 @@ from matplotlib.ticker import MaxNLocator
 
 from ketlearn.store.atomic import replacing
 from ketlearn.study.data.metrics import METRICS
-from ketlearn.study.report.figures import leaders, sections, simulated_leaders
+from ketlearn.study.report.figures import sections, simulated_leaders
 from ketlearn.study.report.importance import are_pictures, column_parts, importances
-from ketlearn.study.search.candidates import CHANCE, CLASSICAL, CONTROL, QUANTUM
+from ketlearn.study.search.candidates import CHANCE, CLASSICAL, CONTROL, QUANTUM, UNENTANGLED
 from ketlearn.study.text import counted, figure, printable
 
 if TYPE_CHECKING:
     from ketlearn.study.compare.comparison import Comparison
 
-UNENTANGLED = "unentangled"
 KINDS = {
     QUANTUM: "quantum",
     UNENTANGLED: "a circuit with no entanglement: counts as classical",
@@ -42,10 +41,7 @@ def write_report(
     reading: Sequence[str] = (),
     robustness: Any = None,
 ) -> None:
-    table, problem, metric = comparison.table, comparison.problem, METRICS[comparison.metric]
-    table = table.assign(
-        kind=table["kind"].mask((table["kind"] == QUANTUM) & ~table["entangled"], UNENTANGLED)
-    )
+    table, problem, metric = comparison.shown_table(), comparison.problem, METRICS[comparison.metric]
     low, high = _axis(table)
     lost, together = _importances(comparison)
     most_lost = lost.abs().to_numpy().max(initial=0) or 1
@@ -72,9 +68,7 @@ def write_report(
         kinds=[(kind, meaning) for kind, meaning in KINDS.items() if kind in set(table["kind"])],
         notes=comparison.notes,
         kind_of=table["kind"],
-        classes={}
-        if problem.classes is None
-        else {n: comparison.by_class(n) for n, _ in leaders(comparison)},
+        classes=comparison.leaders_by_class(),
         lost=lost,
         most_lost=most_lost,
         decimals=int(np.clip(2 - np.floor(np.log10(most_lost)), 0, 9)),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sklearn.base import clone
 
 QUANTUM, CONTROL, CLASSICAL, CHANCE = "quantum", "control", "classical", "chance"
+UNENTANGLED = "unentangled"  # how a quantum model without entanglement is shown
 NO_ENTANGLEMENT = "{}, no entanglement"
 
 
