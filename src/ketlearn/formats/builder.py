@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 from ketlearn.circuit import checks
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle
-from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import AMPLITUDES, Operation, rebound
+from ketlearn.circuit.gates import GATES, gates_by_name
+from ketlearn.circuit.operations import Operation, rebound
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.parameters import InputNames, Parameters
 from ketlearn.formats.source import Source
@@ -50,7 +50,7 @@ def table_gate(name: str, *fixed: float, n_controls: int = 0) -> Definition:
 
 def table_gates(language: str) -> dict[str, Definition]:
     """The table's gates under a format's names."""
-    return {g.formats[language]: table_gate(g.name) for g in GATES.values() if language in g.formats}
+    return {name: table_gate(gate.name) for name, gate in gates_by_name(language).items()}
 
 
 class Builder:
@@ -95,8 +95,6 @@ class Builder:
 
     def allocate(self, count: int) -> range:
         """The next `count` qubits."""
-        if count < 0:
-            raise KetlearnError(f"A register cannot have {count} qubits.")
         first = self.n_qubits
         self.reach(first + count - 1)
         return range(first, first + count)
@@ -161,10 +159,6 @@ class Builder:
         for q in qubits:
             if q in self._used or q in self._measured:
                 raise KetlearnError(f"A reset of qubit {q} after its use cannot be part of a fixed circuit.")
-
-    def prepare(self, amplitudes: Sequence[Angle], qubits: Sequence[int]) -> None:
-        self.reset(qubits)
-        self.add([Operation(AMPLITUDES, tuple(amplitudes), tuple(qubits))])
 
     def _require_plain(self, what: str) -> None:
         if self._captures:

@@ -1,7 +1,6 @@
 """Controls, inverses and powers of a list of operations."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from math import pi
 
 import numpy as np
@@ -34,6 +33,8 @@ def inverted(operations: Sequence[Operation]) -> list[Operation]:
 
 def powered(operations: Sequence[Operation], exponent: float, builder: Builder) -> list[Operation]:
     """A whole power repeats the operations; any other takes the principal branch of their matrix."""
+    if exponent == -1:
+        return inverted(operations)
     if exponent != int(exponent):
         return [_fractional_power(operations, exponent, builder)]
     if not operations:
@@ -68,7 +69,7 @@ def _matrix(operations: Sequence[Operation], qubits: Sequence[int], builder: Bui
     matrix = np.eye(len(rows), dtype=complex)
 
     def bits(mask: int) -> int:
-        return reduce(int.__or__, (place[q] for q in members(mask)), 0)
+        return sum(place[q] for q in members(mask))
 
     for step in (step for op in operations for step in op.steps()):
         builder.spend(20 + matrix.size // _ENTRIES_PER_STEP)

@@ -1,8 +1,10 @@
 """How the writers spell numbers, parameters and angles."""
 
+import operator
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import groupby
+from typing import Any
 
 from ketlearn.circuit.circuit import Block, Circuit
 from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, fold, to_text
@@ -10,6 +12,16 @@ from ketlearn.circuit.operations import angles_of
 from ketlearn.errors import KetlearnError, LimitError
 
 MOST_WRITTEN_TERMS = 20_000_000
+# The operators of angles that another library's expressions and tensors take from Python.
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "power": operator.pow,
+    "negative": operator.neg,
+    "absolute": abs,
+}
 
 
 def number(value: float) -> str:
@@ -31,9 +43,8 @@ class Spelling:
     """
 
     def __init__(self, circuit: Circuit, reserved: Collection[str], arrays: bool = True) -> None:
-        terms = fold(
-            angles_of(circuit.operations), lambda s: 1, lambda op, *sizes: sum(sizes) + 1, lambda v: 0
-        )
+        angles = angles_of(circuit.operations)
+        terms = fold(angles, lambda s: 1, lambda op, *sizes: sum(sizes) + 1, lambda v: 0)
         if sum(terms) > MOST_WRITTEN_TERMS:
             raise LimitError(f"Written out, the angles would have more than {MOST_WRITTEN_TERMS:,} terms.")
         self.declared: list[tuple[str, bool]] = []

@@ -49,13 +49,6 @@ class Array:
         return Array(self.kind, self.store, [self.position(index) for index in indices])
 
 
-class Jump(NamedTuple):
-    """How a statement ended, if not by reaching its end: "break", "continue" or "return" with a value."""
-
-    kind: str
-    value: Any = None
-
-
 _DESCRIPTIONS: dict[type, str] = {
     bool: "a Boolean",
     int: "an integer",

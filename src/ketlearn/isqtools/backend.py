@@ -7,7 +7,7 @@ import numpy as np
 
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
-from ketlearn.isqtools.program import NamedProgram, as_array, flat
+from ketlearn.isqtools.program import NamedProgram, as_array
 
 
 class NumpyBackend:
@@ -19,7 +19,7 @@ class NumpyBackend:
             raise KetlearnError(f"dtype must be complex64 or complex128, not {self.dtype}.")
 
     def evaluate(self, program: NamedProgram, params: Mapping[str, Any]) -> Any:
-        parts = [flat(as_array(v, b), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
+        parts = program.values(params, as_array)
         function = program.function((False,) * len(parts))
         output = function(np.empty((1, 0)), np.concatenate([np.empty(0), *parts]))
         return output.astype(self.dtype if output.dtype.kind == "c" else np.finfo(self.dtype).dtype)[0]

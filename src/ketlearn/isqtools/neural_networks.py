@@ -30,12 +30,8 @@ class TorchLayer(torch.nn.Module):
         initial_weights: Any = None,
     ) -> None:
         super().__init__()
-        self.num_weights, self.is_vmap, self.in_dims = (
-            whole_number(num_weights, "num_weights"),
-            is_vmap,
-            in_dims,
-        )
-        self.circuit = circuit
+        self.num_weights = whole_number(num_weights, "num_weights")
+        self.circuit, self.is_vmap, self.in_dims = circuit, is_vmap, in_dims
         if initial_weights is None:
             initial_weights = torch.randn(num_weights)
         elif not isinstance(initial_weights, Tensor):

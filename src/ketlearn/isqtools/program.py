@@ -1,6 +1,6 @@
 """A circuit whose parameters are bound by name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,19 +36,18 @@ class NamedProgram:
             self._functions[varying] = compile(circuit.append(self._circuit, weights=weights), self._readout)
         return self._functions[varying]
 
-    def values(self, params: Mapping[str, Any]) -> list[Any]:
-        """The value given for each block."""
-        try:
-            return [params[block.name] for block in self.blocks]
-        except KeyError as error:
-            raise KetlearnError(f"The circuit needs the parameter {error.args[0]}, by name.") from None
+    def values(self, params: Mapping[str, Any], convert: Callable[[Any, Block], Any]) -> list[Any]:
+        """The numbers given for each block, as the flat array or tensor that `convert` makes."""
+        if missing := [block.name for block in self.blocks if block.name not in params]:
+            raise KetlearnError(f"The circuit needs the parameter {missing[0]}, by name.")
+        return [_flat(convert(params[block.name], block), block) for block in self.blocks]
 
 
 def as_array(value: Any, block: Block) -> np.ndarray:
     return numeric(value, f"values of {block.name}", finite=True)
 
 
-def flat(array: Any, block: Block) -> Any:
+def _flat(array: Any, block: Block) -> Any:
     """An array or tensor as the block's numbers. An array may be longer than the program reads."""
     size = block.size
     if array.shape == (size,):

@@ -14,7 +14,7 @@ from torch._C import _functorch as functorch  # torch has no public names for th
 from torch._functorch import vmap
 
 from ketlearn.circuit.circuit import Block
-from ketlearn.isqtools.program import NamedProgram, as_array, flat
+from ketlearn.isqtools.program import NamedProgram, as_array
 from ketlearn.torch.function import run
 
 
@@ -31,7 +31,7 @@ def map_rows(function: Callable[..., Any], inputs: Tensor, weights: Tensor) -> A
 
 def evaluate(program: NamedProgram, params: Mapping[str, Any]) -> Tensor:
     """One row's output, or under `torch.vmap` each row's."""
-    parts = [flat(_tensor(v, b), b) for v, b in zip(program.values(params), program.blocks, strict=True)]
+    parts = program.values(params, _tensor)
     transform = functorch.peek_interpreter_stack()
     if transform is None or transform.key() != functorch.TransformType.Vmap:
         return _run(program, [(part, None) for part in parts])

@@ -83,17 +83,14 @@ class QiskitBackend:
         if not isinstance(run, str) or not re.fullmatch(r"\w[\w.\- ]*", run):
             raise KetlearnError(f"run must be a name of letters, digits, dots and dashes, not {run!r}.")
         folder = Path(self.folder).expanduser().absolute()
-        settings: dict[str, Any] = {
-            "shots": whole_number(self.shots, "shots", 1),
-            "run": run,
-            "folder": str(folder),
-        }
+        settings: dict[str, Any] = {"shots": whole_number(self.shots, "shots", 1)}
         for name, least in (("budget", 0), ("job_size", 1), ("seed", 0)):
             if getattr(self, name) is not None:
                 settings[name] = whole_number(getattr(self, name), name, least)
         if self.layout is not None:
             settings["layout"] = qubit_tuple(self.layout, "layout")
-        vars(self).update(settings, journal=Journal(folder / run, resume=self.run is not None))
+        journal = Journal(folder / run, resume=self.run is not None)
+        vars(self).update(settings, run=run, folder=str(folder), journal=journal)
 
     @property
     def name(self) -> str:

@@ -34,9 +34,7 @@ def run_call(
             _announce(backend, jobs, unsent)
         with journal.call(key) as call:
             for rows in jobs:
-                if journal.has_bits(call, rows.start):
-                    packed = journal.bits(call, rows.start)
-                else:
+                if (packed := journal.bits(call, rows.start)) is None:
                     packed = _job_bits(backend, program, call, rows, weights[rows.start : rows.stop])
                 for block in row_blocks(len(rows), BITS_PER_BLOCK // (8 * packed[0].size)):
                     bits = np.unpackbits(packed[block], axis=-1)[..., ::-1]
@@ -44,20 +42,12 @@ def run_call(
 
 
 def _key(backend: QiskitBackend, program: Transpiled, weights: np.ndarray) -> str:
-    asked: tuple[Any, ...] = (
-        backend.name,
-        backend.shots,
-        backend.layout,
-        backend.optimization_level,
-        weights.shape,
-    )
-    if gives_binary(
-        backend.device
-    ):  # version 0.1.0 recorded these devices' bits wrongly, under the plain key
-        asked += ("counts",)
+    asked = [backend.name, backend.shots, backend.layout, backend.optimization_level, weights.shape]
+    if gives_binary(backend.device):
+        asked.append("counts")  # version 0.1.0 recorded these devices' bits wrongly, under the plain key
     # In single precision, so that the last bits of a sum, which differ between machines, do not count.
-    digest = hashlib.sha256(f"{asked}{program.description}".encode() + weights.astype("<f4").tobytes())
-    return digest.hexdigest()[:24]
+    numbers = weights.astype("<f4").tobytes()
+    return hashlib.sha256(f"{tuple(asked)}{program.description}".encode() + numbers).hexdigest()[:24]
 
 
 def _partition(backend: QiskitBackend, earlier: str | None, total: int, size: int) -> list[range]:
@@ -126,14 +116,11 @@ def _job_bits(
 def _unless_lost(find: Callable[[], Any], collect: Callable[[Any], np.ndarray]) -> np.ndarray | None:
     """None if the job failed, is gone, or cannot be looked up on this device. A passing fault is raised."""
     try:
-        job = find()
-        return None if job is None or _has_failed(job) else collect(job)
+        if (job := find()) is None:
+            return None
+        status = job.status()
+        return None if getattr(status, "name", status) in ("ERROR", "CANCELLED") else collect(job)
     except Exception as error:
         if is_lost(error):
             return None
         raise
-
-
-def _has_failed(job: Any) -> bool:
-    status = job.status()
-    return getattr(status, "name", status) in ("ERROR", "CANCELLED")

@@ -83,11 +83,10 @@ class Journal:
             file.flush()
             os.fsync(file.fileno())
 
-    def has_bits(self, call: str, first: int) -> bool:
-        return self._bits_path(call, first).exists()
-
-    def bits(self, call: str, first: int) -> np.ndarray:
-        with np.load(self._bits_path(call, first)) as stored:
+    def bits(self, call: str, first: int) -> np.ndarray | None:
+        if not (path := self._bits_path(call, first)).exists():
+            return None
+        with np.load(path) as stored:
             return stored["bits"]
 
     def keep(self, call: str, first: int, bits: np.ndarray) -> None:

@@ -94,6 +94,5 @@ class Transpiled:
     def explain(self) -> str:
         layout = self._layout
         places = f" on its qubits {layout.initial_index_layout(filter_ancillas=True)}" if layout else ""
-        return (
-            f"depth {self.native.depth():,} with {self.native.num_nonlocal_gates():,} two-qubit gates{places}"
-        )
+        gates = self.native.num_nonlocal_gates()
+        return f"depth {self.native.depth():,} with {gates:,} two-qubit gates{places}"

@@ -96,27 +96,21 @@ class NoiseModel:
 
     def _on(self, qubits: Sequence[int]) -> NoiseModel:
         """For a model of a whole device: the model of these of its qubits, numbered from 0."""
-        assert self.wiring is not None
+        wiring = self.wiring
+        assert wiring is not None
         place = {physical: k for k, physical in enumerate(qubits)}
 
-        def within(physical: tuple[int, ...]) -> list[tuple[int, ...]]:
-            return [tuple(place[q] for q in physical)] if place.keys() >= set(physical) else []
+        def within(*places: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+            return tuple(tuple(place[q] for q in each) for each in places if place.keys() >= set(each))
 
         rules: list[Rule] = []
         for rule in self.rules:
             rules += (
                 [rule._replace(qubits=own) for own in within(rule.qubits or ())] if rule.exact else [rule]
             )
-        gates = tuple(
-            (name, tuple(own for physical in places for own in within(physical)))
-            for name, places in self.wiring.gates
-        )
-        misreads = (
-            (*self.wiring.misreads[q], (k,)) for q, k in place.items() if any(self.wiring.misreads[q])
-        )
-        return NoiseModel(
-            tuple(rules), (*misreads, *self.misreads), Wiring(self.wiring.name, len(place), gates)
-        )
+        gates = tuple((name, within(*places)) for name, places in wiring.gates)
+        misreads = ((*wiring.misreads[q], (k,)) for q, k in place.items() if any(wiring.misreads[q]))
+        return NoiseModel(tuple(rules), (*misreads, *self.misreads), Wiring(wiring.name, len(place), gates))
 
     def _check_gate(self, name: Any, width: int) -> None:
         known = [*GATES, PAULI_ROT, UNITARY, AMPLITUDES]
@@ -143,11 +137,8 @@ def _tuple_of(*kinds: schema.Kind) -> schema.Kind:
 
 def _stored_wiring(**settings: Any) -> Wiring:
     wiring = Wiring(**settings)
-    places = [
-        *(qubits for _, each in wiring.gates for qubits in each),
-        *(error[1] for error in wiring.errors),
-    ]
-    for qubits in places:
+    places = [qubits for _, each in wiring.gates for qubits in each]
+    for qubits in places + [qubits for _, qubits, _ in wiring.errors]:
         qubit_tuple(qubits, "A device's gate", wiring.n_qubits)
     schema.expect(
         not wiring.errors or len(wiring.misreads) == wiring.n_qubits, "each qubit needs its misreads"

@@ -68,16 +68,13 @@ def routed(circuit: Circuit, readout: Measured, wiring: Wiring) -> tuple[Circuit
     native = _transpiled(to_qiskit(split.circuit), wiring)
     symbols = {parameter: split.angles[parameter.index] for parameter in native.parameters}
     for instruction in native.data:
-        name, qubits = (
-            gate_name(instruction.name),
-            tuple(native.find_bit(q).index for q in instruction.qubits),
-        )
+        name = gate_name(instruction.name)
+        qubits = tuple(native.find_bit(q).index for q in instruction.qubits)
         names.append(name)
         if name in GATES or name in _STAND_INS:
             angles = tuple(read_angle(a, symbols) for a in instruction.params)
-            operations.append(
-                Operation(*((name, angles) if name in GATES else _STAND_INS[name](*angles)), qubits)
-            )
+            gate = (name, angles) if name in GATES else _STAND_INS[name](*angles)
+            operations.append(Operation(*gate, qubits))
         elif instruction.is_parameterized():
             raise KetlearnError(f"The gate {name} of {wiring.name} cannot be simulated with a varying angle.")
         else:

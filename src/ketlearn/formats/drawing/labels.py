@@ -1,10 +1,12 @@
 """Short, printable labels for angles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from math import pi
+from typing import Any
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, to_text, walk
+from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, dependence, to_text, walk
 
 LONGEST_ANGLE = 40
 MOST_SPELLED_NODES = 16  # shared nodes can double the text at each level
@@ -23,6 +25,10 @@ def number_label(value: float) -> str:
 def _operand_label(value: float) -> str:
     label = number_label(value)
     return label if label == "π" or "π" not in label else f"({label})"
+
+
+def symbols_of(angles: Sequence[Angle]) -> int:
+    return reduce(int.__or__, map(dependence, angles), 0)
 
 
 class Labels:
@@ -44,15 +50,13 @@ class Labels:
             if len(text) <= LONGEST_ANGLE:
                 return text
         names = list(dict.fromkeys(self._name(node) for node in nodes if not node.operands))
-        text = f"f({', '.join(_ends(names))})" if angle.operands else names[0]
+        text = f"f({_listed(names, str)})" if angle.operands else names[0]
         return text if len(text) <= LONGEST_ANGLE else text[: LONGEST_ANGLE - 1] + "…"
 
     def angles(self, angles: Sequence[Angle]) -> str:
-        """Up to three angles; of more, the first and the last."""
-        if len(angles) > 3:
-            return f"{self.angle(angles[0])}, …, {self.angle(angles[-1])}"
-        return ", ".join(map(self.angle, angles))
+        return _listed(angles, self.angle)
 
 
-def _ends(names: list[str]) -> list[str]:
-    return names if len(names) <= 3 else [names[0], "…", names[-1]]
+def _listed(items: Sequence[Any], label: Callable[[Any], str]) -> str:
+    """Up to three items; of more, the first and the last."""
+    return f"{label(items[0])}, …, {label(items[-1])}" if len(items) > 3 else ", ".join(map(label, items))

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import dependence
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation
-from ketlearn.formats.drawing.labels import Labels
+from ketlearn.formats.drawing.labels import Labels, symbols_of
 
 MOST_IDLE_QUBITS = 32
 
@@ -118,9 +117,7 @@ def marks_of(op: Operation, labels: Labels) -> dict[int, Mark]:
         names = [label if in_order else f"{label}:{k}" for k in range(len(targets))]
     else:
         names = [GATES[name].label] * len(targets)
-    symbols = 0
-    for angle in op.angles:
-        symbols |= dependence(angle)
+    symbols = symbols_of(op.angles)
     angles, top = labels.angles(op.angles), min(targets, default=None)
     for q, label in zip(targets, names, strict=True):
         marks[q] = Mark(Shape.BOX, label, angles if q == top else "", symbols)

@@ -8,10 +8,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, dependence, walk
+from ketlearn.circuit.expressions import INPUT, walk
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import PAULI_ROT, Operation, angles_of
-from ketlearn.formats.drawing.labels import Labels
+from ketlearn.formats.drawing.labels import Labels, symbols_of
 from ketlearn.formats.drawing.layout import DrawingLayout, Glyph, Mark, Shape, marks_of, meters_of, packed
 
 MOST_ROWS, MOST_STEPS = 12, 30
@@ -24,11 +24,9 @@ Step = list[Glyph]  # by qubit
 def outline(circuit: Circuit) -> DrawingLayout:
     """Gates on one qubit merge into a box for each run, and steps that repeat are drawn once, with a count."""
     labels = Labels(circuit)
-    steps = [
-        step
-        for k, stage in enumerate(_stages(circuit))
-        for step in (_entanglers if k % 2 else _turns)(stage, labels)
-    ]
+    steps: list[Step] = []
+    for k, stage in enumerate(_stages(circuit)):
+        steps += _entanglers(stage, labels) if k % 2 else _turns(stage, labels)
     if circuit.measured:
         steps.append([{q: mark} for q, mark in meters_of(circuit.measured).items()])
 
@@ -74,11 +72,6 @@ def _stages(circuit: Circuit) -> list[list[Operation]]:
     return stages
 
 
-def _symbols(ops: Sequence[Operation]) -> int:
-    kinds = set(map(dependence, angles_of(ops)))
-    return sum(kind for kind in (ON_INPUTS, ON_WEIGHTS) if any(found & kind for found in kinds))
-
-
 def _names(ops: Sequence[Operation]) -> str:
     def name(op: Operation) -> str:
         if op.name in GATES:
@@ -92,22 +85,20 @@ def _names(ops: Sequence[Operation]) -> str:
 def _inputs(ops: Sequence[Operation], labels: Labels) -> str:
     """Weights go unnamed, so that layers which differ only in them are seen to repeat."""
     inputs = {node.index: node for node in walk(angles_of(ops)) if node.op == INPUT}
-    return (
-        f"{len(inputs):,} inputs"
-        if len(inputs) > 2
-        else ", ".join(labels.angle(inputs[k]) for k in sorted(inputs))
-    )
+    if len(inputs) > 2:
+        return f"{len(inputs):,} inputs"
+    return ", ".join(labels.angle(inputs[k]) for k in sorted(inputs))
 
 
 def _turns(stage: list[Operation], labels: Labels) -> list[Step]:
     steps: list[Step] = [[] for _ in range(MOST_RUNS)]
     for (q,), gates in itertools.groupby(sorted(stage, key=_wires), _wires):
-        runs = [list(run) for _, run in itertools.groupby(gates, lambda op: _symbols([op]))]
+        runs = [list(run) for _, run in itertools.groupby(gates, lambda op: symbols_of(op.angles))]
         if len(runs) > MOST_RUNS:
             runs = [list(itertools.chain(*runs))]
         for step, run in zip(steps, runs, strict=False):
-            about = [f"{len(run):,} gates" * (len(run) > 1), _inputs(run, labels)]
-            step.append({q: Mark(Shape.BOX, _names(run), ", ".join(filter(None, about)), _symbols(run))})
+            about = ", ".join(filter(None, [f"{len(run):,} gates" * (len(run) > 1), _inputs(run, labels)]))
+            step.append({q: Mark(Shape.BOX, _names(run), about, symbols_of(angles_of(run)))})
     return [step for step in steps if step]
 
 
@@ -122,9 +113,8 @@ def _entanglers(stage: list[Operation], labels: Labels) -> list[Step]:
     for ops in groups.values():
         qubits = sorted({q for op in ops for q in _wires(op)})
         if crowded and len(qubits) > 2:
-            step.append(
-                dict.fromkeys(qubits, Mark(Shape.BLOCK, _names(ops), _pattern(ops, qubits), _symbols(ops)))
-            )
+            block = Mark(Shape.BLOCK, _names(ops), _pattern(ops, qubits), symbols_of(angles_of(ops)))
+            step.append(dict.fromkeys(qubits, block))
         else:
             step += [{q: mark._replace(angles="") for q, mark in marks_of(op, labels).items()} for op in ops]
     return [step]

@@ -133,9 +133,8 @@ class _QcisReader:
             case "unary":
                 return values.unary(parts[0], self._value(parts[1]))
             case "binary":
-                return values.binary(
-                    parts[1].replace("^", "**"), self._value(parts[0]), self._value(parts[2])
-                )
+                left, sign, right = parts
+                return values.binary(sign.replace("^", "**"), self._value(left), self._value(right))
             case "call":
                 if parts[0] not in values.FUNCTIONS:
                     raise KetlearnError(f"Unknown function {parts[0]}.")

@@ -60,23 +60,18 @@ class Translator:
                 f"{op.name} is a mid-circuit measurement or depends on one, so this is not a fixed circuit. "
                 "Apply qml.defer_measurements first."
             )
-        elif data is not None:
-            for part in op.compute_decomposition(*data, wires=op.wires, **op.hyperparameters):
-                self.add(part, None, controls)
         else:
-            for part in _parts(op):
+            for part in _parts(op, data):
                 self.add(part, None, controls)
 
     def _qubits(self, wires: Any) -> tuple[int, ...]:
         return tuple(self.places[wire] for wire in wires)
 
     def _can_prepare(self, op: Any, state: Any) -> bool:
+        if op.is_sparse or np.iscomplexobj(as_numpy(state)):
+            return False
         used = {q for gate in self.circuit.operations for q in gate.qubits + gate.controls}
-        return (
-            not op.is_sparse
-            and not np.iscomplexobj(as_numpy(state))
-            and used.isdisjoint(self._qubits(op.wires))
-        )
+        return used.isdisjoint(self._qubits(op.wires))
 
     def _add_controlled(self, op: Any, data: Sequence[Any] | None, controls: tuple[int, ...]) -> None:
         added = self._qubits(op.control_wires)
@@ -110,7 +105,9 @@ def wire_order(tape: Any, labels: Sequence[Sequence[Hashable]] = ()) -> list[Has
     return list(range(len(every)) if numbered else every)
 
 
-def _parts(op: Any) -> Sequence[Any]:
+def _parts(op: Any, data: Sequence[Any] | None) -> Sequence[Any]:
+    if data is not None:
+        return op.compute_decomposition(*data, wires=op.wires, **op.hyperparameters)
     try:
         return decomposition(op)
     except DecompositionUndefinedError as error:

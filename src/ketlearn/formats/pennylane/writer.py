@@ -1,6 +1,6 @@
 """A circuit as a PennyLane quantum function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pennylane as qml
@@ -8,18 +8,9 @@ import pennylane as qml
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, Expression, apply, fold
 from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, angles_of
+from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, angles_of, with_angles
 from ketlearn.errors import KetlearnError
-
-ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "add": lambda a, b: a + b,
-    "subtract": lambda a, b: a - b,
-    "multiply": lambda a, b: a * b,
-    "divide": lambda a, b: a / b,
-    "power": lambda a, b: a**b,
-    "negative": lambda a: -a,
-    "absolute": abs,
-}
+from ketlearn.formats.spelling import ARITHMETIC
 
 
 def to_pennylane(circuit: Circuit) -> "QuantumFunction":
@@ -40,22 +31,17 @@ class QuantumFunction:
         """`inputs` is one row, or `(rows, features)` to broadcast; `weights` has the declared shape."""
         circuit = self.circuit
         inputs, weights = (_tensor(values) for values in (inputs, weights))
-        if qml.math.shape(inputs)[-1:] != (circuit.n_inputs,) and circuit.n_inputs:
-            raise KetlearnError(
-                f"The circuit has {circuit.n_inputs} inputs, but got shape {qml.math.shape(inputs)}."
-            )
-        if qml.math.shape(weights) not in (circuit.weight_shape, (circuit.n_weights,)):
-            raise KetlearnError(
-                f"The weights must have shape {circuit.weight_shape}, not {qml.math.shape(weights)}."
-            )
+        if (shape := qml.math.shape(inputs))[-1:] != (circuit.n_inputs,) and circuit.n_inputs:
+            raise KetlearnError(f"The circuit has {circuit.n_inputs} inputs, but got shape {shape}.")
+        if (shape := qml.math.shape(weights)) not in (circuit.weight_shape, (circuit.n_weights,)):
+            raise KetlearnError(f"The weights must have shape {circuit.weight_shape}, not {shape}.")
         flat = qml.math.reshape(weights, (circuit.n_weights,))
 
         def leaf(symbol: Expression) -> Any:
             return inputs[..., symbol.index] if symbol.op == INPUT else flat[symbol.index]
 
-        values = iter(fold(angles_of(circuit.operations), leaf, _calculate))
-        for op in circuit.operations:
-            gate = _operator(op, [next(values) for _ in op.angles])
+        for op in with_angles(circuit.operations, fold(angles_of(circuit.operations), leaf, _calculate)):
+            gate = _operator(op, op.angles)
             if op.controls:
                 qml.ctrl(gate, op.controls)
 
@@ -81,7 +67,7 @@ def _alike(values: Sequence[Any]) -> Sequence[Any]:
     return [v if isinstance(v, float) else qml.math.asarray(v, like="torch") for v in values]
 
 
-def _operator(op: Operation, angles: list[Any]) -> Any:
+def _operator(op: Operation, angles: Sequence[Any]) -> Any:
     if op.name == "gphase":
         return qml.GlobalPhase(-angles[0])
     if op.name == PAULI_ROT:

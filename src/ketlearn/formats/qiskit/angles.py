@@ -9,26 +9,13 @@ from qiskit.circuit import Parameter, ParameterExpression
 from ketlearn.circuit.checks import real_number
 from ketlearn.circuit.expressions import Angle, Expression, apply, fold, limited_to
 from ketlearn.errors import KetlearnError
+from ketlearn.formats.spelling import ARITHMETIC
 
-# Each of our operators that Qiskit has: its opcode, and how to apply it to Qiskit's expressions.
-_SHARED: dict[str, tuple[str, Callable[..., Any]]] = {
-    "add": ("ADD", operator.add),
-    "subtract": ("SUB", operator.sub),
-    "multiply": ("MUL", operator.mul),
-    "divide": ("DIV", operator.truediv),
-    "power": ("POW", operator.pow),
-    "absolute": ("ABS", abs),
-    **{
-        name: (name.upper(), operator.methodcaller(name))
-        for name in ("sin", "cos", "tan", "exp", "log", "sign")
-    },
-    **{
-        f"arc{name}": (f"A{name.upper()}", operator.methodcaller(f"arc{name}"))
-        for name in ("sin", "cos", "tan")
-    },
-}
-_WRITTEN = {name: write for name, (_, write) in _SHARED.items()} | {"negative": operator.neg}
-_NAMES = {opcode: name for name, (opcode, _) in _SHARED.items()}
+# Each of our operators that Qiskit has: how to apply it to Qiskit's expressions, and its name by opcode.
+_FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sign")
+_WRITTEN = ARITHMETIC | {name: operator.methodcaller(name) for name in _FUNCTIONS}
+_NAMES = {name[:3].upper(): name for name in ("add", "subtract", "multiply", "divide", "power", "absolute")}
+_NAMES |= {name.replace("arc", "a").upper(): name for name in _FUNCTIONS}
 _BINARY = ("ADD", "SUB", "MUL", "DIV", "POW", "RSUB", "RDIV", "RPOW")
 
 

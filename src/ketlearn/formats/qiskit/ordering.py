@@ -112,10 +112,9 @@ def _in_agreed_order(qc: QuantumCircuit, weights: list[Parameter]) -> list[Group
         angles = [*(value for instruction in qc.data for value in instruction.params), qc.global_phase]
         first_use: dict[Parameter, int] = {}
         for position, angle in enumerate(angles):
-            for parameter in (
-                angle.parameters if isinstance(angle, (ParameterExpression, QuantumCircuit)) else ()
-            ):
-                first_use.setdefault(parameter, position)
+            if isinstance(angle, (ParameterExpression, QuantumCircuit)):
+                for parameter in angle.parameters:
+                    first_use.setdefault(parameter, position)
         used = sorted(weights, key=lambda parameter: first_use.get(parameter, len(angles)))
         if any(a is not b for a, b in zip(used, weights, strict=True)):
             raise KetlearnError(

@@ -17,7 +17,7 @@ from qiskit.circuit import (
     Parameter,
     QuantumCircuit,
 )
-from qiskit.circuit.library import UGate, UnitaryGate, get_standard_gate_name_mapping
+from qiskit.circuit.library import UGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 
 from ketlearn.circuit import checks
@@ -30,9 +30,9 @@ from ketlearn.formats.builder import STEPS_PER_GATE, Builder
 from ketlearn.formats.modifiers import controlled, inverted, powered
 from ketlearn.formats.qiskit.angles import read_angle
 from ketlearn.formats.qiskit.ordering import METADATA_KEY, arrange
+from ketlearn.formats.qiskit.writer import STANDARD_GATES
 from ketlearn.formats.source import Source
 
-_STANDARD = {name: gate.base_class for name, gate in get_standard_gate_name_mapping().items()}
 _GATE_NAMES = {name: gate.name for name, gate in gates_by_name("qiskit").items()}
 
 
@@ -46,10 +46,8 @@ def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> 
     builder, symbols = Builder(), {}
     for group in features + trained:
         parameter = builder.parameters.declare(group.name, group.length is not None)
-        if group.length:
-            builder.parameters.symbol(
-                parameter, group.length - 1
-            )  # elements that no gate uses keep their place
+        if group.length:  # elements that no gate uses keep their place
+            builder.parameters.symbol(parameter, group.length - 1)
         symbols.update({p: builder.parameters.symbol(parameter, k) for k, p in group.members.items()})
     builder.spend(-STEPS_PER_GATE * len(qc.data))  # only expansion counts towards the limit
     _QiskitReader(builder, dict(symbols)).circuit(qc, builder.allocate(qc.num_qubits))
@@ -77,11 +75,10 @@ class _QiskitReader:
     def instruction(self, op: Any, qubits: tuple[int, ...]) -> None:
         builder = self.builder
         # Anyone may call their own gate "h"; an open control changes the name.
-        name = op.name if getattr(op, "base_class", None) is _STANDARD.get(op.name, op) else None
+        name = op.name if getattr(op, "base_class", None) is STANDARD_GATES.get(op.name, op) else None
         if name in _GATE_NAMES:
-            builder.add(
-                [Operation(_GATE_NAMES[name], tuple(read_angle(p, self.symbols) for p in op.params), qubits)]
-            )
+            angles = tuple(read_angle(p, self.symbols) for p in op.params)
+            builder.add([Operation(_GATE_NAMES[name], angles, qubits)])
         elif name == "measure":
             builder.measure(qubits)
         elif name == "reset":
@@ -130,7 +127,7 @@ class _QiskitReader:
 def _is_plainly_controlled(op: ControlledGate) -> bool:
     """Whether `base_gate` tells all. It may lack spare qubits, the phase of CU, or values bound since."""
     base = op.base_gate
-    known = isinstance(base, UnitaryGate) or base.base_class is _STANDARD.get(base.name)
+    known = isinstance(base, UnitaryGate) or base.base_class is STANDARD_GATES.get(base.name)
     return known and not isinstance(base, UGate) and op.num_qubits == op.num_ctrl_qubits + base.num_qubits
 
 

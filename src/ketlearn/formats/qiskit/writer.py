@@ -10,12 +10,12 @@ from qiskit.circuit.library import UnitaryGate, get_standard_gate_name_mapping
 from ketlearn.circuit.circuit import Block, Circuit
 from ketlearn.circuit.expressions import INPUT, WEIGHT
 from ketlearn.circuit.gates import GATES, gates_by_name
-from ketlearn.circuit.operations import UNITARY, angles_of
+from ketlearn.circuit.operations import UNITARY, angles_of, with_angles
 from ketlearn.formats.lowering import lower
 from ketlearn.formats.qiskit.angles import write_angles
 from ketlearn.formats.qiskit.ordering import METADATA_KEY
 
-_CLASSES = {name: gate.base_class for name, gate in get_standard_gate_name_mapping().items()}
+STANDARD_GATES = {name: gate.base_class for name, gate in get_standard_gate_name_mapping().items()}
 _CONTROLLABLE = ("x", "phase")  # Qiskit has these with any number of controls, even of a free parameter
 
 
@@ -32,16 +32,15 @@ def to_qiskit(circuit: Circuit) -> QuantumCircuit:
         INPUT: _declare(circuit.input_blocks, shapes["inputs"], shapes["weights"]),
         WEIGHT: _declare(circuit.weight_blocks, shapes["weights"], shapes["inputs"]),
     }
-    values = iter(write_angles(angles_of(operations), lambda s: parameters[s.op][s.index]))
+    angles = write_angles(angles_of(operations), lambda s: parameters[s.op][s.index])
     qc = QuantumCircuit(circuit.n_qubits, len(circuit.measured), metadata={METADATA_KEY: shapes})
-    for op in operations:
-        angles = [next(values) for _ in op.angles]
+    for op in with_angles(operations, angles):
         if op.name == UNITARY:
             qc.append(UnitaryGate(op.matrix), op.qubits[::-1])
         elif op.name == "gphase":
-            qc.global_phase += angles[0]
+            qc.global_phase += op.angles[0]
         else:
-            gate = _CLASSES[GATES[op.name].formats["qiskit"]](*angles)
+            gate = STANDARD_GATES[GATES[op.name].formats["qiskit"]](*op.angles)
             gate = gate.control(len(op.controls), annotated=False) if op.controls else gate
             qc.append(gate, op.controls + op.qubits, copy=False)
     for bit, q in enumerate(circuit.measured):

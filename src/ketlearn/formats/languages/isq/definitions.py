@@ -11,18 +11,10 @@ from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Definition
 from ketlearn.formats.languages.isq import registers
-from ketlearn.formats.languages.isq.expressions import as_array
-from ketlearn.formats.languages.isq.model import (
-    CONSTANT,
-    PROCEDURE,
-    QBIT,
-    Argument,
-    IsqVariable,
-    Procedure,
-    convert,
-)
+from ketlearn.formats.languages.isq.model import PROCEDURE, QBIT, Argument, Procedure
 from ketlearn.formats.languages.isq.statements import IsqInterpreter
 from ketlearn.formats.languages.isq.syntax import Node
+from ketlearn.formats.scopes import Variable
 from ketlearn.formats.values import Array, as_int, require_count
 
 Result = tuple[str, Node | None]  # a returned type, and its size if it is an array
@@ -32,7 +24,7 @@ class TopLevel(IsqInterpreter):
     """Runs a file's top level, whose one scope is the module's names."""
 
     def _define(self, name: Node, value: Any) -> None:
-        self.declare(name, IsqVariable(CONSTANT, value))
+        self.declare(name, Variable(None, value, is_constant=True))
 
     def on_parameters(self, *declarators: Node) -> None:
         parameters = self.builder.parameters
@@ -49,33 +41,25 @@ class TopLevel(IsqInterpreter):
         broadcasts = not any(argument.kind == QBIT and argument.size for argument in arguments)
         self._define(name, Procedure(run, deriving is not None, broadcasts))
 
-    def on_keyword_procedure(
-        self, name: Node, listed: Node, result: Node, body: Node, deriving: Node
-    ) -> None:
-        self.on_procedure(result, name, listed, body, deriving)
+    def on_keyword_procedure(self, name: Node, listed: Node, result: Node, *rest: Node) -> None:
+        self.on_procedure(result, name, listed, *rest)
 
     def _callable(
         self, name: str, arguments: list[Argument], result: Result, body: Node
     ) -> Callable[[list[Any]], Any]:
         def run(given: list[Any]) -> Any:
             frame = IsqInterpreter(self.builder, self.module, self.library, {})
-
-            def typed(kind: str, size: Node | None, value: Any) -> Any:
-                return (
-                    convert(kind, value) if size is None else frame.as_array_of(kind, value, frame.run(size))
-                )
-
             self.builder.spend(3 + len(arguments))
             require_count(name, given, len(arguments))
             for (label, kind, size), value in zip(arguments, given, strict=True):
-                frame.declare(label, IsqVariable(kind, typed(kind, size, value)))
+                frame.declare(label, Variable(kind, frame.typed(kind, size, value)))
             jump = self.builder.call(lambda: frame.run(body))
             if jump and jump.kind != "return":
                 raise KetlearnError(f"{name} has a {jump.kind} outside any loop.")
             value = jump.value if jump else None
             if (value is None) != (result[0] == "unit"):
                 raise KetlearnError(f"{name} must return {'nothing' if value is not None else result[0]}.")
-            return None if value is None else typed(*result, value)
+            return None if value is None else frame.typed(*result, value)
 
         return run
 
@@ -125,9 +109,7 @@ class TopLevel(IsqInterpreter):
 
         def run(given: list[Any]) -> None:
             pairs = zip(require_count(name, given, len(lengths)), lengths, strict=True)
-            qubits = [
-                q for v, size in pairs for q in values.as_qubits(as_array(self.as_array_of(QBIT, v, size)))
-            ]
+            qubits = [q for v, size in pairs for q in values.as_qubits(self.as_array_of(QBIT, v, size))]
             self.builder.add(registers.oracle(table(), qubits[:n], qubits[n:]))
 
         self._define(name, Procedure(run, is_gate=True))

@@ -6,29 +6,19 @@ from typing import Any
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition, require_distinct
-from ketlearn.formats.languages.isq.model import (
-    QBIT,
-    IsqVariable,
-    Ket,
-    Module,
-    Procedure,
-    convert,
-    is_quantum,
-    ket_arithmetic,
-)
+from ketlearn.formats.languages.isq.model import QBIT, Ket, Module, Procedure, convert, is_quantum
 from ketlearn.formats.languages.isq.syntax import Node, position
 from ketlearn.formats.modifiers import controlled, inverted
 from ketlearn.formats.parameters import Parameter
+from ketlearn.formats.scopes import Interpreter, Scope, Variable
 from ketlearn.formats.source import FAULTS
 from ketlearn.formats.values import Array, Qubit, as_int, mismatch
 
 
-class IsqEvaluator:
+class IsqEvaluator(Interpreter):
     """One running procedure. A node of the rule `name` is handled by the method `on_name`."""
 
-    def __init__(
-        self, builder: Builder, module: Module, library: Module, scope: dict[str, IsqVariable]
-    ) -> None:
+    def __init__(self, builder: Builder, module: Module, library: Module, scope: Scope) -> None:
         self.builder, self.module, self.library, self.scopes = builder, module, library, [scope]
 
     def run(self, node: Node, check: Callable[[Any], Any] | None = None) -> Any:
@@ -40,7 +30,7 @@ class IsqEvaluator:
         except FAULTS as fault:
             raise self.module.source.error(position(node), fault) from None
 
-    def variable(self, name: str) -> IsqVariable:
+    def variable(self, name: str) -> Variable:
         for scope in reversed(self.scopes):
             if name in scope:
                 return scope[name]
@@ -65,13 +55,10 @@ class IsqEvaluator:
         factor = self.run(node)
         if isinstance(factor, Ket):
             raise KetlearnError("Two basis states need a + or a - between them.")
-        return ket_arithmetic("*", self.on_ket(token), factor)
-
-    def on_values(self, *nodes: Node) -> list[Any]:
-        return [self.run(node) for node in nodes]
+        return _ket_arithmetic("*", self.on_ket(token), factor)
 
     def on_array(self, listed: Node) -> Array:
-        items = self.run(listed)
+        items = [self.run(node) for node in listed.children]
         if any(isinstance(item, Qubit) for item in items):
             return Array.of(QBIT, [convert(QBIT, item) for item in items])
         return Array.of(None, items)
@@ -109,27 +96,24 @@ class IsqEvaluator:
     def on_unary(self, sign: Node, node: Node) -> Any:
         value = self.run(node)
         if isinstance(value, Ket) and sign in ("+", "-"):
-            return ket_arithmetic("*", value, values.unary(sign, 1.0))
+            return _ket_arithmetic("*", value, values.unary(sign, 1.0))
         return values.unary(sign.value, value)
 
     def on_binary(self, left: Node, sign: Node, right: Node) -> Any:
         a, b = self.run(left), self.run(right)
         if isinstance(a, Ket) or isinstance(b, Ket):
             self.builder.spend(sum(len(ket.amplitudes) for ket in (a, b) if isinstance(ket, Ket)))
-            return ket_arithmetic(sign.value, a, b)
+            return _ket_arithmetic(sign.value, a, b)
         return values.binary("|" if sign.value == "|||" else sign.value, a, b)
 
     def on_logical(self, left: Node, sign: Node, right: Node) -> Any:
         return self.builder.logical(sign.value in ("||", "or"), self.run(left), lambda: self.run(right))
 
-    def on_call(self, name: Node, *nodes: Node) -> Any:
-        return self.call(name.value, nodes)
-
-    def call(
-        self, name: str, nodes: Sequence[Node], fire_on: Sequence[int] = (), invert: bool | None = None
+    def on_call(
+        self, name: Node, *nodes: Node, fire_on: Sequence[int] = (), invert: bool | None = None
     ) -> Any:
         """Call a procedure or gate. `invert` is None without modifiers; each control has a `fire_on`."""
-        callee, arguments = self.variable(name).value, [self.run(node) for node in nodes]
+        callee, arguments = self.variable(name.value).value, [self.run(node) for node in nodes]
         if not isinstance(callee, (Definition, Procedure)):
             raise KetlearnError(f"{name} is not a gate or a procedure.")
         if isinstance(callee, Procedure) and not callee.is_gate:
@@ -141,9 +125,8 @@ class IsqEvaluator:
         if isinstance(callee, Definition):
             callee.check(name, first, len(operands), len(fire_on))
             classical = [values.as_angle(value) for value in classical]
-        for row in (
-            self._broadcast(operands) if isinstance(callee, Definition) or callee.broadcasts else [operands]
-        ):
+        broadcasts = isinstance(callee, Definition) or callee.broadcasts
+        for row in self._broadcast(operands) if broadcasts else [operands]:
             self._apply(callee, classical, row, fire_on, bool(invert))
         return None
 
@@ -179,6 +162,17 @@ class IsqEvaluator:
             operations = self.builder.capture(lambda: gate.run([*classical, *operands[count:]]))
         operations = inverted(operations) if invert else operations
         self.builder.add(controlled(operations, controls, fire_on) if count else operations)
+
+
+def _ket_arithmetic(sign: str, a: Any, b: Any) -> Ket:
+    if isinstance(a, Ket) and isinstance(b, Ket) and sign in ("+", "-"):
+        changed = {k: values.binary(sign, a.amplitudes.get(k, 0.0), v) for k, v in b.amplitudes.items()}
+        return Ket(a.amplitudes | changed)
+    if sign == "*" and not isinstance(a, Ket):
+        a, b = b, a
+    if sign not in ("*", "/") or not isinstance(a, Ket):
+        raise KetlearnError("Basis states can only be added, subtracted, and scaled by numbers.")
+    return Ket({k: values.binary(sign, amplitude, b) for k, amplitude in a.amplitudes.items()})
 
 
 def as_array(value: Any) -> Array:

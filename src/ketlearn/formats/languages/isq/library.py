@@ -6,8 +6,9 @@ from typing import Any
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, require_distinct, table_gate, table_gates
 from ketlearn.formats.languages.isq import registers
-from ketlearn.formats.languages.isq.model import CONSTANT, IsqVariable, Module, Procedure
+from ketlearn.formats.languages.isq.model import Module, Procedure
 from ketlearn.formats.languages.qcis import QUARTER_TURNS
+from ketlearn.formats.scopes import Variable
 from ketlearn.formats.source import Source
 from ketlearn.formats.values import require_count
 
@@ -42,5 +43,5 @@ def library(builder: Builder) -> Module:
         "qft": Procedure(partial(fourier, False), is_gate=True),
         "qft_inv": Procedure(partial(fourier, True), is_gate=True),
     }
-    variables = {name: IsqVariable(CONSTANT, value) for name, value in names.items()}
+    variables = {name: Variable(None, value, is_constant=True) for name, value in names.items()}
     return Module(Source(""), variables, is_library=True)

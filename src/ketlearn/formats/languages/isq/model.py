@@ -8,19 +8,11 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Definition
 from ketlearn.formats.languages.isq.syntax import Node
-from ketlearn.formats.parameters import Parameter
+from ketlearn.formats.scopes import Scope, Variable
 from ketlearn.formats.source import Source
 from ketlearn.formats.values import OUTCOME, Array, Qubit, mismatch
 
-QBIT, PROCEDURE, CONSTANT = "qbit", "procedure", "constant"
-
-
-@dataclass(slots=True)
-class IsqVariable:
-    """A name's type and value. For an array, `kind` is the type of its elements."""
-
-    kind: str
-    value: Any
+QBIT, PROCEDURE = "qbit", "procedure"
 
 
 @dataclass
@@ -49,11 +41,11 @@ class Module:
     """One file's globals, and the modules it imports under each name that may qualify them."""
 
     source: Source
-    names: dict[str, IsqVariable] = field(default_factory=dict)
+    names: Scope = field(default_factory=dict)
     imports: dict[str, "Module"] = field(default_factory=dict)
     is_library: bool = False
 
-    def find(self, name: str) -> IsqVariable | None:
+    def find(self, name: str) -> Variable | None:
         if name in self.names:
             return self.names[name]
         prefix, _, last = name.rpartition(".")
@@ -83,27 +75,5 @@ def convert(kind: str, value: Any) -> Any:
     return values.as_angle(value) if kind == "double" else values.as_bool(value)
 
 
-def convert_array(kind: str, value: Any, length: int | None) -> Array | Parameter:
-    """An array with elements of type `kind`: the same one where it has them already."""
-    if isinstance(value, Parameter) and kind == "double":
-        return value
-    if not isinstance(value, Array):
-        raise mismatch(f"an array of {kind}", value)
-    if length is not None and len(value) != length:
-        raise KetlearnError(f"Expected an array of {length} element(s), but found {len(value)}.")
-    return value if value.kind == kind else Array.of(kind, [convert(kind, item) for item in value.items()])
-
-
 def is_quantum(value: Any) -> bool:
     return isinstance(value, Qubit) or (isinstance(value, Array) and value.kind == QBIT)
-
-
-def ket_arithmetic(sign: str, a: Any, b: Any) -> Ket:
-    if isinstance(a, Ket) and isinstance(b, Ket) and sign in ("+", "-"):
-        changed = {k: values.binary(sign, a.amplitudes.get(k, 0.0), v) for k, v in b.amplitudes.items()}
-        return Ket(a.amplitudes | changed)
-    if sign == "*" and not isinstance(a, Ket):
-        a, b = b, a
-    if sign not in ("*", "/") or not isinstance(a, Ket):
-        raise KetlearnError("Basis states can only be added, subtracted, and scaled by numbers.")
-    return Ket({k: values.binary(sign, amplitude, b) for k, amplitude in a.amplitudes.items()})

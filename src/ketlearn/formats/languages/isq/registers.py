@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ketlearn.circuit.operations import Operation
+from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.synthesis import multiplexed
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.builder import Builder, require_distinct
@@ -73,7 +73,8 @@ def prepare(builder: Builder, qubits: Sequence[int], state: Any) -> None:
     builder.spend(2**width)
     high_first = qubits[:width][::-1]
     listed = [given.get(k, 0.0) for k in range(2**width)]
-    builder.prepare([abs(v) if isinstance(v, complex) else as_angle(v) for v in listed], high_first)
+    sizes = tuple(abs(v) if isinstance(v, complex) else as_angle(v) for v in listed)
+    builder.add([Operation(AMPLITUDES, sizes, tuple(high_first))])
     phases = np.array([np.angle(v) if isinstance(v, complex) else 0.0 for v in listed])
     builder.add(turn_operation(step) for step in multiplexed(0, 0, -2 * phases, high_first))  # type: ignore[arg-type]
 

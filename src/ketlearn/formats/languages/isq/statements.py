@@ -9,19 +9,12 @@ from ketlearn.formats import values
 from ketlearn.formats.builder import require_distinct
 from ketlearn.formats.languages.isq import registers
 from ketlearn.formats.languages.isq.expressions import IsqEvaluator, as_array
-from ketlearn.formats.languages.isq.model import (
-    CONSTANT,
-    QBIT,
-    IsqVariable,
-    Ket,
-    convert,
-    convert_array,
-    is_quantum,
-)
+from ketlearn.formats.languages.isq.model import QBIT, Ket, convert, is_quantum
 from ketlearn.formats.languages.isq.syntax import Node, position
 from ketlearn.formats.modifiers import controlled, inverted
 from ketlearn.formats.parameters import Parameter
-from ketlearn.formats.values import OUTCOME, Array, Jump, Qubit, as_bool, as_int, as_qubits
+from ketlearn.formats.scopes import Jump, Variable
+from ketlearn.formats.values import OUTCOME, Array, Qubit, as_bool, as_int, as_qubits
 
 
 class IsqInterpreter(IsqEvaluator):
@@ -29,20 +22,10 @@ class IsqInterpreter(IsqEvaluator):
 
     _branch_floor = 0  # in a quantum branch, the scopes below this one are outside it
 
-    def declare(self, name: str, variable: IsqVariable) -> None:
+    def declare(self, name: str, variable: Variable) -> None:
         if name in self.scopes[-1]:
             raise KetlearnError(f"The name {name} is already defined here.")
         self.scopes[-1][str(name)] = variable
-
-    def scoped(self, statements: Iterable[Node], names: dict[str, IsqVariable] | None = None) -> Jump | None:
-        self.scopes.append(names or {})
-        try:
-            for statement in statements:
-                if jump := self.run(statement):
-                    return jump
-            return None
-        finally:
-            self.scopes.pop()
 
     def on_block(self, *parts: Node) -> Jump | None:
         return self.scoped(parts[1:-1])
@@ -61,9 +44,8 @@ class IsqInterpreter(IsqEvaluator):
         for declarator in declarators:
             name, size, initial = declarator.children
             with self.module.source.at(position(declarator)):
-                self.declare(
-                    name, IsqVariable(kind.value, self._initial(kind.value, size or shared_size, initial))
-                )
+                value = self._initial(kind.value, size or shared_size, initial)
+                self.declare(name, Variable(kind.value, value))
 
     def _initial(self, kind: str, size: Node | None, initial: Node | None) -> Any:
         length = None if size is None else self.run(size)
@@ -84,10 +66,21 @@ class IsqInterpreter(IsqEvaluator):
         self.builder.spend(length)
         return Array.of(kind, [convert(kind, 0)] * length)
 
+    def typed(self, kind: str, size: Node | None, value: Any) -> Any:
+        return convert(kind, value) if size is None else self.as_array_of(kind, value, self.run(size))
+
     def as_array_of(self, kind: str, value: Any, length: int | None) -> Array | Parameter:
-        if isinstance(value, Array) and value.kind != kind:
-            self.builder.spend(len(value))
-        return convert_array(kind, value, length)
+        """An array with elements of type `kind`: the same one where it has them already."""
+        if isinstance(value, Parameter) and kind == "double":
+            return value
+        if not isinstance(value, Array):
+            raise values.mismatch(f"an array of {kind}", value)
+        if length is not None and len(value) != length:
+            raise KetlearnError(f"Expected an array of {length} element(s), but found {len(value)}.")
+        if value.kind == kind:
+            return value
+        self.builder.spend(len(value))
+        return Array.of(kind, [convert(kind, item) for item in value.items()])
 
     def on_assignment(self, target: Node, token: Node, source: Node) -> None:
         sign = token.value[:-1]
@@ -108,12 +101,12 @@ class IsqInterpreter(IsqEvaluator):
             array.store[place] = convert(array.kind, value)
         elif isinstance(old, Array):
             self.builder.spend(len(old))
-            new = as_array(convert_array(old.kind, value, len(old)))
+            new = as_array(self.as_array_of(old.kind, value, len(old)))
             for place, item in zip(old.positions, new.items(), strict=True):
                 old.store[place] = item
         else:
             variable = self.variable(target.children[0])
-            if variable.kind == CONSTANT or isinstance(old, Parameter):
+            if variable.is_constant or isinstance(old, Parameter):
                 raise KetlearnError(f"{target.children[0]} cannot be assigned to.")
             variable.value = convert(variable.kind, value)
 
@@ -152,17 +145,15 @@ class IsqInterpreter(IsqEvaluator):
             if not 0 < count <= len(arguments):
                 raise KetlearnError(f"{word}<{count}> does not fit a call with {len(arguments)} argument(s).")
             fire_on += [int(word == "ctrl")] * count
-        self.call(name.value, arguments, fire_on, invert)
+        self.on_call(name, *arguments, fire_on=fire_on, invert=invert)
 
     def on_if_(self, condition: Node, then: Node, otherwise: Node | None) -> Jump | None:
         chosen = then if self.run(condition, as_bool) else otherwise
         return None if chosen is None else self.scoped([chosen])
 
     def on_while_(self, condition: Node, body: Node) -> Jump | None:
-        while self.run(condition, as_bool):
-            if (jump := self.scoped([body])) and jump.kind != "continue":
-                return jump if jump.kind == "return" else None
-        return None
+        checks = iter(lambda: self.run(condition, as_bool), False)
+        return self.loop([body], ({} for _ in checks))
 
     def on_for_(
         self, name: Node, first: Node, stop: Node | None, step: Node | None, body: Node
@@ -170,16 +161,12 @@ class IsqInterpreter(IsqEvaluator):
         items: Iterable[Any]
         if stop is None:
             array = self.run(first, as_array)
-            kind, items = array.kind or CONSTANT, (array.store[k] for k in array.positions)
+            kind, items = array.kind, (array.store[k] for k in array.positions)
         else:
             bounds = [1 if part is None else self.run(part, as_int) for part in (first, stop, step)]
             kind, items = "int", values.span(*bounds)
-        for item in items:
-            if (
-                jump := self.scoped([body], {name.value: IsqVariable(kind, item)})
-            ) and jump.kind != "continue":
-                return jump if jump.kind == "return" else None
-        return None
+        # The elements of a literal array have no type to convert an assigned value to.
+        return self.loop([body], ({name.value: Variable(kind, item, kind is None)} for item in items))
 
     def on_for_without_step(self, name: Node, first: Node, stop: Node, body: Node) -> Jump | None:
         return self.on_for_(name, first, stop, None, body)
@@ -204,9 +191,8 @@ class IsqInterpreter(IsqEvaluator):
             self._quantum_switch(as_qubits(value), cases, default)
             return None
         number = as_int(value)
-        return self.scoped(
-            next((body for label, body in cases if self.run(label, as_int) == number), default)
-        )
+        matches = (body for label, body in cases if self.run(label, as_int) == number)
+        return self.scoped(next(matches, default))
 
     def _quantum_switch(self, qubits: list[int], cases: list[tuple[Node, Node]], default: Node) -> None:
         # The default acts everywhere, and each case undoes it on its own state.

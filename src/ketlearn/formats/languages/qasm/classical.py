@@ -8,9 +8,10 @@ from openqasm3 import ast
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.languages.qasm.expressions import Node, QasmEvaluator, inclusive
-from ketlearn.formats.languages.qasm.model import BIT, QUBIT, QasmVariable, Type, is_bits
+from ketlearn.formats.languages.qasm.model import BIT, QUBIT, Type, is_bits
 from ketlearn.formats.languages.qasm.sized import SizedAngle, Whole
-from ketlearn.formats.values import Array, Jump, as_bool, as_int
+from ketlearn.formats.scopes import Jump, Variable
+from ketlearn.formats.values import Array, as_bool, as_int
 
 
 class End(Exception):
@@ -20,22 +21,13 @@ class End(Exception):
 class Classical(QasmEvaluator):
     """A statement's value is None, or the Jump that ended it."""
 
-    def declare(self, identifier: Node, variable: QasmVariable) -> None:
+    steps_per_scope = 1  # a block is not a node, so nothing else counts it
+
+    def declare(self, identifier: Node, variable: Variable) -> None:
         name = self.name(identifier)
         if name in self.scopes[-1]:
             raise self.piece.error(identifier, f"The name {name} is already defined here.")
         self.scopes[-1][name] = variable
-
-    def scoped(self, statements: Iterable[Node], names: dict[str, QasmVariable] | None = None) -> Jump | None:
-        self.builder.spend(1)
-        self.scopes.append(names or {})
-        try:
-            for statement in statements:
-                if jump := self.run(statement):
-                    return jump
-            return None
-        finally:
-            self.scopes.pop()
 
     def on_ClassicalDeclaration(self, node: Node) -> None:
         initial = getattr(node, "init_expression", None)
@@ -49,7 +41,7 @@ class Classical(QasmEvaluator):
         else:
             type_ = self.scalar_type(node.type)
             value = self.converted(type_, 0 if initial is None else value)
-        self.declare(node.identifier, QasmVariable(type_, value, isinstance(node, ast.ConstantDeclaration)))
+        self.declare(node.identifier, Variable(type_, value, isinstance(node, ast.ConstantDeclaration)))
 
     on_ConstantDeclaration = on_ClassicalDeclaration
 
@@ -71,33 +63,31 @@ class Classical(QasmEvaluator):
         parameter = parameters.declare(self.name(node.identifier), is_array)
         dimensions = node.type.dimensions if is_array else []
         value = self._filled(type_, dimensions, lambda: parameters.symbol(parameter, len(parameter.symbols)))
-        self.declare(node.identifier, QasmVariable(type_, value))
+        self.declare(node.identifier, Variable(type_, value))
 
     def on_AliasStatement(self, node: Node) -> None:
         value = self.run(node.value)
         if not is_bits(value):
             values.as_qubits(value)
-        self.declare(node.target, QasmVariable(BIT if is_bits(value) else QUBIT, value))
+        self.declare(node.target, Variable(BIT if is_bits(value) else QUBIT, value))
 
     def on_ClassicalAssignment(self, node: Node) -> None:
         value, sign = self.run(node.rvalue), node.op.name[:-1]
         if sign:
             old = self.run(node.lvalue)
             value = self.binary(sign, old, value)
-            if isinstance(old, SizedAngle) and isinstance(
-                value, Whole
-            ):  # the quotient of two angles, as a pattern
-                value = old.like(value)
+            if isinstance(old, SizedAngle) and isinstance(value, Whole):
+                value = old.like(value)  # the quotient of two angles, as a pattern
         self.assign(node.lvalue, value)
 
     def assign(self, target: Node, value: Any) -> None:
         is_indexed = isinstance(target, ast.IndexedIdentifier)
         identifier = target.name if is_indexed else target
         variable = self.variable(identifier)
-        if variable.is_constant or variable.type == QUBIT:
+        if variable.is_constant or variable.kind == QUBIT:
             raise self.piece.error(identifier, f"{self.name(identifier)} cannot be assigned to.")
         if not is_indexed and not isinstance(variable.value, Array):
-            variable.value = self.converted(variable.type, value)
+            variable.value = self.converted(variable.kind, value)
             return
         whole = self.indexable(identifier)
         array, position = self.select(whole, target.indices if is_indexed else [])
@@ -106,7 +96,7 @@ class Classical(QasmEvaluator):
         else:
             self._store(array, position, value)
         if whole is not variable.value:  # the bits of an integer or an angle
-            variable.value = self.converted(variable.type, whole)
+            variable.value = self.converted(variable.kind, whole)
 
     def _store(self, array: Array, position: int, value: Any) -> None:
         if isinstance(array.store[position], Array):
@@ -147,18 +137,13 @@ class Classical(QasmEvaluator):
         return None if node.default is None else self.run(node.default)
 
     def on_WhileLoop(self, node: Node) -> Jump | None:
-        while self.run(node.while_condition, as_bool):
-            if (jump := self.scoped(node.block)) and jump.kind != "continue":
-                return jump if jump.kind == "return" else None
-        return None
+        checks = iter(lambda: self.run(node.while_condition, as_bool), False)
+        return self.loop(node.block, ({} for _ in checks))
 
     def on_ForInLoop(self, node: Node) -> Jump | None:
         type_, name = self.scalar_type(node.type), self.name(node.identifier)
-        for item in self._items(node.set_declaration):
-            names = {name: QasmVariable(type_, self.converted(type_, item))}
-            if (jump := self.scoped(node.block, names)) and jump.kind != "continue":
-                return jump if jump.kind == "return" else None
-        return None
+        items = (self.converted(type_, item) for item in self._items(node.set_declaration))
+        return self.loop(node.block, ({name: Variable(type_, item)} for item in items))
 
     def _items(self, node: Node) -> Iterable[Any]:
         if isinstance(node, ast.DiscreteSet):

@@ -10,19 +10,10 @@ from openqasm3 import ast
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition
-from ketlearn.formats.languages.qasm import sized
-from ketlearn.formats.languages.qasm.model import (
-    CONSTANTS,
-    Duration,
-    QasmVariable,
-    Type,
-    bits,
-    call_builtin,
-    convert,
-    is_bits,
-    number,
-)
+from ketlearn.formats.languages.qasm import model, sized
+from ketlearn.formats.languages.qasm.model import Duration, Type, bits, is_bits, number
 from ketlearn.formats.languages.qasm.syntax import Piece
+from ketlearn.formats.scopes import Interpreter, Scope, Variable
 from ketlearn.formats.source import FAULTS
 from ketlearn.formats.values import OUTCOME, Array, Qubit, as_int, mismatch
 
@@ -35,7 +26,7 @@ class QasmProgram:
 
     version: int
     builder: Builder = field(default_factory=Builder)
-    variables: dict[str, QasmVariable] = field(default_factory=dict)
+    variables: Scope = field(default_factory=dict)
     gates: dict[str, Definition] = field(default_factory=dict)
     subroutines: dict[str, Callable[[list[Any]], Any]] = field(default_factory=dict)
     included: set[Path] = field(default_factory=set)
@@ -47,7 +38,7 @@ class QasmProgram:
             raise KetlearnError("A program cannot mix physical qubits such as $0 with declared ones.")
 
 
-class QasmEvaluator:
+class QasmEvaluator(Interpreter):
     """Runs one piece of text. A node of the class `Name` is handled by the method `on_Name`."""
 
     def __init__(self, program: QasmProgram, piece: Piece) -> None:
@@ -71,14 +62,14 @@ class QasmEvaluator:
             raise self.piece.error(identifier, f"Syntax error: expected a name, not {word[:40]}.")
         return word
 
-    def variable(self, identifier: Node) -> QasmVariable:
+    def variable(self, identifier: Node) -> Variable:
         name = self.name(identifier)
         for scope in reversed(self.scopes):
             if name in scope:
                 return scope[name]
-        if name not in CONSTANTS:
+        if name not in model.CONSTANTS:
             raise KetlearnError(f"The name {name} is not defined.")
-        return QasmVariable(Type("float"), CONSTANTS[name], is_constant=True)
+        return Variable(Type("float"), model.CONSTANTS[name], is_constant=True)
 
     def size(self, node: Node | None) -> int | None:
         size = None if node is None else self.run(node, as_int)
@@ -129,12 +120,10 @@ class QasmEvaluator:
         return sized.unary(node.op.name, number(value))
 
     def on_BinaryExpression(self, node: Node) -> Any:
-        sign = node.op.name
+        sign, left = node.op.name, self.run(node.lhs)
         if sign in ("&&", "||"):
-            return self.builder.logical(
-                sign == "||", number(self.run(node.lhs)), lambda: number(self.run(node.rhs))
-            )
-        return self.binary(sign, self.run(node.lhs), self.run(node.rhs))
+            return self.builder.logical(sign == "||", number(left), lambda: number(self.run(node.rhs)))
+        return self.binary(sign, left, self.run(node.rhs))
 
     def binary(self, sign: str, left: Any, right: Any) -> Any:
         if isinstance(left, Duration) or isinstance(right, Duration):
@@ -156,7 +145,7 @@ class QasmEvaluator:
         return self.converted(self.scalar_type(node.type), self.run(node.argument))
 
     def converted(self, type_: Type, value: Any) -> Any:
-        result = convert(type_, value)
+        result = model.convert(type_, value)
         self.builder.spend(len(result) // 4 if isinstance(result, Array) else 1)
         return result
 
@@ -164,7 +153,7 @@ class QasmEvaluator:
         name, arguments = self.name(node.name), [self.run(argument) for argument in node.arguments]
         if name in self.program.subroutines:
             return self.program.subroutines[name](arguments)
-        return call_builtin(name, arguments)
+        return model.call_builtin(name, arguments)
 
     def on_SizeOf(self, node: Node) -> int:
         array, depth = self.run(node.target), 0 if node.index is None else self.run(node.index, as_int)
@@ -193,7 +182,7 @@ class QasmEvaluator:
         """A node's value, with an integer or an angle opened into its bits."""
         value = self.run(node)
         if isinstance(node, ast.Identifier) and not isinstance(value, Array):
-            type_ = self.variable(node).type
+            type_ = self.variable(node).kind
             if type_.name in ("int", "uint", "angle") or value is OUTCOME:
                 return self.converted(Type("bit", type_.size or 64), value)
         return value
@@ -248,6 +237,5 @@ def _as_array(value: Any) -> Array:
 
 def _unsupported(node: Node) -> None:
     what = {"ExternDeclaration": "extern", "CalibrationDefinition": "defcal", "CalibrationStatement": "cal"}
-    raise KetlearnError(
-        f"{what.get(type(node).__name__, type(node).__name__)} cannot be part of a fixed circuit."
-    )
+    name = type(node).__name__
+    raise KetlearnError(f"{what.get(name, name)} cannot be part of a fixed circuit.")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ketlearn.circuit.expressions import Expression
@@ -28,13 +27,6 @@ BIT, QUBIT = Type("bit"), Type("qubit")
 
 class Duration:
     """A length of time, which changes nothing in a circuit and has no value here."""
-
-
-@dataclass(slots=True)
-class QasmVariable:
-    type: Type
-    value: Any
-    is_constant: bool = False
 
 
 def is_bits(value: Any) -> bool:
@@ -72,8 +64,6 @@ def convert(type_: Type, value: Any) -> Any:
         return Array.of(BIT, value.items())
     if name in ("duration", "stretch"):
         return Duration()
-    if name == "qubit":
-        raise KetlearnError("A qubit cannot be assigned to.")
     given, value = value, number(value)
     if value is OUTCOME:
         return value

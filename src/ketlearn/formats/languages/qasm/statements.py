@@ -17,11 +17,12 @@ from ketlearn.formats.languages.qasm import syntax
 from ketlearn.formats.languages.qasm.classical import Classical, End
 from ketlearn.formats.languages.qasm.expressions import Node, QasmProgram
 from ketlearn.formats.languages.qasm.library import INCLUDES, library
-from ketlearn.formats.languages.qasm.model import QUBIT, QasmVariable, Type
-from ketlearn.formats.modifiers import controlled, inverted, powered
+from ketlearn.formats.languages.qasm.model import QUBIT, Type
+from ketlearn.formats.modifiers import controlled, powered
 from ketlearn.formats.parameters import InputNames
+from ketlearn.formats.scopes import Variable
 from ketlearn.formats.source import Source, read_text
-from ketlearn.formats.values import Array, Qubit, as_angle, as_int, as_qubits, mismatch
+from ketlearn.formats.values import Array, Qubit, as_angle, as_int, as_qubits, mismatch, require_count
 
 
 @collector_paused()
@@ -62,9 +63,7 @@ class QasmInterpreter(Classical):
     def on_QubitDeclaration(self, node: Node) -> None:
         self.program.use_qubits("declared")
         qubits = [Qubit(q) for q in self.builder.allocate(self.size(node.size) or 1)]
-        self.declare(
-            node.qubit, QasmVariable(QUBIT, qubits[0] if node.size is None else Array.of(QUBIT, qubits))
-        )
+        self.declare(node.qubit, Variable(QUBIT, qubits[0] if node.size is None else Array.of(QUBIT, qubits)))
 
     def on_QuantumMeasurementStatement(self, node: Node) -> None:
         outcome = self.run(node.measure)
@@ -88,8 +87,8 @@ class QasmInterpreter(Classical):
             raise KetlearnError(f"The gate {name} has two arguments of one name.")
 
         def expand(angles: tuple[Angle, ...], qubits: tuple[int, ...]) -> list[Operation]:
-            given = [QasmVariable(Type("float"), angle, True) for angle in angles]
-            given += [QasmVariable(QUBIT, Qubit(q)) for q in qubits]
+            given = [Variable(Type("float"), angle, True) for angle in angles]
+            given += [Variable(QUBIT, Qubit(q)) for q in qubits]
             frame, names = QasmInterpreter(self.program, self.piece), dict(zip(labels, given, strict=True))
             self.builder.call(lambda: frame.scoped(node.body, names))
             return []  # the body has added its own gates
@@ -102,12 +101,9 @@ class QasmInterpreter(Classical):
             raise KetlearnError(f"The subroutine {name} is already defined.")
 
         def run(given: list[Any]) -> Any:
-            if len(given) != len(node.arguments):
-                raise KetlearnError(f"{name} takes {len(node.arguments)} argument(s), not {len(given)}.")
+            pairs = zip(node.arguments, require_count(name, given, len(node.arguments)), strict=True)
             frame = QasmInterpreter(self.program, self.piece)
-            names = {
-                self.name(a.name): frame._argument(a, v) for a, v in zip(node.arguments, given, strict=True)
-            }
+            names = {self.name(declared.name): frame._argument(declared, value) for declared, value in pairs}
             jump = self.builder.call(lambda: frame.scoped(node.body, names))
             if node.return_type is None:
                 return None
@@ -115,19 +111,19 @@ class QasmInterpreter(Classical):
 
         self.program.subroutines[name] = run
 
-    def _argument(self, declared: Node, value: Any) -> QasmVariable:
+    def _argument(self, declared: Node, value: Any) -> Variable:
         if isinstance(declared, ast.QuantumArgument):
             size, qubits = self.size(declared.size), [Qubit(q) for q in as_qubits(value)]
             self.builder.spend(len(qubits))
             if len(qubits) != (size or 1):
                 raise KetlearnError(f"Expected {size or 1} qubit(s), but found {len(qubits)}.")
-            return QasmVariable(QUBIT, qubits[0] if size is None else Array.of(QUBIT, qubits))
+            return Variable(QUBIT, qubits[0] if size is None else Array.of(QUBIT, qubits))
         if isinstance(declared.type, ast.ArrayReferenceType):
             if not isinstance(value, Array) or value.kind == QUBIT:
                 raise mismatch("a classical array", value)
-            return QasmVariable(value.kind, value, declared.access.name == "readonly")
+            return Variable(value.kind, value, declared.access.name == "readonly")
         type_ = self.scalar_type(declared.type)
-        return QasmVariable(type_, self.converted(type_, value))
+        return Variable(type_, self.converted(type_, value))
 
     def on_QuantumGate(self, node: Node) -> None:
         name = self.name(node.name)
@@ -150,9 +146,8 @@ class QasmInterpreter(Classical):
         for row in self._broadcast(node.qubits):
             require_distinct(row)
             if node.modifiers:
-                self.builder.add(
-                    controlled(self._powers(gate, angles, row[count:], exponents), row[:count], fire_on)
-                )
+                operations = self._powers(gate, angles, row[count:], exponents)
+                self.builder.add(controlled(operations, row[:count], fire_on))
             else:
                 self.builder.add(gate.expand(angles, row))
 
@@ -180,9 +175,7 @@ class QasmInterpreter(Classical):
         operations = self.builder.capture(lambda: self.builder.add(gate.expand(angles, qubits)))
         for exponent in reversed(exponents):
             self.builder.spend(len(operations))
-            operations = (
-                inverted(operations) if exponent == -1 else powered(operations, exponent, self.builder)
-            )
+            operations = powered(operations, exponent, self.builder)
         return operations
 
     def _broadcast(self, nodes: Sequence[Node]) -> list[tuple[int, ...]]:
@@ -195,6 +188,5 @@ class QasmInterpreter(Classical):
             raise KetlearnError("The registers in one call must be equally long.")
         count = lengths.pop()
         self.builder.spend(count * len(columns))
-        return list(
-            zip(*(column if len(column) == count else column * count for column in columns), strict=True)
-        )
+        full = (column if len(column) == count else column * count for column in columns)
+        return list(zip(*full, strict=True))

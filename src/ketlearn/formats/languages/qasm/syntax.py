@@ -17,13 +17,8 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats.source import Source, SourceError
 
 KEYWORDS_OF_2 = {"OPENQASM", "include", "qreg", "creg", "gate", "measure", "reset", "barrier", "if"}
-KEYWORDS_OF_3 = {
-    name.strip("'") for name in reference.qasm3Lexer.literalNames if name.strip("'").isalpha()
-} | {
-    "true",
-    "false",
-    "pragma",
-}
+KEYWORDS_OF_3 = {name.strip("'") for name in reference.qasm3Lexer.literalNames if name.strip("'").isalpha()}
+KEYWORDS_OF_3 |= {"true", "false", "pragma"}
 
 _STRING = r"""(?P<string>"[^"\n]*"|'[^'\n]*')"""
 _IGNORED = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?P<end>\*/|\Z)|^[ \t]*(?:#?pragma\b|@[^\W\d]).*", re.M)

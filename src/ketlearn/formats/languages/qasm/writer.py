@@ -32,9 +32,8 @@ def to_qasm(circuit: Circuit, version: int = 3) -> str:
     lowered = lower(circuit, names, controllable=names if version == 3 else ())
     operations = [op for op in lowered.operations if op.name in names]
     operations = with_angles(operations, limited_to(angles_of(operations), _FUNCTIONS, "OpenQASM"))
-    spelling = Spelling(
-        circuit.copy(operations), {*KEYWORDS_OF_3, *library(3), *CONSTANTS, *FUNCTION_NAMES}, False
-    )
+    reserved = {*KEYWORDS_OF_3, *library(3), *CONSTANTS, *FUNCTION_NAMES}
+    spelling = Spelling(circuit.copy(operations), reserved, arrays=False)
     q, c, count = spelling.unused("q"), spelling.unused("c"), len(circuit.measured)
     if version == 2:
         lines = ["OPENQASM 2.0;", 'include "qelib1.inc";', f"qreg {q}[{circuit.n_qubits}];"]
