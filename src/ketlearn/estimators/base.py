@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from ketlearn.backends.function import Function
+from ketlearn.backends.protocol import Backend
 from ketlearn.errors import KetlearnError
 from ketlearn.estimators.compiled import Compiled
 from ketlearn.estimators.validation import bad_input, checked_data
@@ -53,7 +54,7 @@ class Table(NamedTuple):
 class Model(BaseEstimator, ABC):
     """An estimator that a failed fit leaves as it was. A subclass needs only `_learn`."""
 
-    backend: Any
+    backend: Backend | None
     _unsaved: tuple[str, ...] = ("_compiled",)
 
     @abstractmethod
@@ -110,8 +111,9 @@ class Model(BaseEstimator, ABC):
         """`circuit_` and `readout_`, compiled. With shots, training has its own, with its own stream."""
         role = training and self.backend is not None and not self.backend.exact
         compiled = self.__dict__.setdefault("_compiled", {})
-        if role not in compiled or not compiled[role].serves(self):
-            compiled[role] = Compiled(self)
+        source = self.circuit_, self.readout_, self.backend
+        if role not in compiled or not compiled[role].serves(*source):
+            compiled[role] = Compiled(*source)
         return compiled[role].function
 
     def __getstate__(self) -> dict[str, Any]:

@@ -3,26 +3,21 @@
 from typing import Any
 
 from ketlearn.backends.function import compile, is_unchanged
+from ketlearn.backends.protocol import Backend
+from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout
 
 
 class Compiled:
     """The function of a model's `circuit_`, `readout_` and `backend`. Users may edit any of them in place."""
 
-    def __init__(self, model: Any) -> None:
-        self.function = compile(model.circuit_, model.readout_, model.backend)
-        self.circuit, self.readout, self.backend = (
-            model.circuit_.copy(),
-            _snapshot(model.readout_),
-            model.backend,
-        )
+    def __init__(self, circuit: Circuit, readout: Readout, backend: Backend | None) -> None:
+        self.function = compile(circuit, readout, backend)
+        self.circuit, self.readout, self.backend = circuit.copy(), _snapshot(readout), backend
 
-    def serves(self, model: Any) -> bool:
-        return (
-            model.backend is self.backend
-            and _snapshot(model.readout_) == self.readout
-            and is_unchanged(model.circuit_, self.circuit)
-            and model.circuit_.measured == self.circuit.measured
-        )
+    def serves(self, circuit: Circuit, readout: Readout, backend: Backend | None) -> bool:
+        same_circuit = is_unchanged(circuit, self.circuit) and circuit.measured == self.circuit.measured
+        return same_circuit and backend is self.backend and _snapshot(readout) == self.readout
 
 
 def _snapshot(readout: Any) -> Any:

@@ -1,12 +1,12 @@
 """Warnings about a user's circuit that would otherwise silently learn nothing."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from ketlearn.backends.function import Function
-from ketlearn.simulate.structure import unused_inputs
+from ketlearn.circuit.circuit import Circuit
 
 SAMPLED_ROWS = 8
 # The largest slope of a random circuit's output falls below this at about 10 qubits.
@@ -17,14 +17,20 @@ class TrainingWarning(UserWarning):
     """The circuit is unlikely to learn what it should."""
 
 
-def warn_of_unused_features(function: Function, names: Sequence[str]) -> None:
-    if unused := unused_inputs(function.circuit, function.readout):
+def warn_of_unused_features(
+    model: BaseEstimator, circuit: Circuit, unused: list[int], what: str, advice: str, stacklevel: int
+) -> None:
+    """`unused` are the circuit's inputs that cannot affect `what`. They go by the table's names, if it had any."""
+    names, columns = circuit.input_names, getattr(model, "feature_names_in_", ())
+    if len(columns) == len(names):
+        names = [f"{column!r} ({name})" for column, name in zip(columns, names, strict=True)]
+    if unused:
         listed = ", ".join(names[k] for k in unused[:10]) + (", ..." if len(unused) > 10 else "")
         warnings.warn(
-            f"{len(unused)} feature(s) cannot affect the output: {listed}. Encode each by a rotation that "
-            "changes the state (not RZ on a fresh qubit), and connect its qubit to the readout.",
+            f"{len(unused)} feature(s) cannot affect the {what}: {listed}. Encode each by a rotation that "
+            f"changes the state (not RZ on a fresh qubit){advice}.",
             TrainingWarning,
-            stacklevel=7,
+            stacklevel=stacklevel,
         )
 
 

@@ -1,11 +1,11 @@
 """What the quantum kernels share: parameters, checks, fitting and scikit-learn's two kernel protocols."""
 
-import warnings
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -28,8 +28,10 @@ from ketlearn.kernels.bandwidth import choose_bandwidth
 from ketlearn.kernels.memo import SharesMemo
 from ketlearn.kernels.remote import gathered
 from ketlearn.runtime.processes import tied_workers
-from ketlearn.simulate.overlaps.tiles import Embedded, Overlaps, advising, empty_matrix
+from ketlearn.simulate.overlaps.tiles import MEMORY_BUDGET, Embedded, Overlaps, advising, empty_matrix
 from ketlearn.simulate.structure import unused_inputs
+
+T = TypeVar("T")
 
 METHODS = ("auto", "statevector", "mps")
 BLOCK_ENTRIES = 2**22
@@ -38,22 +40,29 @@ LEARNED = ("bandwidth", "weights", "gamma")
 STRUCTURAL = ("feature_map", "backend", "method", "max_bond")
 
 
-class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
-    """A kernel between rows. As a Gaussian-process `Kernel`, scikit-learn calls it on whole matrices."""
+@dataclass(eq=False, repr=False)
+class KernelSettings:
+    """The parameters that all kernels share, but for those whose position differs between them."""
 
     feature_map: Circuit
+    _: KW_ONLY
+    backend: Backend | None = None
+    method: str = "auto"
+    max_bond: int | None = None
+    memory_budget: float = MEMORY_BUDGET
+    n_jobs: int | None = None
+    optimizer: str = "adam"
+    learning_rate: float = 0.05
+    max_iter: int = 100
+    batch_size: int = 256
+    random_state: Any = None
+
+
+class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
+    """A kernel between rows. As a Gaussian-process `Kernel`, scikit-learn calls it on whole matrices."""
+
     bandwidth: float | str
     weights: Any
-    backend: Backend | None
-    method: str
-    max_bond: int | None
-    memory_budget: float
-    n_jobs: int | None
-    optimizer: str
-    learning_rate: float
-    max_iter: int
-    batch_size: int
-    random_state: Any
 
     _unsaved = (*SharesMemo._unsaved, "_compiled", "_compiled_map", "_held")
     _compiled_map: Circuit | None = None  # the map as it was planned: the user may edit theirs in place
@@ -255,7 +264,7 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
     def _naming_faults(self, rows: np.ndarray) -> NamingFaults:
         return NamingFaults(self.feature_map, rows, self._flat_weights())
 
-    def _once(self, name: Any, make: Any) -> Any:
+    def _once(self, name: str | bool, make: Callable[[], T]) -> T:
         if not is_unchanged(self.feature_map, self._compiled_map):
             self.check_structure()
             self._compiled: dict[Any, Any] = {}
@@ -344,10 +353,6 @@ class QuantumKernel(SharesMemo, BaseEstimator, Kernel):
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
             raise KetlearnError("Weights must be real numbers, without NaN or infinite values.")
         return array.astype(float).ravel()
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=4)
 
 
 def _check_stored(kernel: QuantumKernel) -> None:

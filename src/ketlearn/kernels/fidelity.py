@@ -1,25 +1,27 @@
 """The fidelity kernel."""
 
+import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ketlearn.backends.protocol import Backend, runner_for
 from ketlearn.backends.simulator import Simulator
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS, dependence
 from ketlearn.circuit.operations import angles_of
 from ketlearn.circuit.readouts import Overlap
 from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.kernels.base import QuantumKernel, warn
+from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.measured import PairCircuit, fill_pairs, nearest_semidefinite
 from ketlearn.simulate.overlaps.states import StateVectors
-from ketlearn.simulate.overlaps.tiles import MEMORY_BUDGET, Overlaps
+from ketlearn.simulate.overlaps.tiles import Overlaps
 from ketlearn.simulate.runner import Runner
 from ketlearn.simulate.structure import without_shared_tail
 from ketlearn.transforms.shots import frequencies
 
 
+@dataclass(eq=False, repr=False)
 class FidelityKernel(QuantumKernel):
     """k(a, b) = |<a|b>|², where |x> is the feature map's state for the row `bandwidth * x`.
 
@@ -41,32 +43,8 @@ class FidelityKernel(QuantumKernel):
     Attributes, after `fit`: `bandwidth_`, `weights_`, `alignment_curve_`.
     """
 
-    def __init__(
-        self,
-        feature_map: Circuit,
-        bandwidth: float | str = 1.0,
-        weights: Any = None,
-        *,
-        backend: Backend | None = None,
-        method: str = "auto",
-        max_bond: int | None = None,
-        memory_budget: float = MEMORY_BUDGET,
-        n_jobs: int | None = None,
-        optimizer: str = "adam",
-        learning_rate: float = 0.05,
-        max_iter: int = 100,
-        batch_size: int = 256,
-        random_state: Any = None,
-    ) -> None:
-        self.feature_map, self.bandwidth, self.weights, self.backend = (
-            feature_map,
-            bandwidth,
-            weights,
-            backend,
-        )
-        self.method, self.max_bond, self.memory_budget = method, max_bond, memory_budget
-        self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
-        self.batch_size, self.random_state, self.n_jobs = batch_size, random_state, n_jobs
+    bandwidth: float | str = 1.0
+    weights: Any = None
 
     def diag(self, X: Any) -> np.ndarray:
         if not self._runs_pairs:
@@ -130,7 +108,8 @@ class FidelityKernel(QuantumKernel):
     def _check_trainable(self) -> None:
         angles = angles_of(without_shared_tail(self.feature_map).operations)
         if not any(dependence(angle) & ON_WEIGHTS for angle in angles):
-            warn(
+            warnings.warn(
                 "The weights cannot affect a fidelity kernel: they come after the last gate that takes a "
-                "feature, and cancel in every overlap. Put them before or between such gates."
+                "feature, and cancel in every overlap. Put them before or between such gates.",
+                stacklevel=3,
             )

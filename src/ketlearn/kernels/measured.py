@@ -1,11 +1,11 @@
 """Fidelities as a device measures them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ketlearn.backends.function import compile
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Projector
 from ketlearn.runtime.blas import single_threaded
@@ -17,13 +17,12 @@ NUMBERS_PER_BATCH = 2**20
 class PairCircuit:
     """The map on one row, its inverse on the other, and the chance of reading all zeros."""
 
-    def __init__(self, feature_map: Circuit, backend: Any) -> None:
+    def __init__(self, feature_map: Circuit, backend: Backend | None) -> None:
         n, circuit = feature_map.n_qubits, Circuit(feature_map.n_qubits)
         x = circuit.inputs(2, feature_map.n_inputs)
         w = circuit.weights(feature_map.n_weights) if feature_map.n_weights else []
-        circuit.append(feature_map, inputs=x[0], weights=w).append(
-            feature_map.inverse(), inputs=x[1], weights=w
-        )
+        circuit.append(feature_map, inputs=x[0], weights=w)
+        circuit.append(feature_map.inverse(), inputs=x[1], weights=w)
         self.function = compile(circuit, Projector([0] * n, range(n)), backend)
 
     def paired(self, a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:

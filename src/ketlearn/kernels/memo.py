@@ -5,7 +5,7 @@ and with their original, and is never saved. Rows are known by their bytes.
 """
 
 import threading
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -98,7 +98,7 @@ class SharesMemo:
     _memo: Memo | None = None
     _unsaved: tuple[str, ...] = ("_memo", "_memo_of_clones")
 
-    def _share_memo(self, twin: Any) -> Any:
+    def _share_memo(self, twin: Self) -> Self:
         twin._memo = self._memo or vars(self).setdefault("_memo_of_clones", Memo())
         return twin
 

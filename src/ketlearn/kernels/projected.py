@@ -1,5 +1,6 @@
 """The projected quantum kernel."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,12 @@ from ketlearn import schema
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.checks import positive
-from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Wish, Wished, X, Y, Z
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.runtime.blas import inner_products
-from ketlearn.simulate.overlaps.tiles import MEMORY_BUDGET, Back, Factor, Overlaps
+from ketlearn.simulate.overlaps.tiles import Back, Factor, Overlaps
 
 MOST_GAMMA_ROWS = 10_000
 
@@ -54,6 +54,7 @@ class _Gaussian(Factor):
         return gram, back
 
 
+@dataclass(eq=False, repr=False)
 class ProjectedKernel(QuantumKernel):
     """k(a, b) = exp(-gamma |f(a) - f(b)|²), where f holds <X>, <Y> and <Z> of each qubit of the map's state.
 
@@ -64,33 +65,9 @@ class ProjectedKernel(QuantumKernel):
     Attributes, after `fit`: `gamma_`, `bandwidth_`, `weights_`, `alignment_curve_`.
     """
 
-    def __init__(
-        self,
-        feature_map: Circuit,
-        gamma: float | str = 1.0,
-        bandwidth: float | str = 1.0,
-        weights: Any = None,
-        *,
-        backend: Backend | None = None,
-        method: str = "auto",
-        max_bond: int | None = None,
-        memory_budget: float = MEMORY_BUDGET,
-        n_jobs: int | None = None,
-        optimizer: str = "adam",
-        learning_rate: float = 0.05,
-        max_iter: int = 100,
-        batch_size: int = 256,
-        random_state: Any = None,
-    ) -> None:
-        self.feature_map, self.bandwidth, self.weights, self.backend = (
-            feature_map,
-            bandwidth,
-            weights,
-            backend,
-        )
-        self.gamma, self.method, self.max_bond, self.memory_budget = gamma, method, max_bond, memory_budget
-        self.optimizer, self.learning_rate, self.max_iter = optimizer, learning_rate, max_iter
-        self.batch_size, self.random_state, self.n_jobs = batch_size, random_state, n_jobs
+    gamma: float | str = 1.0
+    bandwidth: float | str = 1.0
+    weights: Any = None
 
     def features(self, X: Any) -> np.ndarray:
         """The `(rows, 3 * qubits)` expectation values: X, Y and Z of qubit 0, then of qubit 1, and so on."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.backends.function import Function
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import READOUT, Readout, State, resolve
@@ -33,7 +34,7 @@ class CircuitModel(ZooModel):
     """`entangle=False` removes the gates on several qubits. `backend` says where the circuit runs."""
 
     entangle: bool = True
-    backend: Any = None
+    backend: Backend | None = None
 
     _structure: ClassVar[tuple[str, ...]] = ()  # the parameters that shape the circuit and its readout
     _learned: ClassVar = {"circuit": schema.instance(Circuit), "readout": READOUT}

@@ -4,17 +4,19 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ketlearn import schema
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.estimators import selection
 from ketlearn.estimators.base import Model, Table
-from ketlearn.estimators.diagnosis import TrainingWarning
+from ketlearn.estimators.diagnosis import TrainingWarning, warn_of_unused_features
 from ketlearn.estimators.kernel import default
 from ketlearn.estimators.kernel.landmarks import Landmarks
 from ketlearn.estimators.scaling import AngleScaler, check_width, guided_scaler
@@ -30,17 +32,18 @@ MOST_REPEATS = 4
 LEAST_GAIN = 0.002  # the share of the held-out loss that a less usual setting must save
 
 
+@dataclass(eq=False, repr=False)
 class KernelModel(SharesMemo, Model):
     """A weighted sum of a quantum kernel's entries with the support vectors."""
 
-    kernel: QuantumKernel | None
-    landmarks: int | None
-    memory_budget: float | None
-    align: bool | str
-    scale_features: bool | str
-    backend: Any
-    random_state: Any
-    support_vectors_: np.ndarray
+    kernel: QuantumKernel | None = None
+    _: KW_ONLY
+    landmarks: int | None = None
+    memory_budget: float | None = None
+    align: bool | str = "auto"
+    scale_features: bool | str = "auto"
+    backend: Backend | None = None
+    random_state: Any = None
 
     @abstractmethod
     def _search(self, kernels: Iterable[QuantumKernel], data: Table, n_rows: int) -> QuantumKernel:
@@ -91,7 +94,7 @@ class KernelModel(SharesMemo, Model):
             self.kernel_.backend = self._backend()
         return self
 
-    def _backend(self) -> Any:
+    def _backend(self) -> Backend | None:
         return getattr(self.kernel, "backend", None) if self.backend is None else self.backend
 
     def _scales_features(self) -> bool:
@@ -126,12 +129,11 @@ class KernelModel(SharesMemo, Model):
         return guided_scaler(data.X, data.y, data.weights, default.COMPONENTS, most)
 
     def _fitted_kernel(self, data: Table) -> QuantumKernel:
-        kernel: QuantumKernel
         if self.kernel is None:
-            kernel = default.usual_kernel(data.X.shape[1])
-        else:
-            kernel = self.kernel.frozen()
-            self._warn_of_unused_features(kernel)
+            return self._fit_kernel(default.usual_kernel(data.X.shape[1]), data)
+        kernel = self.kernel.frozen()
+        unused = kernel.unused_features()
+        warn_of_unused_features(self, kernel.feature_map, unused, "kernel", "", stacklevel=5)
         return self._fit_kernel(kernel, data)
 
     def _may_search(self) -> bool:
@@ -156,21 +158,6 @@ class KernelModel(SharesMemo, Model):
         if not (kernel.weights is None if self.align == "auto" else self.align):
             kernel.max_iter = 0
         return kernel.fit(data.X, data.y)
-
-    def _warn_of_unused_features(self, kernel: QuantumKernel) -> None:
-        names = kernel.feature_map.input_names
-        if hasattr(self, "feature_names_in_") and len(names) == self.n_features_in_:
-            names = [
-                f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)
-            ]
-        if unused := [names[k] for k in kernel.unused_features()]:
-            warnings.warn(
-                f"{len(unused)} feature(s) cannot affect the kernel: {', '.join(unused[:10])}"
-                f"{', ...' * (len(unused) > 10)}. Encode each by a rotation that changes the state "
-                "(not RZ on a fresh qubit).",
-                TrainingWarning,
-                stacklevel=5,
-            )
 
     def _fits(self, n_rows: int) -> bool:
         return 8 * n_rows**2 <= self.kernel_.memory_budget

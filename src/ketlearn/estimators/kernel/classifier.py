@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 MOST_FIVE_FOLD_ROWS, SEARCH_TOLERANCE = 500, 0.01
 
 
+@dataclass(eq=False, repr=False)
 class KernelClassifier(ClassifierMixin, KernelModel):
     """The machine of scikit-learn's `SVC` on a quantum kernel, predicting from its support vectors alone.
 
@@ -50,31 +52,10 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     into logits.
     """
 
-    n_support_: np.ndarray | None
-
-    def __init__(
-        self,
-        kernel: QuantumKernel | None = None,
-        C: float | str = "auto",
-        *,
-        landmarks: int | None = None,
-        class_weight: Any = None,
-        tol: float = 1e-3,
-        memory_budget: float | None = None,
-        align: bool | str = "auto",
-        scale_features: bool | str = "auto",
-        backend: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel, self.C, self.landmarks, self.class_weight, self.tol = (
-            kernel,
-            C,
-            landmarks,
-            class_weight,
-            tol,
-        )
-        self.memory_budget, self.align, self.scale_features = memory_budget, align, scale_features
-        self.backend, self.random_state = backend, random_state
+    C: float | str = "auto"
+    _: KW_ONLY
+    class_weight: Any = None
+    tol: float = 1e-3
 
     def decision_function(self, X: Any) -> np.ndarray:
         """With two classes, `(rows,)` and positive for `classes_[1]`; otherwise a score for each class."""
@@ -170,6 +151,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
             gram = self.kernel_(rows[sample])
             self._judge(gram)
         self.sharpness_ = svm.held_out_sharpness(gram, codes[sample], weights[sample], *settings)
+        self.n_support_: np.ndarray | None
         support, self.n_support_, self.dual_coef_, self.intercept_ = machine
         return support
 

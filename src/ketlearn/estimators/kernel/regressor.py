@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from ketlearn.runtime.blas import single_threaded
 ALPHAS = np.logspace(-8, 2, 31)
 
 
+@dataclass(eq=False, repr=False)
 class KernelRegressor(RegressorMixin, KernelModel):
     """Kernel ridge regression about the mean, for one target or several; or support vector regression.
 
@@ -37,23 +39,10 @@ class KernelRegressor(RegressorMixin, KernelModel):
     Attributes: `alpha_`, `kernel_`, `scaler_`, `support_`, `support_vectors_`, `dual_coef_`, `intercept_`.
     """
 
-    def __init__(
-        self,
-        kernel: QuantumKernel | None = None,
-        alpha: float | str = "auto",
-        *,
-        epsilon: float | None = None,
-        C: float = 1.0,
-        landmarks: int | None = None,
-        memory_budget: float | None = None,
-        align: bool | str = "auto",
-        scale_features: bool | str = "auto",
-        backend: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel, self.alpha, self.epsilon, self.C, self.landmarks = kernel, alpha, epsilon, C, landmarks
-        self.memory_budget, self.align, self.scale_features = memory_budget, align, scale_features
-        self.backend, self.random_state = backend, random_state
+    alpha: float | str = "auto"
+    _: KW_ONLY
+    epsilon: float | None = None
+    C: float = 1.0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -107,16 +96,11 @@ class KernelRegressor(RegressorMixin, KernelModel):
         else:
             alpha = positive(self.alpha, "alpha", " or 'auto'")
         if landmarks is not None:
-            support, (dual, shift) = (
-                landmarks.chosen,
-                landmarks.coefficients(landmarks.ridge(targets, weights, alpha)),
-            )
+            support = landmarks.chosen
+            dual, shift = landmarks.coefficients(landmarks.ridge(targets, weights, alpha))
         elif gram is not None:
-            support, dual, shift = (
-                np.arange(len(rows)),
-                _ridge(gram, targets, weights, alpha).T,
-                np.zeros(mean.size),
-            )
+            support = np.arange(len(rows))
+            dual, shift = _ridge(gram, targets, weights, alpha).T, np.zeros(mean.size)
         self.alpha_, self.dual_coef_ = alpha, dual.reshape(*mean.shape, -1)
         self.intercept_ = mean + shift.reshape(mean.shape)
         return support

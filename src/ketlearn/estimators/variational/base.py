@@ -4,12 +4,13 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, State
@@ -22,6 +23,7 @@ from ketlearn.estimators.validation import bad_input, checked_data, takes_states
 from ketlearn.estimators.variational import circuit as default
 from ketlearn.estimators.variational import search, settings
 from ketlearn.estimators.variational.export import measuring
+from ketlearn.simulate.structure import unused_inputs
 from ketlearn.training.loop import train
 from ketlearn.training.plan import carry_over, start
 from ketlearn.training.problem import Problem
@@ -30,13 +32,35 @@ from ketlearn.training.supervised import CircuitProblem, CustomLossProblem
 WARM_UP_ROWS = 1000  # `partial_fit` keeps refitting the scaling until it has seen this many
 
 
+@dataclass(eq=False, repr=False)
 class VariationalModel(Trainable):
     """A circuit, a readout, and a scale and bias for each output, trained by the one loop."""
 
-    _losses: tuple[str, ...]
-    if TYPE_CHECKING:
+    circuit: Circuit | None = None
+    readout: Readout | None = None
+    _: KW_ONLY
+    loss: Any
+    calibrate: bool = True
+    optimizer: Any = "adam"
+    learning_rate: Any = "auto"
+    weight_decay: float | str = "auto"
+    max_iter: int | str = "auto"
+    batch_size: int | str | None = "auto"
+    initial_weights: Any = None
+    random_state: Any = None
+    backend: Backend | None = None
+    scale_features: bool | str = "auto"
+    shuffle: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    tol: float | None = None
+    n_iter_no_change: int = 10
+    warm_start: bool = False
+    optimizer_options: dict[str, Any] | None = None
+    callback: Any = None
+    verbose: bool | None = None
 
-        def __getattr__(self, parameter: str) -> Any: ...
+    _losses: ClassVar[tuple[str, ...]]
 
     @abstractmethod
     def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **options: Any) -> Table:
@@ -83,10 +107,8 @@ class VariationalModel(Trainable):
 
     def _runs(self, table: Table) -> Iterable[Run]:
         training, validation = self._split(table, self.training_["seed"])
-        plan, held_out = (
-            settings.make_plan(self, len(training.X)),
-            None if validation is None else self._problem(validation),
-        )
+        plan = settings.make_plan(self, len(training.X))
+        held_out = None if validation is None else self._problem(validation)
         return [Run(self._problem(training), plan, self.training_["state"], held_out)]
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
@@ -122,7 +144,7 @@ class VariationalModel(Trainable):
         return self.scaler_ is None and takes_states(self.circuit_)
 
     def _scales_features(self) -> bool:
-        return self.circuit is None if settings.is_auto(self.scale_features) else self.scale_features
+        return self.circuit is None if settings.is_auto(self.scale_features) else bool(self.scale_features)
 
     def _learns_scaling(self) -> bool:
         return self.scaler_ is not None
@@ -142,13 +164,12 @@ class VariationalModel(Trainable):
         return table.take(~held), table.take(held)
 
     def _fit_scaling(self, table: Table, most_uncut: int = 0) -> None:
-        self.scaler_ = None
-        if self._scales_features() and self.circuit is None:
+        if not self._scales_features():
+            self.scaler_: AngleScaler | None = None
+        elif self.circuit is None:
             self.scaler_ = guided_scaler(*table, default.width_for(table.X.shape[1]), most_uncut)
-        elif self._scales_features():
-            self.scaler_ = AngleScaler(max(self.circuit.n_inputs, 1)).fit(
-                table.X, sample_weight=table.weights
-            )
+        else:
+            self.scaler_ = AngleScaler(self.circuit.n_inputs or 1).fit(table.X, sample_weight=table.weights)
 
     def _width(self) -> int:
         return self.n_features_in_ if self.scaler_ is None else self.scaler_.n_features_out_
@@ -199,7 +220,6 @@ class VariationalModel(Trainable):
     def _build(self, table: Table, design: default.Design, rng: np.random.Generator) -> None:
         """Choose the circuit, the readout and the initial parameters."""
         width = self._width()
-        readout: Readout
         self.rate_factor_, self.decay_factor_ = design.rate_factor, design.decay_factor
         if self.circuit is None:
             self.circuit_, readout, weights = default.build(design, width, self._n_outputs(), rng)
@@ -214,12 +234,9 @@ class VariationalModel(Trainable):
                 raise KetlearnError(
                     "There is nothing to train: the circuit has no weights and calibrate=False."
                 )
-            readout = (
-                default.readout_for(self.circuit_, self._n_outputs())
-                if self.readout is None
-                else self.readout
-            )
-            weights = default.weights_for(self.circuit_, rng)
+            if self.readout is None:
+                readout = default.readout_for(self.circuit_, self._n_outputs())
+            weights = rng.normal(0, default.WEIGHT_SPREAD, self.circuit_.n_weights)
         self.readout_ = readout if self.readout is None else self.readout
         if isinstance(self.readout_, State):
             raise KetlearnError(
@@ -229,26 +246,18 @@ class VariationalModel(Trainable):
             weights = self._flat(self.initial_weights, "initial_weights")
         self.weights_ = weights.reshape(self.circuit_.weight_shape)
         columns = math.prod(self._function(training=True).output_shape)
-        self.output_scale_, self.output_bias_ = (
-            np.full(columns, v, float)
-            for v in self._initial_head(columns, table.y[table.weights > 0], design)
-        )
+        head = self._initial_head(columns, table.y[table.weights > 0], design)
+        self.output_scale_, self.output_bias_ = (np.full(columns, part, float) for part in head)
 
     def _examine(self, rows: np.ndarray, fresh: bool) -> None:
         """Check a user's circuit on the whole table, so that an error gives the row's own number."""
         function = self._function(training=True)
         check_angles(self.circuit_, *function.arguments(rows, self.weights_))
         if fresh:
-            warn_of_unused_features(function, self._input_names())
+            unused = unused_inputs(function.circuit, function.readout)
+            advice = ", and connect its qubit to the readout"
+            warn_of_unused_features(self, self.circuit_, unused, "output", advice, stacklevel=7)
             warn_of_vanishing_gradients(function, rows, self.weights_)
-
-    def _input_names(self) -> list[str]:
-        names = self.circuit_.input_names
-        if hasattr(self, "feature_names_in_") and len(names) == self.n_features_in_:
-            return [
-                f"{column!r} ({name})" for column, name in zip(self.feature_names_in_, names, strict=True)
-            ]
-        return names
 
     def _flat(self, weights: Any, what: str) -> np.ndarray:
         with bad_input():
@@ -269,9 +278,8 @@ class VariationalModel(Trainable):
 
     def _publish(self) -> None:
         state, count = self.training_["state"], self.circuit_.n_weights
-        parameters = (
-            state["parameters"] if state["best_parameters"] is None else state["best_parameters"]
-        ).copy()
+        best = state["best_parameters"]
+        parameters = (state["parameters"] if best is None else best).copy()
         self.weights_ = parameters[:count].reshape(self.circuit_.weight_shape)
         self.output_scale_, self.output_bias_ = parameters[count:].reshape(2, -1)
         self.n_iter_ = state["epochs"]

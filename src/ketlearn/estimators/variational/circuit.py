@@ -140,7 +140,3 @@ def readout_for(circuit: Circuit, n_outputs: int) -> Readout:
             "Give readout= a list of that many observables, or use more qubits."
         )
     return [Projector(f"{k:0{width}b}", qubits[:width]) for k in range(n_outputs)]
-
-
-def weights_for(circuit: Circuit, rng: np.random.Generator) -> np.ndarray:
-    return rng.normal(0, WEIGHT_SPREAD, circuit.n_weights)

@@ -1,5 +1,6 @@
 """Variational circuits as scikit-learn estimators."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from ketlearn.estimators.variational.base import VariationalModel
 from ketlearn.estimators.variational.circuit import Design
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class VariationalClassifier(ClassifierMixin, VariationalModel):
     """A classifier that trains the weights of a quantum circuit.
 
@@ -63,45 +65,11 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
     training_ : what `resume` needs, as plain data.
     """
 
-    _losses = ("cross_entropy", "square", "hinge")
+    loss: Any = "cross_entropy"
+    targets: Any = (-1, 1)
+    class_weight: Any = None
 
-    def __init__(
-        self,
-        circuit: Any = None,
-        readout: Any = None,
-        *,
-        loss: Any = "cross_entropy",
-        targets: Any = (-1, 1),
-        calibrate: bool = True,
-        optimizer: Any = "adam",
-        learning_rate: Any = "auto",
-        weight_decay: float | str = "auto",
-        max_iter: int | str = "auto",
-        batch_size: int | str | None = "auto",
-        initial_weights: Any = None,
-        random_state: Any = None,
-        backend: Any = None,
-        scale_features: bool | str = "auto",
-        class_weight: Any = None,
-        shuffle: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        tol: float | None = None,
-        n_iter_no_change: int = 10,
-        warm_start: bool = False,
-        optimizer_options: dict[str, Any] | None = None,
-        callback: Any = None,
-        verbose: bool | None = None,
-    ) -> None:
-        self.circuit, self.readout, self.loss, self.calibrate = circuit, readout, loss, calibrate
-        self.targets, self.class_weight = targets, class_weight
-        self.optimizer, self.optimizer_options = optimizer, optimizer_options
-        self.learning_rate, self.max_iter, self.batch_size = learning_rate, max_iter, batch_size
-        self.initial_weights, self.random_state, self.shuffle = initial_weights, random_state, shuffle
-        self.backend, self.scale_features, self.warm_start = backend, scale_features, warm_start
-        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
-        self.tol, self.n_iter_no_change = tol, n_iter_no_change
-        self.weight_decay, self.callback, self.verbose = weight_decay, callback, verbose
+    _losses = ("cross_entropy", "square", "hinge")
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs `classes`: every label that will come."""
@@ -214,6 +182,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         return np.where(right, high, low)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class VariationalRegressor(RegressorMixin, VariationalModel):
     """A regressor that trains the weights of a quantum circuit, for one target or several.
 
@@ -224,42 +193,9 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
     is `target_center_ + target_scale_ * score`. A callable loss gets both in the targets' own units.
     """
 
-    _losses = ("square",)
+    loss: Any = "square"
 
-    def __init__(
-        self,
-        circuit: Any = None,
-        readout: Any = None,
-        *,
-        loss: Any = "square",
-        calibrate: bool = True,
-        optimizer: Any = "adam",
-        learning_rate: Any = "auto",
-        weight_decay: float | str = "auto",
-        max_iter: int | str = "auto",
-        batch_size: int | str | None = "auto",
-        initial_weights: Any = None,
-        random_state: Any = None,
-        backend: Any = None,
-        scale_features: bool | str = "auto",
-        shuffle: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        tol: float | None = None,
-        n_iter_no_change: int = 10,
-        warm_start: bool = False,
-        optimizer_options: dict[str, Any] | None = None,
-        callback: Any = None,
-        verbose: bool | None = None,
-    ) -> None:
-        self.circuit, self.readout, self.loss, self.calibrate = circuit, readout, loss, calibrate
-        self.optimizer, self.optimizer_options = optimizer, optimizer_options
-        self.learning_rate, self.max_iter, self.batch_size = learning_rate, max_iter, batch_size
-        self.initial_weights, self.random_state, self.shuffle = initial_weights, random_state, shuffle
-        self.backend, self.scale_features, self.warm_start = backend, scale_features, warm_start
-        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
-        self.tol, self.n_iter_no_change = tol, n_iter_no_change
-        self.weight_decay, self.callback, self.verbose = weight_decay, callback, verbose
+    _losses = ("square",)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""

@@ -18,23 +18,14 @@ from ketlearn.training import minimize
 from ketlearn.training.plan import Plan, in_order, shuffled
 from ketlearn.training.steppers import STEPPERS, is_stepper
 
-AUTO = "auto"
 MOST_FULL_BATCH_ROWS = 64
 STEP_BUDGET, SPSA_STEP_BUDGET = 1200, 6000
 FEWEST_EPOCHS, MOST_EPOCHS = 15, 200
-HALVING_STEPS = (
-    100  # the automatic learning rate is halved after this many steps, a third after twice as many
-)
+HALVING_STEPS = 100  # the automatic learning rate is a half after so many steps, a third after twice that
 
 
 def is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == AUTO
-
-
-def flag(value: Any, what: str) -> bool:
-    if not isinstance(value, (bool, np.bool_)):
-        raise KetlearnError(f"{what} must be True or False, not {value!r}.")
-    return bool(value)
+    return isinstance(value, str) and value == "auto"
 
 
 def check_settings(model: Any) -> None:
@@ -44,10 +35,10 @@ def check_settings(model: Any) -> None:
     check_backend(model.backend)
     if not callable(model.loss) and not (isinstance(model.loss, str) and model.loss in model._losses):
         raise KetlearnError(f"loss must be one of {list(model._losses)} or a callable, not {model.loss!r}.")
-    for name in ("calibrate", "shuffle", "early_stopping", "warm_start"):
-        flag(getattr(model, name), name)
-    if not is_auto(model.scale_features):
-        flag(model.scale_features, "scale_features")
+    for name in ("calibrate", "shuffle", "early_stopping", "warm_start", "scale_features"):
+        value = getattr(model, name)
+        if not isinstance(value, (bool, np.bool_)) and not (name == "scale_features" and is_auto(value)):
+            raise KetlearnError(f"{name} must be True or False, not {value!r}.")
     if positive(model.validation_fraction, "validation_fraction") >= 1:
         raise KetlearnError(f"validation_fraction must be below 1, not {model.validation_fraction!r}.")
     callbacks_of(model)
