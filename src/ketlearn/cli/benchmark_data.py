@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import train_test_split
@@ -15,6 +14,7 @@ from ketlearn.cli.tables.options import reading_options
 from ketlearn.cli.tables.reading import TableFile
 from ketlearn.cli.terminal import say
 from ketlearn.datasets import FAMILIES, Split, suite
+from ketlearn.datasets.split import transformed
 from ketlearn.errors import KetlearnError
 from ketlearn.study.data.preparation import preparation
 from ketlearn.study.text import shortened
@@ -70,16 +70,12 @@ def _pair(train: Path, arguments: SimpleNamespace) -> tuple[str, Split]:
 
 def _table(path: Path, test: Path | None, arguments: SimpleNamespace) -> Split:
     """Gaps are filled, categories encoded and columns standardised, all as the training rows call for."""
-    lists: dict[str, Any] = {name: getattr(arguments, name) or () for name in ("drop", "keep", "text")}
-    choices = Choices(arguments.target, "classification", by_position=True, **lists)
+    lists = (arguments.drop or (), arguments.keep or (), arguments.text or ())
+    choices = Choices(arguments.target, "classification", None, *lists, by_position=True)
     data = read_dataset(path, reading_options(arguments), choices, test)
     say(*map(shortened, data.notes), "", aside=True)
-    if data.test is not None:
-        training, held = np.flatnonzero(~data.test), np.flatnonzero(data.test)
+    if data.test is None:
+        rows = Split(*train_test_split(data.X, data.y, test_size=0.2, stratify=data.y, random_state=0))
     else:
-        training, held = train_test_split(
-            np.arange(len(data.y)), test_size=0.2, stratify=data.y, random_state=0
-        )
-    steps = make_pipeline(preparation(data.X), StandardScaler())
-    X = steps.fit_transform(data.X.iloc[training])
-    return Split(X, steps.transform(data.X.iloc[held]), data.y[training], data.y[held])
+        rows = Split(data.X[~data.test], data.X[data.test], data.y[~data.test], data.y[data.test])
+    return transformed(rows, make_pipeline(preparation(), StandardScaler()))

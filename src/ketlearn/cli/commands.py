@@ -1,8 +1,10 @@
 """The commands and their arguments. Each imports its work only when run, so that help is instant."""
 
+import pkgutil
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option, Typer
 
@@ -16,6 +18,12 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+_output = partial(Option, "--output", "-o", metavar="FILE")
+_model = partial(Option, "--model", "-m", metavar="NAME")
+
+
+def _run(work: str, arguments: dict[str, Any]) -> None:
+    pkgutil.resolve_name(work)(SimpleNamespace(**arguments))
 
 
 def _show_version(asked: bool) -> None:
@@ -40,14 +48,11 @@ def fit(
     target: o.Target = None,
     model: Annotated[
         str | None,
-        Option(
-            "--model",
-            "-m",
-            metavar="NAME",
-            help="variational (the default), kernel, entangled-kernel, or a zoo model such as iqp-kernel.",
+        _model(
+            help="variational (the default), kernel, entangled-kernel, or a zoo model such as iqp-kernel."
         ),
     ] = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Save the model.")] = None,
+    output: Annotated[Path | None, _output(help="Save the model.")] = None,
     report: o.Report = None,
     json: o.Json = False,
     holdout: Annotated[
@@ -93,10 +98,7 @@ def fit(
     quiet: o.Quiet = False,
 ) -> None:
     """Train one quantum model, and score it on held-out rows beside classical ones."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.fit import run
-
-    run(arguments)
+    _run("ketlearn.cli.fit:run", locals())
 
 
 @app.command()
@@ -104,13 +106,7 @@ def predict(
     model: o.ModelFile,
     data: o.Data,
     output: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="A .csv, .tsv, .xlsx, .parquet or .json file; by default CSV is printed.",
-        ),
+        Path | None, _output(help="A .csv, .tsv, .xlsx, .parquet or .json file; by default CSV is printed.")
     ] = None,
     json: o.Json = False,
     copy: Annotated[
@@ -127,10 +123,7 @@ def predict(
     missing: o.Missing = None,
 ) -> None:
     """Write a saved model's prediction, and its probabilities, for each row of a table."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.predict import run
-
-    run(arguments)
+    _run("ketlearn.cli.predict:run", locals())
 
 
 @app.command()
@@ -142,12 +135,7 @@ def compare(
     json: o.Json = False,
     models: Annotated[
         list[str] | None,
-        Option(
-            "--model",
-            "-m",
-            metavar="NAME",
-            help="A quantum model; by default variational, kernel and entangled-kernel. May be repeated.",
-        ),
+        _model(help="A quantum model; by default variational, kernel and entangled-kernel. May be repeated."),
     ] = None,
     cv: Annotated[int, Option(min=2, metavar="N", help="The number of outer folds.")] = 5,
     test: o.Test = None,
@@ -188,19 +176,14 @@ def compare(
     quiet: o.Quiet = False,
 ) -> None:
     """Did a quantum model help? Test quantum models against tuned classical ones."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.compare import run
-
-    run(arguments)
+    _run("ketlearn.cli.compare:run", locals())
 
 
 @app.command()
 def robustness(
     model: o.ModelFile,
     data: o.Data,
-    target: Annotated[
-        str | None, Option("--target", "-t", metavar="COL", help="By default the column that fit was given.")
-    ] = None,
+    target: Annotated[str | None, o.target_option(help="By default the column that fit was given.")] = None,
     shots: Annotated[
         list[int] | None, Option(min=1, metavar="N", help="A number of shots to try. May be repeated.")
     ] = None,
@@ -220,23 +203,14 @@ def robustness(
     missing: o.Missing = None,
 ) -> None:
     """How many shots does a model need? Show its score against shots and against noise."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.robustness import run
-
-    run(arguments)
+    _run("ketlearn.cli.robustness:run", locals())
 
 
 @app.command()
 def draw(
     circuit: o.Program,
     output: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="A .png, .svg, .pdf or .txt file; by default text is printed.",
-        ),
+        Path | None, _output(help="A .png, .svg, .pdf or .txt file; by default text is printed.")
     ] = None,
     max_gates: Annotated[
         int, Option(min=0, metavar="N", help="Cut the drawing after this many gates; 0 draws all.")
@@ -246,10 +220,7 @@ def draw(
     double_args: o.DoubleArgs = None,
 ) -> None:
     """Draw a circuit."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.circuits import draw
-
-    draw(arguments)
+    _run("ketlearn.cli.circuits:draw", locals())
 
 
 @app.command()
@@ -268,10 +239,7 @@ def convert(
     double_args: o.DoubleArgs = None,
 ) -> None:
     """Write a circuit in another language."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.circuits import convert
-
-    convert(arguments)
+    _run("ketlearn.cli.circuits:convert", locals())
 
 
 @app.command()
@@ -285,19 +253,13 @@ def benchmark(
     ],
     models: Annotated[
         list[str] | None,
-        Option(
-            "--model",
-            "-m",
-            metavar="NAME",
+        _model(
             help="A model, such as iqp-kernel; a group: tabular, separable, image or classical; or "
-            "your own, as FILE.py:NAME or MODULE:NAME. By default tabular and classical. May be repeated.",
+            "your own, as FILE.py:NAME or MODULE:NAME. By default tabular and classical. May be repeated."
         ),
     ] = None,
     output: Annotated[
-        Path,
-        Option(
-            "--output", "-o", metavar="FOLDER", help="Where results are kept. A rerun skips finished fits."
-        ),
+        Path, _output(metavar="FOLDER", help="Where results are kept. A rerun skips finished fits.")
     ] = Path("benchmark"),
     json: o.Json = False,
     cv: Annotated[int, Option(min=2, metavar="N", help="The folds of the search.")] = 5,
@@ -326,7 +288,4 @@ def benchmark(
     quiet: o.Quiet = False,
 ) -> None:
     """Tune and test classifiers on data sets by the protocol of "Better than classical?", and rank them."""
-    arguments = SimpleNamespace(**locals())
-    from ketlearn.cli.benchmark import run
-
-    run(arguments)
+    _run("ketlearn.cli.benchmark:run", locals())

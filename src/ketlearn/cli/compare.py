@@ -2,8 +2,6 @@
 
 from types import SimpleNamespace
 
-import numpy as np
-
 from ketlearn.cli import results
 from ketlearn.cli.backends import set_backend
 from ketlearn.cli.checkpoints import ledger_for
@@ -11,6 +9,7 @@ from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.terminal import progress, say_json
 from ketlearn.study.compare.protocol import compare
 from ketlearn.study.data.problem import problem_of
+from ketlearn.study.data.splits import split_by
 from ketlearn.study.search import catalogue
 from ketlearn.study.search.candidates import NO_ENTANGLEMENT
 from ketlearn.study.search.cluster import workers
@@ -27,7 +26,7 @@ def run(arguments: SimpleNamespace) -> None:
     }
     for candidate in models.values():
         set_backend(candidate.estimator, arguments)
-    cv = arguments.cv if data.test is None else [(np.flatnonzero(~data.test), np.flatnonzero(data.test))]
+    cv = arguments.cv if data.test is None else [split_by(data.test)]
     as_before = not problem.class_weight and (
         data.test is not None or not 0 < arguments.max_rows < len(data.y)
     )

@@ -17,19 +17,20 @@ from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.tables.dataset import Dataset
 from ketlearn.cli.terminal import progress, say, say_json
 from ketlearn.errors import KetlearnError
+from ketlearn.estimators.base import Trainable
 from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.files import save
 from ketlearn.study.compare.comparison import Comparison
 from ketlearn.study.compare.contest import Contest
 from ketlearn.study.compare.fitting import scorer, trained
 from ketlearn.study.compare.leaks import repeated_rows, telling_columns
-from ketlearn.study.compare.trials import Trial, pipeline, scored
+from ketlearn.study.compare.trials import pipeline, scored
 from ketlearn.study.data.metrics import METRICS
 from ketlearn.study.data.preparation import preparation
 from ketlearn.study.data.problem import LearningTask, problem_of
-from ketlearn.study.data.splits import Split, check_splits
+from ketlearn.study.data.splits import Split, check_splits, split_by
 from ketlearn.study.search import catalogue
-from ketlearn.study.search.baselines import ALWAYS, baseline, dummy
+from ketlearn.study.search.baselines import baseline, dummy
 from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, Candidate
 from ketlearn.study.search.clock import clock
 from ketlearn.study.text import counted, listing
@@ -47,7 +48,9 @@ def run(arguments: SimpleNamespace) -> None:
     name = name or catalogue.usual_names(circuit)[0]
     time = False if data.times is None else data.times
     problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed, time)
-    train, test = split = _split(arguments, data, problem)
+    train, test = split = problem.held_out(arguments.holdout) if data.test is None else split_by(data.test)
+    if arguments.holdout or arguments.test:
+        check_splits([split], problem.classes, problem.times is not None)
     estimator, cautions = _estimator(name, arguments, problem, circuit), telling_columns(problem)
     result: dict[str, Any] = {"score": None, "metric": problem.metric, "model": name, "cautions": cautions}
     with checkpoint_for(arguments, data, circuit) as checkpoint:
@@ -60,7 +63,7 @@ def run(arguments: SimpleNamespace) -> None:
         began = clock()
         steps = preparation(data.layout, data.target)
         rows = steps.fit_transform(problem.X.iloc[train])
-        if hasattr(estimator, "resume"):
+        if isinstance(estimator, Trainable):
             _train_in_epochs(estimator, rows, problem.y[train], weight, checkpoint, arguments.quiet)
         else:
             trained(estimator, rows, problem.y[train], weight, problem.metric)
@@ -69,11 +72,12 @@ def run(arguments: SimpleNamespace) -> None:
             save(model, arguments.output)
             say(f"Saved the model to {arguments.output}.", aside=arguments.json)
         if len(test):
-            entrant = (
-                Candidate(QUANTUM, estimator, class_weight=weight),
-                scored(model, problem, test, seconds),
-            )
-            comparison = _beside_baselines(name, *entrant, problem, split, cautions, arguments.quiet)
+            with progress("classical baselines", arguments.quiet) as show_progress:
+                contest = Contest(problem, [split], _notes(problem, split), show_progress)
+                trial = scored(model, problem, test, seconds)
+                contest.enter(name, Candidate(QUANTUM, estimator, class_weight=weight), [trial])
+                contest.run(_baselines(problem, weight))
+                comparison = contest.settle(cautions)
             result |= _results(name, comparison, data, arguments)
     if arguments.json:
         sizes = {"train_rows": len(train), "test_rows": len(test), "seconds": seconds, "seed": arguments.seed}
@@ -93,34 +97,19 @@ def _results(name: str, comparison: Comparison, data: Dataset, arguments: Simple
         results.show(comparison, cautions=False)
     if arguments.robustness:
         model, problem, test = comparison.fitted(name), comparison.problem, comparison.splits[0][1]
-        rows = model[:-1].transform(problem.X.iloc[test])
+        X, y, metric = model[:-1].transform(problem.X.iloc[test]), problem.y[test], METRICS[problem.metric]
         # An error is in the target's units, so its tolerance is a share of the error of guessing.
-        tolerance = 0.01 * (1 if METRICS[problem.metric].higher_is_better else table.score["dummy"])
+        tolerance = 0.01 * (1 if metric.higher_is_better else table.score["dummy"])
         robustness = kl.robustness(
-            model[-1],
-            rows,
-            problem.y[test],
-            metric=scorer(problem),
-            tolerance=tolerance,
-            random_state=problem.seed,
+            model[-1], X, y, metric=scorer(problem), tolerance=tolerance, random_state=problem.seed
         )
-        robustness = replace(robustness, metric=METRICS[problem.metric].signed_title)
+        robustness = replace(robustness, metric=metric.signed_title)
         result["robustness"] = robustness.to_dict()
         if not arguments.json:
             say("", *str(robustness).split("\n"))
     if arguments.report:
         results.write_report(arguments, data, comparison, robustness=robustness)
     return result
-
-
-def _split(arguments: SimpleNamespace, data: Dataset, problem: LearningTask) -> Split:
-    if data.test is None:
-        split = problem.held_out(arguments.holdout)
-    else:
-        split = np.flatnonzero(~data.test), np.flatnonzero(data.test)
-    if arguments.holdout or arguments.test:
-        check_splits([split], problem.classes, problem.times is not None)
-    return split
 
 
 def _estimator(name: str, arguments: SimpleNamespace, problem: LearningTask, circuit: Circuit | None) -> Any:
@@ -150,46 +139,31 @@ def _estimator(name: str, arguments: SimpleNamespace, problem: LearningTask, cir
 
 
 def _train_in_epochs(
-    estimator: Any,
+    estimator: Trainable,
     X: np.ndarray,
     y: np.ndarray,
-    class_weight: Any,
+    weight: Any,
     checkpoint: Checkpoint | None,
     quiet: bool,
 ) -> None:
     """Fit, or go on if it came from the checkpoint, to which it offers itself after each epoch."""
     known = estimator.get_params(deep=False)
-    weights = compute_sample_weight(class_weight, y) if class_weight and "class_weight" not in known else None
-    watching = {"callback": checkpoint and checkpoint.offer} | (
-        {"verbose": not quiet} if "verbose" in known else {}
-    )
+    weights = compute_sample_weight(weight, y) if weight and "class_weight" not in known else None
+    watching: dict[str, Any] = {"callback": checkpoint and checkpoint.offer}
+    if "verbose" in known:
+        watching["verbose"] = not quiet
     estimator.set_params(**watching)
     (estimator.resume if checkpoint and checkpoint.state is estimator else estimator.fit)(X, y, weights)
     estimator.set_params(**dict.fromkeys(watching))
 
 
-def _beside_baselines(
-    name: str,
-    candidate: Candidate,
-    trial: Trial,
-    problem: LearningTask,
-    split: Split,
-    cautions: list[str],
-    quiet: bool,
-) -> Comparison:
+def _notes(problem: LearningTask, split: Split) -> list[str]:
     rows = counted(len(split[1]), "held-out row" if problem.times is None else "later row")
-    notes = [
-        f"Scores are on {rows}; ketlearn compare is the thorough test.",
-        *repeated_rows(problem, [split]),
-    ]
-    baselines = {
-        other: baseline(other, problem)
-        .cut(BASELINE_SETTINGS[other])
-        ._replace(class_weight=candidate.class_weight)
-        for other in ALWAYS
-    }
-    with progress("classical baselines", quiet) as show_progress:
-        contest = Contest(problem, [split], notes, progress=show_progress)
-        contest.enter(name, candidate, [trial])
-        contest.run(baselines | {"dummy": dummy(problem)})
-        return contest.settle(cautions)
+    return [f"Scores are on {rows}; ketlearn compare is the thorough test.", *repeated_rows(problem, [split])]
+
+
+def _baselines(problem: LearningTask, class_weight: Any) -> dict[str, Candidate]:
+    return {
+        name: baseline(name, problem).cut(budget)._replace(class_weight=class_weight)
+        for name, budget in BASELINE_SETTINGS.items()
+    } | {"dummy": dummy(problem)}

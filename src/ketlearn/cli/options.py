@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from typer import Argument, Option
 from ketlearn.formats.languages import SUFFIXES
 
 LANGUAGES = ", ".join(SUFFIXES)
+target_option = partial(Option, "--target", "-t", metavar="COL")
 
 
 class Task(StrEnum):
@@ -29,13 +31,7 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, Argument(help="A model file, from fit -o or kl.save.")]
 Target = Annotated[
-    str | None,
-    Option(
-        "--target",
-        "-t",
-        metavar="COL",
-        help="The column to predict: a name, or a position from 0 (-1 is the last).",
-    ),
+    str | None, target_option(help="The column to predict: a name, or a position from 0 (-1 is the last).")
 ]
 TaskName = Annotated[Task | None, Option(help="By default it is inferred from the target.")]
 Metric = Annotated[

@@ -64,9 +64,8 @@ class _Tally:
         for name, cells in unseen.items():
             if len(cells):
                 self.new[name] += len(cells)
-                self.examples[name] = list(dict.fromkeys([*self.examples.get(name, []), *cells]))[
-                    :MOST_LISTED
-                ]
+                examples = dict.fromkeys([*self.examples.get(name, []), *cells])
+                self.examples[name] = list(examples)[:MOST_LISTED]
 
     def notes(self) -> Iterator[str]:
         if self.with_gaps:

@@ -30,6 +30,7 @@ def summary(data: Dataset) -> dict[str, Any]:
 
 def findings(comparison: Comparison) -> dict[str, Any]:
     """The part of a JSON result that describes a comparison."""
+    by_class = comparison.leaders_by_class()
     return {
         "metric": comparison.metric,
         "verdict": comparison.verdict,
@@ -38,28 +39,17 @@ def findings(comparison: Comparison) -> dict[str, Any]:
         "models": comparison.table.reset_index().to_dict("records"),
         "cautions": comparison.cautions,
         "notes": comparison.notes,
-        "classes": {
-            name: found.reset_index().to_dict("records")
-            for name, found in comparison.leaders_by_class().items()
-        },
+        "classes": {name: found.reset_index().to_dict("records") for name, found in by_class.items()},
     }
 
 
 def show(comparison: Comparison, cautions: bool = True) -> None:
-    rows = [
-        (
-            str(row.Index),
-            str(row.kind),
-            figure(row.score),
-            "unknown" if math.isnan(row.low) else f"{figure(row.low)} to {figure(row.high)}",
-            f"{row.fit_seconds:.2f} s",
-        )
-        for row in comparison.shown_table().itertuples()
-    ]
+    rows = [("model", "kind", f"held-out {METRICS[comparison.metric].title}", "95% interval", "one fit")]
+    for row in comparison.shown_table().itertuples():
+        interval = "unknown" if math.isnan(row.low) else f"{figure(row.low)} to {figure(row.high)}"
+        rows.append((str(row.Index), str(row.kind), figure(row.score), interval, f"{row.fit_seconds:.2f} s"))
     say_wrapped([*comparison.cautions * cautions, *comparison.notes, ""])
-    say_table(
-        [("model", "kind", f"held-out {METRICS[comparison.metric].title}", "95% interval", "one fit"), *rows]
-    )
+    say_table(rows)
     if tables := comparison.leaders_by_class():
         _show_classes(tables)
     say_wrapped(["", comparison.finding.headline, *comparison.finding.sentences])
@@ -68,26 +58,13 @@ def show(comparison: Comparison, cautions: bool = True) -> None:
 def _show_classes(tables: dict[str, Any]) -> None:
     first = next(iter(tables.values()))
     worst = first["recall"].fillna(0).nsmallest(MOST_CLASSES_SHOWN).index.sort_values()
-    parts = [(name, part) for name in tables for part in ("precision", "recall")]
-    cells = [
-        [
-            str(label),
-            f"{first['rows'][label]:,}",
-            *(f"{tables[name][part][label]:.2f}" for name, part in parts),
-        ]
-        for label in worst
-    ]
+    rows = [["class", "test rows", *(title for name in tables for title in (f"{name}: precision", "recall"))]]
+    for label in worst:
+        shares = (found[part][label] for found in tables.values() for part in ("precision", "recall"))
+        cells = (f"{share:.2f}".replace("nan", "-") for share in shares)
+        rows.append([str(label), f"{first['rows'][label]:,}", *cells])
     say("")
-    say_table(
-        [
-            [
-                "class",
-                "test rows",
-                *(f"{name}: {part}" if part == "precision" else part for name, part in parts),
-            ],
-            *([label, *(cell.replace("nan", "-") for cell in rest)] for label, *rest in cells),
-        ]
-    )
+    say_table(rows)
     if len(worst) < len(first):
         say(f"  These are the {len(worst)} hardest of {len(first):,} classes; --json and --report have all.")
 

@@ -20,28 +20,18 @@ from ketlearn.study.text import category, category_key, listing, shortened
 def run(arguments: SimpleNamespace) -> None:
     check_outputs([arguments.plot], [arguments.model, arguments.data])
     kind = arguments.plot and picture_format(arguments.plot)
-    saved, notes = Saved(arguments.model), []  # type: ignore[var-annotated]
+    saved, notes = Saved(arguments.model), list[str]()
     saved.columns.target = arguments.target or saved.columns.target
     if saved.columns.target is None:
         raise KetlearnError("Name the column that the model predicts with --target.")
     classes = getattr(saved.final, "classes_", None)
     numeric = classes is None or classes.dtype.kind in "iuf"
     X, y = labelled_rows(arguments.data, reading_options(arguments), saved.columns, numeric, notes)
-    say(
-        *map(shortened, notes),
-        "Rows that the model was trained on would flatter it.",
-        "",
-        aside=arguments.json,
-    )
+    notes.append("Rows that the model was trained on would flatter it.")
+    say(*map(shortened, notes), "", aside=arguments.json)
     levels = {name: given for name in ("shots", "noise") if (given := getattr(arguments, name))}
-    found = kl.robustness(
-        saved.final,
-        saved.prepared(X),
-        y.to_numpy(float) if classes is None else _as_classes(y, classes),
-        repeats=arguments.repeats,
-        random_state=arguments.seed,
-        **levels,
-    )
+    X, y = saved.prepared(X), y.to_numpy(float) if classes is None else _as_classes(y, classes)
+    found = kl.robustness(saved.final, X, y, repeats=arguments.repeats, random_state=arguments.seed, **levels)
     if arguments.json:
         say_json(found.to_dict())
     else:

@@ -1,7 +1,6 @@
 """What the command says: results on standard output, and everything else on standard error."""
 
 import json
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,16 +19,8 @@ def say(*lines: str, aside: bool = False) -> None:
 
 
 def say_json(result: Any) -> None:
-    print(json.dumps(_finite(result), indent=2))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)  # JSON has no NaN or infinity
+    print(json.dumps(finite, indent=2))
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:

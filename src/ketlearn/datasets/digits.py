@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.datasets.generators import sizes, stream
-from ketlearn.datasets.split import Split
+from ketlearn.datasets.split import Split, transformed
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 
@@ -30,8 +30,8 @@ def mnist_pca(
     rng = stream(
         random_state, 0 if n_samples is None else 4 * math.prod(sizes(n_samples, n_features=n_features))
     )
-    data = _transformed(_threes_and_fives(images, labels), StandardScaler())
-    data = _transformed(data, PCA(n_features, svd_solver="covariance_eigh"))
+    data = transformed(_threes_and_fives(images, labels), StandardScaler())
+    data = transformed(data, PCA(n_features, svd_solver="covariance_eigh"))
     return data if n_samples is None else sampled(data, n_samples, rng)
 
 
@@ -46,7 +46,7 @@ def mnist_coarse(images: Any, labels: Any, side: int = 8) -> Split:
     train, test = (
         (resize @ part.reshape(-1, SIDE, SIDE) @ resize.T).reshape(len(part), -1) for part in data[:2]
     )
-    return _transformed(data._replace(X_train=train, X_test=test), StandardScaler())
+    return transformed(data._replace(X_train=train, X_test=test), StandardScaler())
 
 
 def sampled(data: Split, n_samples: int, rng: np.random.RandomState) -> Split:
@@ -66,7 +66,3 @@ def _threes_and_fives(images: Any, labels: Any) -> Split:
     X, y = images[rows].reshape(len(rows), SIDE**2).astype(float), np.where(digits[rows] == 3, -1, 1)
     training = rows < TRAINING_ROWS
     return Split(X[training], X[~training], y[training], y[~training])
-
-
-def _transformed(data: Split, step: Any) -> Split:
-    return data._replace(X_train=step.fit_transform(data.X_train), X_test=step.transform(data.X_test))

@@ -10,3 +10,7 @@ class Split(NamedTuple):
     X_test: Any
     y_train: Any
     y_test: Any
+
+
+def transformed(data: Split, step: Any) -> Split:
+    return data._replace(X_train=step.fit_transform(data.X_train), X_test=step.transform(data.X_test))

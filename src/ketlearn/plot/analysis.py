@@ -80,13 +80,8 @@ def fourier_spectrum(result: FourierSpectrum, ax: Axes | None = None, label: str
         ax.set(xlabel=names[0], ylabel=names[1], title=literal(label or ""))
         return ax
     step = frequencies[1] - frequencies[0] if len(frequencies) > 1 else 1.0
-    ax.bar(
-        frequencies,
-        result.magnitudes,
-        0.8 * step,
-        alpha=0.7,
-        label=_named(label, f"degree {result.degree:g}"),
-    )
+    name = _named(label, f"degree {result.degree:g}")
+    ax.bar(frequencies, result.magnitudes, 0.8 * step, alpha=0.7, label=name)
     ax.xaxis.set_major_locator(MaxNLocator(integer=bool(np.isclose(step, 1))))
     ax.set(xlabel=names[0], ylabel="Size of the coefficient")
     ax.legend()
@@ -96,12 +91,8 @@ def fourier_spectrum(result: FourierSpectrum, ax: Axes | None = None, label: str
 def effective_dimension(result: EffectiveDimension, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The effective dimension, as a share of the weights, against the number of training rows."""
     ax = axes(ax)
-    ax.plot(
-        result.data_sizes,
-        result.normalised,
-        "o-",
-        label=_named(label, f"{result.eigenvalues.shape[1]} weights"),
-    )
+    name = _named(label, f"{result.eigenvalues.shape[1]} weights")
+    ax.plot(result.data_sizes, result.normalised, "o-", label=name)
     ax.set(xscale="log", xlabel="Training rows", ylabel="Effective dimension / weights")
     ax.legend()
     return ax

@@ -1,5 +1,7 @@
 """What all figures share."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
@@ -12,3 +14,8 @@ def axes(ax: Axes | None = None) -> Axes:
 def literal(text: object) -> str:
     """A user's label, safe from matplotlib's reading of dollar signs as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def banded_line(ax: Axes, positions: Any, mean: Any, spread: Any, label: str) -> None:
+    (line,) = ax.plot(positions, mean, "o-", label=label)
+    ax.fill_between(positions, mean - spread, mean + spread, color=line.get_color(), alpha=0.15, linewidth=0)

@@ -25,11 +25,8 @@ def roc_curve(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Axes 
     """A fitted classifier's ROC curve with its area; with more than two classes, each against the rest."""
     classes, y = _classes(model), np.ravel(y)
     if len(classes) == 2:
-        scores = (
-            model.decision_function(X)
-            if hasattr(model, "decision_function")
-            else model.predict_proba(X)[:, 1]
-        )
+        decides = hasattr(model, "decision_function")
+        scores = model.decision_function(X) if decides else model.predict_proba(X)[:, 1]
         curves = [(label, y == classes[1], scores)]
     else:
         scores = model.predict_proba(X) if hasattr(model, "predict_proba") else model.decision_function(X)

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn import model_selection
-from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from ketlearn.errors import KetlearnError
-from ketlearn.plot.canvas import axes, literal
+from ketlearn.plot.canvas import axes, banded_line, literal
 from ketlearn.runtime.processes import tied_workers
+from ketlearn.study.robustness import score_name
 
 
 def loss_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
@@ -45,7 +45,7 @@ def learning_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **opti
     options = {"shuffle": True, "random_state": 0, "error_score": "raise", **options}
     with tied_workers:
         sizes, *scores = model_selection.learning_curve(model, X, y, **options)[:3]
-    return _score_bands(axes(ax), sizes, scores, "training rows", _score_name(model, options))
+    return _score_bands(axes(ax), sizes, scores, "training rows", score_name(model, options.get("scoring")))
 
 
 def validation_curve(
@@ -66,23 +66,12 @@ def validation_curve(
     elif min(values) > 0 and max(values) >= 50 * min(values):
         ax.set_xscale("log")
     positions = values if numeric else range(len(values))
-    return _score_bands(ax, positions, scores, param_name, _score_name(model, options))
-
-
-def _score_name(model: Any, options: dict[str, Any]) -> str:
-    scoring = options.get("scoring")
-    if scoring is None:
-        return "accuracy" if is_classifier(model) else "R²"
-    return scoring.replace("_", " ") if isinstance(scoring, str) else "score"
+    return _score_bands(ax, positions, scores, param_name, score_name(model, options.get("scoring")))
 
 
 def _score_bands(ax: Axes, positions: Any, scores: Any, xlabel: str, ylabel: str) -> Axes:
     for folds, name in zip(scores, ("training", "held out"), strict=True):
-        mean, spread = folds.mean(axis=1), folds.std(axis=1)
-        (line,) = ax.plot(positions, mean, "o-", label=name)
-        ax.fill_between(
-            positions, mean - spread, mean + spread, color=line.get_color(), alpha=0.15, linewidth=0
-        )
+        banded_line(ax, positions, folds.mean(axis=1), folds.std(axis=1), name)
     ax.set(xlabel=literal(xlabel), ylabel=ylabel)
     ax.legend()
     return ax

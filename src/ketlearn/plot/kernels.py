@@ -25,9 +25,8 @@ def kernel_concentration(gram: Any, ax: Axes | None = None) -> Axes:
     """A histogram of the entries off the diagonal. A spike at either end means a badly chosen bandwidth."""
     ax, entries = axes(ax), diagnostics.off_diagonal(gram)
     ax.hist(np.clip(entries, 0, 1), bins=40, range=(0, 1))
-    ax.axvline(
-        median := float(np.median(entries)), color="black", linestyle="--", label=f"median {median:.2g}"
-    )
+    median = float(np.median(entries))
+    ax.axvline(median, color="black", linestyle="--", label=f"median {median:.2g}")
     ax.set(title="Entries off the diagonal", xlabel="entry", ylabel="pairs of rows")
     ax.legend()
     return ax

@@ -78,8 +78,7 @@ def _labels(y: Any, plane: _Plane) -> np.ndarray:
         return column_or_1d(y)
 
 
-def _scatter(ax: Axes, plane: _Plane, **style: Any) -> Any:
-    rows = style.pop("rows", slice(None))
+def _scatter(ax: Axes, plane: _Plane, rows: Any = slice(None), **style: Any) -> Any:
     size = float(np.clip(6000 / len(plane.points), 5, 36))
     ax.set(xlabel=plane.names[0], ylabel=plane.names[1])
     across, up = plane.points[rows].T

@@ -24,16 +24,8 @@ def ranking(result: "Benchmark", ax: Axes | None = None) -> Axes:
         counts = (ranks == place).sum().to_numpy()
         ax.barh(positions, counts, left=left, color=colour, edgecolor="white", label=str(place))
         left += counts
-    if (left < len(ranks)).any():
-        ax.barh(
-            positions,
-            len(ranks) - left,
-            left=left,
-            color="0.92",
-            edgecolor="0.6",
-            hatch="//",
-            label="no score",
-        )
+    if (unscored := len(ranks) - left).any():
+        ax.barh(positions, unscored, left=left, color="0.92", edgecolor="0.6", hatch="//", label="no score")
     ax.set_yticks(positions, [f"{literal(name)} ({rank:.1f})" for name, rank in order["mean_rank"].items()])
     ax.set(xlabel="data sets", xlim=(0, len(ranks)), ylim=(len(order) - 0.5, -0.5))
     ax.set_title("Models by mean rank in test accuracy", fontsize="medium")

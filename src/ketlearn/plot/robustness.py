@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ketlearn.errors import KetlearnError
-from ketlearn.plot.canvas import axes, literal
+from ketlearn.plot.canvas import axes, banded_line, literal
 from ketlearn.study.robustness import Robustness
 
 
@@ -38,9 +38,8 @@ def _curve(
 ) -> Axes:
     if not len(rows := result.against(kind)):
         raise KetlearnError(f"This result has no scores against {kind}.")
-    ax, levels, mean, spread = axes(ax), rows["level"], rows["mean"], rows["std"]
-    (line,) = ax.plot(levels, mean, "o-", label=f"with {kind}")
-    ax.fill_between(levels, mean - spread, mean + spread, color=line.get_color(), alpha=0.15, linewidth=0)
+    ax, levels = axes(ax), rows["level"]
+    banded_line(ax, levels, rows["mean"], rows["std"], f"with {kind}")
     ax.axhline(result.exact, color="0.4", linestyle="--", label="exact")
     if enough is not None:
         ax.axvline(enough, color="0.4", linestyle=":", label=verdict.format(enough))

@@ -103,10 +103,8 @@ def robustness(
     levels = {level: channel(level) for level in sorted({real_number(p, "A level of noise") for p in noise})}
     require(80 * whole_number(repeats, "repeats", 1), f"The scores of {repeats:,} repeats")
     seeds = np.random.SeedSequence(random_state).generate_state(repeats).tolist()
-    tolerance, model = (
-        real_number(tolerance, "tolerance"),
-        copy.deepcopy(getattr(model, "best_estimator_", model)),
-    )
+    tolerance = real_number(tolerance, "tolerance")
+    model = copy.deepcopy(getattr(model, "best_estimator_", model))
     if not (parts := _with_backends(model)):
         raise KetlearnError(
             f"{type(model).__name__} has no backend parameter, so shots and noise cannot reach it."
@@ -125,10 +123,14 @@ def robustness(
         scores = [score(Simulator(shots=count, seed=seed)) for seed in seeds]
         rows.append(("shots", float(count), float(np.mean(scores)), float(np.std(scores))))
     table = pd.DataFrame(rows + noisy, columns=["against", "level", "mean", "std"])
-    default = "score" if metric else "accuracy" if is_classifier(model) else "R²"
-    return Robustness(
-        metric.replace("_", " ") if isinstance(metric, str) else default, exact, tolerance, table
-    )
+    return Robustness(score_name(model, metric), exact, tolerance, table)
+
+
+def score_name(model: Any, scoring: Any) -> str:
+    """What to call a scikit-learn `scoring`, or the model's own score."""
+    if scoring is None:
+        return "accuracy" if is_classifier(model) else "R²"
+    return scoring.replace("_", " ") if isinstance(scoring, str) else "score"
 
 
 def _with_backends(model: Any) -> list[BaseEstimator]:

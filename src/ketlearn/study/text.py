@@ -12,9 +12,8 @@ if TYPE_CHECKING:
 
 # Control characters, line separators, surrogates, and the marks that reverse the direction of text.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-PIXEL = re.compile(
-    r"(grey|red|green|blue) (\d+):(\d+)"
-)  # the name of a picture's column: its row comes first
+# The name of a picture's column: its row comes first.
+PIXEL = re.compile(r"(grey|red|green|blue) (\d+):(\d+)")
 
 
 def printable(value: object) -> str:

@@ -66,11 +66,7 @@ def read_dataset(path: Path, options: Options, choices: Choices, test: Path | No
         raise KetlearnError(f"{target!r} cannot be both the target and the group.")
 
     y = (table.words if target in text else table.inferred)(cells[target])
-    if y.isna().all():
-        if pictures:
-            raise KetlearnError(f"{path} needs a subfolder of pictures for each class.")
-        raise KetlearnError(f"The target column {target!r} has no values.")
-    cells, y = _with_target(cells, y, notes)
+    cells, y = _with_target(table, cells, y, repr(target), notes)
     dropped = dict.fromkeys(sorted(drop - {target}), "as asked") | ({group: "the group"} if group else {})
     dropped |= {name: "an identifier" for name in table.source.index if name not in {target, *keep, *dropped}}
     layout = [name for name in table.names if name not in table.source.index or name not in dropped]
@@ -153,8 +149,14 @@ def _column(table: TableFile, wanted: str | None, notes: list[str]) -> str:
     return names[int(position)]
 
 
-def _with_target(rows: pd.DataFrame, y: pd.Series, notes: list[str]) -> tuple[pd.DataFrame, pd.Series]:
+def _with_target(
+    table: TableFile, rows: pd.DataFrame, y: pd.Series, described: str, notes: list[str]
+) -> tuple[pd.DataFrame, pd.Series]:
     known = y.notna()
+    if not known.any():
+        if table.source.pictures:
+            raise KetlearnError(f"{table.path} needs a subfolder of pictures for each class.")
+        raise KetlearnError(f"The target column {described} has no values.")
     if not known.all():
         notes.append(f"Dropped {counted(int((~known).sum()), 'row')} with no target.")
     return rows[known], y[known]
@@ -175,11 +177,8 @@ def labelled_rows(
     text = [*columns.categories_, *([] if numeric_target else [str(columns.target)])]
     rows = table.features(cells, table.places(columns, with_target=True), text)
     notes.append(table.description(len(cells)))
-    if rows[columns.target].isna().all():
-        if table.source.pictures:
-            raise KetlearnError(f"{path} needs a subfolder of pictures for each class.")
-        raise KetlearnError(f"The target column {columns.target!r} of {path} has no values.")
-    return _with_target(rows[columns.names_], rows[columns.target], notes)
+    described = f"{columns.target!r} of {path}"
+    return _with_target(table, rows[columns.names_], rows[columns.target], described, notes)
 
 
 def _one_spelling(labels: pd.Series, in_test: np.ndarray, notes: list[str]) -> np.ndarray:

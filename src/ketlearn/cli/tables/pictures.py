@@ -95,9 +95,8 @@ class Pictures:
 
     def _values(self, path: Path) -> np.ndarray:
         with _opened(path) as picture:
-            picture.draft(
-                None, (4 * max(self.size),) * 2
-            )  # a large JPEG decodes far sooner at a smaller scale
+            # A large JPEG decodes far sooner at a smaller scale.
+            picture.draft(None, (4 * max(self.size),) * 2)
             plain = _plain(ImageOps.exif_transpose(picture)).convert("L" if self.bands == GREY else "RGB")
             return np.asarray(plain.resize(self.size, Image.Resampling.BILINEAR)).ravel()
 

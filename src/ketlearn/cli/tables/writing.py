@@ -27,11 +27,8 @@ Writer = Callable[[Iterable[pd.DataFrame], IO[bytes]], None]
 def _inert(text: str) -> str:
     """Spreadsheets show text that follows an apostrophe, and run text that follows one of =+-@."""
     text = printable(text)
-    return (
-        "'" + text
-        if text.lstrip().startswith(tuple("=+-@")) and len(text) > 1 and not is_number(text)
-        else text
-    )
+    is_formula = text.lstrip().startswith(tuple("=+-@")) and len(text) > 1 and not is_number(text)
+    return "'" + text if is_formula else text
 
 
 def _rows(block: pd.DataFrame, guard: Callable[[str], Any]) -> Iterable[tuple[Any, ...]]:

@@ -25,17 +25,18 @@ _WRAPPED = "__wrapped__", "__func__", "fget"  # where decorators, methods and pr
 
 
 @contextmanager
-def watching_code(ledger: Ledger, models: Mapping[str, Any]) -> Iterator[dict[str, int]]:
-    """For each model's key, the first line of the ledger that today's code wrote.
+def without_stale_fits(ledger: Ledger, models: Mapping[str, Any]) -> Iterator[None]:
+    """Forget the recorded fits whose code or libraries have changed since. `models` has each by its key.
 
     A model that is not yet noted is taken to be unchanged.
     """
     if ledger.path is None:
-        yield dict.fromkeys(models, 0)
+        yield
         return
     notes = Ledger(ledger.path.with_name(FILE_NAME))
 
     def note(key: str, codes: list[str], since: int) -> None:
+        """`since` is the first line of the ledger that these codes wrote."""
         if notes.get(key) != (record := {"key": key, "codes": sorted(set(codes)), "since": since}):
             notes.add(record)
 
@@ -46,8 +47,11 @@ def watching_code(ledger: Ledger, models: Mapping[str, Any]) -> Iterator[dict[st
             note(key, known["codes"], min(known["since"], ledger.length))
         else:
             note(key, [code], ledger.length)
+    for key, line in ledger.lines.items():
+        if any(word in models and line < notes[word]["since"] for word in str(key).split()):
+            del ledger[key]
     try:
-        yield {key: notes[key]["since"] for key in models}
+        yield
     finally:  # what the fits themselves changed, such as a cache, is no edit
         for key, model in models.items():
             note(key, [*notes[key]["codes"], code_digest(model)], notes[key]["since"])

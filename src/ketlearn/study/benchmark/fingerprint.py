@@ -11,6 +11,7 @@ import pandas as pd
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.store.circuits import circuit_to_data
+from ketlearn.zoo.base import ZooModel
 
 LIBRARIES = ("ketlearn", "sklearn", "numpy", "scipy", "builtins", "abc", "typing", "dataclasses")
 
@@ -38,10 +39,10 @@ def _described(value: Any, within: tuple[int, ...]) -> Any:
             return sorted(repr(inner(item)) for item in value.items())
         case pd.DataFrame():
             return inner([(str(name), column.to_numpy()) for name, column in value.items()])
+        case np.ndarray() if value.dtype.hasobject:
+            return inner(value.tolist())
         case np.ndarray():
-            return (
-                inner(value.tolist()) if value.dtype.hasobject else joblib.hash(np.ascontiguousarray(value))
-            )
+            return joblib.hash(np.ascontiguousarray(value))
         case Circuit():
             return inner(circuit_to_data(value))
         case CodeType():
@@ -60,7 +61,7 @@ def _described(value: Any, within: tuple[int, ...]) -> Any:
             return inner([value.__qualname__, value.__bases__, members])
     if hasattr(value, "get_params"):
         parameters = value.get_params(deep=False)
-        if hasattr(value, "short_name") and parameters.get("callback", ...) is None:
+        if isinstance(value, ZooModel) and parameters.get("callback", ...) is None:
             del parameters["callback"]  # ledgers written before the zoo had it keep their keys
         return inner([type(value), parameters])
     return joblib.hash(value)

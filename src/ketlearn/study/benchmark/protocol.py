@@ -3,8 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -20,7 +19,7 @@ from ketlearn.circuit.checks import whole_number
 from ketlearn.datasets import Split, suite
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
-from ketlearn.study.benchmark.code import watching_code
+from ketlearn.study.benchmark.code import without_stale_fits
 from ketlearn.study.benchmark.fingerprint import fingerprint
 from ketlearn.study.benchmark.fits import NOT_CONVERGED, Fit, run_fit
 from ketlearn.study.search.candidates import Candidate
@@ -32,18 +31,7 @@ from ketlearn.study.search.lineup import entrants
 FILE_NAME = "fits.jsonl"
 SEARCH_SEED = 42
 BYTES_PER_FIT = 2000
-FIT_COLUMNS = [
-    "dataset",
-    "model",
-    "setting",
-    "fold",
-    "seed",
-    "status",
-    "train_acc",
-    "test_acc",
-    "seconds",
-    "message",
-]
+OUTCOME = "status", "train_acc", "test_acc", "seconds", "message"
 
 
 @dataclass(frozen=True)
@@ -123,7 +111,7 @@ def benchmark(
         for setting, fold in product(range(count), range(folds))
     ]
     show = progress or (lambda done, total: None)
-    with run.without_stale_fits(), workers(cluster, n_jobs):
+    with without_stale_fits(run.ledger, run.models_by_key()), workers(cluster, n_jobs):
         run.finish(search, lambda done: show(done, len(search) + seeds * len(pairs)))
         winners = {pair: run.winner(*pair) for pair in pairs}
         refits = [
@@ -133,7 +121,8 @@ def benchmark(
             for seed in range(seeds)
         ]
         run.finish(refits, lambda done: show(len(search) + done, len(search) + len(refits)))
-    fits = pd.DataFrame([run.record(place) for place in search + refits], columns=FIT_COLUMNS)
+    records = [run.ledger[run.key(place)] | run.labels(place) for place in search + refits]
+    fits = pd.DataFrame(records, columns=[*_Place._fields, *OUTCOME])
     fits = fits.astype({"fold": "Int64", "train_acc": float, "test_acc": float})
     groups = dict(iter(fits.groupby(["dataset", "model"])))
     return Benchmark(pd.DataFrame([run.summary(*pair, *winners[pair], groups[pair]) for pair in pairs]), fits)
@@ -156,9 +145,8 @@ def _checked(name: str, data: Any) -> Split:
 
 def _folds(name: str, data: Split, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
     try:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # a rare class is then missing from some held-out parts
+        # A rare class is missing from some held-out parts.
+        with warnings.catch_warnings(action="ignore"):
             return list(StratifiedKFold(count).split(data.X_train, data.y_train))
     except ValueError as error:
         raise KetlearnError(f"The data set {name!r} cannot be split into {count} folds: {error}") from error
@@ -172,24 +160,17 @@ class _Run:
         self.folds = {name: _folds(name, data, n_folds) for name, data in sets.items()}
         self.data_keys = {name: fingerprint(data) for name, data in sets.items()}
         self.model_keys = {
-            name: [fingerprint((estimator, setting)) for setting in settings]
-            for name, (_, estimator, settings, *_) in models.items()
+            name: [fingerprint((model.estimator, setting)) for setting in model.settings]
+            for name, model in models.items()
         }
         self.ledger = Ledger(None if folder is None else Path(folder) / FILE_NAME)
 
-    @contextmanager
-    def without_stale_fits(self) -> Iterator[None]:
-        """Forget the recorded fits whose code or libraries have changed since."""
-        models = {
-            key: (estimator, setting)
-            for name, (_, estimator, settings, *_) in self.models.items()
-            for key, setting in zip(self.model_keys[name], settings, strict=True)
+    def models_by_key(self) -> dict[str, Any]:
+        return {
+            key: (model.estimator, setting)
+            for name, model in self.models.items()
+            for key, setting in zip(self.model_keys[name], model.settings, strict=True)
         }
-        with watching_code(self.ledger, models) as since:
-            for key, line in self.ledger.lines.items():
-                if any(line < since.get(word, 0) for word in str(key).split()):
-                    del self.ledger[key]
-            yield
 
     def key(self, place: _Place) -> str:
         part = "test" if place.fold is None else f"{place.fold}/{self.n_folds}"
@@ -204,9 +185,6 @@ class _Run:
 
     def labels(self, place: _Place) -> dict[str, Any]:
         return place._asdict() | {"setting": self.setting_text(place.model, place.setting)}
-
-    def record(self, place: _Place) -> dict[str, Any]:
-        return self.ledger[self.key(place)] | self.labels(place)
 
     def finish(self, places: list[_Place], show: Callable[[int], None]) -> None:
         """Run those of these fits that the ledger lacks."""

@@ -16,7 +16,7 @@ from ketlearn.study.compare.fitting import outcomes, scorer
 from ketlearn.study.compare.statistics import FEWEST_UNITS, HeldOut
 from ketlearn.study.compare.trials import Trial, fitted
 from ketlearn.study.compare.verdict import Judge
-from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
+from ketlearn.study.data.metrics import METRICS, Scores
 from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.ablation import has_entanglement
@@ -38,9 +38,9 @@ class Comparison:
         splits: list[Split],
         candidates: Mapping[str, Candidate],
         trials: Mapping[str, list[Trial]],
-        notes: Sequence[str] = (),
-        missing: str = "",
-        cautions: Sequence[str] = (),
+        cautions: Sequence[str],
+        notes: Sequence[str],
+        missing: str,
     ) -> None:
         self.problem, self.splits, self.candidates, self.trials = problem, splits, candidates, trials
         self.task, self.metric, self.cautions = problem.task, problem.metric, list(cautions)
@@ -50,7 +50,10 @@ class Comparison:
         self.entangled = [
             name for name in kinds if kinds[name] == QUANTUM and has_entanglement(self.fitted(name))
         ]
-        found = {name: self._outcomes(name) for name in trials}
+        found = {
+            name: outcomes(problem, design.rows, self.predicted(name), self.confidence(name))
+            for name in trials
+        }
         scores = {name: design.scores(metric, found[name]) for name in trials}
         for name in (name for name in kinds if kinds[name] == CHANCE and np.ptp(scores[name].rows) < 1e-9):
             scores[name] = Scores(scores[name].rows)  # a fixed guess would score just this on any other rows
@@ -58,14 +61,11 @@ class Comparison:
         self.finding = judge.finding("groups" if problem.grouped else "rows", missing)
         self.outcome, self.p_value = self.finding.outcome, self.finding.p_value
         self.fold_scores = pd.DataFrame(
-            {
-                n: [metric.shown(metric.scores(found[n].take(fold)).mean) for fold in design.folds()]
-                for n in trials
-            }
+            {n: metric.shown(metric.scores(found[n].take(fold)).mean) for n in trials}
+            for fold in design.folds()
         )
-        rows = [
-            (
-                name,
+        rows = {
+            name: (
                 kinds[name],
                 metric.shown(scores[name].mean),
                 *design.interval(scores[name], metric),
@@ -76,18 +76,12 @@ class Comparison:
                 name in self.entangled,
             )
             for name, runs in trials.items()
-        ]
-        columns = ["model", "kind", "score", "low", "high", "fit_seconds", "predict_seconds", "total_seconds"]
-        table = pd.DataFrame(rows, columns=[*columns, "setting", "entangled"]).set_index("model")
+        }
+        columns = ["kind", "score", "low", "high", "fit_seconds", "predict_seconds", "total_seconds"]
+        table = pd.DataFrame(rows.values(), pd.Index(rows, name="model"), [*columns, "setting", "entangled"])
         self.table = table.sort_values("score", ascending=not metric.higher_is_better, kind="stable")
         warned = (f"{name}: {text}" for name, runs in trials.items() for text in runs[0].warnings)
         self.notes = [*notes, *self._row_limits(), *self._class_notes(), *dict.fromkeys(warned)]
-
-    def _outcomes(self, model: str) -> Outcomes:
-        parts = [trial.confidence for trial in self.trials[model] if trial.confidence is not None]
-        return outcomes(
-            self.problem, self._design.rows, self.predicted(model), np.concatenate(parts) if parts else None
-        )
 
     def _row_limits(self) -> Iterator[str]:
         rows = max(len(train) for train, _ in self.splits)
@@ -99,7 +93,9 @@ class Comparison:
         problem, title = self.problem, METRICS[self.metric].title
         if problem.classes is None:
             return
-        names, table = list(map(repr, problem.labels.tolist())), self.by_class(self.best(QUANTUM))
+        quantum, classical = self.best(QUANTUM), self.best(CLASSICAL)
+        names = list(map(repr, problem.labels.tolist()))
+        table = self.by_class(quantum).set_axis(names)
         if problem.rare is not None:
             share = np.average(problem.y == problem.labels[problem.rare], weights=problem.weights)
             hidden = "" if METRICS[self.metric].weighs_classes else ", which hardly sees a rare class"
@@ -107,24 +103,15 @@ class Comparison:
                 f"The classes are uneven: {names[problem.rare]} has {100 * share:.2g}% of the rows. "
                 f"The metric is {title}{hidden}."
             )
-        if (
-            weight := self.candidates[self.best(CLASSICAL)].class_weight
-            or self.candidates[self.best(QUANTUM)].class_weight
-        ):
+        if weight := self.candidates[classical].class_weight or self.candidates[quantum].class_weight:
             how = "so that each class counts equally" if weight == "balanced" else f"by {weight}"
             yield f"Every model was trained with the classes weighted {how}."
         if problem.positive is not None and self.metric in ("f1", "average_precision"):
             yield f"The {title} is that of finding the class {names[problem.positive]}."
-        if few := [
-            f"{n} ({counted(k, 'row')})"
-            for n, k in zip(names, table["rows"], strict=True)
-            if k < FEWEST_UNITS
-        ]:
+        if few := [f"{name} ({counted(k, 'row')})" for name, k in table["rows"].items() if k < FEWEST_UNITS]:
             yield f"Too few test rows to judge these classes well: {listing(few, len(few))}."
-        if unseen := [
-            name for name, precision in zip(names, table["precision"], strict=True) if np.isnan(precision)
-        ]:
-            yield f"The model {self.best(QUANTUM)!r} never predicts {listing(unseen, len(unseen))}."
+        if unseen := list(table.index[table["precision"].isna()]):
+            yield f"The model {quantum!r} never predicts {listing(unseen, len(unseen))}."
 
     @property
     def verdict(self) -> str:
@@ -134,6 +121,11 @@ class Comparison:
     def predicted(self, model: str) -> np.ndarray:
         """A model's held-out predictions, in the order of `truth`."""
         return np.concatenate([trial.predicted for trial in self.trials[model]])
+
+    def confidence(self, model: str) -> np.ndarray | None:
+        """Its held-out probabilities or scores for each class, if it gives any."""
+        parts = [trial.confidence for trial in self.trials[model] if trial.confidence is not None]
+        return np.concatenate(parts) if parts else None
 
     def by_class(self, model: str) -> pd.DataFrame:
         """Each class's precision, recall and test rows. Precision is NaN for a class that is never predicted."""

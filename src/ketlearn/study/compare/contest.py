@@ -1,6 +1,7 @@
 """The one rule of `fit` and `compare`: run the models, and let a quantum win stand only after a wider search."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,6 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn.errors import KetlearnError
 from ketlearn.study.compare.comparison import Comparison
-from ketlearn.study.compare.leaks import telling_columns
 from ketlearn.study.compare.trials import Trial, recorded_trial, trial_of
 from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
@@ -20,26 +20,20 @@ from ketlearn.study.search.inspection import final_step
 from ketlearn.study.search.ledger import SCORED, Ledger
 
 
+@dataclass
 class Contest:
     """Models on the same splits. `ledger` keeps each trial as it ends, and those already there are not run again."""
 
-    def __init__(
-        self,
-        problem: LearningTask,
-        splits: list[Split],
-        notes: Sequence[str],
-        ledger: Ledger | None = None,
-        n_jobs: int | None = None,
-        progress: Callable[[int, int], None] | None = None,
-    ) -> None:
-        self.problem, self.splits, self.notes, self.n_jobs = problem, splits, list(notes), n_jobs
-        self.ledger, self.progress = (
-            Ledger() if ledger is None else ledger,
-            progress or (lambda done, total: None),
-        )
-        self.candidates: dict[str, Candidate] = {}
-        self.trials: dict[str, list[Trial]] = {}
-        self.planned, self.missing = 0, ""
+    problem: LearningTask
+    splits: list[Split]
+    notes: list[str]
+    progress: Callable[[int, int], None]
+    ledger: Ledger = field(default_factory=Ledger)
+    n_jobs: int | None = None
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+    trials: dict[str, list[Trial]] = field(default_factory=dict)
+    planned: int = 0
+    missing: str = ""  # why the classical side is incomplete
 
     def enter(self, name: str, candidate: Candidate, trials: list[Trial]) -> None:
         self.candidates[name], self.trials[name] = candidate, trials
@@ -51,12 +45,9 @@ class Contest:
             for k, split in enumerate(self.splits)
             for name, candidate in candidates.items()
         }
-        self.planned += len(tasks)
+        self.planned = total = self.planned + len(tasks)
         self.ledger.complete(
-            tasks,
-            lambda left: self.progress(self.planned - left, self.planned),
-            retry=True,
-            n_jobs=self.n_jobs,
+            tasks, lambda left: self.progress(total - left, total), retry=True, n_jobs=self.n_jobs
         )
         for name, candidate in candidates.items():
             records = [self.ledger[f"{name} {k}"] for k in range(len(self.splits))]
@@ -66,26 +57,24 @@ class Contest:
             else:
                 self.enter(name, candidate, [trial_of(record, self.problem) for record in records])
 
-    def settle(self, cautions: Sequence[str] | None = None) -> Comparison:
+    def settle(self, cautions: Sequence[str]) -> Comparison:
         """The comparison. While a quantum model wins, the classical side gets one more search."""
         if not {QUANTUM, CLASSICAL, CHANCE} <= {candidate.kind for candidate in self.candidates.values()}:
             raise KetlearnError(f"One side has no model left to compare. {self.notes[-1]}")
-        cautions = telling_columns(self.problem) if cautions is None else cautions
         judged = partial(
-            Comparison, self.problem, self.splits, self.candidates, self.trials, cautions=cautions
+            Comparison, self.problem, self.splits, self.candidates, self.trials, cautions, self.notes
         )
-        if (comparison := judged(self.notes, self.missing)).outcome != QUANTUM:
+        if (comparison := judged(self.missing)).outcome != QUANTUM:
             return comparison
         self.notes.append("A quantum model led, so the classical side was given a second, much wider search.")
         for name, candidate in self._challengers(comparison):
             self.run({name: candidate})
-            if (comparison := judged(self.notes, self.missing)).outcome != QUANTUM:
+            if (comparison := judged(self.missing)).outcome != QUANTUM:
                 return comparison
         if (rows := max(len(train) for train, _ in self.splits)) > WIDE_SVM_ROWS:
-            self.missing = (
+            return judged(
                 f"The RBF machine was trained on {WIDE_SVM_ROWS:,} of the {rows:,} rows; use no more."
             )
-            return judged(self.notes, self.missing)
         return comparison
 
     def _challengers(self, comparison: Comparison) -> Iterator[tuple[str, Candidate]]:

@@ -37,9 +37,8 @@ def trained(estimator: Any, X: Any, y: np.ndarray, class_weight: Any, metric: st
     if takes_weights:
         return estimator.fit(X, y, sample_weight=weights)
     unit = max(weights[weights > 0].min(), weights.mean() / MOST_REPEATED_ROWS)
-    rows = np.repeat(
-        np.arange(len(y)), np.where(weights > 0, np.maximum(np.rint(weights / unit), 1), 0).astype(int)
-    )
+    repeats = np.where(weights > 0, np.maximum(np.rint(weights / unit), 1), 0).astype(int)
+    rows = np.repeat(np.arange(len(y)), repeats)
     return estimator.fit(_safe_indexing(X, rows), y[rows])
 
 

@@ -12,7 +12,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, dependence
 from ketlearn.circuit.operations import angles_of
 from ketlearn.study.compare.comparison import Comparison
 from ketlearn.study.compare.contest import Contest
-from ketlearn.study.compare.leaks import repeated_rows
+from ketlearn.study.compare.leaks import repeated_rows, telling_columns
 from ketlearn.study.compare.tuning import INNER_FOLDS
 from ketlearn.study.data.problem import LearningTask, problem_of
 from ketlearn.study.data.splits import Split, check_splits, own_splits
@@ -61,24 +61,21 @@ def compare(
     The fits run through joblib, on `n_jobs` workers; `progress(done, total)` hears of each.
     """
     own_split = groups is not None or not isinstance(cv, numbers.Integral)
-    problem = problem_of(
-        X, y, groups, task, metric, random_state, False if time is None and own_split else time
-    )
+    time = False if time is None and own_split else time
+    problem = problem_of(X, y, groups, task, metric, random_state, time)
     if isinstance(cv, numbers.Integral):
         problem, splits, notes = _folded(problem, whole_number(cv, "cv", 2), max_rows)
     else:
         splits = own_splits(cv, problem.X, problem.y, groups)
-        notes = [
-            f"Scores come from {counted(len(splits), 'split')} that you gave.",
-            *repeated_rows(problem, splits),
-        ]
+        notes = [f"Scores come from {counted(len(splits), 'split')} that you gave."]
+        notes += repeated_rows(problem, splits)
     check_splits(splits, problem.classes, problem.times is not None)
     candidates = candidates_for(models, baselines, problem, whole_number(budget, "budget", 1), ablate)
-    contest = Contest(
-        problem, splits, [*notes, *_tuning_notes(candidates, budget)], checkpoint, n_jobs, progress
-    )
+    notes += _tuning_notes(candidates, budget)
+    ledger = Ledger() if checkpoint is None else checkpoint
+    contest = Contest(problem, splits, notes, progress or (lambda done, total: None), ledger, n_jobs)
     contest.run(candidates)
-    comparison = contest.settle()
+    comparison = contest.settle(telling_columns(problem))
     if ablate:
         finding = comparison.finding
         comparison.finding = replace(finding, sentences=(*finding.sentences, *_ablation_caveats(comparison)))
@@ -126,10 +123,6 @@ def _tuning_notes(candidates: Mapping[str, Candidate], budget: int) -> Iterator[
         f"Each model chose among at most {budget} settings, by {INNER_FOLDS}-fold cross-validation "
         "inside its training rows."
     )
-    untuned = [
-        n
-        for n, c in candidates.items()
-        if len(c.settings) == 1 and c.kind in (QUANTUM, CLASSICAL) and not c.about
-    ]
-    if untuned:
+    rivals = {name: each for name, each in candidates.items() if each.kind in (QUANTUM, CLASSICAL)}
+    if untuned := [name for name, each in rivals.items() if len(each.settings) == 1 and not each.about]:
         yield f"Given no grid, and so not tuned: {listing(untuned, len(untuned))}."

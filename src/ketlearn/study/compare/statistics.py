@@ -63,9 +63,8 @@ class HeldOut:
             place = np.argsort(np.argsort(times[self.rows], kind="stable"))
             self._blocks.append(place * TIME_BLOCKS // len(place))
         overlap = np.mean([len(test) / len(train) for train, test in splits]) if self.count > 1 else 0
-        self.inflation = 1 + self.count * float(
-            overlap
-        )  # Nadeau and Bengio's, for training sets that overlap
+        # Nadeau and Bengio's, for training sets that overlap.
+        self.inflation = 1 + self.count * float(overlap)
         self._rows_per_unit = len(self.rows) / (self._cluster.max() + 1)
 
     @property
@@ -104,9 +103,8 @@ class HeldOut:
                 variance, share = found, 1 - least / found
                 freedom = 1 / ((1 - share) / (len(totals) - 1) + share / (len(sums) - 1))
         # A whole group may go wrong; two models seldom part over all of one.
-        unit, inflation = (
-            (math.sqrt(self._rows_per_unit), 1.0) if paired else (self._rows_per_unit, self.inflation)
-        )
+        unit = math.sqrt(self._rows_per_unit) if paired else self._rows_per_unit
+        inflation = 1.0 if paired else self.inflation
         down, up = (
             inflation * max(unit * possible, _tail(side * totals))
             for side, possible in ((-1, scores.down), (1, scores.up))

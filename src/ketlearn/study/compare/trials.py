@@ -71,9 +71,8 @@ def recorded_trial(
 def fitted(candidate: Candidate, choice: int, training: LearningTask) -> Pipeline:
     """The preparation and the estimator, fitted on these rows alone."""
     X, y, *_ = training.sample(candidate.most_rows)
-    return trained(
-        pipeline(preparation(), candidate.configured(choice)), X, y, candidate.class_weight, training.metric
-    )
+    model = pipeline(preparation(), candidate.configured(choice))
+    return trained(model, X, y, candidate.class_weight, training.metric)
 
 
 def pipeline(steps: Pipeline, estimator: Any) -> Pipeline:

@@ -64,7 +64,6 @@ def _answers(
                 (before.fit_transform(encoded[0], y), before.transform(encoded[1])) if key else encoded
             )
         model, last = trained(model, inside, y, candidate.class_weight, problem.metric), key
-        answers.append(
-            (model.predict(outside), confidence_of(model, outside, problem.labels) if confident else None)
-        )
+        predicted = model.predict(outside)
+        answers.append((predicted, confidence_of(model, outside, problem.labels) if confident else None))
     return answers

@@ -99,14 +99,13 @@ class Judge:
     def _contest(
         self, leader: str, rival: str, lead: Estimate, p: float, tried: int, quantum: list[str]
     ) -> str:
-        sides = ["quantum" if self.entangled else "unentangled", "classical"][
-            :: 1 if leader in quantum else -1
-        ]
+        side = "quantum" if self.entangled else "unentangled"
+        ours, theirs = (side, "classical") if leader in quantum else ("classical", side)
         most = self.metric.bounds[1] - self.metric.bounds[0]
         low, high = (figure(min(max(end, -most), most), "+") for end in lead.interval(LEVEL / tried))
         meaning = "Chance does not explain it" if p < LEVEL else "Chance could explain it"
         return (
-            f"The best {sides[0]} model ({leader}) has {self._title} {self._score(leader)}, and the {sides[1]} "
+            f"The best {ours} model ({leader}) has {self._title} {self._score(leader)}, and the {theirs} "
             f"rival that it is least sure to beat ({rival}) {self._score(rival)}: a lead of {figure(lead.mean)} "
             f"(95% interval {low} to {high}, allowing for the number of models tried). {meaning} ({_p(p)})."
         )

@@ -5,6 +5,7 @@ first-order influence on the metric, so the scores vary as much as the metric wo
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +97,7 @@ def _f1(found: Outcomes) -> Scores:
     return _averaged([of_class(k) for k in classes])
 
 
-def _ranked(found: Outcomes, of_class: Callable[..., Scores]) -> Scores:
+def _ranked(of_class: Callable[..., Scores], found: Outcomes) -> Scores:
     """The mean over classes, each against the rest, from the weight of each side at each level of confidence."""
     parts = []
     for k in found.judged():
@@ -109,9 +110,8 @@ def _ranked(found: Outcomes, of_class: Callable[..., Scores]) -> Scores:
 
 
 def _auc(real: np.ndarray, level: np.ndarray, w: np.ndarray, own: np.ndarray, rest: np.ndarray) -> Scores:
-    beaten = (
-        np.cumsum(rest) - rest / 2
-    ) / rest.sum()  # the share of the other side that a row is right about
+    # The share of the other side that a row is right about.
+    beaten = (np.cumsum(rest) - rest / 2) / rest.sum()
     beating = 1 - (np.cumsum(own) - own / 2) / own.sum()
     value = float(own @ beaten / own.sum())
     pull = np.where(real, (beaten[level] - value) / own.sum(), (beating[level] - value) / rest.sum())
@@ -127,9 +127,8 @@ def _precision(
     value = float(own @ precision / own.sum())
     # A row also moves the precision of every positive row at or below its level.
     on_others = real * np.cumsum(own / said)[level] - np.cumsum(own * precision / said)[level]
-    return _share(
-        value, len(w) * w * (real * (precision[level] - value) + on_others) / own.sum(), 1 / real.sum()
-    )
+    influence = len(w) * w * (real * (precision[level] - value) + on_others) / own.sum()
+    return _share(value, influence, 1 / real.sum())
 
 
 def _log_loss(found: Outcomes) -> Scores:
@@ -184,6 +183,10 @@ class Metric(NamedTuple):
         return signed if self.higher_is_better else 0.0 - signed
 
 
+def _ranking(title: str, of_class: Callable[..., Scores], scoring: str) -> Metric:
+    return Metric(title, CLASSIFICATION, partial(_ranked, of_class), scoring, weighs_classes=True, ranks=True)
+
+
 LOSS = (-np.inf, 0.0)
 METRICS = {
     "accuracy": Metric("accuracy", CLASSIFICATION, _accuracy, "accuracy"),
@@ -191,31 +194,11 @@ METRICS = {
         "balanced accuracy", CLASSIFICATION, _balanced_accuracy, "balanced_accuracy", weighs_classes=True
     ),
     "f1": Metric("F1", CLASSIFICATION, _f1, "f1_macro", weighs_classes=True),
-    "roc_auc": Metric(
-        "ROC AUC",
-        CLASSIFICATION,
-        lambda found: _ranked(found, _auc),
-        "roc_auc_ovr",
-        weighs_classes=True,
-        ranks=True,
-    ),
-    "average_precision": Metric(
-        "average precision",
-        CLASSIFICATION,
-        lambda found: _ranked(found, _precision),
-        "average_precision",
-        weighs_classes=True,
-        ranks=True,
-    ),
+    "roc_auc": _ranking("ROC AUC", _auc, "roc_auc_ovr"),
+    "average_precision": _ranking("average precision", _precision, "average_precision"),
     "log_loss": Metric("log loss", CLASSIFICATION, _log_loss, "neg_log_loss", LOSS),
     "r2": Metric("R²", REGRESSION, _r2, "r2", (-np.inf, 1.0)),
-    "mae": Metric(
-        "mean absolute error",
-        REGRESSION,
-        _mae,
-        "neg_mean_absolute_error",
-        LOSS,
-    ),
+    "mae": Metric("mean absolute error", REGRESSION, _mae, "neg_mean_absolute_error", LOSS),
     "rmse": Metric("root mean squared error", REGRESSION, _rmse, "neg_root_mean_squared_error", LOSS),
 }
 

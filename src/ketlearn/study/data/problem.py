@@ -63,11 +63,8 @@ class LearningTask(NamedTuple):
             return self
         codes = np.zeros(total, int) if self.classes is None else np.unique(self.y, return_inverse=True)[1]
         counts = np.bincount(codes)
-        quotas = (
-            _even_quotas(counts, most)
-            if self.class_weight
-            else np.diff(np.cumsum([0, *counts]) * most // total)
-        )
+        in_proportion = np.diff(np.cumsum([0, *counts]) * most // total)
+        quotas = _even_quotas(counts, most) if self.class_weight else in_proportion
         quotas = np.maximum(quotas, np.minimum(counts, 2))
         chosen = [
             rng.choice(np.flatnonzero(codes == k), quota, replace=False) for k, quota in enumerate(quotas)

@@ -17,6 +17,10 @@ Split = tuple[np.ndarray, np.ndarray]  # the training rows and the test rows
 MOST_BALANCED_UNITS = 500  # with more, dealing them out gives even folds, and far sooner
 
 
+def split_by(tested: np.ndarray) -> Split:
+    return np.flatnonzero(~tested), np.flatnonzero(tested)
+
+
 def units_of(X: pd.DataFrame, groups: Any = None) -> np.ndarray:
     """A number for each row, shared by rows that must stay together."""
     alike = pd.factorize(pd.util.hash_pandas_object(X, index=False))[0]
@@ -46,7 +50,7 @@ def folds(units: np.ndarray, classes: np.ndarray | None, count: int, seed: int) 
         return []
     if len(sizes) > MOST_BALANCED_UNITS or sizes.max() == 1:
         fold = _ranks(units, classes, seed) % count
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
+        return [split_by(fold == k) for k in range(count)]
     codes = None if classes is None else pd.factorize(classes)[0]
     stratified = codes is not None and np.bincount(codes).max() >= count
     splitter = (StratifiedGroupKFold if stratified else GroupKFold)(count, shuffle=True, random_state=seed)
@@ -63,13 +67,12 @@ def held_out(units: np.ndarray, classes: np.ndarray | None, share: float, seed: 
     for label in () if classes is None or not share else set(classes) - set(classes[test]):
         if np.ptp(own := ranks[classes == label]):  # a small class is tested too, if it has a unit to spare
             test |= ranks == own.max()
-    return np.flatnonzero(~test), np.flatnonzero(test)
+    return split_by(test)
 
 
 def latest(times: np.ndarray, share: float) -> Split:
     """One split, with about this share of the rows, the latest, on the test side. Equal times stay together."""
-    test = times >= _start_of_latest(times, share)
-    return np.flatnonzero(~test), np.flatnonzero(test)
+    return split_by(times >= _start_of_latest(times, share))
 
 
 def later_folds(times: np.ndarray, count: int) -> list[Split]:

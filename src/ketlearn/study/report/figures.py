@@ -21,6 +21,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import scale
 
 from ketlearn import plot
+from ketlearn.estimators.kernel.base import KernelModel
 from ketlearn.formats.drawing.figure import figure_of
 from ketlearn.formats.drawing.outline import outline
 from ketlearn.kernels.bandwidth import sample_rows
@@ -97,18 +98,21 @@ def leaders(comparison: Comparison) -> list[tuple[str, str]]:
     return [(name, f"The best {kind} model, {name}") for kind, name in names.items()]
 
 
-def simulated_leaders(comparison: Comparison) -> list[tuple[str, str]]:
+def simulated_leaders(comparison: Comparison) -> dict[str, str]:
     """Those of the `leaders` that are exact: thousands of rows are too many to send to a device for a picture."""
-    backends = {
-        name: getattr(comparison.fitted(name)[-1], "backend", None) for name, _ in leaders(comparison)
-    }
-    return [(name, title) for name, title in leaders(comparison) if getattr(backends[name], "exact", True)]
+    return {name: title for name, title in leaders(comparison) if _is_exact(comparison.fitted(name)[-1])}
+
+
+def _is_exact(model: Any) -> bool:
+    return getattr(getattr(model, "backend", None), "exact", True)
 
 
 def _patches(comparison: Comparison) -> Iterator[Picture]:
     if not are_pictures(comparison):
         return
-    maps = {title: patch_importances(comparison, name) for name, title in simulated_leaders(comparison)}
+    maps = {
+        title: patch_importances(comparison, name) for name, title in simulated_leaders(comparison).items()
+    }
     for title, lost in maps.items():
         if np.isfinite(lost).all():
             ax = _axes()
@@ -164,23 +168,20 @@ class _Recorded(ClassifierMixin, BaseEstimator):
     def predict(self, _: Any) -> np.ndarray:
         return _shown(self.comparison, self.comparison.predicted(self.name))
 
-    def predict_proba(self, _: Any) -> np.ndarray:
-        return np.concatenate([trial.confidence for trial in self.comparison.trials[self.name]])
+    def predict_proba(self, _: Any) -> np.ndarray | None:
+        return self.comparison.confidence(self.name)
 
 
 def _errors(comparison: Comparison) -> Iterator[Picture]:
-    truth = comparison.truth
     for name, title in leaders(comparison):
         if comparison.task == CLASSIFICATION:
             side = np.clip(0.2 * len(comparison.problem.labels), 3.7, 12)  # room for each class's name
-            ax = _axes((side + 1.1, side))
-            plot.confusion_matrix(_Recorded(comparison, name), None, _shown(comparison, truth), ax=ax)
+            ax, truth = _axes((side + 1.1, side)), _shown(comparison, comparison.truth)
+            plot.confusion_matrix(_Recorded(comparison, name), None, truth, ax=ax)
             yield _picture(ax, f"{title}: the confusion matrix of held-out rows.")
         else:
-            ax = _axes()
-            ax.scatter(
-                truth, comparison.predicted(name), s=16, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000
-            )
+            ax, truth, predicted = _axes(), comparison.truth, comparison.predicted(name)
+            ax.scatter(truth, predicted, s=16, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000)
             ax.axline((truth[0], truth[0]), slope=1, color="0.4", linestyle=":")
             ax.set(xlabel="true", ylabel="predicted")
             yield _picture(ax, f"{title}: predictions for held-out rows.")
@@ -189,11 +190,10 @@ def _errors(comparison: Comparison) -> Iterator[Picture]:
 def _roc(comparison: Comparison) -> Iterator[Picture]:
     if comparison.task != CLASSIFICATION or not 1 < len(set(comparison.truth)) <= MOST_ROC_CLASSES:
         return
+    truth = _shown(comparison, comparison.truth)
     for name, title in leaders(comparison):
-        if all(trial.confidence is not None for trial in comparison.trials[name]):
-            ax = plot.roc_curve(
-                _Recorded(comparison, name), None, _shown(comparison, comparison.truth), ax=_axes()
-            )
+        if comparison.confidence(name) is not None:
+            ax = plot.roc_curve(_Recorded(comparison, name), None, truth, ax=_axes())
             yield _picture(ax, f"{title}, on held-out rows.")
 
 
@@ -237,7 +237,7 @@ def _telling_plane(
 def _regions(comparison: Comparison) -> Iterator[Picture]:
     classify = comparison.task == CLASSIFICATION
     show = partial(_shown, comparison) if classify else lambda values: values
-    for name, title in simulated_leaders(comparison):
+    for name, title in simulated_leaders(comparison).items():
         model, rows, y = _first_fit(comparison, name, 2)
         caption = f"{title}, with rows that it was trained on."
         points, lift, names = rows, np.asarray, list(map(printable, model[0].names_))
@@ -245,51 +245,37 @@ def _regions(comparison: Comparison) -> Iterator[Picture]:
             points, lift = _telling_plane(rows, y[:, None] == np.unique(y) if classify else y)  # type: ignore[assignment]
             names = ["first direction", "second direction"]
             caption += " The plane is the one that says most about the target; rows lie near it, not on it."
-        frame = pd.DataFrame(points, columns=names)
-        ax = plot.decision_regions(
-            _OnPlane(model[2:], lift, show), frame, show(y), resolution=100, ax=_axes()
-        )
-        yield _picture(ax, caption)
+        on_plane, frame = _OnPlane(model[2:], lift, show), pd.DataFrame(points, columns=names)
+        yield _picture(plot.decision_regions(on_plane, frame, show(y), resolution=100, ax=_axes()), caption)
 
 
 def _kernels(comparison: Comparison) -> Iterator[Picture]:
     for name in _quantum(comparison):
         kernel = kernel_of(comparison.fitted(name))
-        if kernel is None or not getattr(kernel.backend, "exact", True):
+        if kernel is None or not _is_exact(kernel):
             continue
         model, rows, y = _first_fit(comparison, name, -1)
-        if not hasattr(model[-1], "kernel_rows") and kernel is not getattr(model[-1], "kernel", None):
+        subject = model[-1] if isinstance(model[-1], KernelModel) else kernel
+        if subject is kernel and kernel is not getattr(model[-1], "kernel", None):
             continue
-        found = diagnose(
-            model[-1] if hasattr(model[-1], "kernel_rows") else kernel, rows, y, MOST_KERNEL_ROWS
-        )
+        found = diagnose(subject, rows, y, MOST_KERNEL_ROWS)
         aligned = f"alignment with the target {found.alignment:.2f} (1 is perfect)"
-        yield _picture(
-            kernel_matrix(found.gram, _axes(SMALL)), f"{name}: training rows sorted by the target; {aligned}."
-        )
-        yield _picture(
-            kernel_concentration(found.gram, _axes(SMALL)),
-            f"{name}: {found.warning or 'a kernel whose entries are all near 0 or 1 cannot learn.'}",
-        )
-        yield _picture(
-            kernel_spectrum(found.gram, _axes(SMALL)),
-            f"{name}: effective rank {found.effective_rank:.1f}; geometric difference from an RBF kernel "
+        captions = {
+            kernel_matrix: f"training rows sorted by the target; {aligned}.",
+            kernel_concentration: found.warning or "a kernel whose entries are all near 0 or 1 cannot learn.",
+            kernel_spectrum: f"effective rank {found.effective_rank:.1f}; geometric difference from an RBF kernel "
             f"{found.geometric_difference:.1f} (near 1, the RBF kernel learns whatever this one does).",
-        )
+        }
+        for draw, caption in captions.items():
+            yield _picture(draw(found.gram, _axes(SMALL)), f"{name}: {caption}")
 
 
 def _robustness(found: Any) -> Iterator[Picture]:
-    if found is None:
-        return
-    tried = set(found.table["against"])
+    tried = set() if found is None else set(found.table["against"])
     if "shots" in tried:
-        needed = (
-            f"{found.shots_needed:,} shots are enough"
-            if found.shots_needed
-            else "none of those tried is enough"
-        )
+        enough = found.shots_needed
+        needed = f"{enough:,} shots are enough" if enough else "none of those tried is enough"
         yield _picture(plot.shots_curve(found, ax=_axes()), f"The score against shots: {needed}.")
     if "noise" in tried:
-        yield _picture(
-            plot.noise_curve(found, ax=_axes()), "The score against depolarising noise on each gate."
-        )
+        ax = plot.noise_curve(found, ax=_axes())
+        yield _picture(ax, "The score against depolarising noise on each gate.")

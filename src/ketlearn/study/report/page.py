@@ -52,9 +52,7 @@ def write_report(
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    size = (
-        f"{counted(len(problem.y), 'row')} and {counted(problem.X.shape[1], 'column')}, for {problem.task}."
-    )
+    size = f"{counted(len(problem.y), 'row')} and {counted(problem.X.shape[1], 'column')}"
     page = environment.get_template("page.html.jinja").render(
         title=title,
         finding=comparison.finding,
@@ -74,7 +72,7 @@ def write_report(
         decimals=int(np.clip(2 - np.floor(np.log10(most_lost)), 0, 9)),
         together=together,
         sections=sections(comparison, robustness),
-        reading=reading or [size],
+        reading=reading or [f"{size}, for {problem.task}."],
         command=command,
         seed=problem.seed,
         versions=[f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in PACKAGES)],
@@ -99,7 +97,7 @@ def _importances(comparison: Comparison) -> tuple[pd.DataFrame, list[str]]:
         return pd.DataFrame(), []
     parts = column_parts(comparison)
     lost = pd.DataFrame(
-        {name: importances(comparison, name, parts) for name, _ in simulated_leaders(comparison)}
+        {name: importances(comparison, name, parts) for name in simulated_leaders(comparison)}
     )
     lost = lost.dropna(axis=1)  # a ranking metric is undefined on test rows of one class
     together = [name for names in parts.values() if len(names) > 1 for name in names]

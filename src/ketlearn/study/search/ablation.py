@@ -15,6 +15,7 @@ from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.simulate.structure import without_shared_tail
 from ketlearn.study.search.candidates import CONTROL, Candidate
 from ketlearn.study.search.inspection import circuit_of, final_step, kernel_of
+from ketlearn.zoo.base import ZooModel
 
 MOST_WRAPPERS, MOST_PARTS = 9, 100  # how deep and how far into lists a model is searched for circuits
 
@@ -82,7 +83,7 @@ def _twin(model: Any) -> Any:
         final_step(twin).set_params(entangle=False)
     elif isinstance(final, VariationalModel) and final.circuit is None:
         final_step(twin).set_params(backend=Unentangled(final.backend or Simulator()))
-    elif hasattr(final, "short_name") and final is model:
+    elif isinstance(model, ZooModel):
         from ketlearn.zoo.registry import CLASSES, SEPARABLE
 
         return CLASSES[SEPARABLE[name]](**own) if name in SEPARABLE else None

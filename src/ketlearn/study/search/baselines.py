@@ -94,19 +94,11 @@ def dummy(problem: LearningTask) -> Candidate:
 def baseline(name: str, problem: LearningTask) -> Candidate:
     """One of BASELINES, with six settings, the likeliest first."""
     wide = problem.X.shape[1] > WIDE
-    other = "none" if wide else "robust"
-    points: Any
+    usual, other = "standard", "none" if wide else "robust"
     match name:
         case "linear":
-            points = (
-                ("standard", 1),
-                (other, 100),
-                ("standard", 0.05),
-                ("standard", 10),
-                (other, 1),
-                ("standard", 0.005),
-            )
-            settings = _named("scaling C", points)
+            strengths = (usual, 1), (other, 100), (usual, 0.05), (usual, 10), (other, 1), (usual, 0.005)
+            settings = _named("scaling C", strengths)
         case "svm":
             first = [("components", 10, 1), ("none", 10, 1), ("standard", 10, 1)]
             rest = [("standard", 1, 1), ("robust", 10, 1), ("robust", 10, 4), ("standard", 10, 0.2)]
@@ -159,9 +151,8 @@ def _candidate(
         if name == "linear" and scaling == "none":
             steps = [("spread", UnitSpread())]
         if problem.classes is None and name not in ("linear", "fourier"):
-            model = TransformedTargetRegressor(
-                model, transformer=StandardScaler()
-            )  # they presume a unit scale
+            # They presume a unit scale.
+            model = TransformedTargetRegressor(model, transformer=StandardScaler())
         return Pipeline([*prepared[scaling], *steps, ("model", model)])
 
     ready = [pipeline(**setting) for setting in settings]
@@ -177,11 +168,8 @@ def _model(name: str, problem: LearningTask, **setting: Any) -> list[Any]:
             linear = LogisticRegression(C=setting["C"], max_iter=300) if classify else Ridge(1 / setting["C"])
             if name == "linear":
                 return [linear]
-            return [
-                ("scale", AngleScaler()),
-                ("terms", FourierFeatures(setting["degree"], random_state=seed)),
-                linear,
-            ]
+            terms = FourierFeatures(setting["degree"], random_state=seed)
+            return [("scale", AngleScaler()), ("terms", terms), linear]
         case "svm":
             return [("spread", UnitSpread()), (SVC if classify else SVR)(max_iter=MOST_SVM_STEPS, **setting)]
         case "kernel ridge":
@@ -196,8 +184,7 @@ def _model(name: str, problem: LearningTask, **setting: Any) -> list[Any]:
             kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
             return [kind(random_state=seed, **usual | setting)]
         case "forest":
-            return [
-                (ExtraTreesClassifier if classify else ExtraTreesRegressor)(200, random_state=seed, **setting)
-            ]
+            kind = ExtraTreesClassifier if classify else ExtraTreesRegressor
+            return [kind(200, random_state=seed, **setting)]
     kind = MLPClassifier if classify else MLPRegressor
     return [kind(hidden_layer_sizes=(32,), solver="lbfgs", max_iter=200, random_state=seed, **setting)]

@@ -23,6 +23,7 @@ from ketlearn.study.search.baselines import BASELINES, baseline
 from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, Candidate, configured, parameters
 from ketlearn.study.search.inspection import final_step
 from ketlearn.study.text import listing
+from ketlearn.zoo.base import ZooModel
 
 DEFAULT_MODELS = ("variational", "kernel", "entangled-kernel")
 BENCHMARK_MODELS = ("tabular", "classical")
@@ -58,7 +59,7 @@ def group(name: str) -> list[str]:
     """The names of the models in one of GROUP_NAMES."""
 
     def group_of(short: str, model: Any) -> str | None:
-        if not hasattr(model, "short_name"):
+        if not isinstance(model, ZooModel):
             return "classical" if entries()[short].kind == CLASSICAL else None
         tabular = "separable" if "separable" in short else "tabular"
         return None if model.costly else "image" if model.takes_images else tabular
@@ -103,13 +104,11 @@ def by_name(given: Any) -> list[tuple[str | None, Any]]:
     if isinstance(given, Mapping):
         return [(str(name), model) for name, model in given.items()]
     single = isinstance(given, str) or hasattr(given, "fit") or _is_pair(given) or not np.iterable(given)
-    return [
-        (None, member)
-        for model in ([given] if single else given)
-        for member in (
-            group(model.lower()) if isinstance(model, str) and model.lower() in GROUP_NAMES else [model]
-        )
-    ]
+    return [(None, member) for model in ([given] if single else given) for member in _members(model)]
+
+
+def _members(model: Any) -> list[Any]:
+    return group(model.lower()) if isinstance(model, str) and model.lower() in GROUP_NAMES else [model]
 
 
 def label(model: Any) -> str:
@@ -175,9 +174,9 @@ def _for_problem(name: str, problem: LearningTask) -> Candidate:
 
 def classical(name: str, problem: LearningTask) -> Candidate:
     """A classical model by name."""
-    return (
-        baseline(name, problem) if name in BASELINES else _for_problem(_short_name(name, CLASSICAL), problem)
-    )
+    if name in BASELINES:
+        return baseline(name, problem)
+    return _for_problem(_short_name(name, CLASSICAL), problem)
 
 
 def named(name: str, problem: LearningTask, circuit: Circuit | None = None, scale: bool = True) -> Candidate:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -65,10 +66,8 @@ def _client(cluster: Any) -> Iterator[Any]:
         client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise KetlearnError(f"No Dask scheduler answers at {cluster!r}: {error}") from error
-    try:
+    with closing(client):
         yield client
-    finally:
-        client.close()
 
 
 class _DaskBackend(ParallelBackendBase):
@@ -88,7 +87,7 @@ class _DaskBackend(ParallelBackendBase):
         return max(sum(self.client.nthreads().values()), 2)  # given 1, joblib would do the work itself
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
-        future = self.client.submit(_OnOneThread(func), pure=False)
+        future = self.client.submit(partial(_on_one_thread, func), pure=False)
         self.pending.add(future)
         future.add_done_callback(callback)
         return future
@@ -121,10 +120,6 @@ def _one_thread() -> Iterator[None]:
         yield
 
 
-class _OnOneThread:
-    def __init__(self, task: Callable[[], Any]) -> None:
-        self.task = task
-
-    def __call__(self) -> Any:
-        with _one_thread:
-            return self.task()
+def _on_one_thread(task: Callable[[], Any]) -> Any:
+    with _one_thread:
+        return task()
