@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ketlearn.cli.arguments import check_outputs
 from ketlearn.cli.benchmark_data import datasets
-from ketlearn.cli.paths import check_outputs
 from ketlearn.cli.tables.writing import write_text
 from ketlearn.cli.terminal import progress, say, say_json, say_table
 from ketlearn.datasets import Split
@@ -65,10 +65,7 @@ def run(arguments: SimpleNamespace) -> None:
 
 def _models(names: list[str]) -> dict[str, Any]:
     built_in = [name for name in names if ":" not in name]
-    models: dict[str, Any] = {
-        name: (estimator, [{key: [value] for key, value in setting.items()} for setting in settings])
-        for name, (_, estimator, settings, *_) in (entrants(built_in) if built_in else {}).items()
-    }
+    models: dict[str, Any] = entrants(built_in) if built_in else {}
     for given in (name for name in names if ":" in name):
         source, _, name = given.rpartition(":")
         try:

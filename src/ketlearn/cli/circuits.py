@@ -5,7 +5,7 @@ import zipfile
 from types import SimpleNamespace
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.cli.paths import check_outputs, picture_format
+from ketlearn.cli.arguments import check_outputs, picture_format
 from ketlearn.cli.terminal import say
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.drawing import to_figure, to_text

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from ketlearn.cli import results
-from ketlearn.cli.backends import set_backend
+from ketlearn.cli.arguments import set_backend
 from ketlearn.cli.checkpoints import ledger_for
 from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.terminal import progress, say_json
@@ -27,9 +27,8 @@ def run(arguments: SimpleNamespace) -> None:
     for candidate in models.values():
         set_backend(candidate.estimator, arguments)
     cv = arguments.cv if data.test is None else [split_by(data.test)]
-    as_before = not problem.class_weight and (
-        data.test is not None or not 0 < arguments.max_rows < len(data.y)
-    )
+    sampled = data.test is None and 0 < arguments.max_rows < len(data.y)
+    as_before = not (problem.class_weight or sampled)
     zoo = [name for name in models if as_before and name not in catalogue.DEFAULT_MODELS]
     with ledger_for(arguments, data, circuit, [*zoo, *map(NO_ENTANGLEMENT.format, zoo)]) as checkpoint:
         with workers(arguments.cluster, arguments.jobs), progress("fits", arguments.quiet) as show_progress:
@@ -39,7 +38,7 @@ def run(arguments: SimpleNamespace) -> None:
                 models,
                 cv=cv,
                 groups=data.groups,
-                time=False if data.times is None else data.times,
+                time=data.times,
                 task=data.task,
                 metric=arguments.metric,
                 budget=arguments.budget,

@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 import ketlearn as kl
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.cli import results
-from ketlearn.cli.backends import set_backend
+from ketlearn.cli.arguments import set_backend
 from ketlearn.cli.checkpoints import checkpoint_for
 from ketlearn.cli.inputs import read_inputs
 from ketlearn.cli.tables.dataset import Dataset
@@ -46,8 +46,7 @@ def run(arguments: SimpleNamespace) -> None:
         )
     data, circuit = read_inputs(arguments, [name] if name else [])
     name = name or catalogue.usual_names(circuit)[0]
-    time = False if data.times is None else data.times
-    problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed, time)
+    problem = problem_of(data.X, data.y, data.groups, data.task, arguments.metric, arguments.seed, data.times)
     train, test = split = problem.held_out(arguments.holdout) if data.test is None else split_by(data.test)
     if arguments.holdout or arguments.test:
         check_splits([split], problem.classes, problem.times is not None)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from types import SimpleNamespace
 
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.cli.arguments import check_outputs
 from ketlearn.cli.checkpoints import checkpoint_path
 from ketlearn.cli.circuits import given_circuit
-from ketlearn.cli.paths import check_outputs
 from ketlearn.cli.tables.dataset import Choices, Dataset, read_dataset
 from ketlearn.cli.tables.options import reading_options
 from ketlearn.cli.terminal import say

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import pandas as pd
 
-from ketlearn.cli.backends import set_backend
-from ketlearn.cli.paths import check_outputs
+from ketlearn.cli.arguments import check_outputs, set_backend
 from ketlearn.cli.saved import Saved
 from ketlearn.cli.tables.layout import distinct_names
 from ketlearn.cli.tables.options import reading_options

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import ketlearn as kl
-from ketlearn.cli.paths import check_outputs, picture_format
+from ketlearn.cli.arguments import check_outputs, picture_format
 from ketlearn.cli.saved import Saved
 from ketlearn.cli.tables.dataset import labelled_rows
 from ketlearn.cli.tables.options import reading_options

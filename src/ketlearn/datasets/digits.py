@@ -27,9 +27,8 @@ def mnist_pca(
     """
     if whole_number(n_features, "n_features", 1) > SIDE**2:
         raise KetlearnError(f"n_features may be {SIDE**2} at most, not {n_features}.")
-    rng = stream(
-        random_state, 0 if n_samples is None else 4 * math.prod(sizes(n_samples, n_features=n_features))
-    )
+    numbers = 0 if n_samples is None else 4 * math.prod(sizes(n_samples, n_features=n_features))
+    rng = stream(random_state, numbers)
     data = transformed(_threes_and_fives(images, labels), StandardScaler())
     data = transformed(data, PCA(n_features, svd_solver="covariance_eigh"))
     return data if n_samples is None else sampled(data, n_samples, rng)
@@ -38,10 +37,8 @@ def mnist_pca(
 def mnist_coarse(images: Any, labels: Any, side: int = 8) -> Split:
     """The images resized to `side` x `side` by bilinear interpolation, flattened and standardised."""
     data = _threes_and_fives(images, labels)
-    require(
-        32 * (len(data.y_train) + len(data.y_test)) * whole_number(side, "side", 1) ** 2,
-        f"Images of side {side}",
-    )
+    rows = len(data.y_train) + len(data.y_test)
+    require(32 * rows * whole_number(side, "side", 1) ** 2, f"Images of side {side}")
     resize = zoom(np.eye(SIDE), (side / SIDE, 1), order=1, mode="nearest", grid_mode=True)
     train, test = (
         (resize @ part.reshape(-1, SIDE, SIDE) @ resize.T).reshape(len(part), -1) for part in data[:2]

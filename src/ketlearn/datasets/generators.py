@@ -90,9 +90,8 @@ def hyperplanes_parity(
         latent = rng.normal(size=(4 * n_samples, latent_dimension))
         return latent, np.sum(latent @ normals.T + biases > 0, axis=1) % 2
 
-    latent = first_of_each(
-        draw, {0: n_samples // 2, 1: n_samples - n_samples // 2}, "try another random_state"
-    )
+    half = n_samples // 2
+    latent = first_of_each(draw, {0: half, 1: n_samples - half}, "try another random_state")
     X = latent @ rng.uniform(size=(latent_dimension, n_features))
     return StandardScaler().fit_transform(X), halves(n_samples)
 

@@ -28,10 +28,12 @@ MARGIN = 0.08
 class _Plane:
     """Two coordinates for each row: two of its features, or its first two principal components."""
 
-    def __init__(self, X: Any, features: Any) -> None:
+    def __init__(self, X: Any, y: Any, features: Any) -> None:
         self.columns = list(X.columns) if hasattr(X, "columns") else None
         with bad_input():
             self.rows = check_array(X, dtype=np.float64)
+            check_consistent_length(self.rows, y)
+            self.y = None if y is None else column_or_1d(y)
         width = self.rows.shape[1]
         names = [f"x[{k}]" for k in range(width)] if self.columns is None else self.columns
         self.projection = None
@@ -72,12 +74,6 @@ def _colors(count: int) -> list[Any]:
     return list(mpl.colormaps["turbo"](np.linspace(0, 1, count)))
 
 
-def _labels(y: Any, plane: _Plane) -> np.ndarray:
-    with bad_input():
-        check_consistent_length(plane.rows, y)
-        return column_or_1d(y)
-
-
 def _scatter(ax: Axes, plane: _Plane, rows: Any = slice(None), **style: Any) -> Any:
     size = float(np.clip(6000 / len(plane.points), 5, 36))
     ax.set(xlabel=plane.names[0], ylabel=plane.names[1])
@@ -85,9 +81,9 @@ def _scatter(ax: Axes, plane: _Plane, rows: Any = slice(None), **style: Any) -> 
     return ax.scatter(across, up, s=size, edgecolors="white", linewidths=size / 60, **style)
 
 
-def _scatter_classes(ax: Axes, plane: _Plane, y: np.ndarray, classes: np.ndarray) -> None:
+def _scatter_classes(ax: Axes, plane: _Plane, classes: np.ndarray) -> None:
     marks = [
-        _scatter(ax, plane, rows=y == label, color=color, marker=MARKERS[k % len(MARKERS)])
+        _scatter(ax, plane, rows=plane.y == label, color=color, marker=MARKERS[k % len(MARKERS)])
         for k, (label, color) in enumerate(zip(classes, _colors(len(classes)), strict=True))
     ]
     if len(classes) <= MOST_LEGEND_CLASSES:
@@ -102,15 +98,14 @@ def data(X: Any, y: Any = None, *, features: Any = None, ax: Axes | None = None)
     The plane is that of two `features` (names or positions); with more than two columns, by default, that of
     the first two principal components.
     """
-    plane = _Plane(X, features)
-    y = None if y is None else _labels(y, plane)
-    ax = axes(ax)
+    plane = _Plane(X, y, features)
+    ax, y = axes(ax), plane.y
     if y is None:
         _scatter(ax, plane)
     elif type_of_target(y) == "continuous":
         ax.figure.colorbar(_scatter(ax, plane, c=y), ax=ax)
     else:
-        _scatter_classes(ax, plane, y, np.unique(y))
+        _scatter_classes(ax, plane, np.unique(y))
     return ax
 
 
@@ -122,8 +117,7 @@ def decision_regions(
     Two classes are shaded by the decision function, where there is one, with a line on the boundary. With
     more than two columns this is a slice through the model, so a row's region need not be its prediction.
     """
-    plane = _Plane(X, features)
-    y = None if y is None else _labels(y, plane)
+    plane = _Plane(X, y, features)
     low, high = plane.points.min(axis=0), plane.points.max(axis=0)
     pad = np.where(high > low, MARGIN * (high - low), 1.0)
     resolution = whole_number(resolution, "resolution", 2)
@@ -133,7 +127,7 @@ def decision_regions(
     sides = np.linspace(low - pad, high + pad, resolution)
     xx, yy = np.meshgrid(*sides.T)
     grid = plane.lift(np.column_stack([xx.ravel(), yy.ravel()]))
-    ax = axes(ax)
+    ax, y = axes(ax), plane.y
     ax.set(xlabel=plane.names[0], ylabel=plane.names[1])
     if not is_classifier(model):
         values = model.predict(grid).reshape(xx.shape)
@@ -157,5 +151,5 @@ def decision_regions(
         palette, top = ListedColormap(colors), len(classes) - 0.5
         ax.pcolormesh(xx, yy, regions, cmap=palette, vmin=-0.5, vmax=top, alpha=0.25, rasterized=True)
     if y is not None:
-        _scatter_classes(ax, plane, y, shown)
+        _scatter_classes(ax, plane, shown)
     return ax

@@ -1,19 +1,15 @@
 """Where each model placed in a benchmark."""
 
-from typing import TYPE_CHECKING
-
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ketlearn.plot.canvas import axes, literal
-
-if TYPE_CHECKING:
-    from ketlearn.study.benchmark.protocol import Benchmark
+from ketlearn.study.benchmark.protocol import Benchmark
 
 
-def ranking(result: "Benchmark", ax: Axes | None = None) -> Axes:
+def ranking(result: Benchmark, ax: Axes | None = None) -> Axes:
     """For each model of a `benchmark`, best first, the number of data sets on which it took each place."""
     order = result.ranking()
     ranks, own_figure, ax = result.ranks()[order.index], ax is None, axes(ax)
@@ -34,6 +30,6 @@ def ranking(result: "Benchmark", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def ranking_size(result: "Benchmark") -> tuple[float, float]:
+def ranking_size(result: Benchmark) -> tuple[float, float]:
     """The inches of a figure with room for every model."""
     return 8.5, 1.6 + 0.32 * result.table["model"].nunique()

@@ -33,11 +33,6 @@ def is_blank(row: Row) -> bool:
     return not "".join(row).strip()
 
 
-def usual_width(rows: Sequence[Row]) -> int:
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width > 1))
-
-
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that gives the most rows one width."""
 
@@ -60,7 +55,8 @@ def find_layout(rows: Sequence[Row], header: bool | None, expected: Collection[s
 
     `header` says whether there is one, if that is known. A row that holds an `expected` name is one.
     """
-    width = usual_width(rows)
+    counts = Counter(map(len, rows))
+    width = max(counts, key=lambda width: (counts[width], width > 1))
     body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
     used = [k for k in range(width) if any(row[k].strip() for row in body)]
     numeric = [k for k in used if 2 * sum(is_number(row[k]) or is_gap(row[k]) for row in body) > len(body)]
@@ -89,9 +85,8 @@ def find_layout(rows: Sequence[Row], header: bool | None, expected: Collection[s
         worded = words(rows[place]) > 0 and _counts_up(rows[place], words(rows[place]))
         header = named or worded or _names_columns(rows[place], rows[place + 1 :], numeric)
     if not header:
-        return TableLayout(
-            [str(k) for k in range(_filled_width(rows[first:], width))], None, first, list(range(first))
-        )
+        numbers = [str(k) for k in range(_filled_width(rows[first:], width))]
+        return TableLayout(numbers, None, first, list(range(first)))
     start = max(end, place + 1)
     if start + 1 < len(rows) and _holds_units(rows[start], rows[place]):
         start += 1

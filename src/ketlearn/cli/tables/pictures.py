@@ -15,21 +15,16 @@ from ketlearn.study.text import PIXEL, counted, listed
 
 FILE, CLASS = "file", "class"
 # Not all of Pillow's formats: some start other programs.
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".pbm",
-    ".pgm",
-    ".ppm",
-)
+FORMATS = {
+    "PNG": [".png"],
+    "JPEG": [".jpg", ".jpeg", ".jfif"],
+    "BMP": [".bmp"],
+    "GIF": [".gif"],
+    "TIFF": [".tif", ".tiff"],
+    "WEBP": [".webp"],
+    "PPM": [".pbm", ".pgm", ".ppm"],
+}
+SUFFIXES = [suffix for suffixes in FORMATS.values() for suffix in suffixes]
 GREY, COLOUR = ("grey",), ("red", "green", "blue")
 USUAL_SIDE = {GREY: 32, COLOUR: 16}  # about a thousand features
 MOST_PIXELS = 80_000_000  # in one file
@@ -57,9 +52,8 @@ class Pictures:
         width, height = self.size
         require(BYTES_PER_VALUE * len(self.bands) * width * height, "One picture")
         self.pixels = [f"{band} {y}:{x}" for y in range(height) for x in range(width) for band in self.bands]
-        self.notes = [
-            f"{'grey' if self.bands == GREY else 'colour'} pictures, {how} {width} x {height} pixels"
-        ]
+        kind = "grey" if self.bands == GREY else "colour"
+        self.notes = [f"{kind} pictures, {how} {width} x {height} pixels"]
         if strays:
             self.notes.append(f"{counted(len(strays), 'other file')} skipped: {listed(strays)}")
 
@@ -88,10 +82,9 @@ class Pictures:
 
     def rows(self, chosen: slice) -> pd.DataFrame:
         files = self.files[chosen]
-        values = pd.DataFrame(
-            np.array([self._values(self.folder / file) for file in files]), columns=self.pixels
-        )
-        return values.assign(**{CLASS: self.labels[chosen], FILE: [file.as_posix() for file in files]})
+        pixels = np.array([self._values(self.folder / file) for file in files])
+        others = {CLASS: self.labels[chosen], FILE: [file.as_posix() for file in files]}
+        return pd.DataFrame(pixels, columns=self.pixels).assign(**others)
 
     def _values(self, path: Path) -> np.ndarray:
         with _opened(path) as picture:
@@ -116,7 +109,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = LimitError(f"{path} has more than {MOST_PIXELS:,} pixels. Scale it down.")
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            picture = Image.open(file, formats=FORMATS)  # given a path, it scrambles a TIFF that is turned
+            picture = Image.open(file, formats=[*FORMATS])  # given a path, it scrambles a TIFF that is turned
             if picture.width * picture.height > MOST_PIXELS:
                 raise too_large
             if picture.mode == "F":

@@ -28,8 +28,8 @@ class TableFile:
         if first is None or first.empty:
             raise KetlearnError(f"{path} has no rows of data.")
         self.blocks: Iterator[pd.DataFrame] = itertools.chain([first], self.source.blocks)
-        self._sample = first.head(SAMPLE_ROWS)
-        self._votes = {n: cells.comma_votes(c) for n, c in self._sample.items() if not is_numeric(c)}
+        sample = first.head(SAMPLE_ROWS)
+        self._votes = {n: cells.comma_votes(c) for n, c in sample.items() if not is_numeric(c)}
         self._file_votes = sum(self._votes.values())
         if options.decimal == "," or (not options.decimal and self._file_votes > 0):
             self.source.notes.append("decimal commas")

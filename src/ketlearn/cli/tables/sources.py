@@ -288,9 +288,8 @@ def _arrays(path: Path) -> TableSource:
     blocks = _sliced(
         names, length, lambda rows: pd.concat([pd.DataFrame(a[rows]) for a in kept.values()], axis=1)
     )
-    return TableSource(
-        names, blocks, notes, target=next((n for n in names if n.lower() in TARGET_ARRAYS), None)
-    )
+    target = next((name for name in names if name.lower() in TARGET_ARRAYS), None)
+    return TableSource(names, blocks, notes, target=target)
 
 
 def _arff(path: Path, options: Options) -> TableSource:

@@ -56,14 +56,13 @@ def _answers(
     confident = METRICS[problem.metric].needs_confidence
     answers, last = [], None
     for model in map(candidate.configured, choices):
-        key: Any = ""
         if candidate.ready and isinstance(model, Pipeline) and len(model) > 1:
-            key, before, model = joblib.hash(model[:-1]), model[:-1], model[-1]
-        if key != last:
-            inside, outside = (
-                (before.fit_transform(encoded[0], y), before.transform(encoded[1])) if key else encoded
-            )
-        model, last = trained(model, inside, y, candidate.class_weight, problem.metric), key
+            before, model = model[:-1], model[-1]
+            if (key := joblib.hash(before)) != last:
+                inside, outside, last = before.fit_transform(encoded[0], y), before.transform(encoded[1]), key
+        else:
+            (inside, outside), last = encoded, None
+        model = trained(model, inside, y, candidate.class_weight, problem.metric)
         predicted = model.predict(outside)
         answers.append((predicted, confidence_of(model, outside, problem.labels) if confident else None))
     return answers

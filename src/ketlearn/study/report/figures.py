@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import matplotlib as mpl
@@ -15,7 +16,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import scale
@@ -54,26 +54,20 @@ class Picture(NamedTuple):
     wide: bool = False
 
 
-class Section(NamedTuple):
-    id: str
-    title: str
-    figures: list[Picture]
-
-
-def sections(comparison: Comparison, robustness: Any = None) -> list[Section]:
-    """The illustrated sections. Those with nothing to show have no figures."""
-    parts: list[tuple[str, str, Callable[[Comparison], Iterator[Picture]]]] = [
-        ("patches", "Which parts of a picture matter", _patches),
-        ("circuit", "Circuits", _circuits),
-        ("training", "Training", _training),
-        ("errors", "Right and wrong", _errors),
-        ("roc", "ROC curves", _roc),
-        ("regions", "Decision regions", _regions),
-        ("kernel", "Kernel diagnostics", _kernels),
-        ("robustness", "Shots and noise", lambda _: _robustness(robustness)),
+def sections(comparison: Comparison, robustness: Any = None) -> list[tuple[str, str, list[Picture]]]:
+    """The id, title and figures of each illustrated section. Those with nothing to show have no figures."""
+    parts = [
+        ("patches", "Which parts of a picture matter", _patches(comparison)),
+        ("circuit", "Circuits", _circuits(comparison)),
+        ("training", "Training", _training(comparison)),
+        ("errors", "Right and wrong", _errors(comparison)),
+        ("roc", "ROC curves", _roc(comparison)),
+        ("regions", "Decision regions", _regions(comparison)),
+        ("kernel", "Kernel diagnostics", _kernels(comparison)),
+        ("robustness", "Shots and noise", _robustness(robustness)),
     ]
     with mpl.style.context(["default", STYLE]), warnings.catch_warnings(action="ignore"):  # of missing glyphs
-        return [Section(key, title, list(draw(comparison))) for key, title, draw in parts]
+        return [(key, title, list(pictures)) for key, title, pictures in parts]
 
 
 def _picture(drawn: Any, caption: str, wide: bool = False) -> Picture:
@@ -148,28 +142,23 @@ def _training(comparison: Comparison) -> Iterator[Picture]:
 
 def _shown(comparison: Comparison, labels: np.ndarray) -> np.ndarray:
     """Class labels that fit a figure, and are still distinct."""
-    classes = np.unique(comparison.problem.y)
-    names = [printable(label) for label in classes]
+    classes = comparison.problem.labels
     if classes.dtype.kind in "biu":
         return labels
+    names = [printable(label) for label in classes]
     names = [name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…" for name in names]
     if len(set(names)) < len(names):
         names = [f"{k}: {name}" for k, name in enumerate(names, 1)]
     return np.array(names)[np.searchsorted(classes, labels)]
 
 
-class _Recorded(ClassifierMixin, BaseEstimator):
+def _recorded(comparison: Comparison, name: str) -> SimpleNamespace:
     """Held-out answers, in the shape of a classifier."""
-
-    def __init__(self, comparison: Comparison, name: str) -> None:
-        self.comparison, self.name = comparison, name
-        self.classes_ = _shown(comparison, np.unique(comparison.problem.y))
-
-    def predict(self, _: Any) -> np.ndarray:
-        return _shown(self.comparison, self.comparison.predicted(self.name))
-
-    def predict_proba(self, _: Any) -> np.ndarray | None:
-        return self.comparison.confidence(self.name)
+    return SimpleNamespace(
+        classes_=_shown(comparison, comparison.problem.labels),
+        predict=lambda _: _shown(comparison, comparison.predicted(name)),
+        predict_proba=lambda _: comparison.confidence(name),
+    )
 
 
 def _errors(comparison: Comparison) -> Iterator[Picture]:
@@ -177,7 +166,7 @@ def _errors(comparison: Comparison) -> Iterator[Picture]:
         if comparison.task == CLASSIFICATION:
             side = np.clip(0.2 * len(comparison.problem.labels), 3.7, 12)  # room for each class's name
             ax, truth = _axes((side + 1.1, side)), _shown(comparison, comparison.truth)
-            plot.confusion_matrix(_Recorded(comparison, name), None, truth, ax=ax)
+            plot.confusion_matrix(_recorded(comparison, name), None, truth, ax=ax)
             yield _picture(ax, f"{title}: the confusion matrix of held-out rows.")
         else:
             ax, truth, predicted = _axes(), comparison.truth, comparison.predicted(name)
@@ -193,7 +182,7 @@ def _roc(comparison: Comparison) -> Iterator[Picture]:
     truth = _shown(comparison, comparison.truth)
     for name, title in leaders(comparison):
         if comparison.confidence(name) is not None:
-            ax = plot.roc_curve(_Recorded(comparison, name), None, truth, ax=_axes())
+            ax = plot.roc_curve(_recorded(comparison, name), None, truth, ax=_axes())
             yield _picture(ax, f"{title}, on held-out rows.")
 
 

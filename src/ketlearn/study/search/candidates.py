@@ -40,9 +40,8 @@ class Candidate(NamedTuple):
 def configured(estimator: Any, setting: Mapping[str, Any], seed: int | None = None) -> Any:
     """A fresh copy with these parameters, and with `seed`, if given, as every `random_state` in it."""
     model = clone(estimator).set_params(**clone(dict(setting), safe=False))
-    return (
-        model if seed is None else model.set_params(**dict.fromkeys(parameters(model, "random_state"), seed))
-    )
+    seeds = {} if seed is None else dict.fromkeys(parameters(model, "random_state"), seed)
+    return model.set_params(**seeds)
 
 
 def parameters(estimator: Any, name: str) -> dict[str, Any]:

@@ -112,9 +112,9 @@ def _members(model: Any) -> list[Any]:
 
 
 def label(model: Any) -> str:
-    return (
-        model if isinstance(model, str) else type(final_step(model[0] if _is_pair(model) else model)).__name__
-    )
+    if isinstance(model, str):
+        return model
+    return type(final_step(model[0] if _is_pair(model) else model)).__name__
 
 
 def _is_pair(model: Any) -> bool:
@@ -167,9 +167,8 @@ def _for_problem(name: str, problem: LearningTask) -> Candidate:
     if problem.classes is None:
         raise KetlearnError(f"The {name} model is a classifier, but the target is a quantity.")
     found = seeded(entries()[name], problem.seed)
-    return found._replace(
-        estimator=configured(found.estimator, {}, problem.seed), settings=[{}, *found.settings]
-    )
+    estimator = configured(found.estimator, {}, problem.seed)
+    return found._replace(estimator=estimator, settings=[{}, *found.settings])
 
 
 def classical(name: str, problem: LearningTask) -> Candidate:
@@ -191,10 +190,9 @@ def named(name: str, problem: LearningTask, circuit: Circuit | None = None, scal
         (VariationalClassifier, KernelClassifier) if classify else (VariationalRegressor, KernelRegressor)
     )
     if circuit is None and name != "entangled-kernel":
-        model, about = (
-            (variational, "trained circuit") if name == "variational" else (machine, "quantum kernel machine")
-        )
-        return Candidate(QUANTUM, model(**common), about=f"{about}, which tunes itself")
+        if name == "variational":
+            return Candidate(QUANTUM, variational(**common), about="trained circuit, which tunes itself")
+        return Candidate(QUANTUM, machine(**common), about="quantum kernel machine, which tunes itself")
     common["scale_features"] = scale or circuit is None
     if name == "variational":
         settings: list[dict[str, Any]] = [{}, {"learning_rate": 0.01}, {"learning_rate": 0.1}]

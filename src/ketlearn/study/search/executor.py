@@ -26,9 +26,8 @@ def run_tasks(
         while pending:
             try:
                 calls = [delayed(_keyed)(*item) for item in pending.items()]
-                with closing(
-                    Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(calls)
-                ) as results:
+                parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+                with closing(parallel(calls)) as results:
                     for key, result in results:
                         del pending[key]
                         yield key, result

@@ -62,7 +62,7 @@ def entrants(models: Any) -> dict[str, Candidate]:
     """Every model of a benchmark, with its whole grid. One that is named twice runs once."""
     found: dict[Any, tuple[str, Candidate]] = {}
     for k, (name, model) in enumerate(catalogue.by_name(models)):
-        candidate = catalogue.entry(model, CLASSICAL)
+        candidate = model if isinstance(model, Candidate) else catalogue.entry(model, CLASSICAL)
         full = name or type(candidate.estimator).__name__
         found[full if isinstance(model, str) else k] = full, candidate
     if not found:

@@ -1,8 +1,11 @@
-"""Checks of output paths, made before any work."""
+"""Arguments that several commands take, checked and put to use."""
 
 from collections.abc import Iterable
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
+import ketlearn as kl
 from ketlearn.errors import KetlearnError
 from ketlearn.store.atomic import check_writable
 
@@ -25,3 +28,13 @@ def picture_format(path: Path, *others: str) -> str:
     if (kind := path.suffix.lower()[1:]) not in known:
         raise KetlearnError(f"Cannot tell the format of {path}: its name must end in .{', .'.join(known)}.")
     return kind
+
+
+def set_backend(estimator: Any, arguments: SimpleNamespace) -> None:
+    """Move a model to a simulator with the shots and noise asked for, if any were."""
+    if arguments.shots is None and arguments.noise is None:
+        return
+    if "backend" not in estimator.get_params(deep=False):
+        raise KetlearnError(f"A {type(estimator).__name__} runs no circuit; leave out --shots and --noise.")
+    noise = kl.Channel.depolarizing(arguments.noise) if arguments.noise else None
+    estimator.set_params(backend=kl.Simulator(shots=arguments.shots, noise=noise, seed=arguments.seed))

@@ -1,0 +1,11 @@
+from .digits import mnist_coarse as mnist_coarse
+from .digits import mnist_pca as mnist_pca
+from .generators import bars_and_stripes as bars_and_stripes
+from .generators import hidden_manifold as hidden_manifold
+from .generators import hyperplanes_parity as hyperplanes_parity
+from .generators import linearly_separable as linearly_separable
+from .generators import two_curves as two_curves
+from .paper import FAMILIES as FAMILIES
+from .paper import suite as suite
+from .quantum import quantum_labelled as quantum_labelled
+from .split import Split as Split
