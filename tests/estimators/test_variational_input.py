@@ -167,7 +167,7 @@ def test_ctrl_c_is_seen_within_a_long_epoch(monkeypatch):
     def descend(problem, order, batch_size, descent):
         handed.append(len(order))
         _thread.interrupt_main()
-        return 0.0
+        return [0.0]
 
     monkeypatch.setattr(CircuitProblem, "descend", descend)
     circuit = kl.feature_maps.angle(10) + kl.ansatze.strongly_entangling(10, 3)

@@ -93,7 +93,7 @@ def test_an_unfinished_fit_resumes_from_a_file_to_the_same_bits(kind, stop, tmp_
             descend(problem, *arguments)
             if problem.n_steps > 100:
                 raise KeyboardInterrupt
-            return problem.kept[-1]
+            return problem.kept[-1:]
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(UntilLevel, "descend", interrupted)

@@ -63,11 +63,8 @@ def checked_states(states: Any) -> tuple[Any, int]:
         raise KetlearnError(f"A state has 2**n amplitudes on its last axis, not shape {tuple(states.shape)}.")
     xp = array_namespace(states)
     largest = xp.max(xp.abs(states), axis=-1, keepdims=True)
-    # Only NumPy's values can be looked at: the others may be traced.
-    if (
-        isinstance(states, np.ndarray)
-        and (bad := np.flatnonzero(~np.isfinite(largest) | (largest == 0))).size
-    ):
+    numpy = isinstance(states, np.ndarray)  # only its values can be looked at: the others may be traced
+    if numpy and (bad := np.flatnonzero(~np.isfinite(largest) | (largest == 0))).size:
         raise KetlearnError(f"The state in row {bad[0]} is all zeros, or holds NaN or infinite values.")
     states = states / largest  # so that no square overflows or vanishes
     return states / xp.linalg.vector_norm(states, axis=-1, keepdims=True), size.bit_length() - 1

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from ketlearn.backends.function import Function
 from ketlearn.backends.protocol import Backend
 from ketlearn.errors import KetlearnError
 from ketlearn.estimators.compiled import Compiled
-from ketlearn.estimators.validation import bad_input, checked_data
+from ketlearn.estimators.validation import checked_data, checked_weights
 from ketlearn.training.loop import train
 from ketlearn.training.plan import Plan, TrainingState
 from ketlearn.training.problem import Problem
@@ -42,9 +42,8 @@ class Table(NamedTuple):
         Also where each of them first stood.
         """
         table = np.ascontiguousarray(np.column_stack([self.X, self.y]))
-        _, first, group = np.unique(
-            table.view(f"V{table[0].nbytes}").ravel(), return_index=True, return_inverse=True
-        )
+        keys = table.view(f"V{table[0].nbytes}").ravel()
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         return self.take(first)._replace(weights=np.bincount(group, self.weights)), first
 
     def fingerprint(self) -> list[int]:
@@ -102,10 +101,7 @@ class Model(BaseEstimator, ABC):
         else:
             X = checked_data(self, X, reset=fresh, **rules)
             y = np.empty((len(X), 0))
-        with bad_input():
-            return Table(
-                X, y, _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-            )
+        return Table(X, y, checked_weights(sample_weight, X))
 
     def _function(self, training: bool = False) -> Function:
         """`circuit_` and `readout_`, compiled. With shots, training has its own, with its own stream."""
@@ -192,9 +188,8 @@ class Trainable(Model):
         """A new fit is kept if it has an epoch behind it, or met Ctrl-C."""
         run = vars(self).get("training_")
         begun = run is not None and run is not before.get("training_")
-        return begun and (
-            not isinstance(error, Exception) or self.n_iter_ > self.training_.get("epochs_before", 0)
-        )
+        interrupted = not isinstance(error, Exception)
+        return begun and (interrupted or self.n_iter_ > self.training_.get("epochs_before", 0))
 
 
 def callbacks_of(model: Trainable) -> list[Callable[[Any], Any]]:

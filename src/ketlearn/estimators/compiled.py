@@ -1,6 +1,6 @@
 """A model's compiled circuit, which is kept only while the model still describes it."""
 
-from typing import Any
+from collections.abc import Collection
 
 from ketlearn.backends.function import compile, is_unchanged
 from ketlearn.backends.protocol import Backend
@@ -20,5 +20,5 @@ class Compiled:
         return same_circuit and backend is self.backend and _snapshot(readout) == self.readout
 
 
-def _snapshot(readout: Any) -> Any:
-    return list(readout) if hasattr(readout, "__len__") else readout
+def _snapshot(readout: Readout) -> Readout:
+    return list(readout) if isinstance(readout, Collection) else readout

@@ -7,14 +7,14 @@ import numpy as np
 import scipy.linalg
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd, svd_flip
-from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight, check_is_fitted
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from ketlearn import schema
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.estimators.relevance import emphasis, linear_signal
 from ketlearn.estimators.selection import FEWEST_ROWS
-from ketlearn.estimators.validation import bad_input, checked_data
+from ketlearn.estimators.validation import checked_data, checked_weights
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.knots import KNOTS, Knots, check_columns, closing_wild_gaps, followed_by, moved, reaching
 from ketlearn.runtime.blas import single_threaded
@@ -57,11 +57,8 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         that clearly vary with it.
         """
         X = checked_data(self, X, reset=True)
-        width = (
-            X.shape[1] if self.max_features is None else whole_number(self.max_features, "max_features", 1)
-        )
-        with bad_input():
-            weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        most = X.shape[1] if self.max_features is None else self.max_features
+        width, weights = whole_number(most, "max_features", 1), checked_weights(sample_weight, X)
         if not weights.all():
             guide = None if guide is None else guide[weights > 0]
             X, weights = X[weights > 0], weights[weights > 0]
@@ -111,9 +108,8 @@ class AngleScaler(TransformerMixin, BaseEstimator):
         return np.ascontiguousarray(scores * ANGLE_PER_DEVIATION)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
-        return _bend(
-            (moved(np.clip(X, self.low_, self.high_), self.knots_ or {}) - self.center_) / self.scale_
-        )
+        tamed = moved(np.clip(X, self.low_, self.high_), self.knots_ or {})
+        return _bend((tamed - self.center_) / self.scale_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The features' own names, or `component0`, `component1`, ... where they were reduced."""
@@ -217,11 +213,9 @@ def _principal_axes(
     if rank:
         axes[:rank] = svd_flip(None, found[:rank], u_based_decision=False)[1]
         usual = variances[:rank].mean()
-        axes = (
-            axes / np.sqrt(usual)
-            if stress is None
-            else axes * stress / np.sqrt(max(usual, variances[0] / LINEAR))
-        )
+        if stress is not None:
+            axes, usual = axes * stress, max(usual, variances[0] / LINEAR)
+        axes /= np.sqrt(usual)
     return axes, axes @ mean
 
 

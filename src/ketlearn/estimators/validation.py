@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
@@ -56,6 +56,11 @@ def checked_data(
         magnitudes = X.abs() if hasattr(X, "columns") else np.abs(rows)
         checked = validate_data(estimator, magnitudes, y, reset=reset, **y_rules)
         return (rows, checked[1]) if isinstance(checked, tuple) else rows
+
+
+def checked_weights(sample_weight: Any, X: np.ndarray) -> np.ndarray:
+    with bad_input():
+        return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
 
 
 def _check_labels(y: Any) -> None:

@@ -1,6 +1,5 @@
 """Centred kernel-target alignment, and the training of a kernel's weights by it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,9 @@ from ketlearn.circuit.arguments import NamingFaults, SlopeError
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS
 from ketlearn.errors import KetlearnError
-from ketlearn.simulate.overlaps.tiles import Back
+from ketlearn.simulate.overlaps.tiles import Back, Overlaps
 from ketlearn.training import minimize, steppers
-from ketlearn.training.loop import train
-from ketlearn.training.plan import Plan, start
+from ketlearn.training.plan import Plan
 from ketlearn.training.problem import Problem, Rows
 
 CONSTANT = 1e-14  # centred entries this small are rounding
@@ -53,19 +51,13 @@ def alignment_and_slope(gram: np.ndarray, targets: np.ndarray) -> tuple[float, n
 class Alignment(Problem):
     """The loss is 1 less the alignment."""
 
-    def __init__(
-        self,
-        circuit: Circuit,
-        vjp: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Back]],
-        X: np.ndarray,
-        targets: np.ndarray,
-    ) -> None:
-        self.circuit, self.vjp, self.X, self.targets, self.n_rows = circuit, vjp, X, targets, len(X)
+    def __init__(self, circuit: Circuit, overlaps: Overlaps, X: np.ndarray, targets: np.ndarray) -> None:
+        self.circuit, self.overlaps, self.X, self.targets, self.n_rows = circuit, overlaps, X, targets, len(X)
 
     def _forward(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray, Back]:
         chosen = slice(None) if rows is None else rows
         with NamingFaults(self.circuit, self.X, parameters):
-            gram, back = self.vjp(self.X[chosen], np.array(parameters))
+            gram, back = self.overlaps.vjp(self.X[chosen], np.array(parameters))
         return *alignment_and_slope(gram, self.targets[chosen]), back
 
     def loss(self, parameters: np.ndarray, rows: Rows) -> float:
@@ -80,26 +72,15 @@ class Alignment(Problem):
         return 1 - value, gradient
 
 
-def align(
-    problem: Alignment,
-    weights: np.ndarray,
-    optimizer: str,
-    learning_rate: float,
-    steps: int,
-    batch_size: int,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The trained weights, and the alignment at each step. Past `batch_size` rows, a step draws its own."""
+def aligning_plan(optimizer: str, learning_rate: float, steps: int, batch_size: int, n_rows: int) -> Plan:
+    """An epoch is one step. Past `batch_size` rows, a step draws its own."""
     name = minimize.optimizer_name(optimizer)
     if name not in (known := ("adam", "gd", "spsa", *minimize.METHODS)):
         raise KetlearnError(f"optimizer must be one of {', '.join(known)}; not {optimizer!r}.")
-    plan = Plan(
+    return Plan(
         name,
         steps,
         lambda epochs, steps: learning_rate,
-        batch_size=batch_size if problem.n_rows > batch_size and steppers.is_stepper(name) else None,
+        batch_size=batch_size if n_rows > batch_size and steppers.is_stepper(name) else None,
         order=lambda rng, n_rows: rng.choice(n_rows, batch_size, replace=False),
     )
-    state = start(weights, rng)
-    train(problem, plan, state)
-    return state["parameters"], 1 - np.array(state["losses"])

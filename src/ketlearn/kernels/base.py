@@ -23,13 +23,15 @@ from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.circuit.readouts import Observable, Term, Wish
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError
-from ketlearn.kernels.aligning import Alignment, align, target_columns
+from ketlearn.kernels.aligning import Alignment, aligning_plan, target_columns
 from ketlearn.kernels.bandwidth import choose_bandwidth
 from ketlearn.kernels.memo import SharesMemo
 from ketlearn.kernels.remote import gathered
 from ketlearn.runtime.processes import tied_workers
 from ketlearn.simulate.overlaps.tiles import MEMORY_BUDGET, Embedded, Overlaps, advising, empty_matrix
 from ketlearn.simulate.structure import unused_inputs
+from ketlearn.training.loop import train
+from ketlearn.training.plan import start
 
 T = TypeVar("T")
 
@@ -151,28 +153,22 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**32, dtype=np.uint32))
         steps = whole_number(self.max_iter, "max_iter") if circuit.n_weights else 0
         targets = target_columns(y, len(rows)) if steps else None
-        open_weights = self.weights is None and circuit.n_weights
-        weights = (
-            rng.uniform(0, 1, circuit.n_weights) if open_weights else self._checked_weights(self.weights)
-        )
-        learned = self._choose_scales(rows, weights)
-        curve = np.empty(0)
+        if self.weights is None and circuit.n_weights:
+            weights = rng.uniform(0, 1, circuit.n_weights)
+        else:
+            weights = self._checked_weights(self.weights)
+        learned, state = self._choose_scales(rows, weights), start(weights, rng)
         if targets is not None:
             self._check_trainable()
             overlaps = self._overlaps(self._simulator, learned.get("gamma"))
-            weights, curve = align(
-                Alignment(circuit, overlaps.vjp, rows * learned["bandwidth"], targets),
-                weights,
-                self.optimizer,
-                positive(self.learning_rate, "learning_rate"),
-                steps,
-                whole_number(self.batch_size, "batch_size", 2),
-                rng,
-            )
+            rate = positive(self.learning_rate, "learning_rate")
+            batch_size = whole_number(self.batch_size, "batch_size", 2)
+            plan = aligning_plan(self.optimizer, rate, steps, batch_size, len(rows))
+            train(Alignment(circuit, overlaps, rows * learned["bandwidth"], targets), plan, state)
         for name, value in learned.items():
             setattr(self, name + "_", value)
-        self.weights_ = weights.reshape(circuit.weight_shape) if circuit.n_weights else None
-        self.alignment_curve_, self.n_features_in_ = curve, circuit.n_inputs
+        self.weights_ = state["parameters"].reshape(circuit.weight_shape) if circuit.n_weights else None
+        self.alignment_curve_, self.n_features_in_ = 1 - np.array(state["losses"]), circuit.n_inputs
         return self
 
     def alignment_and_gradient(self, X: Any, y: Any, weights: Any = None) -> tuple[float, np.ndarray]:
@@ -181,10 +177,8 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
         if not self.feature_map.n_weights:
             raise KetlearnError("The feature map has no weights, so there is no gradient.")
         flat = self._flat_weights() if weights is None else self._checked_weights(weights)
-        problem = Alignment(
-            self.feature_map, self._overlaps(self._simulator).vjp, rows, target_columns(y, len(rows))
-        )
-        loss, gradient = problem.loss_and_gradient(flat, None)
+        overlaps, targets = self._overlaps(self._simulator), target_columns(y, len(rows))
+        loss, gradient = Alignment(self.feature_map, overlaps, rows, targets).loss_and_gradient(flat, None)
         return 1 - loss, -gradient.reshape(self.feature_map.weight_shape)
 
     def truncation_error(self, X: Any) -> np.ndarray:

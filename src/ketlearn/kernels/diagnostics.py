@@ -87,12 +87,9 @@ def diagnose(kernel: Any, X: Any, y: Any = None, max_rows: int = 500) -> Diagnos
             raise KetlearnError(f"X has {len(rows)} rows, but y has {len(y)}.")
         y = np.asarray(y)
         chosen = chosen[np.argsort(y[chosen], kind="stable")] if y.ndim == 1 else chosen
-    gram = getattr(kernel, "kernel_", kernel)(rows[chosen])
-    plain = (
-        np.hstack([rows[chosen].real, rows[chosen].imag])
-        if np.iscomplexobj(rows)
-        else rows[chosen].astype(float)
-    )
+    rows = rows[chosen]
+    gram = getattr(kernel, "kernel_", kernel)(rows)
+    plain = np.hstack([rows.real, rows.imag]) if np.iscomplexobj(rows) else rows.astype(float)
     classical = rbf_kernel(plain, gamma=1 / (plain.shape[1] * plain.var() or 1.0))
     shares = spectrum(gram)
     return Diagnosis(

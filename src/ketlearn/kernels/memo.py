@@ -64,11 +64,8 @@ class Memo:
         try:
             down, across = ([row.tobytes() for row in rows] for rows in (a, columns))
             table = self._table_that_knows(key, across) or _Table(key)
-            new = {
-                name: row
-                for name, row in zip(down + across, [*a, *columns], strict=True)
-                if name not in table.index
-            }
+            named = zip(down + across, [*a, *columns], strict=True)
+            new = {name: row for name, row in named if name not in table.index}
             total = len(table.index) + len(new)
             pays = b is None or not new or LEAST_GROWTH <= len(new) / max(len(table.index), 1) <= MOST_GROWTH
             if total * (8 * total + overlaps.row_bytes) > room or not pays:

@@ -81,9 +81,8 @@ def _is_plain(archive: zipfile.ZipFile, size: int) -> bool:
     """Members are stored uncompressed, so a small file cannot unpack to a huge one."""
     members = archive.infolist()
     stored = all(member.compress_type == zipfile.ZIP_STORED for member in members)
-    return (
-        stored and DOCUMENT in archive.namelist() and sum(member.compress_size for member in members) <= size
-    )
+    fits = sum(member.compress_size for member in members) <= size
+    return stored and fits and DOCUMENT in archive.namelist()
 
 
 def _array(archive: zipfile.ZipFile, k: int) -> np.ndarray:

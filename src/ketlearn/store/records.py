@@ -6,27 +6,15 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
+from ketlearn import schema
 from ketlearn.errors import KetlearnError
-from ketlearn.schema import (
-    ANYTHING,
-    TEXT,
-    Declaration,
-    Kind,
-    Sizes,
-    check_fields,
-    declarations_of,
-    expect,
-    fields,
-    mapping,
-    words,
-)
 
 UNFITTED = "nothing"
-BY_NAME = mapping(TEXT, ANYTHING)
-RECORD = fields(
+BY_NAME = schema.mapping(schema.TEXT, schema.ANYTHING)
+RECORD = schema.fields(
     settings=BY_NAME,
-    learned=words(UNFITTED) | BY_NAME,
-    output=words("default", "pandas", "polars").if_present,  # as given to `set_output`
+    learned=schema.words(UNFITTED) | BY_NAME,
+    output=schema.words("default", "pandas", "polars").if_present,  # as given to `set_output`
     notes=BY_NAME.if_present,  # attributes that the user added
 )
 
@@ -34,16 +22,16 @@ RECORD = fields(
 class StoredFields(NamedTuple):
     """A class's declarations joined, with each field's attribute named."""
 
-    settings: dict[str, Kind]
-    learned: dict[str, Kind]
-    declarations: list[Declaration]
+    settings: dict[str, schema.Kind]
+    learned: dict[str, schema.Kind]
+    declarations: list[schema.Declaration]
     defaults: dict[str, Any]  # of the constructor's parameters
     taken: set[str]  # the attributes that the class itself uses
 
 
 @cache
 def layout_of(kind: type) -> StoredFields:
-    found = declarations_of(kind)
+    found = schema.declarations_of(kind)
     settings, learned = (
         {n: k.at(k.attribute or n + suffix) for each in found for n, k in getattr(each, part).items()}
         for part, suffix in (("settings", ""), ("learned", "_"))
@@ -59,7 +47,7 @@ def record_of(value: Any) -> dict[str, Any]:
     layout, absent = layout_of(value.__class__), object()
     own = layout.declarations[-1].parts(value) if layout.declarations[-1].parts else {}
 
-    def read(kinds: dict[str, Kind]) -> dict[str, Any]:
+    def read(kinds: dict[str, schema.Kind]) -> dict[str, Any]:
         found = {name: own.get(name, getattr(value, str(k.attribute), absent)) for name, k in kinds.items()}
         return {name: item for name, item in found.items() if item is not absent}
 
@@ -81,19 +69,19 @@ def is_note(kind: type, name: str) -> bool:
 
 def built(kind: type, record: dict[str, Any]) -> Any:
     """The object, from its constructor. A setting that the file lacks, as an older one will, has its default."""
-    layout, sizes = layout_of(kind), Sizes()
+    layout, sizes = layout_of(kind), schema.Sizes()
     RECORD.admits(record, sizes)
     settings, learned = record["settings"], record["learned"]
     needed = {name for name, default in layout.defaults.items() if default is inspect.Parameter.empty}
     kinds = {name: k if k.attribute in needed else k.if_present for name, k in layout.settings.items()}
-    check_fields(kinds, settings, sizes)
+    schema.check_fields(kinds, settings, sizes)
     build = layout.declarations[-1].build or kind
     made = build(**{str(kinds[name].attribute): item for name, item in settings.items()})
     for name, item in record.get("notes", {}).items():
-        expect(is_note(kind, name), f"{name!r:.40} cannot be set")
+        schema.expect(is_note(kind, name), f"{name!r:.40} cannot be set")
         setattr(made, name, item)
     if learned != UNFITTED:
-        check_fields(layout.learned, learned, sizes)
+        schema.check_fields(layout.learned, learned, sizes)
         for name, item in learned.items():
             setattr(made, str(layout.learned[name].attribute), item)
         for declaration in layout.declarations:

@@ -43,14 +43,11 @@ def migrated(data: Any) -> Any:
         case {"fields": dict(entries), **rest} if not rest:
             return {"fields": {name: migrated(item) for name, item in entries.items()}}
         case {"pipeline": list(steps)}:
-            settings = {"steps": [{"tuple": migrated(step)} for step in steps]}
+            settings: dict[str, Any] = {"steps": [{"tuple": migrated(step)} for step in steps]}
             return {"class": "Pipeline", "settings": settings, "learned": UNFITTED}
         case {"object": ["Observable", {"fields": {"terms": {"tuple": list(terms)}}}]}:
-            return {
-                "class": "Observable",
-                "settings": {"terms": list(map(_term, terms))},
-                "learned": UNFITTED,
-            }
+            settings = {"terms": list(map(_term, terms))}
+            return {"class": "Observable", "settings": settings, "learned": UNFITTED}
         case {"object": [str(name), {"fields": dict(attributes)}]}:
             return _record(name, attributes)
         case dict():

@@ -90,6 +90,7 @@ def run(problem: Problem, plan: Plan, state: TrainingState, end_epoch: EndEpoch)
                 raise _Stop
 
     with_gradient = method not in WITHOUT_GRADIENT
+    limits = {} if callable(method) else {"maxfun" if method == "tnc" else "maxiter": NO_LIMIT}
     try:
         result = scipy.optimize.minimize(
             recording.loss_and_gradient if with_gradient else recording.loss,
@@ -99,7 +100,7 @@ def run(problem: Problem, plan: Plan, state: TrainingState, end_epoch: EndEpoch)
             hess=recording.curvature if method in WITH_HESSIAN else None,
             tol=plan.tol,
             callback=report,
-            options={**_limits(method), **plan.options},
+            options={**limits, **plan.options},
         )
         if not iterations or not np.array_equal(recording.whole(result.x), state["parameters"]):
             report(result.x)
@@ -108,9 +109,3 @@ def run(problem: Problem, plan: Plan, state: TrainingState, end_epoch: EndEpoch)
         pass
     if state["converged"] or len(state["losses"]) >= plan.epochs:
         state["optimizer"] = {}  # a finished model need not carry the recording
-
-
-def _limits(method: Any) -> dict[str, int]:
-    if callable(method):
-        return {}
-    return {"maxfun" if method == "tnc" else "maxiter": NO_LIMIT}

@@ -38,9 +38,8 @@ class Plan:
     patience: int | None = None  # stop after this many epochs in a row without progress
     stop: Callable[[list[float]], bool] | None = None  # a stopping rule of one's own, given the loss curve
     verbose: bool | None = None
-    decay: float = (
-        0.0  # each epoch of a stepper multiplies `n_decayed` leading parameters by exp(-rate * decay)
-    )
+    # Each epoch of a stepper multiplies `n_decayed` leading parameters by exp(-rate * decay).
+    decay: float = 0.0
     n_decayed: int = 0
 
 
@@ -94,16 +93,13 @@ def carry_over(state: TrainingState, parameters: np.ndarray) -> TrainingState:
     }
 
 
-def _stream_state() -> schema.Kind:
-    word = schema.whole(0, 2**128 - 1)
-    return schema.fields(
-        bit_generator=schema.words("PCG64"),
-        state=schema.fields(state=word, inc=word.that("odd", lambda inc: inc % 2)),
-        has_uint32=schema.FLAG,
-        uinteger=schema.whole(0, 2**32 - 1),
-    )
-
-
+_WORD = schema.whole(0, 2**128 - 1)
+_STREAM = schema.fields(
+    bit_generator=schema.words("PCG64"),
+    state=schema.fields(state=_WORD, inc=_WORD.that("odd", lambda inc: inc % 2)),
+    has_uint32=schema.FLAG,
+    uinteger=schema.whole(0, 2**32 - 1),
+)
 _PARAMETERS, _LOSS = schema.array("parameters"), schema.real(-schema.LARGEST, schema.LARGEST)
 STORED_STATE = schema.fields(
     epochs=schema.whole(size="epochs"),
@@ -119,8 +115,8 @@ STORED_STATE = schema.fields(
         answers=schema.each(schema.array(None, most=math.inf, gaps=True), container=list).if_present,
         asked=schema.whole().if_present,
     ),
-    rng=_stream_state(),
-    problem_rng=schema.NONE | _stream_state(),
+    rng=_STREAM,
+    problem_rng=schema.NONE | _STREAM,
     best_loss=schema.NONE | _LOSS,
     best_parameters=schema.NONE | _PARAMETERS,
     stalled=schema.whole(),

@@ -36,8 +36,8 @@ class Problem(ABC):
         """The metric tensor of the leading parameters, averaged over rows; the others get the identity."""
         raise KetlearnError("This model has no metric tensor, so optimizer='natural' cannot train it.")
 
-    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> float:
-        """Take one step for each batch of `order`, and return the mean batch loss."""
+    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
+        """Take one step for each batch of `order`, and return their losses."""
         return step_through(self.loss_and_gradient, order, batch_size, descent)
 
 
@@ -45,11 +45,11 @@ def runs(order: np.ndarray, length: int) -> Iterator[np.ndarray]:
     return (order[start : start + length] for start in range(0, len(order), length))
 
 
-def step_through(gradient_of: Gradient, order: np.ndarray, batch_size: int, descent: Descent) -> float:
+def step_through(gradient_of: Gradient, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
     """`Problem.descend` from Python, along any estimate of the gradient."""
     losses = []
     for rows in runs(order, batch_size):
         loss, gradient = gradient_of(descent.parameters, rows)
         descent.step(gradient)
         losses.append(loss)
-    return sum(losses) / len(losses)
+    return losses

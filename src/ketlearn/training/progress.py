@@ -3,13 +3,14 @@
 import sys
 import threading
 import time
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 QUIET_SECONDS = 2.0
 REFRESH_SECONDS = 0.1
 
 
-class ProgressBar:
+class ProgressBar(AbstractContextManager["ProgressBar"]):
     """`verbose=None` shows it only in a terminal or notebook, once a fit has proved to be long."""
 
     def __init__(self, done: int, total: int, verbose: bool | None) -> None:
@@ -18,9 +19,6 @@ class ProgressBar:
         wanted = _someone_is_watching() if verbose is None else verbose
         self.next_refresh = time.monotonic() + (0 if verbose else QUIET_SECONDS) if wanted else None
         self.bar: Any = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def show(self, position: float, loss: float | None = None) -> None:
         """Report the epochs done, which may include a part of one, and the latest loss."""

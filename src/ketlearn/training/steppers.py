@@ -48,19 +48,14 @@ def run(
     while True:
         memory, epoch = state["optimizer"], len(state["losses"])
         steps = memory.get("steps", 0)
-        descent = Descent.start(
-            state["parameters"].copy(),
-            plan.learning_rate(epoch, steps),
-            adam=stepper.adam,
-            train_head=not problem.n_fixed,
-        )
+        parameters, rate = state["parameters"].copy(), plan.learning_rate(epoch, steps)
+        descent = Descent.start(parameters, rate, adam=stepper.adam, train_head=not problem.n_fixed)
         if stepper.adam and "moments" in memory:
             descent.moments[...] = memory["moments"]
         estimate: Gradient | None = None
         if plan.optimizer == "spsa":
-            estimate = partial(
-                _spsa, problem, rng, options["perturbation"] / (1 + steps) ** PERTURBATION_DECAY
-            )
+            size = options["perturbation"] / (1 + steps) ** PERTURBATION_DECAY
+            estimate = partial(_spsa, problem, rng, size)
         elif plan.optimizer == "natural":
             estimate = partial(_natural, problem, options["damping"])
 
@@ -82,7 +77,8 @@ def run(
                 if batches:
                     show(epoch + batches * plan.batch_size / len(order))
                 count = -(-len(rows) // plan.batch_size)
-                total += descend(rows, plan.batch_size, descent) * count
+                losses = descend(rows, plan.batch_size, descent)
+                total += sum(losses) / len(losses) * count
                 batches += count
             loss, steps = total / batches, steps + batches
         memory = {"steps": steps, "gradient": gradient} | (
@@ -104,9 +100,9 @@ def _loss_reached(
     """The loss on all rows. With `look_ahead`, the same pass gives the next step's gradient."""
     if not np.isfinite(parameters).all():
         return np.nan, None
-    return (
-        problem.loss_and_gradient(parameters, None) if look_ahead else (problem.loss(parameters, None), None)
-    )
+    if look_ahead:
+        return problem.loss_and_gradient(parameters, None)
+    return problem.loss(parameters, None), None
 
 
 def _spsa(

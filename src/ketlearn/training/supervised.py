@@ -1,6 +1,7 @@
 """Fitting a circuit's outputs to targets."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ WORK_PER_CALL = 2**28  # gates times amplitudes times rows: some tenths of a sec
 MOST_METRIC_ENTRIES = 2**22  # held at once, over rows
 
 
+@dataclass(eq=False)
 class CircuitProblem(Problem):
     """The weighted mean of a built-in loss. Its parameters are the flat weights, then a `(2, columns)` head.
 
@@ -27,22 +29,20 @@ class CircuitProblem(Problem):
     `mean_weight`, by default their own mean, and never against that of one batch, which would cancel them.
     """
 
-    def __init__(
-        self,
-        function: Function,
-        X: np.ndarray,
-        targets: np.ndarray,
-        row_weights: np.ndarray,
-        loss: str,
-        train_head: bool,
-        mean_weight: float | None = None,
-    ) -> None:
-        self.function, self.X, self.targets, self.loss_code = function, X, targets, LOSSES[loss]
-        self.row_weights = row_weights / (len(X) * (mean_weight or row_weights.mean()))
-        self.n_rows, self.n_weights = len(X), function.circuit.n_weights
-        self.n_fixed = 0 if train_head else 2 * targets.shape[1]
-        self.rng = function.runner.rng
-        work = len(function.circuit.operations) * 2 ** min(function.circuit.n_qubits, 12)
+    function: Function
+    X: np.ndarray
+    targets: np.ndarray
+    row_weights: np.ndarray
+    train_head: bool
+    mean_weight: float | None = None
+    loss_name: str = "square"
+
+    def __post_init__(self) -> None:
+        circuit = self.function.circuit
+        self.n_rows, self.n_weights, self.rng = len(self.X), circuit.n_weights, self.function.runner.rng
+        self.shares = self.row_weights / (self.n_rows * (self.mean_weight or self.row_weights.mean()))
+        self.n_fixed = 0 if self.train_head else 2 * self.targets.shape[1]
+        work = len(circuit.operations) * 2 ** min(circuit.n_qubits, 12)
         self.rows_per_call = max(WORK_PER_CALL // max(work, 256), 32)
 
     def _split(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,8 +50,8 @@ class CircuitProblem(Problem):
 
     def _batch(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if rows is None:
-            return self.X, self.targets, self.row_weights
-        return self.X[rows], self.targets[rows], self.row_weights[rows] * (self.n_rows / len(rows))
+            return self.X, self.targets, self.shares
+        return self.X[rows], self.targets[rows], self.shares[rows] * (self.n_rows / len(rows))
 
     def _joined(self, by_weights: np.ndarray, by_head: np.ndarray) -> np.ndarray:
         gradient = np.concatenate([by_weights, by_head.ravel()])
@@ -61,13 +61,12 @@ class CircuitProblem(Problem):
     def loss(self, parameters: np.ndarray, rows: Rows) -> float:
         (weights, head), (X, targets, shares) = self._split(parameters), self._batch(rows)
         outputs = self.function.runner.forward(X, weights)
-        return loss_and_cotangent(outputs, Objective(self.loss_code, targets, shares, head))[0]
+        return loss_and_cotangent(outputs, Objective(LOSSES[self.loss_name], targets, shares, head))[0]
 
     def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         (weights, head), (X, targets, shares) = self._split(parameters), self._batch(rows)
-        loss, by_weights, by_head = self.function.objective(
-            X, weights, Objective(self.loss_code, targets, shares, head)
-        )
+        objective = Objective(LOSSES[self.loss_name], targets, shares, head)
+        loss, by_weights, by_head = self.function.objective(X, weights, objective)
         return loss, self._joined(by_weights, by_head)
 
     def metric(self, parameters: np.ndarray, rows: Rows) -> np.ndarray:
@@ -80,42 +79,28 @@ class CircuitProblem(Problem):
             total += np.einsum("r,rij->ij", shares[part], self.function.metric_tensor(X[part], weights))
         return total
 
-    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> float:
-        objective = Objective(
-            self.loss_code, self.targets, self.row_weights, self._split(descent.parameters)[1]
-        )
-        losses = self.function.descend(self.X, objective, order, batch_size, descent).tolist()
-        return sum(losses) / len(losses)
+    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
+        head = self._split(descent.parameters)[1]
+        objective = Objective(LOSSES[self.loss_name], self.targets, self.shares, head)
+        return self.function.descend(self.X, objective, order, batch_size, descent).tolist()
 
 
+@dataclass(eq=False, kw_only=True)
 class CustomLossProblem(CircuitProblem):
     """The same with a loss written in Python.
 
     It sees `units[0] * score + units[1]` and the targets, both shaped like the readout's output.
     """
 
-    def __init__(
-        self,
-        function: Function,
-        X: np.ndarray,
-        targets: np.ndarray,
-        row_weights: np.ndarray,
-        loss: LossFunction,
-        train_head: bool,
-        units: tuple[Any, Any] = (1.0, 0.0),
-        mean_weight: float | None = None,
-    ) -> None:
-        super().__init__(function, X, targets, row_weights, "square", train_head, mean_weight)
-        self.loss_function, (self.stretch, self.shift) = loss, units
+    loss_function: LossFunction
+    units: tuple[Any, Any]
 
     def _scored(
         self, scores: np.ndarray, targets: np.ndarray, shares: np.ndarray
     ) -> tuple[float, np.ndarray]:
         """The weighted loss, and its derivative by each score."""
-        shape = (len(scores), *self.function.output_shape)
-        answer = self.loss_function(
-            (self.stretch * scores + self.shift).reshape(shape), targets.reshape(shape).copy()
-        )
+        shape, (stretch, shift) = (len(scores), *self.function.output_shape), self.units
+        answer = self.loss_function((stretch * scores + shift).reshape(shape), targets.reshape(shape).copy())
         if not isinstance(answer, (tuple, list)) or len(answer) != 2:
             raise KetlearnError(
                 "A callable loss must return a pair: the losses, and their derivative by the scores."
@@ -126,7 +111,7 @@ class CustomLossProblem(CircuitProblem):
                 f"A callable loss must return one loss a row, {shape[:1]}, and a derivative shaped like "
                 f"the scores, {shape}; it returned {losses.shape} and {slopes.shape}."
             )
-        slopes = self.stretch * slopes.reshape(scores.shape)
+        slopes = stretch * slopes.reshape(scores.shape)
         return float(np.sum(shares[:, None] * losses.reshape(len(scores), -1))), shares[:, None] * slopes
 
     def loss(self, parameters: np.ndarray, rows: Rows) -> float:

@@ -7,8 +7,7 @@ import numpy as np
 from ketlearn.circuit import ansatze
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.estimators.base import Table
-from ketlearn.zoo.base import RATES, Scales, estimator, unchanged
+from ketlearn.zoo.base import RATES, estimator, unchanged
 from ketlearn.zoo.circuits import check_amplitudes
 from ketlearn.zoo.trained import FusedModel
 
@@ -26,9 +25,7 @@ class AmplitudeModel(FusedModel):
     """The score is Z on the first qubit plus a bias, under the square loss. Features are not scaled."""
 
     _loss, _trains_bias = "square", True
-
-    def _scales(self, table: Table) -> Scales:
-        return unchanged(table.X)
+    _scales = staticmethod(unchanged)
 
     def _check_rows(self, X: np.ndarray) -> None:
         if not X.any(axis=1).all() and len(self._circuit(X.shape[1]).operations[0].angles) == X.shape[1]:

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import sys
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
@@ -18,6 +19,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.estimators.base import Model, Table
 from ketlearn.estimators.scaling import taming
 from ketlearn.estimators.validation import bad_input, checked_data
+from ketlearn.estimators.variational.settings import seed_of
 from ketlearn.knots import KNOTS, Knots, check_columns, moved
 
 T = TypeVar("T")
@@ -65,7 +67,7 @@ class Scales(NamedTuple):
     bound: float = sys.float_info.max
 
 
-def mapped_to(limit: float, table: Table, pixels: bool = False) -> Scales:
+def mapped_to_range(table: Table, pixels: bool, limit: float = np.pi / 2) -> Scales:
     """Take each feature's range to [-limit, limit]."""
     tamed = moved(table.X, knots := taming(table.X, table.weights, tails=not pixels))
     low, span = tamed.min(axis=0), np.ptp(tamed, axis=0)
@@ -73,14 +75,14 @@ def mapped_to(limit: float, table: Table, pixels: bool = False) -> Scales:
     return Scales(knots, factors, -limit - low * factors, REACH * limit)
 
 
-def standardised(table: Table, pixels: bool = False) -> Scales:
+def standardised(table: Table, pixels: bool) -> Scales:
     knots = taming(table.X, table.weights, tails=not pixels)
     scaler = StandardScaler().fit(moved(table.X, knots), sample_weight=uneven(table.weights))
     return Scales(knots, 1 / scaler.scale_, -scaler.mean_ / scaler.scale_)
 
 
-def unchanged(X: np.ndarray) -> Scales:
-    return Scales({}, np.ones(X.shape[1]), np.zeros(X.shape[1]))
+def unchanged(table: Table, pixels: bool) -> Scales:
+    return Scales({}, np.ones(table.X.shape[1]), np.zeros(table.X.shape[1]))
 
 
 def uneven(weights: np.ndarray) -> np.ndarray | None:
@@ -115,6 +117,7 @@ class ZooModel(ClassifierMixin, Model):
     takes_images: ClassVar[bool] = False
     quantum: ClassVar[bool] = True
     costly: ClassVar[bool] = False  # a benchmark runs it only where it is named
+    _scales: ClassVar[Callable[..., Scales]] = staticmethod(mapped_to_range)
     _choices: ClassVar[dict[str, tuple[str, ...]]] = {}
     _learned: ClassVar[dict[str, schema.Kind]] = {
         **schema.FEATURES,
@@ -129,8 +132,8 @@ class ZooModel(ClassifierMixin, Model):
     def _odds(self, rows: np.ndarray) -> np.ndarray:
         """`(rows, classes)` numbers in proportion to the probabilities."""
 
-    def _scales(self, table: Table) -> Scales:
-        return mapped_to(np.pi / 2, table, self.takes_images)
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(seed_of(self.random_state))
 
     def _check_rows(self, X: np.ndarray) -> None:
         """Refuse a row that this model cannot take, while it still has the user's number."""
@@ -155,7 +158,7 @@ class ZooModel(ClassifierMixin, Model):
 
     def _fit_scales(self, table: Table) -> Table:
         """Learn the scaling, and apply it."""
-        self.knots_, factors, offsets, bound = self._scales(table)
+        self.knots_, factors, offsets, bound = self._scales(table, self.takes_images)
         self.scale_, self.offset_ = self.scaling * factors, self.scaling * offsets
         self.bound_ = min(float(self.scaling) * bound, sys.float_info.max)
         return table._replace(X=self._scaled(table.X))
@@ -182,13 +185,12 @@ class ZooModel(ClassifierMixin, Model):
         """A field's type says what it may hold: a count, a positive number, a flag or one of some words."""
         for field in dataclasses.fields(self):
             name, value = field.name, getattr(self, field.name)
+            allowed = self._choices.get(name, (True, False))
             if field.type is int or (field.type == int | None and value is not None):
                 whole_number(value, name, 1)
             elif field.type is float:
                 positive(value, name)
-            elif field.type in (str, bool) and value not in (
-                allowed := self._choices.get(name, (True, False))
-            ):
+            elif field.type in (str, bool) and value not in allowed:
                 raise KetlearnError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
 
     def _check_stored(self) -> None:

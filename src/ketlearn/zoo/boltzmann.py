@@ -6,10 +6,9 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.errors import LimitError
-from ketlearn.estimators.base import Table
-from ketlearn.zoo.base import RATES, Scales, estimator, standardised, two_sided
+from ketlearn.zoo.base import RATES, estimator, standardised, two_sided
 from ketlearn.zoo.circuits import leading
-from ketlearn.zoo.problems import BatchLoss, SteppedProblem
+from ketlearn.zoo.problems import BatchLoss
 from ketlearn.zoo.thermal import SeparableThermalState, ThermalState
 from ketlearn.zoo.trained import TrainedModel
 
@@ -36,10 +35,8 @@ class QuantumBoltzmannMachine(TrainedModel):
     }
     _choices: ClassVar = {"visible_qubits": ("single", "half", "full", "all")}
     _state: ClassVar[Any] = ThermalState
+    _scales = staticmethod(standardised)
     _learned: ClassVar = {"n_fields": schema.COUNT, "n_visible": schema.COUNT, "temperature": schema.POSITIVE}
-
-    def _scales(self, table: Table) -> Scales:
-        return standardised(table)
 
     def _n_fields(self, n: int) -> int:
         if n > MOST_FEATURES:
@@ -66,7 +63,7 @@ class QuantumBoltzmannMachine(TrainedModel):
         n = self.n_features_in_
         schema.expect(self.n_fields_ == self._n_fields(n) and self.n_visible_ <= n, "the sizes do not agree")
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         state = self._state(self.n_features_in_, self.n_visible_)
 
         def loss_and_gradient(

@@ -60,7 +60,6 @@ class CircuitModel(ZooModel):
         structure = {name: getattr(self, name) for name in self._structure}
         circuit, readout = _design(type(self), self.n_features_in_, self.entangle, **structure)
         self.circuit_, self.readout_ = circuit.copy(), copy.copy(readout)
-        self.__dict__.pop("_compiled", None)
 
     def _compile(self) -> Function:
         self._adopt_design()

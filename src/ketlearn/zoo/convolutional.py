@@ -11,11 +11,10 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout
 from ketlearn.errors import LimitError
-from ketlearn.estimators.base import Table
-from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, standardised
+from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, mapped_to_range, standardised
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.network import Network
-from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss
+from ketlearn.zoo.problems import BatchLoss, logistic_loss
 from ketlearn.zoo.trained import TrainedModel
 
 IMAGES_PER_BLOCK = 32
@@ -33,10 +32,8 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     short_name, quantum = "cnn", False
     grid: ClassVar[dict[str, list[Any]]] = {"kernel_shape": [2, 3, 5], "learning_rate": SMALL_RATES}
     takes_images = True
+    _scales = staticmethod(standardised)
     _learned: ClassVar = {"network": schema.row(schema.COUNT, schema.COUNT, schema.COUNT, schema.FLAG)}
-
-    def _scales(self, table: Table) -> Scales:
-        return standardised(table, pixels=True)
 
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
         self.network_ = image_side(rows.shape[1], 4), 1, self.kernel_shape, False
@@ -57,7 +54,7 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     def _check_stored(self) -> None:
         schema.expect(tuple(self.network_[:2]) == self._image_shape(), "network does not fit the images")
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         network = Network(*self.network_)
 
         def loss_and_gradient(
@@ -89,13 +86,11 @@ class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
     short_name, quantum = "quanvolutional", True
     grid: ClassVar = {**ConvolutionalNeuralNetwork.grid, "n_qchannels": [1, 5, 10], "qkernel_shape": [2, 3]}
     _structure = ("qkernel_shape",)
+    _scales = staticmethod(mapped_to_range)
     _learned: ClassVar = {
         "angles": schema.array("channels", None),
         "tables": schema.array(None, "channels", of="u", least=0),
     }
-
-    def _scales(self, table: Table) -> Scales:
-        return CircuitModel._scales(self, table)
 
     def _circuit(self, n_features: int) -> Circuit:
         if self.qkernel_shape > WIDEST_WINDOW:

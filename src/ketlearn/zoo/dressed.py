@@ -10,12 +10,11 @@ from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.estimators.base import Table
 from ketlearn.runtime.jit import entry
 from ketlearn.simulate.losses import CROSS_ENTROPY, score_row
-from ketlearn.zoo.base import RATES, Scales, estimator, standardised
+from ketlearn.zoo.base import RATES, estimator, standardised
 from ketlearn.zoo.circuits import CircuitModel, ring
-from ketlearn.zoo.problems import BatchLoss, SteppedProblem
+from ketlearn.zoo.problems import BatchLoss
 from ketlearn.zoo.trained import TrainedModel
 
 
@@ -57,9 +56,7 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
     grid: ClassVar = {"learning_rate": RATES, "n_layers": [1, 5, 10, 15]}
     _structure, _takes_many_classes = ("n_layers",), True
     _separable: ClassVar[bool] = False
-
-    def _scales(self, table: Table) -> Scales:
-        return standardised(table)
+    _scales = staticmethod(standardised)
 
     def _circuit(self, n_features: int) -> Circuit:
         pairs = [] if self._separable else ring(n_features)
@@ -96,7 +93,7 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
         matrices = parameters[count:].reshape(-1, d)
         return parameters[:count], matrices[:d], matrices[d:]
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         runner = self._function().runner
 
         def loss_and_gradient(

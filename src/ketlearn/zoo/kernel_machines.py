@@ -10,7 +10,6 @@ from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.estimators.base import Table
 from ketlearn.estimators.kernel.classifier import KernelClassifier
-from ketlearn.estimators.variational.settings import seed_of
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.projected import ProjectedKernel
@@ -30,7 +29,7 @@ class KernelMachine(CircuitModel):
         return FidelityKernel(self.circuit_)
 
     def _learn(self, table: Table, fresh: bool) -> None:
-        table, rng = self._fit_scales(table), np.random.default_rng(seed_of(self.random_state))
+        table, rng = self._fit_scales(table), self._generator()
         self._adopt_design()
         machine = KernelClassifier(self._kernel(table, rng), self.C, backend=self.backend, random_state=0)
         self.machine_ = machine.fit(*table)
@@ -133,6 +132,5 @@ class ProjectedQuantumKernel(KernelMachine):
         features = kernel.features(table.X)
         offsets = features - np.average(features.mean(axis=1), weights=table.weights)
         variance = np.average((offsets**2).mean(axis=1), weights=table.weights)
-        return kernel.set_params(
-            gamma=self.gamma_factor / (table.X.shape[1] * (variance if variance > 1e-20 else 1.0))
-        )
+        spread = table.X.shape[1] * (variance if variance > 1e-20 else 1.0)
+        return kernel.set_params(gamma=self.gamma_factor / spread)

@@ -1,6 +1,7 @@
 """Quantum kitchen sinks."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -13,9 +14,8 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.estimators.base import Table
 from ketlearn.estimators.unentangled import without_entanglement
-from ketlearn.estimators.variational.settings import seed_of
 from ketlearn.runtime.memory import require
-from ketlearn.zoo.base import Scales, ZooModel, estimator, mapped_to
+from ketlearn.zoo.base import ZooModel, estimator, mapped_to_range
 
 BITS_PER_BLOCK = 2**17
 MOST_ITERATIONS = 1000
@@ -37,6 +37,7 @@ class QuantumKitchenSinks(ZooModel):
     short_name = "kitchen-sinks"
     grid: ClassVar = {"n_episodes": [10, 100, 500, 2000], "n_qfeatures": ["full", "half"]}
     _choices: ClassVar = {"n_qfeatures": ("full", "half")}
+    _scales = staticmethod(partial(mapped_to_range, limit=1.0))
     _learned: ClassVar = {
         "circuit": schema.instance(Circuit),
         "directions": schema.array("bits", "features"),
@@ -48,9 +49,6 @@ class QuantumKitchenSinks(ZooModel):
         "converged": schema.FLAG,
     }
 
-    def _scales(self, table: Table) -> Scales:
-        return mapped_to(1.0, table)
-
     def _circuit(self, n: int) -> Circuit:
         circuit = feature_maps.angle(n, "X")
         for q in range(0, n - 1, 2):
@@ -60,10 +58,7 @@ class QuantumKitchenSinks(ZooModel):
         return circuit if self.entangle else without_entanglement(circuit)
 
     def _learn(self, table: Table, fresh: bool) -> None:
-        (rows, codes, weights), rng = (
-            self._fit_scales(table),
-            np.random.default_rng(seed_of(self.random_state)),
-        )
+        (rows, codes, weights), rng = self._fit_scales(table), self._generator()
         d = self.n_features_in_
         n = d if self.n_qfeatures == "full" else -(-d // 2)
         require(8 * n * self.n_episodes * (2 * len(rows) + d), "The shots of all episodes")
@@ -77,9 +72,8 @@ class QuantumKitchenSinks(ZooModel):
 
     def _shots(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """For some rows at a time, the bits of qubit 0 in all episodes, then those of qubit 1, and so on."""
-        keys = pd.util.hash_pandas_object(
-            pd.DataFrame(rows + 0.0), index=False
-        ).to_numpy()  # -0.0 becomes 0.0
+        frame = pd.DataFrame(rows + 0.0)  # -0.0 becomes 0.0
+        keys = pd.util.hash_pandas_object(frame, index=False).to_numpy()
         step = max(BITS_PER_BLOCK // len(self.salts_), 1)
         for first in range(0, len(rows), step):
             angles = rows[first : first + step] @ self.directions_.T + self.phases_

@@ -7,7 +7,6 @@ import numpy as np
 from ketlearn.runtime.jit import entry
 from ketlearn.simulate.descent import Descent
 from ketlearn.training.problem import Problem, Rows
-from ketlearn.zoo.problems import SteppedProblem
 
 
 @entry(_nrt=False)
@@ -31,9 +30,7 @@ def first_level(losses: np.ndarray, first: int, last: int, window: int) -> int:
 class UntilLevel(Problem):
     """Another problem, which adds each step's loss to `kept` and takes no step after the one that makes it level."""
 
-    def __init__(
-        self, problem: SteppedProblem, most_steps: int, window: int | None, kept: list[float]
-    ) -> None:
+    def __init__(self, problem: Problem, most_steps: int, window: int | None, kept: list[float]) -> None:
         self.problem, self.most_steps, self.window = problem, most_steps, window
         self.n_rows, self.n_fixed, self.rng = problem.n_rows, problem.n_fixed, problem.rng
         self.rows_per_call = problem.rows_per_call
@@ -45,13 +42,12 @@ class UntilLevel(Problem):
     def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
         return self.problem.loss_and_gradient(parameters, rows)
 
-    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> float:
+    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
         first = self.n_steps
         if not self.level and first < self.most_steps:
             before = descent.parameters.copy(), descent.moments.copy()
-            losses = self.problem.batch_losses(
-                order[: (self.most_steps - first) * batch_size], batch_size, descent
-            )
+            allowed = order[: (self.most_steps - first) * batch_size]
+            losses = self.problem.descend(allowed, batch_size, descent)
             self.n_steps = last = first + len(losses)
             if last > len(self._losses):
                 self._losses = np.resize(self._losses, 2 * last)
@@ -60,6 +56,6 @@ class UntilLevel(Problem):
                 self.n_steps, self.level = count, True
                 if count < last:  # steps run in blocks, so this one is taken again as far as the rule allows
                     descent.parameters[:], descent.moments[:] = before
-                    self.problem.batch_losses(order[: (count - first) * batch_size], batch_size, descent)
+                    self.problem.descend(order[: (count - first) * batch_size], batch_size, descent)
             self.kept += self._losses[first : self.n_steps].tolist()
-        return self.kept[-1]
+        return self.kept[-1:]

@@ -12,7 +12,7 @@ from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.training.plan import EpochOrder
 from ketlearn.zoo.base import RATES, estimator
 from ketlearn.zoo.circuits import CircuitModel, ring
-from ketlearn.zoo.problems import BatchLoss, SteppedProblem
+from ketlearn.zoo.problems import BatchLoss
 from ketlearn.zoo.trained import STEPS_PER_EPOCH, TrainedModel, drawn
 
 
@@ -55,9 +55,8 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
     def _prepare(self, rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
         self._adopt_design()
         count = min(self.n_examples_predict, np.bincount(codes).min())
-        self.examples_ = np.array(
-            [rng.choice(rows[codes == k], count, replace=False) for k in np.unique(codes)]
-        )
+        examples = [rng.choice(rows[codes == k], count, replace=False) for k in np.unique(codes)]
+        self.examples_ = np.array(examples)
 
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(0, 0.1, self.circuit_.n_weights)
@@ -72,7 +71,7 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
             [drawn(rng, rows, table.weights, shape) for rows in members]
         ).ravel()
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         self._adopt_design()
         overlaps = FidelityKernel(self.circuit_)._overlaps(None)
         classes = np.repeat(np.unique(codes), self.batch_size)
@@ -91,6 +90,5 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
     def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         kernel = FidelityKernel(self.circuit_, weights=parameters, backend=self.backend)
         blocks = kernel.blocks(rows, np.concatenate(self.examples_))
-        return np.concatenate(
-            [block.reshape(-1, *self.examples_.shape[:2]).mean(axis=2) for _, block in blocks]
-        )
+        means = [block.reshape(-1, *self.examples_.shape[:2]).mean(axis=2) for _, block in blocks]
+        return np.concatenate(means)

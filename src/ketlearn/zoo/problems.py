@@ -1,44 +1,31 @@
-"""The zoo's training problems, which tell the loss of each step that they take."""
+"""The zoo's training problems."""
 
-from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ketlearn.backends.function import Function
 from ketlearn.simulate.descent import Descent
-from ketlearn.simulate.losses import Objective
 from ketlearn.training.problem import Problem, Rows, runs
 from ketlearn.training.supervised import CircuitProblem
 
 
-class SteppedProblem(Problem):
-    @abstractmethod
-    def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
-        """Take one step for each batch of `order`, and return their losses."""
-
-
-class FusedLoss(CircuitProblem, SteppedProblem):
+@dataclass(eq=False, kw_only=True)
+class FusedLoss(CircuitProblem):
     """`frozen` lists the parameters of the head that stay as they are."""
 
-    def __init__(
-        self, function: Function, X: np.ndarray, targets: np.ndarray, loss: str, frozen: np.ndarray
-    ) -> None:
-        super().__init__(function, X, targets, np.ones(len(X)), loss, len(frozen) < 2 * targets.shape[1])
-        self.frozen = frozen
+    frozen: np.ndarray
 
-    def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
-        head = descent.parameters[self.n_weights :].reshape(2, -1)
-        objective = Objective(self.loss_code, self.targets, self.row_weights, head)
+    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
         # The compiled epoch trains a whole head or none, but Adam never moves what has an infinite mean square.
         squares = len(descent.parameters) + self.frozen
         descent.moments[squares] = np.inf
-        losses = self.function.descend(self.X, objective, order, batch_size, descent)
+        losses = super().descend(order, batch_size, descent)
         descent.moments[squares] = 0
         return losses
 
 
-class BatchLoss(SteppedProblem):
+class BatchLoss(Problem):
     """A function from the parameters, a batch of rows and their targets to the loss and its gradient."""
 
     def __init__(
@@ -50,13 +37,12 @@ class BatchLoss(SteppedProblem):
         chosen = slice(None) if rows is None else rows
         return self.function(parameters, self.X[chosen], self.y[chosen])
 
-    def batch_losses(self, order: np.ndarray, batch_size: int, descent: Descent) -> np.ndarray:
-        losses = np.empty(len(order) // batch_size)
-        for k, (X, y) in enumerate(
-            zip(*(runs(part[order], batch_size) for part in (self.X, self.y)), strict=True)
-        ):
-            losses[k], gradient = self.function(descent.parameters, X, y)
+    def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
+        losses = []
+        for X, y in zip(runs(self.X[order], batch_size), runs(self.y[order], batch_size), strict=True):
+            loss, gradient = self.function(descent.parameters, X, y)
             descent.step(gradient)
+            losses.append(loss)
         return losses
 
 

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import exprel, softmax
 
+from ketlearn.circuit.rows import row_blocks
 from ketlearn.runtime.memory import require
 
 ENTRIES_PER_BLOCK = 2**17  # of each stack of matrices, which then stays in cache
@@ -28,12 +29,9 @@ class ThermalState:
         self.observable = self.z[:n_visible].mean(axis=0)
 
     def values(self, fields: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            [
-                np.sum(shares * (self.observable @ vectors**2), axis=1)
-                for _, shares, vectors in self._spectra(fields)
-            ]
-        )
+        spectra = self._spectra(fields)
+        blocks = [np.sum(shares * (self.observable @ vectors**2), axis=1) for _, shares, vectors in spectra]
+        return np.concatenate(blocks)
 
     def values_and_slopes(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's value, and its derivative by each field."""
@@ -42,13 +40,12 @@ class ThermalState:
 
     def _spectra(self, fields: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For some rows at a time: the energies, their probabilities and their eigenvectors."""
-        size, singles, step = len(self.index), 2 * self.n, max(ENTRIES_PER_BLOCK // 4**self.n, 1)
-        for first in range(0, len(fields), step):
-            block = fields[first : first + step]
+        size, singles = len(self.index), 2 * self.n
+        for rows in row_blocks(len(fields), ENTRIES_PER_BLOCK // size**2):
+            block = fields[rows]
+            diagonal = block[:, :singles:2] @ self.z + block[:, singles:] @ self.zz
             hamiltonians = np.zeros((len(block), size, size))
-            hamiltonians[:, self.index, self.index] = (
-                block[:, :singles:2] @ self.z + block[:, singles:] @ self.zz
-            )
+            hamiltonians[:, self.index, self.index] = diagonal
             hamiltonians[:, self.index, self.flipped] = block[:, 1:singles:2, None]
             energies, vectors = np.linalg.eigh(hamiltonians)
             yield energies, softmax(-energies, axis=1), vectors
@@ -64,9 +61,8 @@ class ThermalState:
         matrix *= -exprel(-np.abs(energies[:, :, None] - energies[:, None]))
         by_hamiltonian = vectors @ matrix @ vectors.mT
         diagonal = by_hamiltonian[:, self.index, self.index]
-        singles = np.stack(
-            [diagonal @ self.z.T, by_hamiltonian[:, self.index, self.flipped].sum(axis=2)], axis=2
-        )
+        by_x = by_hamiltonian[:, self.index, self.flipped].sum(axis=2)
+        singles = np.stack([diagonal @ self.z.T, by_x], axis=2)
         return values, np.hstack([singles.reshape(len(values), -1), diagonal @ self.zz.T])
 
 

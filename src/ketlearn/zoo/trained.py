@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ketlearn import schema
 from ketlearn.estimators.base import Run, Table, Trainable
-from ketlearn.estimators.variational.settings import seed_of
 from ketlearn.runtime.blas import single_threaded
 from ketlearn.training.plan import STORED_STATE, EpochOrder, Plan, check_stored_state, start
+from ketlearn.training.problem import Problem
 from ketlearn.zoo.base import ZooModel, estimator, two_sided, uneven
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.levelling import UntilLevel
-from ketlearn.zoo.problems import FusedLoss, SteppedProblem
+from ketlearn.zoo.problems import FusedLoss
 
 STEPS_PER_EPOCH = 100
 
@@ -65,7 +65,7 @@ class TrainedModel(ZooModel, Trainable):
         """How many `_initial` gives, worked out without making them."""
 
     @abstractmethod
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem: ...
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem: ...
 
     @abstractmethod
     def _class_odds(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ class TrainedModel(ZooModel, Trainable):
         return 1 if len(self.classes_) == 2 or self._takes_many_classes else len(self.classes_)
 
     def _begin(self, table: Table, fresh: bool) -> None:
-        rng = np.random.default_rng(seed_of(self.random_state))
+        rng = self._generator()
         self._prepare(*self._fit_scales(table)[:2], rng)
         states = [
             start(self._initial(rng), np.random.default_rng(rng.integers(2**63)))
@@ -101,14 +101,12 @@ class TrainedModel(ZooModel, Trainable):
 
     def _runs(self, table: Table) -> Iterator[Run]:
         rows = self._features(self._scaled(table.X))
-        for k, (state, losses) in enumerate(
-            zip(self.training_["states"], self.training_["step_losses"], strict=True)
-        ):
+        for k, state in enumerate(self.training_["states"]):
+            losses = self.training_["step_losses"][k]
             del losses[STEPS_PER_EPOCH * state["epochs"] :]  # those of an epoch that was interrupted
             codes = table.y if self._n_runs() == 1 else (table.y == k).astype(int)
-            problem = UntilLevel(
-                self._problem(rows, codes), self.max_steps, self.convergence_interval, losses
-            )
+            unending = self._problem(rows, codes)
+            problem = UntilLevel(unending, self.max_steps, self.convergence_interval, losses)
             epochs = state["epochs"] + math.ceil((self.max_steps - len(losses)) / STEPS_PER_EPOCH)
             plan = Plan(
                 "adam",
@@ -182,9 +180,10 @@ class FusedModel(TrainedModel, CircuitModel):
     def _targets(self, codes: np.ndarray) -> np.ndarray:
         return 2.0 * codes[:, None] - 1
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
         frozen = np.flatnonzero(self._frozen(self._n_parameters()))
-        return FusedLoss(self._function(), rows, self._targets(codes), self._loss, frozen)
+        data = self._function(), rows, self._targets(codes), np.ones(len(rows))
+        return FusedLoss(*data, self._trains_scale or self._trains_bias, loss_name=self._loss, frozen=frozen)
 
     def _outputs(self, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         return self._function()(rows, parameters[: self.circuit_.n_weights])

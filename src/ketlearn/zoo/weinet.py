@@ -10,10 +10,9 @@ from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
-from ketlearn.estimators.base import Table
-from ketlearn.zoo.base import SMALL_RATES, Scales, estimator, image_side, unchanged
+from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, unchanged
 from ketlearn.zoo.circuits import CircuitModel, check_amplitudes
-from ketlearn.zoo.problems import BatchLoss, SteppedProblem, logistic_loss
+from ketlearn.zoo.problems import BatchLoss, logistic_loss
 from ketlearn.zoo.trained import TrainedModel
 
 SHIFTS = list(product((-1, 0, 1), repeat=2))
@@ -38,10 +37,8 @@ class WeiNet(TrainedModel, CircuitModel):
     short_name = "weinet"
     grid: ClassVar = {"filter_name": list(FILTERS), "learning_rate": SMALL_RATES}
     takes_images = True
+    _scales = staticmethod(unchanged)
     _choices: ClassVar = {"filter_name": tuple(FILTERS)}
-
-    def _scales(self, table: Table) -> Scales:
-        return unchanged(table.X)
 
     def _circuit(self, n_features: int) -> Circuit:
         return feature_maps.amplitude(2 * (image_side(n_features, 3) - 1).bit_length())
@@ -66,9 +63,8 @@ class WeiNet(TrainedModel, CircuitModel):
 
     def _initial(self, rng: np.random.Generator) -> np.ndarray:
         count = self._function().output_shape[0] + 1
-        return np.concatenate(
-            [rng.normal(np.log(np.abs(FILTERS[self.filter_name]))), rng.normal(0, 1 / count, count)]
-        )
+        logits = rng.normal(np.log(np.abs(FILTERS[self.filter_name])))
+        return np.concatenate([logits, rng.normal(0, 1 / count, count)])
 
     def _n_parameters(self) -> int:
         return len(SHIFTS) + self._output_shape()[0] + 1
@@ -79,7 +75,7 @@ class WeiNet(TrainedModel, CircuitModel):
     def _check_stored(self) -> None:
         schema.expect(2**self.circuit_.n_qubits == self._n_inputs(), "the circuit does not fit the images")
 
-    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> SteppedProblem:
+    def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         def loss_and_gradient(
             parameters: np.ndarray, read: np.ndarray, y: np.ndarray
         ) -> tuple[float, np.ndarray]:

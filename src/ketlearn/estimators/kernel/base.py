@@ -83,9 +83,8 @@ class KernelModel(SharesMemo, Model):
     def kernel_rows(self, X: Any) -> np.ndarray:
         """The rows as `kernel_` takes them: checked, and scaled if this model scales them."""
         check_is_fitted(self)
-        X = checked_data(
-            self, X, reset=False, states=self.scaler_ is None and takes_states(self.kernel_.feature_map)
-        )
+        states = self.scaler_ is None and takes_states(self.kernel_.feature_map)
+        X = checked_data(self, X, reset=False, states=states)
         return X if self.scaler_ is None else self.scaler_.angles(X)
 
     def set_params(self, **params: Any) -> Self:
@@ -142,9 +141,8 @@ class KernelModel(SharesMemo, Model):
 
     def _best_kernel(self, data: Table) -> QuantumKernel:
         usual = self.kernel_
-        n_rows = min(
-            max(len(data.X) // 4, SEARCH_ROWS), MOST_SEARCH_ROWS, math.isqrt(int(usual.memory_budget / 8))
-        )
+        affordable = math.isqrt(int(usual.memory_budget / 8))
+        n_rows = min(max(len(data.X) // 4, SEARCH_ROWS), MOST_SEARCH_ROWS, affordable)
         # Angles of the user's own have no bound on their span, nor therefore on a narrow map's qubits.
         others = () if self.scaler_ is None else default.other_kernels(usual, data.X)
         best = self._search([usual, *others], data, n_rows)
@@ -187,9 +185,8 @@ class KernelModel(SharesMemo, Model):
             self.kernel_.backend = self._backend()
         if not len(self.support_vectors_):
             return reduce(np.empty((len(rows), 0)))
-        return np.concatenate(
-            [reduce(block) for _, block in self.kernel_.blocks(rows, self.support_vectors_)]
-        )
+        blocks = self.kernel_.blocks(rows, self.support_vectors_)
+        return np.concatenate([reduce(block) for _, block in blocks])
 
 
 def _check_stored(model: KernelModel) -> None:

@@ -161,9 +161,8 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         model, scores = landmarks.squared_hinge(signs, data.weights, self.C_)
         (self.dual_coef_, self.intercept_), self.n_support_ = landmarks.coefficients(model), None
         sample = sample_rows(len(data.y), LANDMARK_CALIBRATION_ROWS)
-        self.sharpness_ = svm.sharpness(
-            _one_for_each_class(scores.T[sample]), data.y[sample], data.weights[sample]
-        )
+        by_class = _one_for_each_class(scores.T[sample])
+        self.sharpness_ = svm.sharpness(by_class, data.y[sample], data.weights[sample])
         return landmarks.chosen
 
 

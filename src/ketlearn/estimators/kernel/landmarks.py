@@ -110,17 +110,14 @@ class Landmarks:
         systems, sides = np.repeat(system[None], len(signs), axis=0), sides.T.copy()
         model, scores = np.zeros(sides.T.shape), np.zeros(signs.shape)
         inside, losses = np.ones(signs.shape, bool), np.full(len(signs), weights.sum())
-        live = list(range(len(signs)))
+        live, penalty = list(range(len(signs))), alpha * self.penalty
         for _ in range(MOST_NEWTON_STEPS):
-            steps = (
-                np.column_stack([self._solution(systems[c], sides[c], alpha) for c in live]) - model[:, live]
-            )
+            solutions = np.column_stack([self._solution(systems[c], sides[c], alpha) for c in live])
+            steps = solutions - model[:, live]
             changes = np.zeros(signs.shape)
             for c, step, shift in zip(list(live), steps.T, self.scores(steps), strict=True):
-                penalty = alpha * self.penalty
-                length = _best_length(
-                    1 - signs[c] * scores[c], signs[c] * shift, weights, penalty * step, model[:, c], step
-                )
+                slack, gain = 1 - signs[c] * scores[c], signs[c] * shift
+                length = _best_length(slack, gain, weights, penalty * step, model[:, c], step)
                 model[:, c] += length * step
                 scores[c] += length * shift
                 slack = np.maximum(1 - signs[c] * scores[c], 0)

@@ -1,7 +1,7 @@
 """Support vector machines on Gram matrices, as plain arrays in libsvm's one-against-one layout."""
 
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +31,8 @@ class Machine(NamedTuple):
         """`(rows, pairs)`, from the entries with the support vectors."""
         if len(self.counts) == 2:
             return entries @ self.dual.T + self.intercepts
-        ends = np.cumsum(self.counts)
-        sums = np.stack(
-            [entries[:, a:b] @ self.dual[:, a:b].T for a, b in zip(ends - self.counts, ends, strict=True)], 1
-        )
+        spans = pairwise([0, *np.cumsum(self.counts)])
+        sums = np.stack([entries[:, a:b] @ self.dual[:, a:b].T for a, b in spans], 1)
         i, j = np.triu_indices(len(self.counts), 1)
         return sums[:, i, j - 1] + sums[:, j, i] + self.intercepts
 
@@ -59,9 +57,8 @@ def solve_by_pairs(
         intercepts.append(-pair.intercepts[0])
     support = np.flatnonzero(dual.any(axis=0))
     support = support[np.argsort(codes[support], kind="stable")]
-    return Machine(
-        support, np.bincount(codes[support], minlength=n_classes), dual[:, support], np.array(intercepts)
-    )
+    counts = np.bincount(codes[support], minlength=n_classes)
+    return Machine(support, counts, dual[:, support], np.array(intercepts))
 
 
 def tally(margins: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

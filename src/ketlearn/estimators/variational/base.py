@@ -3,26 +3,26 @@
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.arguments import check_angles
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, State
+from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
-from ketlearn.estimators.base import Run, Table, Trainable
+from ketlearn.estimators.base import Run, Table
 from ketlearn.estimators.diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
 from ketlearn.estimators.scaling import AngleScaler, guided_scaler
 from ketlearn.estimators.selection import FEWEST_ROWS
 from ketlearn.estimators.validation import bad_input, checked_data, takes_states
 from ketlearn.estimators.variational import circuit as default
-from ketlearn.estimators.variational import search, settings
+from ketlearn.estimators.variational import search
 from ketlearn.estimators.variational.export import measuring
+from ketlearn.estimators.variational.settings import VariationalSettings, is_auto, seed_of
 from ketlearn.simulate.structure import unused_inputs
 from ketlearn.training.loop import train
 from ketlearn.training.plan import carry_over, start
@@ -32,39 +32,8 @@ from ketlearn.training.supervised import CircuitProblem, CustomLossProblem
 WARM_UP_ROWS = 1000  # `partial_fit` keeps refitting the scaling until it has seen this many
 
 
-@dataclass(eq=False, repr=False)
-class VariationalModel(Trainable):
+class VariationalModel(VariationalSettings):
     """A circuit, a readout, and a scale and bias for each output, trained by the one loop."""
-
-    circuit: Circuit | None = None
-    readout: Readout | None = None
-    _: KW_ONLY
-    loss: Any
-    calibrate: bool = True
-    optimizer: Any = "adam"
-    learning_rate: Any = "auto"
-    weight_decay: float | str = "auto"
-    max_iter: int | str = "auto"
-    batch_size: int | str | None = "auto"
-    initial_weights: Any = None
-    random_state: Any = None
-    backend: Backend | None = None
-    scale_features: bool | str = "auto"
-    shuffle: bool = True
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    tol: float | None = None
-    n_iter_no_change: int = 10
-    warm_start: bool = False
-    optimizer_options: dict[str, Any] | None = None
-    callback: Any = None
-    verbose: bool | None = None
-
-    _losses: ClassVar[tuple[str, ...]]
-
-    @abstractmethod
-    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **options: Any) -> Table:
-        """Check the data; if `fresh`, learn its layout."""
 
     @abstractmethod
     def _n_outputs(self) -> int:
@@ -91,46 +60,44 @@ class VariationalModel(Trainable):
     def _loss_unit(self) -> float:
         return 1.0
 
-    def _check_settings(self) -> None:
-        settings.check_settings(self)
-
     def _goes_on(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()
 
     def _begin(self, table: Table, fresh: bool) -> None:
         if not fresh:
             return self._start(table, self.training_["seed"], None)
-        seed = settings.seed_of(self.random_state)
+        seed = seed_of(self.random_state)
         training, _ = self._split(table, seed)
-        self._fit_scaling(training, default.MOST_UNCUT_FEATURES * settings.leaves_design_open(self))
+        self._fit_scaling(training, default.MOST_UNCUT_FEATURES * self._leaves_design_open())
         return self._start(table, seed, self._best_design(training, seed))
 
     def _runs(self, table: Table) -> Iterable[Run]:
         training, validation = self._split(table, self.training_["seed"])
-        plan = settings.make_plan(self, len(training.X))
+        plan = self._plan(len(training.X))
         held_out = None if validation is None else self._problem(validation)
         return [Run(self._problem(training), plan, self.training_["state"], held_out)]
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
+    def _partial_fit(self, table_of: Callable[[bool], Table]) -> Self:
+        """`table_of(fresh)` checks the data, which must wait until a failure would be rolled back."""
         fresh = not self.__sklearn_is_fitted__()
         with self._rolled_back_on_error():
             if self.early_stopping:
                 raise KetlearnError("partial_fit cannot hold rows out; set early_stopping=False.")
-            table = self._table(X, y, sample_weight, fresh, **options)
-            seed = settings.seed_of(self.random_state) if fresh else self.training_["seed"]
+            table = table_of(fresh)
+            seed = seed_of(self.random_state) if fresh else self.training_["seed"]
             training, _ = self._split(table, seed)
             seen = () if fresh else self.training_["warm_up"]
             if seen is not None:
                 seen = Table(*map(np.concatenate, zip(*([seen] if seen else []), training, strict=True)))
                 self._fit_scaling(seen)
             rows, mean = (0, 0.0) if fresh else (self.training_["rows"], self.training_["mean_weight"])
-            design = default.BROAD if settings.leaves_design_open(self) else default.COMPACT
+            design = default.BROAD if self._leaves_design_open() else default.COMPACT
             self._start(table, seed, design if fresh else None)
             # Weights count against those of all rows so far; against this call's alone they could cancel.
             rows += len(training.X)
             mean += float(np.sum(training.weights - mean)) / rows
             self.training_ |= {"rows": rows, "mean_weight": mean}
-            plan = settings.make_plan(self, len(training.X), epochs=1, share=len(training.X) / rows)
+            plan = self._plan(len(training.X), epochs=1, share=len(training.X) / rows)
             if seen is not None and len(seen.X) < WARM_UP_ROWS and self._learns_scaling():
                 self.training_["warm_up"] = list(seen)
             self._train([Run(self._problem(training, mean), plan, self.training_["state"])])
@@ -144,7 +111,7 @@ class VariationalModel(Trainable):
         return self.scaler_ is None and takes_states(self.circuit_)
 
     def _scales_features(self) -> bool:
-        return self.circuit is None if settings.is_auto(self.scale_features) else bool(self.scale_features)
+        return self.circuit is None if is_auto(self.scale_features) else bool(self.scale_features)
 
     def _learns_scaling(self) -> bool:
         return self.scaler_ is not None
@@ -167,7 +134,8 @@ class VariationalModel(Trainable):
         if not self._scales_features():
             self.scaler_: AngleScaler | None = None
         elif self.circuit is None:
-            self.scaler_ = guided_scaler(*table, default.width_for(table.X.shape[1]), most_uncut)
+            width = table.X.shape[1] if table.X.shape[1] <= default.MOST_FEATURES else default.COMPONENTS
+            self.scaler_ = guided_scaler(*table, width, most_uncut)
         else:
             self.scaler_ = AngleScaler(self.circuit.n_inputs or 1).fit(table.X, sample_weight=table.weights)
 
@@ -175,19 +143,19 @@ class VariationalModel(Trainable):
         return self.n_features_in_ if self.scaler_ is None else self.scaler_.n_features_out_
 
     def _best_design(self, table: Table, seed: int) -> default.Design:
-        if not settings.leaves_design_open(self) or len(table.X) < search.FOLDS * FEWEST_ROWS:
+        if not self._leaves_design_open() or len(table.X) < search.FOLDS * FEWEST_ROWS:
             return default.COMPACT
 
         def trial(design: default.Design, kept: np.ndarray, held: np.ndarray, weights: np.ndarray) -> float:
             twin, rows = copy.copy(self), table._replace(weights=weights).take(kept)
             twin.__dict__["_compiled"] = self.__dict__.setdefault("_compiled", {})
             twin._start(rows, seed, design)
-            plan = settings.make_plan(twin, len(kept))
+            plan = twin._plan(len(kept))
             steps = max(math.ceil(len(kept) / (plan.batch_size or len(kept))), default.FEWEST_PACED_STEPS)
             plan = replace(plan, epochs=math.ceil(design.trial_steps / steps), patience=None, verbose=False)
             train(twin._problem(rows), plan, twin.training_["state"])
             twin._publish()
-            scores = twin._scores_of(self._prepared(table.X[held]))
+            scores = twin._scores(self._prepared(table.X[held]))
             return float(weights[held] @ self._misses(scores, table.y[held]))
 
         designs = default.designs_to_try(self._width(), self._n_outputs())
@@ -273,8 +241,9 @@ class VariationalModel(Trainable):
     def _problem(self, table: Table, mean_weight: float | None = None) -> Problem:
         data = self._function(training=True), self._prepared(table.X), self._targets(table.y), table.weights
         if callable(self.loss):
-            return CustomLossProblem(*data, self.loss, self.calibrate, self._score_units(), mean_weight)
-        return CircuitProblem(*data, self.loss, self.calibrate, mean_weight)
+            units = self._score_units()
+            return CustomLossProblem(*data, self.calibrate, mean_weight, loss_function=self.loss, units=units)
+        return CircuitProblem(*data, self.calibrate, mean_weight, self.loss)
 
     def _publish(self) -> None:
         state, count = self.training_["state"], self.circuit_.n_weights
@@ -305,10 +274,7 @@ class VariationalModel(Trainable):
         check_is_fitted(self)
         return self._prepared(checked_data(self, X, reset=False, states=self._takes_states()))
 
-    def _scores(self, X: Any) -> np.ndarray:
-        return self._scores_of(self._rows(X))
-
-    def _scores_of(self, rows: np.ndarray) -> np.ndarray:
+    def _scores(self, rows: np.ndarray) -> np.ndarray:
         outputs = self._function()(rows, self.weights_).reshape(len(rows), -1)
         return self.output_scale_ * outputs + self.output_bias_
 

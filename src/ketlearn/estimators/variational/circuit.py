@@ -124,10 +124,6 @@ def weight_decay(circuit: Circuit, steps: int, factor: float) -> float:
     return min(factor * circuit.n_inputs * COMPACT.qubits / circuit.n_qubits, MOST_DECAY_PER_STEP * steps)
 
 
-def width_for(n_features: int) -> int:
-    return n_features if n_features <= MOST_FEATURES else COMPONENTS
-
-
 def readout_for(circuit: Circuit, n_outputs: int) -> Readout:
     """Z on the first measured qubits or, where those are too few, the probabilities of their bit strings."""
     qubits = circuit.measured or list(range(circuit.n_qubits))

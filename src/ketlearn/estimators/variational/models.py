@@ -1,6 +1,7 @@
 """Variational circuits as scikit-learn estimators."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -79,11 +80,11 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
             raise KetlearnError(
                 "partial_fit cannot balance classes that it has not counted; give class_weight a dict."
             )
-        return self._partial_fit(X, y, sample_weight, classes=classes, batch=True)
+        return self._partial_fit(partial(self._table, X, y, sample_weight, classes=classes, batch=True))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """With two classes, `(rows,)` and positive for `classes_[1]`; otherwise one score for each class."""
-        scores = self._scores(X)
+        scores = self._scores(self._rows(X))
         low, high = self.score_targets_
         margins = (scores - (low + high) / 2) / ((high - low) / 2)
         if len(self.classes_) > 2:
@@ -108,12 +109,14 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         logits = self.decision_function(X) * (1 if self.loss == "cross_entropy" else 2)
         return np.column_stack([np.zeros(len(logits)), logits]) if logits.ndim == 1 else logits
 
-    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **options: Any) -> Table:
+    def _table(
+        self, X: Any, y: Any, sample_weight: Any, fresh: bool, classes: Any = None, batch: bool = False
+    ) -> Table:
         X, y, weights = self._checked(X, y, sample_weight, fresh)
         with bad_input():
             check_classification_targets(y)
         present, positions = np.unique(y, return_inverse=True)
-        classes = None if options.get("classes") is None else np.unique(options["classes"])
+        classes = None if classes is None else np.unique(classes)
         if fresh:
             self.classes_ = present if classes is None else classes
         elif classes is not None and not np.array_equal(classes, self.classes_):
@@ -128,7 +131,7 @@ class VariationalClassifier(ClassifierMixin, VariationalModel):
         if self.class_weight is not None:
             weights = weights * self._class_weights(positions, weights)[positions]
         weighed = np.unique(positions[weights > 0])
-        if len(self.classes_) < 2 or (len(weighed) == 1 and not options.get("batch")):
+        if len(self.classes_) < 2 or (len(weighed) == 1 and not batch):
             only = self.classes_.tolist()[weighed[0] if len(weighed) else 0]
             raise KetlearnError(
                 f"A classifier needs at least two classes, but the data has one class: {only!r}."
@@ -199,14 +202,14 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
-        return self._partial_fit(X, y, sample_weight)
+        return self._partial_fit(partial(self._table, X, y, sample_weight))
 
     def predict(self, X: Any) -> np.ndarray:
         """`(rows,)` or `(rows, targets)`, as `y` was."""
-        values = self._scores(X) * self.target_scale_ + self.target_center_
+        values = self._scores(self._rows(X)) * self.target_scale_ + self.target_center_
         return values.reshape(len(values), *self.target_shape_)
 
-    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool, **options: Any) -> Table:
+    def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Table:
         X, y, weights = self._checked(X, y, sample_weight, fresh, multi_output=True, y_numeric=True)
         with bad_input():
             y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
@@ -244,9 +247,8 @@ class VariationalRegressor(RegressorMixin, VariationalModel):
         return np.maximum(design.regression_scale, farthest), 0.0
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(
-            y if callable(self.loss) else (y - self.target_center_) / self.target_scale_
-        )
+        targets = y if callable(self.loss) else (y - self.target_center_) / self.target_scale_
+        return np.ascontiguousarray(targets)
 
     def _misses(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.mean((scores - self._targets(y)) ** 2, axis=1)

@@ -1,17 +1,19 @@
-"""From a variational estimator's parameters to a plan for the training loop."""
+"""A variational estimator's parameters, and the plan for the training loop that follows from them."""
 
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ketlearn.backends.protocol import check_backend
+from ketlearn.backends.protocol import Backend, check_backend
 from ketlearn.circuit.checks import positive, real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.readouts import Readout
 from ketlearn.errors import KetlearnError
-from ketlearn.estimators.base import callbacks_of
+from ketlearn.estimators.base import Trainable, callbacks_of
 from ketlearn.estimators.selection import is_exact_on_cpu
 from ketlearn.estimators.variational import circuit as default
 from ketlearn.training import minimize
@@ -28,67 +30,94 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def check_settings(model: Any) -> None:
-    """Refuse bad parameters, apart from those that `make_plan` reads."""
-    if model.circuit is not None and not isinstance(model.circuit, Circuit):
-        raise KetlearnError(f"circuit must be a ketlearn Circuit or None, not {model.circuit!r}.")
-    check_backend(model.backend)
-    if not callable(model.loss) and not (isinstance(model.loss, str) and model.loss in model._losses):
-        raise KetlearnError(f"loss must be one of {list(model._losses)} or a callable, not {model.loss!r}.")
-    for name in ("calibrate", "shuffle", "early_stopping", "warm_start", "scale_features"):
-        value = getattr(model, name)
-        if not isinstance(value, (bool, np.bool_)) and not (name == "scale_features" and is_auto(value)):
-            raise KetlearnError(f"{name} must be True or False, not {value!r}.")
-    if positive(model.validation_fraction, "validation_fraction") >= 1:
-        raise KetlearnError(f"validation_fraction must be below 1, not {model.validation_fraction!r}.")
-    callbacks_of(model)
+@dataclass(eq=False, repr=False)
+class VariationalSettings(Trainable):
+    """`VariationalClassifier` describes the parameters."""
 
+    circuit: Circuit | None = None
+    readout: Readout | None = None
+    _: KW_ONLY
+    loss: Any
+    calibrate: bool = True
+    optimizer: Any = "adam"
+    learning_rate: Any = "auto"
+    weight_decay: float | str = "auto"
+    max_iter: int | str = "auto"
+    batch_size: int | str | None = "auto"
+    initial_weights: Any = None
+    random_state: Any = None
+    backend: Backend | None = None
+    scale_features: bool | str = "auto"
+    shuffle: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    tol: float | None = None
+    n_iter_no_change: int = 10
+    warm_start: bool = False
+    optimizer_options: dict[str, Any] | None = None
+    callback: Any = None
+    verbose: bool | None = None
 
-def leaves_design_open(model: Any) -> bool:
-    """Whether the model trains as the larger default circuits need, with no number given for another circuit."""
-    given = any(part is not None for part in (model.circuit, model.readout, model.initial_weights))
-    paced = not all(map(is_auto, (model.weight_decay, model.learning_rate, model.max_iter)))
-    usual = model.calibrate and model.loss == model._losses[0] and _optimizer(model.optimizer) == "adam"
-    return usual and not (given or paced) and is_exact_on_cpu(model.backend)
+    _losses: ClassVar[tuple[str, ...]]
 
+    def _check_settings(self) -> None:
+        """Refuse bad parameters, apart from those that `_plan` reads."""
+        if self.circuit is not None and not isinstance(self.circuit, Circuit):
+            raise KetlearnError(f"circuit must be a ketlearn Circuit or None, not {self.circuit!r}.")
+        check_backend(self.backend)
+        if not callable(self.loss) and not (isinstance(self.loss, str) and self.loss in self._losses):
+            raise KetlearnError(f"loss must be one of {list(self._losses)} or a callable, not {self.loss!r}.")
+        for name in ("calibrate", "shuffle", "early_stopping", "warm_start", "scale_features"):
+            value = getattr(self, name)
+            if not isinstance(value, (bool, np.bool_)) and not (name == "scale_features" and is_auto(value)):
+                raise KetlearnError(f"{name} must be True or False, not {value!r}.")
+        if positive(self.validation_fraction, "validation_fraction") >= 1:
+            raise KetlearnError(f"validation_fraction must be below 1, not {self.validation_fraction!r}.")
+        callbacks_of(self)
 
-def make_plan(model: Any, n_rows: int, epochs: int | None = None, share: float = 1.0) -> Plan:
-    """The plan for a run of `epochs` epochs, by default `max_iter`, on this `share` of the rows seen."""
-    optimizer = _optimizer(model.optimizer)
-    batch_size = _batch_size(model.batch_size, optimizer, n_rows)
-    steps = math.ceil(n_rows / (batch_size or n_rows))
-    size = model.rate_factor_ * default.step_size(model.circuit_) if model.circuit is None else 1.0
-    pace = default.FEWEST_PACED_STEPS if model.circuit is None and epochs is None else 1
-    if epochs is None:
-        epochs = _epochs(model.max_iter, optimizer, steps)
-    if model.tol is not None and real_number(model.tol, "tol") < 0:
-        raise KetlearnError(f"tol must be None or at least 0, not {model.tol!r}.")
-    patience = whole_number(model.n_iter_no_change, "n_iter_no_change", 1)
-    return Plan(
-        optimizer,
-        model.training_["epochs_before"] + epochs,
-        _schedule(model.learning_rate, optimizer, size, pace),
-        batch_size,
-        shuffled if model.shuffle else in_order,
-        _options(model.optimizer_options, optimizer),
-        model.tol,
-        patience if model.early_stopping or model.tol is not None else None,
-        verbose=None if model.verbose is None else bool(model.verbose),
-        decay=_decay(model, optimizer, steps, share),
-        n_decayed=model.circuit_.n_weights,
-    )
+    def _leaves_design_open(self) -> bool:
+        """Whether the model trains as the larger default circuits need, with no number given for another circuit."""
+        given = any(part is not None for part in (self.circuit, self.readout, self.initial_weights))
+        paced = not all(map(is_auto, (self.weight_decay, self.learning_rate, self.max_iter)))
+        usual = self.calibrate and self.loss == self._losses[0] and _optimizer(self.optimizer) == "adam"
+        return usual and not (given or paced) and is_exact_on_cpu(self.backend)
 
+    def _plan(self, n_rows: int, epochs: int | None = None, share: float = 1.0) -> Plan:
+        """The plan for a run of `epochs` epochs, by default `max_iter`, on this `share` of the rows seen."""
+        optimizer = _optimizer(self.optimizer)
+        batch_size = _batch_size(self.batch_size, optimizer, n_rows)
+        steps = math.ceil(n_rows / (batch_size or n_rows))
+        size = self.rate_factor_ * default.step_size(self.circuit_) if self.circuit is None else 1.0
+        pace = default.FEWEST_PACED_STEPS if self.circuit is None and epochs is None else 1
+        if epochs is None:
+            epochs = _epochs(self.max_iter, optimizer, steps)
+        if self.tol is not None and real_number(self.tol, "tol") < 0:
+            raise KetlearnError(f"tol must be None or at least 0, not {self.tol!r}.")
+        patience = whole_number(self.n_iter_no_change, "n_iter_no_change", 1)
+        return Plan(
+            optimizer,
+            self.training_["epochs_before"] + epochs,
+            _schedule(self.learning_rate, optimizer, size, pace),
+            batch_size,
+            shuffled if self.shuffle else in_order,
+            _options(self.optimizer_options, optimizer),
+            self.tol,
+            patience if self.early_stopping or self.tol is not None else None,
+            verbose=None if self.verbose is None else bool(self.verbose),
+            decay=self._decay(optimizer, steps, share),
+            n_decayed=self.circuit_.n_weights,
+        )
 
-def _decay(model: Any, optimizer: Any, steps: int, share: float) -> float:
-    given = model.weight_decay
-    if is_auto(given):
-        wanted = model.circuit is None and optimizer == "adam"
-        return default.weight_decay(model.circuit_, steps, model.decay_factor_ * share) if wanted else 0.0
-    if real_number(given, "weight_decay") < 0:
-        raise KetlearnError(f"weight_decay must be at least 0, not {given!r}.")
-    if given and not is_stepper(optimizer):
-        raise KetlearnError(f"optimizer={optimizer!r} has no weight decay; leave weight_decay unset.")
-    return share * float(given)
+    def _decay(self, optimizer: Any, steps: int, share: float) -> float:
+        given = self.weight_decay
+        if is_auto(given):
+            wanted = self.circuit is None and optimizer == "adam"
+            return default.weight_decay(self.circuit_, steps, self.decay_factor_ * share) if wanted else 0.0
+        if real_number(given, "weight_decay") < 0:
+            raise KetlearnError(f"weight_decay must be at least 0, not {given!r}.")
+        if given and not is_stepper(optimizer):
+            raise KetlearnError(f"optimizer={optimizer!r} has no weight decay; leave weight_decay unset.")
+        return share * float(given)
 
 
 def _optimizer(given: Any) -> Any:

@@ -57,9 +57,8 @@ def _finish(step: ColumnTransformer) -> None:
     expect(outputs_of(step) == end, "the parts do not give the outputs")
     # A twin with nothing to learn works out the private fields, as this version of scikit-learn has them.
     parts = [(name, "drop", positions[name]) for name, *_ in step.transformers]
-    twin = ColumnTransformer(parts, remainder="drop" if step.remainder == "drop" else "passthrough").fit(
-        table
-    )
+    remainder = "drop" if step.remainder == "drop" else "passthrough"
+    twin = ColumnTransformer(parts, remainder=remainder).fit(table)
     vars(step).update(vars(twin) | vars(step))
 
 
