@@ -33,7 +33,7 @@ from ketlearn import zoo
 from ketlearn.simulate import cache as plans
 from ketlearn.study.search.catalogue import group
 from ketlearn.zoo import circuits
-from ketlearn.zoo.registry import model_named
+from ketlearn.zoo.registry import CLASSES, MODELS
 
 jax.config.update("jax_enable_x64", True)
 
@@ -271,7 +271,9 @@ def peer_training(model, loss, X, y):
     rows, parameters, rng = model._rows(X), model.parameters_[0], np.random.default_rng(0)
     classes = [np.flatnonzero(y == k) for k in (0, 1)]
     batches = np.hstack([rng.choice(members, (100, 16)) for members in classes])
-    all_rows, labels, trained = jnp.array(rows), jnp.array(y, float), ~model._frozen(len(parameters))
+    all_rows, labels, trained = jnp.array(rows), jnp.array(y, float), np.ones(len(parameters), bool)
+    problem = model._problem(rows, y)
+    trained[getattr(problem, "frozen", [])] = False
 
     @jax.jit
     def step(state, batch):
@@ -284,7 +286,7 @@ def peer_training(model, loss, X, y):
 
     state = tuple(map(jnp.array, (parameters, 0 * parameters, 0 * parameters, np.float64(1))))
     first, (state, value) = timed(lambda: jax.block_until_ready(step(state, batches[0])), repeats=1)
-    ours, gradient = model._problem(rows, y).loss_and_gradient(parameters, batches[0])
+    ours, gradient = problem.loss_and_gradient(parameters, batches[0])
     gaps = (
         model._loss_factor * ours - value,
         *(model._loss_factor * gradient * trained - 10 * np.array(state[1])),
@@ -324,7 +326,10 @@ def fits(widths, most_steps):
 
 
 def search(names, smoke):
-    models = [(name, {key: values[:1] for key, values in model_named(name).grid.items()}) for name in names]
+    models = [
+        (name, {key: values[:1] for key, values in CLASSES[MODELS.get(name, name)].grid.items()})
+        for name in names
+    ]
     name = f"hidden_manifold-6manifold-{2 if smoke else 6}d"
     work = partial(kl.benchmark, name, models if smoke else names, seeds=1 if smoke else 5)
     seconds, result = timed(work, repeats=1)

@@ -21,7 +21,7 @@ from ketlearn.study.search.executor import CRASHED, run_tasks
 from ketlearn.study.search.ledger import FAILED, Ledger
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.kernel_machines import KernelMachine
-from ketlearn.zoo.registry import MODELS, model_named
+from ketlearn.zoo.registry import CLASSES, MODELS
 
 FLAWED = ["QuantumMetricLearner", "QuantumBoltzmannMachine", "ProjectedQuantumKernel", "WeiNet"]
 UNSEEDED = ["IQPKernelClassifier", "SeparableKernelClassifier"]
@@ -51,10 +51,10 @@ class SharedDraw(kl.zoo.QuantumKitchenSinks):
 
 def forms(name, setting):
     """A model's rows, as (label, run, estimator): ours, then any imitation of the published runs."""
-    yield name, name, model_named(name)(**setting)
+    yield name, name, CLASSES[name](**setting)
     if name.startswith("IQP"):
         label = name + "(reentangle=False)"
-        yield label, label if setting["repeats"] > 1 else name, model_named(name)(reentangle=False, **setting)
+        yield label, label if setting["repeats"] > 1 else name, CLASSES[name](reentangle=False, **setting)
     if name == "QuantumKitchenSinks":
         yield "SharedDraw", "SharedDraw", SharedDraw(**setting)
 
@@ -155,7 +155,7 @@ def main():
     arguments = parser.parse_args()
     cases, ledger = published(arguments.data), Ledger(arguments.folder / "fits.jsonl")
     if arguments.model:
-        cases = cases[cases["model"].isin([model_named(name).__name__ for name in arguments.model])]
+        cases = cases[cases["model"].isin([MODELS.get(name, name) for name in arguments.model])]
     if arguments.smoke:
         cases = cases[cases["dataset"] == "linearly_separable_2d"]
     if arguments.minutes:

@@ -38,7 +38,8 @@ def check(model, probabilities, loss, rows=X):
     problem, parameters = model._problem(model._features(model._rows(rows)), Y), model.parameters_[0]
     value, gradient = problem.loss_and_gradient(parameters, None)
     assert model._loss_factor * value == pytest.approx(loss, abs=1e-12)
-    direction = np.random.default_rng(1).normal(size=len(parameters)) * ~model._frozen(len(parameters))
+    direction = np.random.default_rng(1).normal(size=len(parameters))
+    direction[getattr(problem, "frozen", [])] = 0
     slope = naive.slope(lambda point: problem.loss(point, None), parameters, direction, 1e-4)
     assert gradient @ direction == pytest.approx(slope, abs=1e-8)
 

@@ -16,7 +16,7 @@ import ketlearn as kl
 from ketlearn import zoo
 from ketlearn.zoo import circuits
 from ketlearn.zoo.levelling import UntilLevel
-from ketlearn.zoo.registry import CLASSES, SEPARABLE, model_named
+from ketlearn.zoo.registry import CLASSES, MODELS, SEPARABLE, spelling
 
 KINDS = list(CLASSES.values())
 PUBLISHED_GRID_SIZES = {
@@ -135,7 +135,7 @@ def test_scikit_learn_conventions(kind):
 def test_grids_and_names_are_the_published_ones(shared):
     published = pd.read_csv(shared / "data/published_accuracy.csv")
     for name, size in PUBLISHED_GRID_SIZES.items():
-        kind = model_named(name)
+        kind = CLASSES[MODELS[name]]
         assert len(ParameterGrid(kind.grid)) == size
         settings = published[published["model"] == kind.__name__]["best_hyperparams"]
         assert len(settings)
@@ -146,13 +146,9 @@ def test_grids_and_names_are_the_published_ones(shared):
 
 def test_models_are_found_by_any_spelling():
     for kind in KINDS:
-        assert (
-            model_named(kind.short_name) is model_named(kind.__name__) is getattr(zoo, kind.__name__) is kind
-        )
-    assert {model_named(name) for name in ("iqp-kernel", "IQPKernel", "iqp_kernel_classifier")} == {
-        zoo.IQPKernelClassifier
-    }
-    assert model_named("kernel") is None
+        assert CLASSES[MODELS[kind.short_name]] is getattr(zoo, kind.__name__) is kind
+    names = "iqp-kernel", "IQPKernel", "iqp_kernel_classifier"
+    assert set(map(spelling, names)) == {spelling(zoo.IQPKernelClassifier.__name__)} != {spelling("kernel")}
 
 
 def test_the_stub_shows_every_model():
@@ -164,7 +160,7 @@ def test_a_subclass_from_elsewhere_is_no_model_of_the_zoo(tmp_path):
     class Own(zoo.TreeTensorClassifier):
         short_name = "own"
 
-    assert model_named("own") is None
+    assert "own" not in MODELS
     with pytest.raises(kl.KetlearnError, match="Own"):
         kl.save(Own(), tmp_path / "model")
 

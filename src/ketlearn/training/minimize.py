@@ -1,6 +1,7 @@
 """The methods of `scipy.optimize.minimize` as optimisers. An epoch is one of their iterations."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -80,18 +81,14 @@ def run(problem: Problem, plan: Plan, state: TrainingState, end_epoch: EndEpoch)
         iterations += 1
         loss = recording.loss_reached(free)
         if iterations > replayed:
-            memory = {
-                "origin": origin,
-                "iterations": iterations,
-                "answers": recording.answers,
-                "asked": recording.asked,
-            }
+            recorded = {"answers": recording.answers, "asked": recording.asked}
+            memory = {"origin": origin, "iterations": iterations, **recorded}
             if not end_epoch(recording.whole(free), loss, memory):
                 raise _Stop
 
     with_gradient = method not in WITHOUT_GRADIENT
     limits = {} if callable(method) else {"maxfun" if method == "tnc" else "maxiter": NO_LIMIT}
-    try:
+    with suppress(_Stop):
         result = scipy.optimize.minimize(
             recording.loss_and_gradient if with_gradient else recording.loss,
             origin[: len(origin) - problem.n_fixed].copy(),
@@ -105,7 +102,5 @@ def run(problem: Problem, plan: Plan, state: TrainingState, end_epoch: EndEpoch)
         if not iterations or not np.array_equal(recording.whole(result.x), state["parameters"]):
             report(result.x)
         state["converged"] = True
-    except _Stop:
-        pass
     if state["converged"] or len(state["losses"]) >= plan.epochs:
         state["optimizer"] = {}  # a finished model need not carry the recording

@@ -83,9 +83,7 @@ def carry_over(state: TrainingState, parameters: np.ndarray) -> TrainingState:
         "parameters": np.array(parameters, dtype=float),
         "losses": list(state["losses"]),
         "validation_losses": list(state["validation_losses"]),
-        "optimizer": {
-            key: state["optimizer"][key] for key in ("moments", "steps") if key in state["optimizer"]
-        },
+        "optimizer": {key: kept for key, kept in state["optimizer"].items() if key in ("moments", "steps")},
         "best_loss": None,
         "best_parameters": None,
         "stalled": 0,
@@ -130,7 +128,5 @@ def check_stored_state(state: TrainingState, count: int) -> None:
     moments, answers = memory.get("moments", np.zeros(2 * count + 1)), memory.get("answers", [])
     schema.expect(len(state["parameters"]) == count, f"training must have {count} parameters")
     schema.expect(len(moments) == 2 * count + 1 and moments[count:].min() >= 0, "Adam's moments are damaged")
-    schema.expect(
-        memory.get("asked", 0) <= len(answers) and all(len(answer) in (1, count + 1) for answer in answers),
-        "the optimiser's answers are damaged",
-    )
+    whole = all(len(answer) in (1, count + 1) for answer in answers)
+    schema.expect(whole and memory.get("asked", 0) <= len(answers), "the optimiser's answers are damaged")

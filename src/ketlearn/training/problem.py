@@ -10,7 +10,8 @@ from ketlearn.errors import KetlearnError
 from ketlearn.simulate.descent import Descent
 
 Rows: TypeAlias = np.ndarray | None  # row numbers, or None for all rows
-Gradient: TypeAlias = Callable[[np.ndarray, Rows], tuple[float, np.ndarray]]
+Evaluated: TypeAlias = tuple[float, np.ndarray]  # a loss and its gradient
+Gradient: TypeAlias = Callable[[np.ndarray, Rows], Evaluated]
 
 
 class DivergedError(KetlearnError):
@@ -26,7 +27,7 @@ class Problem(ABC):
     rng: np.random.Generator | None = None  # the problem's own noise, which checkpoints store
 
     @abstractmethod
-    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> Evaluated:
         """The mean loss of these rows, and its gradient."""
 
     def loss(self, parameters: np.ndarray, rows: Rows) -> float:

@@ -35,9 +35,8 @@ class ProgressBar(AbstractContextManager["ProgressBar"]):
             self.bar.add_task("", total=self.total - self.done)
             self.bar.start()
         text = f"epoch {int(self.position)}/{self.total} {self.loss}"
-        self.bar.update(
-            self.bar.task_ids[0], completed=self.position - self.done, description=text, refresh=True
-        )
+        (task,) = self.bar.task_ids
+        self.bar.update(task, completed=self.position - self.done, description=text, refresh=True)
 
     def __exit__(self, *_: object) -> None:
         if self.bar is not None:

@@ -10,7 +10,7 @@ import scipy.linalg
 
 from ketlearn.simulate.descent import Descent
 from ketlearn.training.plan import EndEpoch, Plan, TrainingState
-from ketlearn.training.problem import Gradient, Problem, Rows, runs, step_through
+from ketlearn.training.problem import Evaluated, Gradient, Problem, Rows, runs, step_through
 
 
 class Stepper(NamedTuple):
@@ -81,9 +81,8 @@ def run(
                 total += sum(losses) / len(losses) * count
                 batches += count
             loss, steps = total / batches, steps + batches
-        memory = {"steps": steps, "gradient": gradient} | (
-            {"moments": descent.moments} if stepper.adam else {}
-        )
+        moments = {"moments": descent.moments} if stepper.adam else {}
+        memory = {"steps": steps, "gradient": gradient, **moments}
         if not end_epoch(descent.parameters, loss, memory):
             return
 
@@ -107,7 +106,7 @@ def _loss_reached(
 
 def _spsa(
     problem: Problem, rng: np.random.Generator, size: float, parameters: np.ndarray, rows: Rows
-) -> tuple[float, np.ndarray]:
+) -> Evaluated:
     """An estimate of the gradient from two losses, however many parameters there are."""
     signs = rng.integers(2, size=len(parameters)) * 2.0 - 1.0
     signs[len(signs) - problem.n_fixed :] = 0
@@ -115,9 +114,7 @@ def _spsa(
     return (above + below) / 2, (above - below) / (2 * size) * signs
 
 
-def _natural(
-    problem: Problem, damping: float, parameters: np.ndarray, rows: Rows
-) -> tuple[float, np.ndarray]:
+def _natural(problem: Problem, damping: float, parameters: np.ndarray, rows: Rows) -> Evaluated:
     loss, gradient = problem.loss_and_gradient(parameters, rows)
     if np.isfinite(gradient).all():
         metric = problem.metric(parameters, rows)

@@ -12,7 +12,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import LOSSES, Objective, loss_and_cotangent
-from ketlearn.training.problem import Problem, Rows, runs
+from ketlearn.training.problem import Evaluated, Problem, Rows, runs
 
 # (scores, targets) -> each row's loss, and its derivative by that row's scores.
 LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[Any, Any]]
@@ -63,7 +63,7 @@ class CircuitProblem(Problem):
         outputs = self.function.runner.forward(X, weights)
         return loss_and_cotangent(outputs, Objective(LOSSES[self.loss_name], targets, shares, head))[0]
 
-    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> Evaluated:
         (weights, head), (X, targets, shares) = self._split(parameters), self._batch(rows)
         objective = Objective(LOSSES[self.loss_name], targets, shares, head)
         loss, by_weights, by_head = self.function.objective(X, weights, objective)
@@ -95,9 +95,7 @@ class CustomLossProblem(CircuitProblem):
     loss_function: LossFunction
     units: tuple[Any, Any]
 
-    def _scored(
-        self, scores: np.ndarray, targets: np.ndarray, shares: np.ndarray
-    ) -> tuple[float, np.ndarray]:
+    def _scored(self, scores: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> Evaluated:
         """The weighted loss, and its derivative by each score."""
         shape, (stretch, shift) = (len(scores), *self.function.output_shape), self.units
         answer = self.loss_function((stretch * scores + shift).reshape(shape), targets.reshape(shape).copy())
@@ -118,7 +116,7 @@ class CustomLossProblem(CircuitProblem):
         (weights, head), (X, targets, shares) = self._split(parameters), self._batch(rows)
         return self._scored(head[0] * self.function.runner.forward(X, weights) + head[1], targets, shares)[0]
 
-    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> Evaluated:
         (weights, head), (X, targets, shares) = self._split(parameters), self._batch(rows)
         outputs, pull = self.function.runner.vjp(X, weights, ON_WEIGHTS)
         loss, slopes = self._scored(head[0] * outputs + head[1], targets, shares)

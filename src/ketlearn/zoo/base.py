@@ -53,9 +53,8 @@ def _kind_of(field: dataclasses.Field[Any], choices: dict[str, tuple[str, ...]])
         return schema.words(*choices[field.name])
     by_type: dict[Any, schema.Kind] = dict.fromkeys([int, int | None, float], schema.NUMBER_FOR_FIT)
     by_type[bool] = schema.FLAG
-    return {"backend": schema.BACKEND, "random_state": schema.SEED}.get(field.name) or by_type.get(
-        field.type, schema.ANYTHING
-    )
+    by_name = {"backend": schema.BACKEND, "random_state": schema.SEED}
+    return by_name.get(field.name) or by_type.get(field.type, schema.ANYTHING)
 
 
 class Scales(NamedTuple):
@@ -146,9 +145,8 @@ class ZooModel(ClassifierMixin, Model):
         table = table.take(table.counting())
         classes, codes = np.unique(table.y, return_inverse=True)
         if len(classes) < 2:
-            raise KetlearnError(
-                f"A classifier needs two classes, but the data has one class: {classes.tolist()[0]!r}."
-            )
+            only = classes.tolist()[0]
+            raise KetlearnError(f"A classifier needs two classes, but the data has one class: {only!r}.")
         if fresh:
             self.classes_ = classes
         # Rows that are all different and weigh the same keep their order, as in the paper.

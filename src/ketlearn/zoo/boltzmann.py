@@ -6,6 +6,7 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.errors import LimitError
+from ketlearn.training.problem import Evaluated
 from ketlearn.zoo.base import RATES, estimator, standardised, two_sided
 from ketlearn.zoo.circuits import leading
 from ketlearn.zoo.problems import BatchLoss
@@ -66,9 +67,7 @@ class QuantumBoltzmannMachine(TrainedModel):
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         state = self._state(self.n_features_in_, self.n_visible_)
 
-        def loss_and_gradient(
-            theta: np.ndarray, x: np.ndarray, signs: np.ndarray
-        ) -> tuple[float, np.ndarray]:
+        def loss_and_gradient(theta: np.ndarray, x: np.ndarray, signs: np.ndarray) -> Evaluated:
             scores, slopes = state.values_and_slopes(x @ theta.reshape(self.n_fields_, -1).T)
             right = np.maximum((1 + signs * scores) / 2, LEAST_PROBABILITY)
             by_scores = signs / (right * (-2 * len(x)))

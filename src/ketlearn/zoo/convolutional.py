@@ -11,6 +11,7 @@ from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, Readout
 from ketlearn.errors import LimitError
+from ketlearn.training.problem import Evaluated
 from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, mapped_to_range, standardised
 from ketlearn.zoo.circuits import CircuitModel
 from ketlearn.zoo.network import Network
@@ -57,9 +58,7 @@ class ConvolutionalNeuralNetwork(TrainedModel):
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         network = Network(*self.network_)
 
-        def loss_and_gradient(
-            parameters: np.ndarray, images: np.ndarray, y: np.ndarray
-        ) -> tuple[float, np.ndarray]:
+        def loss_and_gradient(parameters: np.ndarray, images: np.ndarray, y: np.ndarray) -> Evaluated:
             logits, pull = network.vjp(images.astype(float, copy=False), parameters)
             loss, by_logits = logistic_loss(logits, y)
             return loss, pull(by_logits)
@@ -122,9 +121,8 @@ class QuanvolutionalNeuralNetwork(ConvolutionalNeuralNetwork, CircuitModel):
         function, n = self._compile(), self.circuit_.n_qubits
         patterns = np.pi * np.array(list(np.ndindex((2,) * n)))
         self.angles_ = rng.uniform(0, 2 * np.pi, (self.n_qchannels, ROTATIONS))
-        self.tables_ = np.column_stack(
-            [np.bitwise_count(function(patterns, w).argmax(axis=1)) for w in self.angles_]
-        )
+        likeliest = [function(patterns, angles).argmax(axis=1) for angles in self.angles_]
+        self.tables_ = np.bitwise_count(np.column_stack(likeliest))
 
     def _features(self, rows: np.ndarray) -> np.ndarray:
         n, side = self.circuit_.n_qubits, image_side(rows.shape[1], 1)

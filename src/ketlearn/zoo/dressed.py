@@ -12,6 +12,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Readout, Z
 from ketlearn.runtime.jit import entry
 from ketlearn.simulate.losses import CROSS_ENTROPY, score_row
+from ketlearn.training.problem import Evaluated
 from ketlearn.zoo.base import RATES, estimator, standardised
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss
@@ -96,9 +97,7 @@ class DressedQuantumCircuitClassifier(TrainedModel, CircuitModel):
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
         runner = self._function().runner
 
-        def loss_and_gradient(
-            parameters: np.ndarray, x: np.ndarray, y: np.ndarray
-        ) -> tuple[float, np.ndarray]:
+        def loss_and_gradient(parameters: np.ndarray, x: np.ndarray, y: np.ndarray) -> Evaluated:
             weights, inward, outward = self._parts(parameters)
             squashed = np.tanh(x @ inward.T)
             z, pull = runner.vjp(np.pi / 2 * squashed, weights, ON_INPUTS | ON_WEIGHTS)

@@ -10,6 +10,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.estimators.base import Table
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.training.plan import EpochOrder
+from ketlearn.training.problem import Evaluated
 from ketlearn.zoo.base import RATES, estimator
 from ketlearn.zoo.circuits import CircuitModel, ring
 from ketlearn.zoo.problems import BatchLoss
@@ -79,9 +80,7 @@ class QuantumMetricLearner(TrainedModel, CircuitModel):
         within = same & ~np.eye(len(same), dtype=bool) if self.batch_size > 1 else same
         shares = ~same / np.sum(~same) - within / within.sum()
 
-        def loss_and_gradient(
-            weights: np.ndarray, batch: np.ndarray, _: np.ndarray
-        ) -> tuple[float, np.ndarray]:
+        def loss_and_gradient(weights: np.ndarray, batch: np.ndarray, _: np.ndarray) -> Evaluated:
             fidelities, back = overlaps.vjp(batch, weights)
             return 1 + float(np.vdot(shares, fidelities)), back(shares)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ketlearn.simulate.descent import Descent
-from ketlearn.training.problem import Problem, Rows, runs
+from ketlearn.training.problem import Evaluated, Problem, Rows, runs
 from ketlearn.training.supervised import CircuitProblem
 
 
@@ -28,12 +28,10 @@ class FusedLoss(CircuitProblem):
 class BatchLoss(Problem):
     """A function from the parameters, a batch of rows and their targets to the loss and its gradient."""
 
-    def __init__(
-        self, function: Callable[..., tuple[float, np.ndarray]], X: np.ndarray, y: np.ndarray
-    ) -> None:
+    def __init__(self, function: Callable[..., Evaluated], X: np.ndarray, y: np.ndarray) -> None:
         self.function, self.X, self.y, self.n_rows = function, X, y, len(X)
 
-    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> Evaluated:
         chosen = slice(None) if rows is None else rows
         return self.function(parameters, self.X[chosen], self.y[chosen])
 
@@ -46,7 +44,7 @@ class BatchLoss(Problem):
         return losses
 
 
-def logistic_loss(logits: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
+def logistic_loss(logits: np.ndarray, y: np.ndarray) -> Evaluated:
     """The mean cross-entropy with labels 0 and 1, and its derivative by each logit."""
     softplus = np.logaddexp(0, logits)
     return float(softplus.sum() - y @ logits) / len(y), (np.exp(logits - softplus) - y) / len(y)

@@ -30,11 +30,3 @@ SEPARABLE = {name: name + "Separable" for name in CLASSES if name + "Separable" 
 def spelling(name: str) -> str:
     """A model's name, free of case, hyphens and the word "Classifier"."""
     return "".join(filter(str.isalnum, name.lower())).replace("classifier", "")
-
-
-def model_named(name: str) -> type[ZooModel] | None:
-    """The class with this short name or class name, or None."""
-    for short, full in MODELS.items():
-        if spelling(name) in (spelling(short), spelling(full)):
-            return CLASSES[full]
-    return None

@@ -78,9 +78,6 @@ class TrainedModel(ZooModel, Trainable):
         """What the trained part takes in place of scaled rows."""
         return rows
 
-    def _frozen(self, n_parameters: int) -> np.ndarray:
-        return np.zeros(n_parameters, bool)
-
     def _batches(self, table: Table) -> tuple[int, EpochOrder]:
         """The rows in a batch, and how to draw those of an epoch."""
         every, size = np.arange(len(table.X)), STEPS_PER_EPOCH * self.batch_size
@@ -92,10 +89,8 @@ class TrainedModel(ZooModel, Trainable):
     def _begin(self, table: Table, fresh: bool) -> None:
         rng = self._generator()
         self._prepare(*self._fit_scales(table)[:2], rng)
-        states = [
-            start(self._initial(rng), np.random.default_rng(rng.integers(2**63)))
-            for _ in range(self._n_runs())
-        ]
+        runs = range(self._n_runs())
+        states = [start(self._initial(rng), np.random.default_rng(rng.integers(2**63))) for _ in runs]
         self.training_ = {"data": table.fingerprint(), "states": states, "step_losses": [[] for _ in states]}
         self._publish()
 
@@ -108,20 +103,13 @@ class TrainedModel(ZooModel, Trainable):
             unending = self._problem(rows, codes)
             problem = UntilLevel(unending, self.max_steps, self.convergence_interval, losses)
             epochs = state["epochs"] + math.ceil((self.max_steps - len(losses)) / STEPS_PER_EPOCH)
-            plan = Plan(
-                "adam",
-                epochs,
-                lambda *_: self.learning_rate,
-                *self._batches(table),
-                stop=problem.is_level,
-                verbose=False,
-            )
+            rate, batches = lambda *_: self.learning_rate, self._batches(table)
+            plan = Plan("adam", epochs, rate, *batches, stop=problem.is_level, verbose=False)
             yield Run(problem, plan, state)
         self._publish()
         if not self.converged_ and self.convergence_interval is not None:
-            message = (
-                f"The loss was not level after {self.max_steps} steps; raise max_steps or learning_rate."
-            )
+            advice = "raise max_steps or learning_rate."
+            message = f"The loss was not level after {self.max_steps} steps; {advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=6)
 
     def _train(self, runs: Iterable[Run]) -> None:
@@ -173,15 +161,12 @@ class FusedModel(TrainedModel, CircuitModel):
     def _n_parameters(self) -> int:
         return self.circuit_.n_weights + 2 * math.prod(self._output_shape())
 
-    def _frozen(self, n_parameters: int) -> np.ndarray:
-        weights, columns = self.circuit_.n_weights, (n_parameters - self.circuit_.n_weights) // 2
-        return ~np.repeat([True, self._trains_scale, self._trains_bias], [weights, columns, columns])
-
     def _targets(self, codes: np.ndarray) -> np.ndarray:
         return 2.0 * codes[:, None] - 1
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> Problem:
-        frozen = np.flatnonzero(self._frozen(self._n_parameters()))
+        trained = np.repeat([self._trains_scale, self._trains_bias], math.prod(self._output_shape()))
+        frozen = self.circuit_.n_weights + np.flatnonzero(~trained)
         data = self._function(), rows, self._targets(codes), np.ones(len(rows))
         return FusedLoss(*data, self._trains_scale or self._trains_bias, loss_name=self._loss, frozen=frozen)
 

@@ -10,6 +10,7 @@ from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.training.problem import Evaluated
 from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, unchanged
 from ketlearn.zoo.circuits import CircuitModel, check_amplitudes
 from ketlearn.zoo.problems import BatchLoss, logistic_loss
@@ -76,9 +77,7 @@ class WeiNet(TrainedModel, CircuitModel):
         schema.expect(2**self.circuit_.n_qubits == self._n_inputs(), "the circuit does not fit the images")
 
     def _problem(self, rows: np.ndarray, codes: np.ndarray) -> BatchLoss:
-        def loss_and_gradient(
-            parameters: np.ndarray, read: np.ndarray, y: np.ndarray
-        ) -> tuple[float, np.ndarray]:
+        def loss_and_gradient(parameters: np.ndarray, read: np.ndarray, y: np.ndarray) -> Evaluated:
             mixture, weights = softmax(parameters[: len(SHIFTS)]), parameters[len(SHIFTS) :]
             loss, by_logits = logistic_loss(read @ weights @ mixture, y)
             by_pairs = (by_logits @ read.reshape(len(y), -1)).reshape(len(SHIFTS), -1)

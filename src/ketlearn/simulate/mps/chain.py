@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,12 +16,10 @@ from ketlearn.runtime.memory import require
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.mps.layout import IDENTITY, NO_BIT, PROJECT, TURN, Layout, Link, X, Z
 from ketlearn.simulate.mps.sweep import Sweep, plan_sweep
+from ketlearn.simulate.runner import Pull
 
 WORK_PER_TASK = 2**18
 FLOPS_PER_ACTION = 50.0
-
-# A cotangent (dL/dRe + i dL/dIm) of some tensors -> the gradients by inputs and weights.
-Pullback = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Bonds:
@@ -89,8 +87,8 @@ class States(Bonds, ABC):
         """`(rows, size)`, complex."""
 
     @abstractmethod
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pullback]:
-        """Tensors of the same states that have a derivative, with their bonds and their pullback."""
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pull]:
+        """Bonds and tensors of the same states that have a derivative. A cotangent is dL/dRe + i dL/dIm."""
 
     def _values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         values = np.ascontiguousarray(evaluate(self.angles, inputs.real, weights))
@@ -124,17 +122,15 @@ class Chain(States):
 
     def _run(self, values: np.ndarray, tensors: np.ndarray, backward: bool) -> None:
         structure = self.program, self.starts, self.bonds, self.offsets
-        for_each(
-            lambda rows: _build(*structure, values[rows], tensors[rows], backward),
-            row_blocks(len(values), WORK_PER_TASK // self.work),
-        )
+        blocks = row_blocks(len(values), WORK_PER_TASK // self.work)
+        for_each(lambda rows: _build(*structure, values[rows], tensors[rows], backward), blocks)
 
     def tensors(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         tensors = np.zeros((len(inputs), self.size), complex)
         self._run(self._values(inputs, weights), tensors, backward=False)
         return tensors
 
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pullback]:
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pull]:
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             slopes = self._values(inputs, weights)
             self._run(slopes, np.ascontiguousarray(cotangent), backward=True)

@@ -12,9 +12,10 @@ from ketlearn.circuit.expressions import dependence
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError, TooEntangledError
 from ketlearn.runtime.threads import for_each
-from ketlearn.simulate.mps.chain import Bonds, Pullback, States
+from ketlearn.simulate.mps.chain import Bonds, States
 from ketlearn.simulate.mps.layout import MOST_BITS, Layout, Link
 from ketlearn.simulate.mps.tangents import ROUNDING, Tangents, after
+from ketlearn.simulate.runner import Pull
 
 MOST_ROUNDING = 1e-12  # what a cap may cut from an exact state, in all: rounding can raise a rank
 ENTRIES_PER_TASK = 2**19
@@ -55,12 +56,10 @@ class Compressed(States):
         """With a bound on the angle between each row's state and the true one."""
         values = self._values(inputs, weights)
         tensors, errors = np.zeros((len(values), self.size), complex), np.empty(len(values))
-        step = int(np.clip(ENTRIES_PER_TASK // self.size, 1, 128))
         outgrown: list[tuple[Compressed, slice, list[np.ndarray]]] = []
 
-        def build(start: int) -> None:
-            rows, owner = slice(start, start + step), self
-            batch = self._batch(values[rows])
+        def build(rows: slice) -> None:
+            batch, owner = self._batch(values[rows]), self
             errors[rows] = batch.errors
             while (owner.bonds < batch.bonds).any():
                 owner = owner._wider
@@ -69,7 +68,7 @@ class Compressed(States):
             else:
                 outgrown.append((owner, rows, batch.sites))
 
-        for_each(build, range(0, len(values), step))
+        for_each(build, row_blocks(len(values), min(ENTRIES_PER_TASK // self.size, 128)))
         if outgrown:
             widest = max((owner for owner, _, _ in outgrown), key=lambda owner: owner.size)
             tensors = self.widened(tensors, widest)
@@ -87,7 +86,7 @@ class Compressed(States):
         batch.cut(0, len(batch.sites) - 1, self._most)
         return batch
 
-    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pullback]:
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[Bonds, np.ndarray, Pull]:
         if self.max_bond:
             raise KetlearnError("States that max_bond truncates have no gradient. Train without max_bond.")
         wanted = [bool(dependence(angle) & wrt) for angle in self.angles]
@@ -111,9 +110,7 @@ def generic_bonds(layout: Layout, limit: int) -> list[int] | None:
     angles = [link.angle for link in layout.links if link.angle is not None]
     values = np.array([[rng.uniform(0.6, 2.5) if dependence(angle) else angle for angle in angles]])
     batch = _Batch(1, len(layout.order))
-    if not batch.run(layout.links, values, limit, give_up=True):
-        return None
-    return batch.bonds
+    return batch.bonds if batch.run(layout.links, values, limit, give_up=True) else None
 
 
 class _Batch:
@@ -160,9 +157,8 @@ class _Batch:
     def _hand_left(self, s: int, factor: np.ndarray, isometry: np.ndarray) -> None:
         rows, left = self.sites[s - 1].shape[:2]
         self.sites[s] = isometry.reshape(rows, isometry.shape[1], 2, -1)
-        self.sites[s - 1] = (self.sites[s - 1].reshape(rows, 2 * left, -1) @ factor).reshape(
-            rows, left, 2, -1
-        )
+        product = self.sites[s - 1].reshape(rows, 2 * left, -1) @ factor
+        self.sites[s - 1] = product.reshape(rows, left, 2, -1)
 
     def cut(self, first: int, last: int, caps: np.ndarray) -> None:
         """Cut the bonds between two sites to their ranks, or to `caps`, and keep the norm at 1."""

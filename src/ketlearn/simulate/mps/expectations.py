@@ -1,6 +1,6 @@
 """Expectation values of matrix product states, and their gradients."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ketlearn.simulate.method import Executable
 from ketlearn.simulate.mps.choice import states_for
 from ketlearn.simulate.mps.layout import PAULIS, lay_out
 from ketlearn.simulate.mps.tangents import Sites, after, mirrored
-from ketlearn.simulate.runner import ROWS_EXPLAINED
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
 from ketlearn.simulate.structure import Body, visible
 
 ENTRIES_PER_TASK = 2**21
@@ -48,15 +48,11 @@ class ChainRunner(Executable):
         self.states, self.columns = states_for(layout, max_bond), len(observables)
         self.held_entries = 0  # for each row, beside its tensors
         self.site_of = {qubit: site for site, qubit in enumerate(layout.order)}
-        self.products = [
-            _product(column, term, self.site_of)
-            for column, each in enumerate(observables)
-            for term in each.terms
-        ]
+        terms = [(column, term) for column, each in enumerate(observables) for term in each.terms]
+        self.products = [_product(column, term, self.site_of) for column, term in terms]
         bonds = self.states.bonds.astype(float)
-        self.transfers = transfers = (
-            16 * bonds[:-1] * bonds[1:] * (bonds[:-1] + bonds[1:]) + SMALL_PRODUCT_FLOPS
-        )
+        left, right = bonds[:-1], bonds[1:]
+        self.transfers = transfers = 16 * left * right * (left + right) + SMALL_PRODUCT_FLOPS
         spans = sum(transfers[each.first : each.first + len(each.matrices)].sum() for each in self.products)
         self.flops_per_row = float(2 * transfers.sum() + spans + self.states.flops_per_row)
         self.overhead, self.dtype = CYCLES_PER_QUBIT * (circuit.n_qubits + len(self.products)), dtype
@@ -96,9 +92,7 @@ class ChainRunner(Executable):
             *_, left = _carried(lefts[first], sites[first : first + len(matrices)], matrices)
             out[:, column] += coefficient * np.einsum("nab,nab->n", left, rights[first + len(matrices)]).real
 
-    def vjp(
-        self, inputs: np.ndarray, weights: np.ndarray, wrt: int
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]:
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             parts = {}
 
@@ -122,21 +116,19 @@ class ChainRunner(Executable):
         for column, coefficient, first, matrices in self.products:
             share, stop = coefficient * cotangent[:, column, None, None], first + len(matrices)
             span = sites[first:stop]
-            before = list(_carried(share * lefts[first], span, matrices))
-            beyond = list(_carried(rights[stop], mirrored(span), matrices[::-1]))[::-1]
+            before = _carried(share * lefts[first], span, matrices)
+            beyond = _carried(rights[stop], mirrored(span), matrices[::-1])[::-1]
             for k, matrix in enumerate(matrices):
-                slopes[first + k] += sandwich(
-                    before[k], span[k] if matrix is None else matrix @ span[k], beyond[k + 1]
-                )
+                ket = span[k] if matrix is None else matrix @ span[k]
+                slopes[first + k] += sandwich(before[k], ket, beyond[k + 1])
             ended[stop] += before[-1]
             started[first] += share * beyond[0]
         for s, site in enumerate(sites):
             ended[s + 1] += transfer(ended[s], site, None)
         for s in reversed(range(len(sites))):
             started[s] += transfer(started[s + 1], sites[s].swapaxes(1, 3), None)
-            slopes[s] += sandwich(ended[s], sites[s], rights[s + 1]) + sandwich(
-                lefts[s], sites[s], started[s + 1]
-            )
+            slopes[s] += sandwich(ended[s], sites[s], rights[s + 1])
+            slopes[s] += sandwich(lefts[s], sites[s], started[s + 1])
 
 
 def _product(column: int, term: Term, site_of: dict[int, int]) -> _Product:
@@ -156,19 +148,17 @@ def transfer(environment: np.ndarray, site: np.ndarray, matrix: np.ndarray | Non
     return _unfolded(site).conj().mT @ _unfolded(ket)
 
 
-def _carried(
-    environment: np.ndarray, sites: Sequence[np.ndarray], matrices: Sequence[np.ndarray | None]
-) -> Iterator[np.ndarray]:
-    yield environment
+def _carried(environment: np.ndarray, sites: Sites, matrices: Sequence[np.ndarray | None]) -> Sites:
+    found = [environment]
     for site, matrix in zip(sites, matrices, strict=True):
-        environment = transfer(environment, site, matrix)
-        yield environment
+        found.append(transfer(found[-1], site, matrix))
+    return found
 
 
-def _environments(sites: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _environments(sites: Sites) -> tuple[Sites, Sites]:
     """For each cut, the contraction of everything to its left, and of everything to its right."""
     edge, plain = np.ones((len(sites[0]), 1, 1), complex), [None] * len(sites)
-    return list(_carried(edge, sites, plain)), list(_carried(edge, mirrored(sites), plain))[::-1]
+    return _carried(edge, sites, plain), _carried(edge, mirrored(sites), plain)[::-1]
 
 
 def sandwich(left: np.ndarray, site: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -50,15 +50,10 @@ class Link(NamedTuple):
                 plain, turned = cos * plain, -1j * sin * turned
             if first < s < last:
                 zeros = np.zeros_like(plain)
-                plain, turned = (
-                    np.concatenate([plain, zeros], axis=-1),
-                    np.concatenate([zeros, turned], axis=-1),
-                )
-            result.append(
-                plain + turned
-                if first == last
-                else np.concatenate([plain, turned], axis=-1 if s == first else -3)
-            )
+                plain = np.concatenate([plain, zeros], axis=-1)
+                turned = np.concatenate([zeros, turned], axis=-1)
+            axis = -1 if s == first else -3
+            result.append(plain + turned if first == last else np.concatenate([plain, turned], axis))
         return result
 
 

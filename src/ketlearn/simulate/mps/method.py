@@ -24,10 +24,8 @@ class MatrixProductStates(Method):
 
     def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
         bits, readout = narrowest(rivals, LEAST_CHAIN_BITS), request.readout
-        if any(
-            r.bits is None and r.cost(1) - r.cost(0) <= LEAST_CYCLES * request.circuit.n_qubits
-            for r in rivals
-        ):
+        least = LEAST_CYCLES * request.circuit.n_qubits
+        if any(rival.bits is None and rival.cost(1) - rival.cost(0) <= least for rival in rivals):
             raise LimitError("Another method takes less than they do at any bond.")
         if request.body.starts:
             raise LimitError("They cannot start from amplitudes().")

@@ -28,10 +28,8 @@ class MatrixProducts(Factor):
     def __init__(self, source: States, truncated: bool = False) -> None:
         self.source, self.row_bytes = source, 16 * source.size
         self.pair_cost = CHAIN_SLOWNESS * source.sweep.multiply_adds
-        self.description = (
-            f"{'truncated' if truncated else 'exact'} matrix product states on {len(source.bonds) - 1} "
-            f"qubits, bond dimension {source.bonds.max()}"
-        )
+        size = f"{len(source.bonds) - 1} qubits, bond dimension {source.bonds.max()}"
+        self.description = f"{'truncated' if truncated else 'exact'} matrix product states on {size}"
 
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.source.tensors(rows, weights)
@@ -72,10 +70,8 @@ class SingleQubits(MatrixProducts):
             return qubits.real + qubits.imag
         # A global phase makes the first amplitude real.
         first = np.abs(qubits[..., 0])
-        second = (
-            qubits[..., 1]
-            * np.divide(qubits[..., 0], first, out=np.ones(first.shape, complex), where=first > 0).conj()
-        )
+        phase = np.divide(qubits[..., 0], first, out=np.ones(first.shape, complex), where=first > 0)
+        second = qubits[..., 1] * phase.conj()
         return np.stack([first, second.real, second.imag], axis=-1)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
@@ -84,9 +80,7 @@ class SingleQubits(MatrixProducts):
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         _, tensors, pull = self.source.vjp(rows, weights, ON_WEIGHTS)
         gram = self.gram(self._parts(qubits := tensors.reshape(len(rows), -1, 2)))
-        return gram, lambda cotangent: pull(
-            product_cotangent(qubits, cotangent * gram).reshape(len(rows), -1)
-        )[1]
+        return gram, lambda cotangent: pull(product_cotangent(qubits, cotangent * gram))[1]
 
 
 def chain_factors(

@@ -35,16 +35,8 @@ def gram_cotangent(tensors: np.ndarray, sweep: Sweep, cotangent: np.ndarray) -> 
 
     def work(part: int) -> None:
         for first in range(part * WIDTH, len(tensors), GRADIENT_PARTS * WIDTH):
-            _pull(
-                sweep,
-                starts,
-                tensors,
-                first,
-                cotangent,
-                _strips(starts[-1]),
-                _strips(starts[-1]),
-                parts[part],
-            )
+            strips, slopes = _strips(starts[-1]), _strips(starts[-1])
+            _pull(sweep, starts, tensors, first, cotangent, strips, slopes, parts[part])
 
     for_each(work, reversed(range(GRADIENT_PARTS)))
     return parts.sum(axis=0)
@@ -98,9 +90,8 @@ def _advance(
     for m in range(first, stages[2 * site, 1]):
         value = zero
         for t in range(ends[m], ends[m + 1]):
-            value = _plus_product(
-                value, _read(strips, before + terms[t, 0]), _read(strips, bras + terms[t, 1])
-            )
+            factor = _read(strips, bras + terms[t, 1])
+            value = _plus_product(value, _read(strips, before + terms[t, 0]), factor)
         _write(strips, half + m - first, value)
     first, start = stages[2 * site + 1, 0], np.uint32(offsets[site])
     for m in range(first, stages[2 * site + 1, 1]):
@@ -147,16 +138,8 @@ def _moduli(
                     for site in range(start, stop):
                         for k in range(offsets[site], offsets[site + 1], DOUBLES // 2):
                             prefetch(a, (coming + k) // (DOUBLES // 2))
-                        _advance(
-                            sweep,
-                            site,
-                            a[top + i],
-                            strips,
-                            offsets[site] - offsets[start],
-                            here,
-                            entries,
-                            here,
-                        )
+                        bras = offsets[site] - offsets[start]
+                        _advance(sweep, site, a[top + i], strips, bras, here, entries, here)
                 start = stop
             for i in range(count):
                 last = strips[2 * entries + i * sums]

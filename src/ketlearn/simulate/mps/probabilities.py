@@ -46,13 +46,10 @@ class ChainProbabilities(ChainRunner):
     def _pull(self, sites: Sites, slopes: Sites, cotangent: np.ndarray) -> None:
         halves, shares = self._halves(sites), cotangent[:, self.places]
         lefts, rights = (_branches(*half, len(shares)) for half in halves)
-        beyond = (
-            np.einsum("rij,jrab->irab", shares, rights[-1]),
-            np.einsum("rij,irab->jrab", shares, lefts[-1]),
-        )
-        for half, (own, _), befores, later in zip(
-            halves, self._halves(slopes), (lefts, rights), beyond, strict=True
-        ):
+        by_left = np.einsum("rij,jrab->irab", shares, rights[-1])
+        by_right = np.einsum("rij,irab->jrab", shares, lefts[-1])
+        sides = zip(halves, self._halves(slopes), (lefts, rights), (by_left, by_right), strict=True)
+        for half, (own, _), befores, later in sides:
             for site, matrices, slope, before in reversed(list(zip(*half, own, befores, strict=False))):
                 later = later.reshape(len(before), len(matrices), *later.shape[1:])
                 slope += sandwich(before[:, None], matrices @ site, later).sum(axis=(0, 1))

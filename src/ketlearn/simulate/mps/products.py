@@ -20,12 +20,12 @@ def product_moduli(a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
 
 
 def product_cotangent(qubits: np.ndarray, weighted: np.ndarray) -> np.ndarray:
-    """The cotangent of complex `(rows, qubits, 2)` states, from their Gram matrix times its cotangent."""
+    """Each row's flat cotangent of complex `(rows, qubits, 2)` states, from their Gram matrix times its own."""
     parts = np.ascontiguousarray(qubits.view(float).transpose(1, 2, 0))
     out = np.empty_like(parts)
     step = max(PAIRS_PER_TASK // weighted.size, 1)
     for_each(lambda q: _pull(parts[q : q + step], weighted, out[q : q + step]), range(0, len(parts), step))
-    return np.ascontiguousarray(out.transpose(2, 0, 1)).view(complex)
+    return np.ascontiguousarray(out.transpose(2, 0, 1)).view(complex).reshape(len(qubits), -1)
 
 
 @entry
@@ -71,10 +71,8 @@ def _spherical(a: np.ndarray, b: np.ndarray, upper: bool, out: np.ndarray) -> No
         for q in range(len(b)):
             zero, x, y = a[i, q, 0], a[i, q, 1], a[i, q, 2]
             for j in range(first, np.uint64(width)):
-                real, imaginary = (
-                    zero * b[q, 0, j] + x * b[q, 1, j] + y * b[q, 2, j],
-                    y * b[q, 1, j] - x * b[q, 2, j],
-                )
+                real = zero * b[q, 0, j] + x * b[q, 1, j] + y * b[q, 2, j]
+                imaginary = y * b[q, 1, j] - x * b[q, 2, j]
                 out[i, j] *= real * real + imaginary * imaginary
         for j in range(first, np.uint64(width)):
             out[i, j] = np.sqrt(out[i, j])

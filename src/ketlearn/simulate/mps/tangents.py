@@ -49,26 +49,19 @@ class Tangents:
         _orthonormalise(lefts, stacks := self.stacks[first:stop])
         _orthonormalise(rights, stacks := mirrored(stacks))
         self.right_scales[first + 1 : stop] = _cut(rights, stacks, self.right_scales[first])
-        self.left_scales[first + 1 : stop] = _cut(lefts, stacks := mirrored(stacks), self.left_scales[stop])[
-            ::-1
-        ]
-        self.lefts[first:stop], self.rights[first:stop], self.stacks[first:stop] = (
-            lefts,
-            mirrored(rights),
-            stacks,
-        )
+        stacks = mirrored(stacks)
+        self.left_scales[first + 1 : stop] = _cut(lefts, stacks, self.left_scales[stop])[::-1]
+        self.lefts[first:stop], self.rights[first:stop] = lefts, mirrored(rights)
+        self.stacks[first:stop] = stacks
 
     def sites(self) -> Sites:
         """The state as one chain in which each derivative is a change of one site's upper right corner."""
         sites = []
         for left, right in zip(self.lefts, self.rights, strict=True):
-            sites.append(
-                np.zeros(
-                    (len(left), left.shape[1] + right.shape[1], 2, left.shape[3] + right.shape[3]), complex
-                )
-            )
-            sites[-1][:, : left.shape[1], :, : left.shape[3]] = left
-            sites[-1][:, left.shape[1] :, :, left.shape[3] :] = right
+            rows, height, _, width = left.shape
+            site = np.zeros((rows, height + right.shape[1], 2, width + right.shape[3]), complex)
+            site[:, :height, :, :width], site[:, height:, :, width:] = left, right
+            sites.append(site)
         sites[0] = np.concatenate([self.lefts[0], self.stacks[0][0]], axis=3)
         sites[-1] = sites[-1][..., 1:]
         return sites
@@ -96,11 +89,8 @@ def _orthonormalise(bases: Sites, stacks: Sites) -> None:
     for s in range(1, len(bases)):
         rows, left = bases[s - 1].shape[:2]
         q, r = np.linalg.qr(bases[s - 1].reshape(rows, 2 * left, -1))
-        bases[s - 1], bases[s], stacks[s] = (
-            q.reshape(rows, left, 2, -1),
-            after(r, bases[s]),
-            after(r, stacks[s]),
-        )
+        bases[s - 1] = q.reshape(rows, left, 2, -1)
+        bases[s], stacks[s] = after(r, bases[s]), after(r, stacks[s])
 
 
 def _cut(bases: Sites, stacks: Sites, scales: np.ndarray) -> Sites:
@@ -109,9 +99,8 @@ def _cut(bases: Sites, stacks: Sites, scales: np.ndarray) -> Sites:
     for s in range(len(bases) - 1, 0, -1):
         users = bases[s] * scales[:, None, None], np.moveaxis(stacks[s], 0, 2)
         unfolded = np.concatenate([user.reshape(*user.shape[:2], -1) for user in users], axis=2)
-        u, scales, _ = np.linalg.svd(
-            np.matrix_transpose(np.linalg.qr(unfolded.mT, mode="r")), full_matrices=False
-        )
+        triangle = np.matrix_transpose(np.linalg.qr(unfolded.mT, mode="r"))
+        u, scales, _ = np.linalg.svd(triangle, full_matrices=False)
         rank = np.count_nonzero((scales > ROUNDING * scales[:, :1]).any(axis=0))
         u, scales = u[..., :rank], scales[:, :rank]
         bases[s - 1] = bases[s - 1] @ u[:, None]

@@ -125,14 +125,12 @@ class Overlaps:
             i, j = corner
             upper = symmetric and i == j
             parts = zip(self.factors, a, columns, strict=True)
-            values = reduce(
-                np.multiply, (f.overlaps(p[i : i + down], q[j : j + across], upper) for f, p, q in parts)
-            )
+            each = (f.overlaps(p[i : i + down], q[j : j + across], upper) for f, p, q in parts)
+            values = reduce(np.multiply, each)
             place(np.ascontiguousarray(values), out, top + i, left + j, upper, symmetric or mirror)
 
-        corners = [
-            (i, j) for i in range(0, height, down) for j in range(i if symmetric else 0, width, across)
-        ]
+        tops = range(0, height, down)
+        corners = [(i, j) for i in tops for j in range(i if symmetric else 0, width, across)]
         corners.sort(key=lambda corner: symmetric and corner[0] == corner[1])  # half tiles last, to even out
         with single_threaded if any(factor.uses_blas for factor in self.factors) else nullcontext():
             if shared:
@@ -150,9 +148,8 @@ class Overlaps:
 
     def vjp(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Back]:
         """The Gram matrix, and the map from its symmetric cotangent to the gradient by weights."""
-        require(
-            len(rows) * (3 * self.row_bytes + 48 * len(rows) * len(self.factors)), "An alignment gradient"
-        )
+        row_bytes = 3 * self.row_bytes + 48 * len(rows) * len(self.factors)
+        require(len(rows) * row_bytes, "An alignment gradient")
         grams, backs = zip(*(factor.vjp(rows, weights) for factor in self.factors), strict=True)
         if len(grams) == 1:
             return grams[0], backs[0]
@@ -177,9 +174,8 @@ def advising() -> Iterator[None]:
 
 
 def empty_matrix(height: int, width: int) -> np.ndarray:
-    require(
-        8 * height * width, f"A {height:,} x {width:,} kernel matrix (estimators avoid it with landmarks=)"
-    )
+    what = f"A {height:,} x {width:,} kernel matrix (estimators avoid it with landmarks=)"
+    require(8 * height * width, what)
     return np.empty((height, width))
 
 

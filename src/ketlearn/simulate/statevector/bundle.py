@@ -15,9 +15,8 @@ MOST_AMPLITUDES = 2**18  # all of its states are held at once
 
 
 def can_bundle(split: LightCones) -> bool:
-    plain = all(
-        isinstance(part, StateVector) and isinstance(part.reader, Expectations) for part in split.parts
-    )
+    readers = [part.reader if isinstance(part, StateVector) else None for part in split.parts]
+    plain = all(isinstance(reader, Expectations) for reader in readers)
     small = 0 < sum(1 << part.bits for part in split.parts) <= MOST_AMPLITUDES
     return plain and small and len(split.factors) == 1
 
@@ -34,20 +33,13 @@ class Bundle(Simulation):
         return sum(part.group_cycles for part in self.parts)
 
     def _assemble(self, layout: Geometry) -> Assembled:
-        split = self.split
-        assembled = assemble_together(
-            [(part.rotations, part.reader) for part in self.parts], layout, self.dtype
-        )
+        split, circuits = self.split, [(part.rotations, part.reader) for part in self.parts]
+        assembled = assemble_together(circuits, layout, self.dtype)
         made_from = defaultdict(list, {0: [(-1, 1.0)]})  # each of the split's values, from the routines' sums
         for column, slot, coefficient in assembled.program.entries.tolist():
             made_from[1 + column].append((slot, coefficient))
-        terms = zip(
-            split.columns.tolist(), split.factors[0].tolist(), split.coefficients.ravel(), strict=True
-        )
-        entries = [
-            Entry(column, slot, outer * inner)
-            for column, value, outer in terms
-            if outer
-            for slot, inner in made_from[value]
-        ]
+        terms, entries = zip(split.columns, split.factors[0], split.coefficients.flat, strict=True), []
+        for column, value, outer in terms:
+            if outer:
+                entries += [Entry(column, slot, outer * inner) for slot, inner in made_from[value]]
         return assembled._replace(program=assembled.program._replace(entries=table(Entry, entries)))

@@ -28,24 +28,21 @@ def is_wide_projector(term: Term) -> bool:
     return term.projected.bit_count() > MOST_EXPANDED_QUBITS
 
 
+def _factors(term: Term, group_of: dict[int, int]) -> list[Term]:
+    groups = sorted({group_of[q] for q in members(term.support)})
+    return [Term(1.0, *(mask & group for mask in term[1:])) for group in groups]
+
+
 class LightCones(Executable):
     name = "separate light cones"
     bits: int
 
     def __init__(self, body: Body, observables: Sequence[Observable], dtype: Any) -> None:
-        terms = [
-            (column, term) for column, each in enumerate(observables) for term in (Term(0.0), *each.terms)
-        ]
+        terms = [(k, term) for k, each in enumerate(observables) for term in (Term(0.0), *each.terms)]
         named = members(union(term.support for _, term in terms))
         groups = connected(body.supports() + [1 << q for q in named])
         group_of = {q: group for group in groups for q in members(group)}
-        factored = [
-            [
-                Term(1.0, *(mask & group for mask in term[1:]))
-                for group in sorted({group_of[q] for q in members(term.support)})
-            ]
-            for _, term in terms
-        ]
+        factored = [_factors(term, group_of) for _, term in terms]
         self.parts: list[StateVector | Started] = []
         self.dtype, self.n_values = dtype, 1  # value 0 is the number one
         values = self._add_parts(body, list(dict.fromkeys(factor for each in factored for factor in each)))
@@ -60,23 +57,20 @@ class LightCones(Executable):
         self.columns, self.coefficients = np.array(columns), np.array(coefficients)[:, None]
         self.bits = max((part.bits for part in self.parts), default=0)
         self.state_bytes = max((part.state_bytes for part in self.parts), default=0)
-        self.numbers_per_row = 4 * self.factors.size + sum(
-            p.numbers_per_row + (2 << p.bits) for p in self.parts
-        )
+        in_parts = sum(part.numbers_per_row + (2 << part.bits) for part in self.parts)
+        self.numbers_per_row = 4 * self.factors.size + in_parts
 
     def _add_parts(self, body: Body, factors: list[Term]) -> dict[Term, list[Value]]:
         """Factors share a part where one's light cone covers another's qubits."""
         cones = dict(zip(factors, light_cones(body, [axes([factor]) for factor in factors]), strict=True))
         values, shared = {}, dict[int, list[Term]]()
-        for qubits, factor in sorted(
-            ((cones[f].qubits(), f) for f in factors), key=lambda pair: -pair[0].bit_count()
-        ):
+        reach = {factor: cone.qubits() for factor, cone in cones.items()}
+        for factor, qubits in sorted(reach.items(), key=lambda pair: -pair[1].bit_count()):
             if is_wide_projector(factor):
                 values[factor] = self._add_projector(cones[factor], factor)
                 continue
-            home = next(
-                (h for h in shared if not qubits & ~h or (h | qubits).bit_count() <= MOST_FREE_QUBITS), 0
-            )
+            homes = (h for h in shared if not qubits & ~h or (h | qubits).bit_count() <= MOST_FREE_QUBITS)
+            home = next(homes, 0)
             shared[home | qubits] = shared.pop(home, []) + shared.get(home | qubits, []) + [factor]
         groups = list(shared.values())
         for group, cone in zip(groups, light_cones(body, [axes(group) for group in groups]), strict=True):
@@ -89,9 +83,8 @@ class LightCones(Executable):
         to_z = turns_to_z(factor.x, factor.z)
         qubits, pauli = members(factor.projected), factor.x | factor.z
         ones = sum((factor.ones >> q & 1) << len(qubits) - k for k, q in enumerate(qubits))
-        self._add(
-            Body(cone.starts, [*cone.steps, *to_z]), Parities([*(1 << q for q in qubits), pauli], 2, ones)
-        )
+        reader = Parities([*(1 << q for q in qubits), pauli], 2, ones)
+        self._add(Body(cone.starts, [*cone.steps, *to_z]), reader)
         return [(self.n_values - 2, 1), (self.n_values - 1, -1)][: 2 if pauli else 1]
 
     def _add(self, body: Body, reader: Expectations | Parities) -> None:
@@ -115,9 +108,8 @@ class LightCones(Executable):
         return np.ascontiguousarray(np.add.reduceat(terms, firsts).T, self.dtype)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._combined(
-            self._values(len(inputs), [part.forward(inputs, weights) for part in self.parts])
-        )
+        outputs = [part.forward(inputs, weights) for part in self.parts]
+        return self._combined(self._values(len(inputs), outputs))
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         results = [part.vjp(inputs, weights, wrt) for part in self.parts]

@@ -21,12 +21,8 @@ CYCLES_PER_ENTRY, CYCLES_PER_COPY = 1.0, 16
 
 def block_start(body: Body) -> int:
     """The position of the first step after the last one that depends on inputs."""
-    fed = (
-        k
-        for k, step in enumerate(body.steps)
-        if isinstance(step, Turn) and dependence(step.angle) & ON_INPUTS
-    )
-    return max(fed, default=-1) + 1
+    fed = (isinstance(step, Turn) and dependence(step.angle) & ON_INPUTS for step in body.steps)
+    return max((k + 1 for k, is_fed in enumerate(fed) if is_fed), default=0)
 
 
 def may_pay(body: Body) -> bool:
@@ -43,9 +39,8 @@ class MatrixBlock(Executable):
         self.block = StateVector(body.steps[cut:], Amplitudes(qubits), dtype, qubits)
         self.tail = StateVector([], reader, dtype, qubits)
         angles = [step.angle for step in body.steps[:cut] if isinstance(step, Turn)]
-        self.head_depends = union(
-            map(dependence, angles + [a for start in body.starts for a in start.angles])
-        )
+        angles += [angle for start in body.starts for angle in start.angles]
+        self.head_depends = union(map(dependence, angles))
         self.bits, self.side = len(qubits), 1 << len(qubits)
         self.numbers_per_row = 10 * self.side
 
@@ -57,12 +52,9 @@ class MatrixBlock(Executable):
         return 4 * self.cost(rows) - 1.6 * CYCLES_PER_ENTRY * rows * self.side**2  # it has fewer products
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        return "\n  ".join(
-            [
-                f"The closing block as one {self.side} x {self.side} matrix, applied to every row by BLAS.",
-                f"Before it: {self.head.explain(rows)}",
-                f"The matrix: {self.block.explain(self.side)}",
-            ]
+        return (
+            f"The closing block as one {self.side} x {self.side} matrix, applied to every row by BLAS.\n"
+            f"  Before it: {self.head.explain(rows)}\n  The matrix: {self.block.explain(self.side)}"
         )
 
     def _matrix(self, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:

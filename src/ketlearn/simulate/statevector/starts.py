@@ -50,9 +50,8 @@ class Register:
 
     def normalised(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's state, and the norm that it was divided by."""
-        values = (
-            evaluate(self.entries, inputs, weights) if self.features is None else inputs[:, self.features]
-        )
+        run = self.features
+        values = evaluate(self.entries, inputs, weights) if run is None else inputs[:, run]
         with np.errstate(all="ignore"):
             norms = np.sqrt(np.vecdot(values, values).real)
         state = np.zeros((len(values), self.size), complex)

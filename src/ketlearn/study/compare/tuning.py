@@ -1,7 +1,6 @@
 """Choosing among a model's settings, by cross-validation inside its training rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import joblib
 import numpy as np

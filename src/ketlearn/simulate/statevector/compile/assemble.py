@@ -54,21 +54,16 @@ def assemble_together(
 ) -> Assembled:
     """One program for one circuit, or for several that read expectations, whose columns it joins."""
     measured = [_measured(*circuit) for circuit in circuits]
-    schedules = [
-        schedule(rotations, axes, layout)
-        for (rotations, _), (axes, _) in zip(circuits, measured, strict=True)
-    ]
+    schedules = [schedule(own, axes, layout) for (own, _), (axes, _) in zip(circuits, measured, strict=True)]
     tasks = (task for stages in schedules for stage in stages for task in stage.tasks if task.kind != MEASURE)
-    placed = sorted(
-        (r for task in tasks for r in task.members), key=lambda r: dependence(r.angle) & ON_INPUTS
-    )
+    placed = [rotation for task in tasks for rotation in task.members]
+    placed.sort(key=lambda rotation: dependence(rotation.angle) & ON_INPUTS)
     tape = record([(rotation.angle, rotation.axis.sign / 2) for rotation in placed])
     tables = _Tables(layout, {id(rotation): slot for slot, rotation in enumerate(placed)})
     entries, first_column = [], 0
     for (rotations, reader), (axes, own), stages in zip(circuits, measured, schedules, strict=True):
-        entries += [
-            Entry(first_column + c, slot + tables.n_sums * (slot >= 0), factor) for c, slot, factor in own
-        ]
+        for column, slot, factor in own:
+            entries.append(Entry(first_column + column, slot + tables.n_sums * (slot >= 0), factor))
         for stage in stages:
             tables.add_stage(stage, opens=stage is stages[0], closes=stage is stages[-1])
         first_column, tables.n_sums = first_column + reader.columns, tables.n_sums + len(axes)
@@ -102,9 +97,8 @@ def _measured(rotations: Rotations, reader: Reader) -> tuple[list[Axis], list[En
     for column, observable in enumerate(reader.observables if isinstance(reader, Expectations) else ()):
         for term in (pauli for whole in observable.terms for pauli in whole.paulis()):
             if term.coefficient and (axis := rotations.measured(term.x, term.z)):
-                slot = (
-                    numbers.setdefault(axis._replace(sign=1), len(numbers)) if axis.flip | axis.select else -1
-                )
+                is_identity = not axis.flip | axis.select
+                slot = -1 if is_identity else numbers.setdefault(axis._replace(sign=1), len(numbers))
                 entries.append(Entry(column, slot, term.coefficient * axis.sign))
     return list(numbers), entries
 
@@ -174,9 +168,7 @@ class _Tables:
             return self._diagonal(op, members, n_tiles)
         if op.kind == PASS:
             axes = [rotation.axis for rotation in task.members]
-            crossed = [
-                pair for pair in combinations(range(len(axes)), 2) if _crosses(*(axes[k] for k in pair))
-            ]
+            crossed = [(j, k) for j, k in combinations(range(len(axes)), 2) if _crosses(axes[j], axes[k])]
             if crossed:  # with the most crossed first, the crossings are the first few of PAIRS
                 order = sorted(range(len(axes)), key=lambda k: -sum(k in pair for pair in crossed))
                 members = [members[k] for k in order]

@@ -56,13 +56,10 @@ class Frame:
         for step in steps:
             if isinstance(step, Flip):
                 self._flip(step)
-            elif (
-                not self.keep_phase
-                and not step.x
-                and isinstance(step.angle, float)
-                and step.angle in _QUARTERS
-            ):
-                self._quarter_turns(step.z, _QUARTERS[step.angle])
+                continue
+            quarters = _QUARTERS.get(step.angle) if isinstance(step.angle, float) else None
+            if quarters is not None and not self.keep_phase and not step.x:
+                self._quarter_turns(step.z, quarters)
             elif self.keep_phase or step.x | step.z:
                 left.append((self.image(step.x, step.z), step.angle))
         return left

@@ -27,22 +27,10 @@ SHAPES = tuple(
     for crossings in range(count * (count - 1) // 2 + 1)
 )
 
-FUNCTIONS = (
-    *(
-        "number",
-        "input",
-        "weight",
-        "add",
-        "subtract",
-        "multiply",
-        "negative",
-        "divide",
-        "power",
-        "sin",
-        "cos",
-    ),
-    *("tan", "arcsin", "arccos", "arctan", "tanh", "exp", "log", "sqrt", "absolute", "sign"),
-)
+_LEAVES = "number", "input", "weight"
+_ARITHMETIC = "add", "subtract", "multiply", "negative", "divide", "power"
+_TRIGONOMETRY = "sin", "cos", "tan", "arcsin", "arccos", "arctan", "tanh"
+FUNCTIONS = (*_LEAVES, *_ARITHMETIC, *_TRIGONOMETRY, "exp", "log", "sqrt", "absolute", "sign")
 
 
 class Member(NamedTuple):
@@ -197,9 +185,8 @@ class Space(NamedTuple):
 
 
 COSINE, SINE, TANGENT = range(3)
-UNCACHED, STALE, CURRENT = range(
-    3
-)  # what `cached_phases` is good for; rows with their own weights share none
+# What `cached_phases` is good for; rows with their own weights share none.
+UNCACHED, STALE, CURRENT = range(3)
 SMALL_VECTORS = 16
 
 

@@ -91,11 +91,8 @@ def _merged_windows(turns: Sequence[tuple[Pauli, Angle]]) -> Iterator[list[tuple
             twin = latest.get(pauli[:2], -1)
             if twin >= after.bit_length():
                 earlier, total, follows = window[twin]
-                window[twin] = (
-                    earlier,
-                    total + angle if earlier.power == pauli.power else total - angle,
-                    follows,
-                )
+                total = total + angle if earlier.power == pauli.power else total - angle
+                window[twin] = earlier, total, follows
                 continue
             bit = 1 << len(window)
             latest[pauli[:2]] = len(window)

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -139,7 +139,8 @@ class _Scheduler:
         chosen: list[int] = []
         orbit = [0]
         for extend in (False,) if self.stages[-1].in_place else (False, True):
-            for k in islice(self._within_reach(ready, candidates), LOOK_AHEAD):
+            within_reach = (k for k in candidates if self._reached(ready.window[k].axis.flip))
+            for k in islice(within_reach, LOOK_AHEAD):
                 flip = ready.window[k].axis.flip
                 outer = self.layout.outer(flip)
                 if not outer and not chosen:
@@ -150,9 +151,6 @@ class _Scheduler:
                         return chosen
                     orbit += [outer ^ other for other in orbit]
         return chosen
-
-    def _within_reach(self, ready: _Ready, candidates: Sequence[int]) -> Iterator[int]:
-        return (k for k in candidates if self._reached(ready.window[k].axis.flip))
 
     def _reached(self, flip: int) -> bool:
         return not flip >> 1 + self.layout.lane_bits + self.bits
@@ -173,14 +171,12 @@ class _Scheduler:
     def _join(self, ready: _Ready) -> None:
         """Double the state, folding in the rotations that act on the new bit alone."""
         alone, rotations = 2 << self.layout.lane_bits + self.bits, []
-        older = alone - 2
-        while found := [
-            k
-            for k in ready.flipping + ready.diagonal
-            if not ready.window[k].axis.flip & ~(alone | 1)
-            and not ready.window[k].axis.select & older
-            and ready.window[k].axis.select & alone | ready.window[k].axis.flip & alone
-        ]:
+
+        def is_alone(k: int) -> bool:
+            flip, select, _ = ready.window[k].axis
+            return bool((flip | select) & alone) and not flip & ~(alone | 1) and not select & (alone - 2)
+
+        while found := list(filter(is_alone, ready.flipping + ready.diagonal)):
             rotations += ready.take(found)
         self._add(JOIN, rotations)
         self.bits += 1

@@ -37,12 +37,12 @@ def record(turns: Sequence[tuple[Angle, float]]) -> Tape:
         return id(angle) if angle.operands else (angle.op, angle.index)
 
     links: list[TapeLink] = []
-    sections = [TapeSection(0, 0, 0, 0, 0, 0)]
+    sections, first_node, first_slot = [], 0, 0
     for on_inputs in (0, ON_INPUTS):
+        first_link = len(links)
         for node in expressions:
-            if node.depends & ON_INPUTS == on_inputs and places.setdefault(key(node), len(nodes)) == len(
-                nodes
-            ):
+            if node.depends & ON_INPUTS == on_inputs and (name := key(node)) not in places:
+                places[name] = len(nodes)
                 arguments = [places[key(operand)] for operand in node.operands] or [node.index]
                 nodes.append(Node(_CODES[node.op], *arguments))
         for node, group in zip(reversed(used), reversed(slopes), strict=True):
@@ -51,11 +51,8 @@ def record(turns: Sequence[tuple[Angle, float]]) -> Tape:
                 for operand, slope in zip(node.operands, group, strict=True)
                 if isinstance(operand, Expression) and node.depends & ON_INPUTS == on_inputs
             ]
-        last, n_slots = sections[-1], sum(dependence(angle) & ON_INPUTS <= on_inputs for angle in angles)
-        sections.append(
-            TapeSection(last.stop_node, len(nodes), last.stop_slot, n_slots, last.stop_link, len(links))
-        )
+        n_slots = sum(dependence(angle) & ON_INPUTS <= on_inputs for angle in angles)
+        sections.append(TapeSection(first_node, len(nodes), first_slot, n_slots, first_link, len(links)))
+        first_node, first_slot = len(nodes), n_slots
     slots = [Slot(places[key(angle)], factor) for angle, factor in turns]
-    return Tape(
-        table(Node, nodes), table(Slot, slots), table(TapeLink, links), table(TapeSection, sections[1:])
-    )
+    return Tape(table(Node, nodes), table(Slot, slots), table(TapeLink, links), table(TapeSection, sections))

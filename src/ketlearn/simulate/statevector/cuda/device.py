@@ -117,9 +117,8 @@ def room_for(n_bytes: int, device: torch.device, what: str) -> int:
     """The bytes that one request may take now. Raises `LimitError` if they are fewer than `n_bytes`."""
     room = int(SHARE_OF_MEMORY * max(free_bytes(device), 0))
     if n_bytes > room:
-        raise LimitError(
-            f"{what} would need {size_text(n_bytes)} of GPU memory; {size_text(room)} can be used now."
-        )
+        need = f"{what} would need {size_text(n_bytes)} of GPU memory"
+        raise LimitError(f"{need}; {size_text(room)} can be used now.")
     return room
 
 

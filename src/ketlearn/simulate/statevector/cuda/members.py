@@ -108,16 +108,15 @@ class Placement:
         """
         low = [*tiles, *[0] * LOW_TILE_BITS][:LOW_TILE_BITS]
         of_index, outer = spanned(images), (spanned(low), spanned(tiles[LOW_TILE_BITS:]))
-        return [
-            np.concatenate(
-                [of_index[spanned(basis[:-HELD_BITS])], of_index[spanned(basis[-HELD_BITS:])], *outer]
-            )
-            for basis in (self.bases[0], self.bases[-1])
-        ]
 
+        def table(basis: list[int]) -> np.ndarray:
+            lanes, held = spanned(basis[:-HELD_BITS]), spanned(basis[-HELD_BITS:])
+            return np.concatenate([of_index[lanes], of_index[held], *outer])
 
-def words(members: Sequence[ThreadMember]) -> np.ndarray:
-    return (np.array(members, np.int64).reshape(-1, len(SHIFTS)) << SHIFTS).sum(axis=1)
+        return [table(self.bases[0]), table(self.bases[-1])]
+
+    def words(self) -> np.ndarray:
+        return (np.array(self.members, np.int64).reshape(-1, len(SHIFTS)) << SHIFTS).sum(axis=1)
 
 
 def _groups(turns: Sequence[TileTerm]) -> Iterator[tuple[list[int], list[TileTerm]]]:

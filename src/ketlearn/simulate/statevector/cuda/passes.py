@@ -24,18 +24,8 @@ _HELD_BITS, HELD, _IMAGE_BITS, _LOW_TILE_BITS, _WARP = map(
 _KINDS, _DIAGONAL = tl.constexpr(2 * HELD_BITS + 2), tl.constexpr(1)
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 # Triton would otherwise compile again whenever one of these is 1 or a multiple of 16.
-_NUMBERS = (
-    "rows",
-    "state_bits",
-    "tile_bits",
-    "n_turns",
-    "first",
-    "middle",
-    "stop",
-    "regroup",
-    "read",
-    "written",
-)
+_SIZES = "rows", "state_bits", "tile_bits", "n_turns", "read", "written"
+_NUMBERS = (*_SIZES, "first", "middle", "stop", "regroup")
 
 
 @triton.jit

@@ -71,9 +71,8 @@ class Replays:
         if len(self.calls) > MOST_SHAPES_COUNTED:
             self.calls.clear()
         self.calls[key] += 1
-        if self.calls[key] > CALLS_BEFORE_RECORDING and n_bytes <= SHARE_OF_FREE * gpu.free_bytes(
-            self.device
-        ):
+        recurs = self.calls[key] > CALLS_BEFORE_RECORDING
+        if recurs and n_bytes <= SHARE_OF_FREE * gpu.free_bytes(self.device):
             self.recordings[key] = _Graphs(step, *self._widened(inputs, weights))
             self.room -= n_bytes
             gpu.set_aside(self.recordings[key], n_bytes, self.device)

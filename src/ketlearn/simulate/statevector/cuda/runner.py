@@ -114,9 +114,8 @@ class DeviceRunner(Executable):
             by_inputs = torch.zeros_like(inputs, dtype=wide_type(inputs)) if wrt & ON_INPUTS else None
             by_weights = inputs.new_zeros(weights.shape, dtype=torch.float64) if wrt & ON_WEIGHTS else None
             for batch in cut(True):
-                of_inputs, of_weights = run(inputs[batch], weights_of(batch, weights), wrt)[1](
-                    cotangent[batch]
-                )
+                _, pull_batch = run(inputs[batch], weights_of(batch, weights), wrt)
+                of_inputs, of_weights = pull_batch(cotangent[batch])
                 if by_inputs is not None and of_inputs is not None:
                     by_inputs[batch] = of_inputs
                 if by_weights is not None:

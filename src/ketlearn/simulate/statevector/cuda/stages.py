@@ -12,14 +12,7 @@ from ketlearn.simulate.statevector.compile.gf2 import parities
 from ketlearn.simulate.statevector.compile.program import JOIN, ON_START, Program
 from ketlearn.simulate.statevector.cuda.device import current, upload
 from ketlearn.simulate.statevector.cuda.linear import images_of
-from ketlearn.simulate.statevector.cuda.members import (
-    HELD_BITS,
-    WARP,
-    Placement,
-    ThreadBlock,
-    TileTerm,
-    words,
-)
+from ketlearn.simulate.statevector.cuda.members import HELD_BITS, WARP, Placement, ThreadBlock, TileTerm
 from ketlearn.simulate.statevector.cuda.passes import run_backwards, run_forwards
 
 MOST_TILED_MEMBERS = 128  # in one launch: their sums then take at most 2 bytes for each amplitude
@@ -55,9 +48,9 @@ class Stages:
         self.bits, self.device, self.n_turns = bits, device, len(program.slots)
         self.stages: list[_Stage] = []
         placements = [placement for stage in program.stages for placement in self._add(program, stage)]
-        members = [member for each in placements for member in each.members]
+        words = np.concatenate([each.words() for each in placements])
         flips = [flip for each in placements for flip in each.flips]
-        self.tables = upload(words(members), device), upload(flips, device, np.int32)
+        self.tables = upload(words, device), upload(flips, device, np.int32)
         terms = [term for each in placements for term in each.terms]
         self.slots = np.array([term.slot for term in terms], np.int64)
         self.depends = np.array([term.depends for term in terms[: self.n_turns]], np.int64)
@@ -77,10 +70,8 @@ class Stages:
             n_turns = min(max(self.n_turns - first, 0), len(own))
             placement = Placement(own[:n_turns], own[n_turns:], block)
             addresses = [upload(each >> 1, self.device) for each in placement.addresses(images, tiles)]
-            span, sizes = (
-                (first, first + n_turns, first + len(own)),
-                (size_out if start else size_in, size_out),
-            )
+            span = first, first + n_turns, first + len(own)
+            sizes = size_out if start else size_in, size_out
             regroups = upload(placement.regroups(), self.device)
             self.stages.append(_Stage(*span, *sizes, len(tiles), block, addresses, regroups))
             yield placement
@@ -95,9 +86,8 @@ class Stages:
         with current(self.device):
             for stage in self.stages:
                 own = sums[max(stage.middle - self.n_turns, 0) : max(stage.stop - self.n_turns, 0)]
-                self._launch(
-                    run_forwards, stage, arrays, own, 0, stage.size_in, stage.size_out * stage.changes
-                )
+                written = stage.size_out * stage.changes
+                self._launch(run_forwards, stage, arrays, own, 0, stage.size_in, written)
         return sums
 
     def backwards(

@@ -71,10 +71,8 @@ class DeviceStarted:
             rest, found = (costate if entries.is_complex() else costate.real).to(entries.dtype), []
             for earlier, unit, length, n_entries in reversed(steps):
                 both = rest.reshape(len(entries), earlier.shape[1], unit.shape[1])
-                by_unit, rest = (
-                    (both * earlier.conj()[:, :, None]).sum(1),
-                    (both * unit.conj()[:, None]).sum(2),
-                )
+                by_unit = (both * earlier.conj()[:, :, None]).sum(1)
+                rest = (both * unit.conj()[:, None]).sum(2)
                 along = (unit.conj() * by_unit).real.sum(1, keepdim=True)
                 found.append(((by_unit - unit * along) / length)[:, :n_entries].T)
             stacked = torch.cat(found[::-1]).contiguous()
