@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+from scipy.linalg import expm
 
 import ketlearn as kl
 
@@ -34,6 +35,12 @@ def u3(t, f, g):
     return np.array([[c, -np.exp(1j * g) * s], [np.exp(1j * f) * s, np.exp(1j * (f + g)) * c]])
 
 
+def excitation(t, low, high, side):
+    matrix = np.eye(side, dtype=complex)
+    matrix[np.ix_([low, high], [low, high])] = rotation("Y", t)
+    return matrix
+
+
 SWAP = np.eye(4)[[0, 2, 1, 3]]
 ISWAP = np.array([[1, 0, 0, 0], [0, 0, 1j, 0], [0, 1j, 0, 0], [0, 0, 0, 1]])
 SX = np.array([[1 + 1j, 1 - 1j], [1 - 1j, 1 + 1j]]) / 2
@@ -60,6 +67,8 @@ MATRICES = {
     "rxx": lambda t: rotation("XX", t),
     "ryy": lambda t: rotation("YY", t),
     "rzz": lambda t: rotation("ZZ", t),
+    "givens": lambda t: excitation(t, 0b01, 0b10, 4),
+    "double_excitation": lambda t: excitation(t, 0b0011, 0b1100, 16),
     "gphase": lambda t: np.exp(1j * t) * np.eye(1),
     "cswap": lambda: control(SWAP),
     "cnot": lambda: control(PAULI["X"]),
@@ -89,14 +98,26 @@ def act(matrix, qubits, tensor):
 
 def matrix_of(op, x=(), w=()):
     """The matrix of an operation on its controls, then its qubits."""
-    angles = [value(angle, x, w) for angle in op.angles]
+    angles = [value(angle, x, w) for angle in op.entries()]
+    side = 2 ** len(op.qubits)
     if op.name == "amplitudes":
         matrix = np.zeros((2 ** len(op.qubits),) * 2, complex)
         matrix[: len(angles), 0] = np.array(angles) / np.linalg.norm(angles)
     elif op.name == "pauli_rot":
         matrix = rotation(op.word, *angles)
+    elif op.name == "unitary":
+        matrix = np.reshape(angles, (side, side, 2)) @ [1, 1j] if op.matrix is None else op.matrix
+    elif op.name == "trained_unitary":
+        reals = np.reshape(angles, (side, side))
+        matrix = expm(-0.5j * (reals + reals.T) + 0.5 * (reals - reals.T))
+    elif op.name == "diagonal":
+        matrix = np.diag(np.exp(1j * np.array(angles)))
+    elif op.name == "evolve":
+        strings = (reduce(np.kron, map(PAULI.get, word)) for word in op.word.split())
+        energy = sum(c * p for c, p in zip(angles[1:], strings, strict=True)) if op.word else op.matrix
+        matrix = expm(-1j * angles[0] * energy)
     else:
-        matrix = op.matrix if op.name == "unitary" else MATRICES[op.name](*angles)
+        matrix = MATRICES[op.name](*angles)
     return control(matrix, len(op.controls)) if op.controls else matrix
 
 

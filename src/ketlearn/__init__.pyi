@@ -7,11 +7,11 @@ from .backends.function import Function as Function
 from .backends.function import compile as compile
 from .backends.function import counts as counts
 from .backends.hardware.backend import QiskitBackend as QiskitBackend
-from .backends.noise.channels import Channel as Channel
 from .backends.noise.model import NoiseModel as NoiseModel
 from .backends.simulator import Simulator as Simulator
 from .circuit import ansatze as ansatze
 from .circuit import feature_maps as feature_maps
+from .circuit.channels import Channel as Channel
 from .circuit.circuit import Circuit as Circuit
 from .circuit.readouts import Hermitian as Hermitian
 from .circuit.readouts import Probs as Probs

@@ -156,7 +156,7 @@ def test_a_mistake_is_named_and_changes_nothing(mistake, message):
         lambda: kl.Circuit(10**9),
         lambda: kl.Circuit(1).weights(10**6, 10**6),
         lambda: kl.feature_maps.amplitude(40),
-        lambda: kl.Circuit(9).unitary(np.eye(512), range(9)),
+        lambda: kl.Circuit(13).unitary(np.eye(2), range(13)),
         lambda: kl.Circuit(1).h(0).h(0).h(0),
     ],
 )

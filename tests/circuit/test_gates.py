@@ -29,7 +29,7 @@ def product_of_steps(circuit):
 
 def placed(name):
     gate = GATES[name]
-    return getattr(kl.Circuit(3), name)(*[0.3, -1.1, 2.5][: gate.n_angles], *[2, 0, 1][: gate.n_qubits])
+    return getattr(kl.Circuit(4), name)(*[0.3, -1.1, 2.5][: gate.n_angles], *[2, 0, 1, 3][: gate.n_qubits])
 
 
 @pytest.mark.parametrize("name", GATES)
@@ -41,7 +41,7 @@ def test_steps_multiply_to_the_gate(name, controls):
 
 @pytest.mark.parametrize("name", GATES)
 def test_inverse_undoes_the_gate(name):
-    np.testing.assert_allclose(naive.unitary(placed(name) + placed(name).inverse()), np.eye(8), atol=1e-14)
+    np.testing.assert_allclose(naive.unitary(placed(name) + placed(name).inverse()), np.eye(16), atol=1e-14)
 
 
 @pytest.mark.parametrize("name", ["x", "ry", "rz", "phase"])

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import ketlearn as kl
-from ketlearn.backends.noise.channels import Channel
+from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.expressions import OPERATORS, apply
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.simulate.statevector.cuda import device as gpu

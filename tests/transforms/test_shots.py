@@ -87,10 +87,10 @@ def assert_same_as_exact(circuit, readout, X, W, noise=None, per_row=False):
 
 
 @pytest.mark.parametrize("name", [name for name, gate in GATES.items() if gate.n_angles])
-@pytest.mark.parametrize("controls", [(), (2,)])
+@pytest.mark.parametrize("controls", [(), (4,)])
 def test_shifts_for_each_gate(name, controls):
     rng, gate = np.random.default_rng(0), GATES[name]
-    mix = kl.ansatze.strongly_entangling(3, 1).bind(weights=rng.normal(size=9))
+    mix = kl.ansatze.strongly_entangling(5, 1).bind(weights=rng.normal(size=15))
     circuit = mix.copy()
     circuit.add(name, circuit.weights(gate.n_angles), range(gate.n_qubits), controls).append(mix)
     assert_same_as_exact(circuit, kl.Probs(), None, rng.normal(size=gate.n_angles))

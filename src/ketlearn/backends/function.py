@@ -11,7 +11,8 @@ import numpy as np
 
 from ketlearn.backends.protocol import Backend, check_backend, runner_for
 from ketlearn.backends.simulator import Simulator
-from ketlearn.circuit.arguments import checked_inputs, checked_weights, numeric
+from ketlearn.circuit.arguments import checked_inputs, checked_weights
+from ketlearn.circuit.checks import numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import Probs, Readout, State, resolve

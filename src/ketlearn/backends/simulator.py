@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ketlearn import schema
-from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
+from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Overlap, Resolved

@@ -1,21 +1,35 @@
 """Trainable circuits."""
 
+from typing import Any
+
+import numpy as np
+
 from ketlearn.circuit.checks import gate_count, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.entanglement import count_coupled, coupled
+from ketlearn.errors import KetlearnError
 
 __all__ = ["hardware_efficient", "qcnn", "real_amplitudes", "reuploading", "strongly_entangling", "tree"]
 
 
-def strongly_entangling(n: int, layers: int = 1, entangler: str = "cnot") -> Circuit:
-    """PennyLane's `StronglyEntanglingLayers`. Weights: `(layers, n, 3)`."""
+def strongly_entangling(n: int, layers: int = 1, entangler: str = "cnot", ranges: Any = None) -> Circuit:
+    """PennyLane's `StronglyEntanglingLayers`. Weights: `(layers, n, 3)`.
+
+    In layer k, each qubit is joined to the one `ranges[k]` further on: by default 1, then 2, and so on.
+    """
     circuit, n, layers = Circuit(n), int(n), whole_number(layers, "layers", 1)
     gate_count(layers * (2 * n if n > 1 else 1))
-    for depth, layer in enumerate(circuit.weights(layers, n, 3)):
+    if ranges is None:
+        ranges = [1 + depth % max(n - 1, 1) for depth in range(layers)]
+    elif np.shape(ranges) != (layers,) or (
+        n > 1 and any(whole_number(r, "A range") % n == 0 for r in ranges)
+    ):
+        raise KetlearnError(f"ranges needs {layers} whole number(s), none a multiple of {n}, not {ranges!r}.")
+    for reach, layer in zip(ranges, circuit.weights(layers, n, 3), strict=True):
         for q in range(n):
             circuit.rot(*layer[q], q)
         for q in range(n if n > 1 else 0):
-            circuit.add(entangler, (), (q, (q + 1 + depth % (n - 1)) % n))
+            circuit.add(entangler, (), (q, (q + reach) % n))
     return circuit
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.circuit.checks import numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.evaluation import evaluate, evaluate_slopes
 from ketlearn.circuit.expressions import (
@@ -35,26 +36,6 @@ class SlopeError(KetlearnError):
         self.orders, self.angle = orders, angle
 
 
-def numeric(values: Any, what: str, allow_complex: bool = False, finite: bool = False) -> np.ndarray:
-    """The values as a C-contiguous, writable array in double precision: the one kind that kernels take."""
-    try:
-        array = np.asarray(values)
-        if (kind := array.dtype.kind) in "USMm":
-            raise TypeError(f"they are of type {array.dtype}")
-        dtype = complex if kind == "c" else float
-        array = np.array(array, dtype, order="C", copy=None if array.flags.writeable else True)
-    except (TypeError, ValueError) as error:
-        raise KetlearnError(f"The {what} must be an array of numbers: {error}") from None
-    if dtype is complex and not allow_complex:
-        raise KetlearnError(f"The {what} must be real, not complex.")
-    if finite and np.count_nonzero(np.isfinite(array)) != array.size:
-        place = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise KetlearnError(
-            f"The {what} hold {array[tuple(place)]} at {place}; NaN and infinite values are not allowed."
-        )
-    return array
-
-
 def checked_inputs(circuit: Circuit, values: Any, rows_if_none: int = 1) -> np.ndarray:
     """`(rows, features)`, complex only where the complex features are plain entries of `amplitudes()`."""
     if values is None:
@@ -77,7 +58,7 @@ def _check_complex_features(circuit: Circuit, inputs: np.ndarray) -> None:
     computed = (
         angle
         for op in circuit.operations
-        for angle in op.angles
+        for angle in op.entries()
         if op.name != AMPLITUDES or (isinstance(angle, Expression) and angle.operands)
     )
     for feature in {node.index for node in walk(computed) if node.op == INPUT}:

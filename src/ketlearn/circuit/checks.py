@@ -14,6 +14,7 @@ from ketlearn.errors import KetlearnError, LimitError
 MOST_QUBITS = 10_000
 MOST_OPERATIONS = 2_000_000
 MOST_SYMBOLS = 2**24
+MOST_DECLARED = 2**26  # with the entries of dense gates, which need no symbol each
 MOST_TERMS = 2_000_000
 MOST_MATRIX_QUBITS = 8
 MATRIX_TOLERANCE = 1e-6  # admits a matrix that was stored in single precision
@@ -69,25 +70,21 @@ def positive(value: Any, what: str, alternative: str = "") -> float:
     return float(value)
 
 
-def square_matrix(matrix: Any, n_qubits: int, user: str) -> np.ndarray:
-    if n_qubits > MOST_MATRIX_QUBITS:
-        raise LimitError(f"{user}: a matrix may act on {MOST_MATRIX_QUBITS} qubits at most, not {n_qubits}.")
-    array, side = np.array(matrix, dtype=complex), 2**n_qubits
-    if array.shape != (side, side):
-        raise KetlearnError(f"{user}: {n_qubits} qubits need a {side} x {side} matrix, not {array.shape}.")
-    if not np.isfinite(array).all():
-        raise KetlearnError(f"{user}: the matrix holds NaN or infinite values.")
-    return array
-
-
-def unitary_matrix(matrix: Any, n_qubits: int) -> np.ndarray:
-    array = square_matrix(matrix, n_qubits, "unitary")
-    excess = array.conj().T @ array - np.eye(len(array))
-    error = np.abs(excess).max()
-    if error > MATRIX_TOLERANCE:
-        raise KetlearnError(f"unitary: the matrix is not unitary; U^H U is {error:.2g} from the identity.")
-    if error > 1e-13:
-        left, _, right = np.linalg.svd(array)
-        array = left @ right
-    array.flags.writeable = False
+def numeric(values: Any, what: str, allow_complex: bool = False, finite: bool = False) -> np.ndarray:
+    """The values as a C-contiguous, writable array in double precision: the one kind that kernels take."""
+    try:
+        array = np.asarray(values)
+        if (kind := array.dtype.kind) in "USMm":
+            raise TypeError(f"they are of type {array.dtype}")
+        dtype = complex if kind == "c" else float
+        array = np.array(array, dtype, order="C", copy=None if array.flags.writeable else True)
+    except (TypeError, ValueError) as error:
+        raise KetlearnError(f"The {what} must be an array of numbers: {error}") from None
+    if dtype is complex and not allow_complex:
+        raise KetlearnError(f"The {what} must be real, not complex.")
+    if finite and np.count_nonzero(np.isfinite(array)) != array.size:
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise KetlearnError(
+            f"The {what} hold {array[tuple(place)]} at {place}; NaN and infinite values are not allowed."
+        )
     return array

@@ -5,16 +5,22 @@ from __future__ import annotations
 import copy
 import math
 import uuid
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ketlearn.circuit import checks
+from ketlearn.circuit import checks, matrices, operations
+from ketlearn.circuit.channels import Channel, VaryingChannel
+from ketlearn.circuit.conditions import FIRST_BIT, MOST_BITS, Condition, bit_on
+from ketlearn.circuit.evolution import evolutions
 from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, structure_of, symbol
 from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation, angles_of, rebound
+from ketlearn.circuit.operations import AMPLITUDES, MEASURE, UNITARY, Operation, angles_of, rebound
+from ketlearn.circuit.placing import checked
 from ketlearn.errors import KetlearnError
 
 if TYPE_CHECKING:
@@ -39,7 +45,10 @@ def _gate_method(name: str) -> Any:
     gate = GATES[name]
 
     def method(self: Circuit, *arguments: Any) -> Circuit:
-        return self.add(name, arguments[: gate.n_angles], arguments[gate.n_angles :])
+        angles, qubits = arguments[: gate.n_angles], arguments[gate.n_angles :]
+        if gate.n_qubits == len(qubits) == 1 and type(qubits[0]) is not int and np.iterable(qubits[0]):
+            return self._add_to_each(name, angles, qubits[0])
+        return self.add(name, angles, qubits)
 
     angles = _numbered("angle", gate.n_angles)
     controls = _numbered("control", gate.n_controls)
@@ -58,7 +67,11 @@ class Circuit:
     """A quantum circuit, described once with symbolic inputs and weights.
 
     Each gate of the gate table is a method that takes angles first, then qubits, and returns the circuit.
+    A one-qubit gate also takes a list of qubits, with one angle for all or one for each.
     """
+
+    n_bits = 0  # that its measurements have written
+    _condition: Condition | None = None  # within `when`
 
     def __init__(self, n_qubits: int) -> None:
         self.n_qubits = checks.whole_number(n_qubits, "The number of qubits", 1)
@@ -76,25 +89,33 @@ class Circuit:
 
     def inputs(self, *shape: int, name: str = "x") -> Any:
         """Declare the next features, as an array of symbols (one symbol if no shape is given)."""
-        symbols = self._declare(INPUT, self.input_blocks, self.n_inputs, name, shape)
-        self.n_inputs += self.input_blocks[-1].size
-        return symbols
+        return self._array(INPUT, name, shape)
 
     def weights(self, *shape: int, name: str = "w") -> Any:
         """Declare a block of weights, as an array of symbols (one symbol if no shape is given)."""
-        symbols = self._declare(WEIGHT, self.weight_blocks, self.n_weights, name, shape)
-        self.n_weights += self.weight_blocks[-1].size
-        return symbols
+        return self._array(WEIGHT, name, shape)
 
-    def _declare(self, kind: str, blocks: list[Block], start: int, name: str, shape: Sequence[Any]) -> Any:
+    def _array(self, kind: str, name: str, shape: Sequence[Any]) -> Any:
         if len(shape) == 1 and isinstance(shape[0], (tuple, list)):
             shape = shape[0]
         block = Block(name, tuple(checks.whole_number(n, f"The number of {kind}s") for n in shape))
-        checks.at_most(start + block.size, checks.MOST_SYMBOLS, f"{kind}s")
-        blocks.append(block)
+        start = self._declare(kind, block, checks.MOST_SYMBOLS)
         return self._symbols(kind, start, start + block.size).reshape(block.shape)[()]
 
+    def _declare(self, kind: str, block: Block, most: int) -> int:
+        """Add a block, and return the position of its first symbol."""
+        start = self.n_inputs if kind == INPUT else self.n_weights
+        checks.at_most(start + block.size, most, f"{kind}s")
+        if kind == INPUT:
+            self.input_blocks.append(block)
+            self.n_inputs += block.size
+        else:
+            self.weight_blocks.append(block)
+            self.n_weights += block.size
+        return start
+
     def _symbols(self, kind: str, start: int, stop: int) -> np.ndarray:
+        checks.at_most(stop - start, checks.MOST_SYMBOLS, f"{kind}s")
         return np.fromiter((symbol(kind, k, self._owner) for k in range(start, stop)), object, stop - start)
 
     @property
@@ -121,19 +142,46 @@ class Circuit:
         matrix: Any = None,
     ) -> Circuit:
         """Add an operation by name. It acts only where all of `controls` read 1."""
-        angles, qubits = tuple(angles), checks.qubit_tuple(qubits, name, self.n_qubits)
+        qubits = checks.qubit_tuple(qubits, name, self.n_qubits)
         controls = checks.qubit_tuple(controls, name, self.n_qubits)
         if controls:
             checks.qubit_tuple(controls + qubits, name, self.n_qubits)
-        if name == AMPLITUDES:
-            self._check_preparation(len(angles), qubits, controls)
-        else:
-            _check_arity(name, len(angles), len(qubits), word)
         checks.gate_count(len(self.operations) + 1)
-        matrix = checks.unitary_matrix(matrix, len(qubits)) if name == UNITARY else None
         angles = tuple(self._own(angle, name) for angle in angles)
-        self.operations.append(Operation(name, angles, qubits, controls, word, matrix))
+        bit = FIRST_BIT + self.n_bits if name == MEASURE else None
+        operation = checked(Operation(name, angles, qubits, controls, word, matrix, self._condition, bit))
+        if name == AMPLITUDES:
+            self._check_untouched(qubits)
+        elif name == MEASURE:
+            checks.at_most(self.n_bits + 1, MOST_BITS, "measurements")
+            self.n_bits += 1
+        self.operations.append(operation)
         return self
+
+    def _add_to_each(self, name: str, angles: Sequence[Any], qubits: Any) -> Circuit:
+        qubits = checks.qubit_tuple(qubits, name, self.n_qubits)
+        columns = [_flat(angle) if np.iterable(angle) else [angle] * len(qubits) for angle in angles]
+        for column in columns:
+            if len(column) != len(qubits):
+                raise KetlearnError(
+                    f"{name}: {len(qubits)} qubits take one angle or as many, not {len(column)}."
+                )
+        with self._all_or_nothing():
+            for q, *own in zip(qubits, *columns, strict=True):
+                self.add(name, own, q)
+        return self
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        lists = [(each, len(each)) for each in (self.operations, self.input_blocks, self.weight_blocks)]
+        counts = self.n_inputs, self.n_weights, self.n_bits
+        try:
+            yield
+        except KetlearnError:
+            for each, length in lists:
+                del each[length:]
+            self.n_inputs, self.n_weights, self.n_bits = counts
+            raise
 
     def _own(self, angle: Any, user: str) -> Angle:
         if not isinstance(angle, Expression):
@@ -146,22 +194,127 @@ class Circuit:
             )
         return angle
 
-    def _check_preparation(self, count: int, qubits: tuple[int, ...], controls: tuple[int, ...]) -> None:
-        if controls:
-            raise KetlearnError("amplitudes() prepares a state from |0...0> and cannot be controlled.")
-        if not qubits or not 0 < count <= 2 ** len(qubits):
-            raise KetlearnError(f"amplitudes: {len(qubits)} qubits cannot hold {count} amplitudes.")
+    def _check_untouched(self, qubits: tuple[int, ...]) -> None:
         for operation in self.operations:
             if set(qubits).intersection(operation.qubits + operation.controls):
                 raise KetlearnError(f"amplitudes() must come first on its qubits, but follows {operation}.")
 
     def pauli_rot(self, angle: Any, word: str, qubits: Any) -> Circuit:
         """Add exp(-i angle P / 2) for a word such as "XYZ", one letter for each qubit."""
-        return self.add(PAULI_ROT, [angle], qubits, word=str(word).upper())
+        return self.add(operations.PAULI_ROT, [angle], qubits, word=str(word).upper())
 
     def unitary(self, matrix: Any, qubits: Any) -> Circuit:
-        """Add a constant unitary. The first of `qubits` is the high bit of its indices."""
-        return self.add(UNITARY, (), qubits, matrix=matrix)
+        """Add a unitary matrix. The first of `qubits` is the high bit of its indices.
+
+        Its entries are numbers, or expressions such as `np.exp(1j * w)` that keep it unitary in every row.
+        """
+        array = matrices.square(matrix, len(checks.qubit_tuple(qubits, UNITARY, self.n_qubits)), UNITARY)
+        if array.dtype == complex:
+            return self.add(UNITARY, (), qubits, matrix=array)
+        return self.add(UNITARY, matrices.parts_of(array, UNITARY), qubits)
+
+    def input_unitary(self, qubits: Any, name: str = "x") -> Circuit:
+        """Add a unitary that each row brings as its next features: `U.reshape(rows, -1).view(float)`."""
+        return self._add_declared(UNITARY, qubits, INPUT, name, 2)
+
+    def trained_unitary(self, qubits: Any, name: str = "w") -> Circuit:
+        """Add a gate that can be trained into any unitary. It declares a square block of weights, W.
+
+        The gate is exp(-i H), where H = (W + W^T) / 2 + i (W - W^T) / 2. So zeros give the identity.
+        """
+        return self._add_declared(operations.TRAINED_UNITARY, qubits, WEIGHT, name)
+
+    def _add_declared(self, gate: str, qubits: Any, kind: str, name: str, *parts: int) -> Circuit:
+        qubits = checks.qubit_tuple(qubits, gate, self.n_qubits)
+        block = Block(name, (matrices.side_of(len(qubits), gate),) * 2 + parts)
+        with self._all_or_nothing():
+            start = self._declare(kind, block, checks.MOST_DECLARED)
+            return self.add(
+                gate, [symbol(kind, k, self._owner) for k in (start, start + block.size - 1)], qubits
+            )
+
+    def diagonal(self, phases: Any, qubits: Any) -> Circuit:
+        """Multiply basis state k of `qubits` by exp(i `phases[k]`). The first of them is the high bit."""
+        return self.add(operations.DIAGONAL, _flat(phases), qubits)
+
+    def evolve(self, hamiltonian: Any, time: Any = 1.0, qubits: Any = None) -> Circuit:
+        """Add exactly exp(-i `time` H), for an observable H, or for a Hermitian matrix on `qubits`.
+
+        The time and the observable's coefficients may be expressions.
+        """
+        if qubits is not None:
+            return self.add(operations.EVOLVE, [time], qubits, matrix=np.asarray(hamiltonian))
+        with self._all_or_nothing():
+            for op in evolutions(hamiltonian, self._own(time, "evolve")):
+                self.add(op.name, op.angles, op.qubits, word=op.word)
+        return self
+
+    def measure(self, qubit: Any, reset: bool = False, postselect: int | None = None) -> Any:
+        """Measure a qubit now, and return its bit, for `when` or a readout. A list of qubits gives a list.
+
+        `reset` then returns the qubit to |0>. `postselect` keeps only the runs that read that value.
+        """
+        kept = (
+            "" if postselect is None else str(int(postselect)) if postselect in (0, 1) else repr(postselect)
+        )
+        bits = []
+        with self._all_or_nothing():
+            for q in checks.qubit_tuple(qubit, MEASURE, self.n_qubits):
+                bits.append(self.add(MEASURE, (), q, word=kept)._bit(self.n_bits - 1))
+                self.reset([q] if reset else [])
+        return bits if np.iterable(qubit) else bits[0]
+
+    def _bit(self, number: int) -> Condition:
+        return bit_on(FIRST_BIT + number, self._owner)
+
+    @property
+    def bits(self) -> list[Condition]:
+        """The bit of each measurement, in order."""
+        return list(map(self._bit, range(self.n_bits)))
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether it holds a measurement, a reset or a channel."""
+        return any(op.name in operations.NOT_UNITARY for op in self.operations)
+
+    def reset(self, qubit: Any) -> Circuit:
+        """Return a qubit, or each of a list, to |0>."""
+        return self._add_to_each(operations.RESET, (), qubit)
+
+    @contextmanager
+    def when(self, condition: Condition) -> Iterator[Circuit]:
+        """Within `with circuit.when(m):`, what is added acts only in the runs where the condition holds."""
+        if not isinstance(condition, Condition):
+            raise KetlearnError(
+                f"when takes a bit from measure(), or a condition on bits, not {condition!r}."
+            )
+        if (
+            condition.owner not in (None, self._owner)
+            or max(condition.wires, default=0) >= FIRST_BIT + self.n_bits
+        ):
+            raise KetlearnError(f"when: {condition} uses a bit before this circuit has measured it.")
+        outer = self._condition
+        both = condition if outer is None else outer & condition
+        self._condition = None if both.cases == ((),) else Condition(both.cases)
+        try:
+            yield self
+        finally:
+            self._condition = outer
+
+    def channel(self, channel: Any, qubits: Any) -> Circuit:
+        """Add noise at this point, such as `Channel.amplitude_damping(p)`. One on one qubit acts on each."""
+        if not isinstance(channel, Channel | VaryingChannel):
+            raise KetlearnError(f"Expected a Channel, such as Channel.depolarizing(0.01), not {channel!r}.")
+        qubits = checks.qubit_tuple(qubits, "channel", self.n_qubits)
+        if channel.n_qubits not in (1, len(qubits)):
+            raise KetlearnError(f"A channel on {channel.n_qubits} qubits cannot act on {list(qubits)}.")
+        with self._all_or_nothing():
+            for own in qubits if channel.n_qubits == 1 else [qubits]:
+                if isinstance(channel, Channel):
+                    self.add(operations.CHANNEL, (), own, word=channel.name, matrix=channel.transfer)
+                else:
+                    self.add(operations.CHANNEL, [channel.strength], own, word=channel.family)
+        return self
 
     def amplitudes(self, values: Any, qubits: Any = None) -> Circuit:
         """Start `qubits` (all by default) in the state with these amplitudes, zero-padded and normalised."""
@@ -186,24 +339,17 @@ class Circuit:
         controls = checks.qubit_tuple(controls, "append", self.n_qubits)
         self._check_room(other, weights is None)
         other = other.copy() if other is self else other
-        lengths = len(self.operations), len(self.input_blocks), len(self.weight_blocks)
-        counts = self.n_inputs, self.n_weights
-        try:
+        moved = partial(_later_bit, self.n_bits)
+        with self._all_or_nothing():
             inputs = self._share_inputs(other) if inputs is None else inputs
             weights = self._join_weights(other) if weights is None else weights
             inputs = self._stand_ins(inputs, other.n_inputs, "inputs")
             weights = self._stand_ins(weights, other.n_weights, "weights")
             for op in rebound(other.operations, inputs, weights):
                 targets, inner = (tuple(places[q] for q in group) for group in (op.qubits, op.controls))
-                self.add(op.name, op.angles, targets, controls + inner, word=op.word, matrix=op.matrix)
-        except KetlearnError:
-            del (
-                self.operations[lengths[0] :],
-                self.input_blocks[lengths[1] :],
-                self.weight_blocks[lengths[2] :],
-            )
-            self.n_inputs, self.n_weights = counts
-            raise
+                when = _ANYWAY if op.condition is None else self.when(op.condition.replaced(moved))
+                with when:
+                    self.add(op.name, op.angles, targets, controls + inner, word=op.word, matrix=op.matrix)
         self.measured += [places[q] for q in other.measured if places[q] not in self.measured]
         return self
 
@@ -246,20 +392,13 @@ class Circuit:
         twin = copy.copy(self)
         twin.operations = list(self.operations if operations is None else operations)
         twin.input_blocks, twin.weight_blocks = list(self.input_blocks), list(self.weight_blocks)
-        twin.measured = list(self.measured)
+        twin.measured, twin._condition = list(self.measured), None
         return twin
 
     def key(self) -> Hashable:
         """Equal for circuits with the same gates, angles and names of symbols, however they were built."""
         gates = tuple(
-            (
-                op.name,
-                len(op.angles),
-                op.qubits,
-                op.controls,
-                op.word,
-                op.matrix is None or op.matrix.tobytes(),
-            )
+            (op.name, len(op.angles), *op[2:5], op.matrix is None or op.matrix.tobytes(), *op[6:])
             for op in self.operations
         )
         symbols = tuple(self.input_blocks), tuple(self.weight_blocks), self.n_inputs, self.n_weights
@@ -332,26 +471,15 @@ for _name in GATES:
     setattr(Circuit, _name, _gate_method(_name))
 
 
+_ANYWAY = nullcontext()
+
+
+def _later_bit(count: int, wire: int) -> Condition:
+    return bit_on(wire + count)
+
+
 def _flat(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=object).ravel()
-
-
-def _check_arity(name: str, n_angles: int, n_qubits: int, word: str) -> None:
-    if name == PAULI_ROT:
-        if set(word) - set("IXYZ"):
-            raise KetlearnError(f"pauli_rot: the word {word!r} may hold only I, X, Y and Z.")
-        expected = 1, len(word)
-    elif name == UNITARY:
-        expected = 0, max(n_qubits, 1)
-    elif name in GATES:
-        expected = GATES[name].n_angles, GATES[name].n_qubits
-    else:
-        raise KetlearnError(f"There is no gate named {name!r}.")
-    if (n_angles, n_qubits) != expected:
-        raise KetlearnError(
-            f"{name} takes {expected[0]} angle(s), then {expected[1]} qubit(s); "
-            f"got {n_angles} and {n_qubits}."
-        )
 
 
 def _distinct_names(blocks: Sequence[Block]) -> list[str]:

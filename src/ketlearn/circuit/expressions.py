@@ -72,7 +72,12 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Expression, Any], A
     def method(self: Expression, other: Any) -> Any:
         if not isinstance(other, Expression):
             if not isinstance(other, (float, int, numbers.Real)):
-                return NotImplemented
+                if not isinstance(other, complex | np.complexfloating) or name == "power":
+                    return NotImplemented
+                from ketlearn.circuit.complex import Complex
+
+                operands = np.array([Complex(self, 0.0), complex(other)], object)
+                return OPERATORS[name].ufunc.reduce(operands[::-1] if reflected else operands)
             other = float(other)
         return apply(name, other, self) if reflected else apply(name, self, other)
 
@@ -106,6 +111,8 @@ class Expression:
 
     def __pos__(self) -> Expression:
         return self
+
+    conjugate, real, imag = __pos__, property(__pos__), 0.0
 
     def _refuse(self, *_: object) -> NoReturn:
         raise SymbolError(

@@ -10,7 +10,7 @@ from ketlearn.circuit.entanglement import count_coupled, coupled
 from ketlearn.circuit.gates import GATES
 from ketlearn.errors import KetlearnError
 
-__all__ = ["amplitude", "angle", "iqp", "pauli", "zz"]
+__all__ = ["amplitude", "angle", "basis", "iqp", "pauli", "zz"]
 
 
 def angle(n: int, axis: str = "X") -> Circuit:
@@ -21,6 +21,13 @@ def angle(n: int, axis: str = "X") -> Circuit:
     for q, feature in enumerate(circuit.inputs(n)):
         circuit.add("r" + axis.lower(), [feature], q)
     return circuit
+
+
+def basis(n: int) -> Circuit:
+    """Each feature, 0 or 1, as the state of its own qubit: `BasisEmbedding`. Other values turn it part way."""
+    circuit = Circuit(n)
+    x = circuit.inputs(n)
+    return circuit.rx(math.pi * x, range(circuit.n_qubits)).gphase(math.pi / 2 * x.sum())
 
 
 def amplitude(n: int, features: int | None = None) -> Circuit:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from math import pi
 
 from ketlearn.circuit.expressions import Angle
@@ -63,6 +64,14 @@ def _iswap(sign: int) -> Definition:
     return lambda q: [*_phased("ZZ", sign * pi / 2, q), *_swap(q)]
 
 
+def _excitation(q: Sequence[int], angle: Angle) -> list[Step]:
+    """RY between two basis states: that with ones on the last half of the qubits, and that with the first."""
+    half = len(q) // 2
+    words = ["".join(word) for word in product("XY", repeat=len(q)) if word.count("Y") % 2]
+    signs = [(-1) ** (word.count("Y") // 2 + word[half:].count("Y")) for word in words]
+    return [turn(word, angle * (sign / len(words)), q) for word, sign in zip(words, signs, strict=True)]
+
+
 GATES: dict[str, Gate] = {}
 
 
@@ -107,6 +116,8 @@ _define(
     Gate("rxx", "RXX", 1, 2, _about("XX"), _names("rxx", "IsingXX", "rxx")),
     Gate("ryy", "RYY", 1, 2, _about("YY"), _names("ryy", "IsingYY")),
     Gate("rzz", "RZZ", 1, 2, _about("ZZ"), _names("rzz", "IsingZZ", "rzz")),
+    Gate("givens", "G", 1, 2, _excitation, _names(pennylane="SingleExcitation")),
+    Gate("double_excitation", "G2", 1, 4, _excitation, _names(pennylane="DoubleExcitation")),
     Gate("gphase", "GPhase", 1, 0, lambda q, t: [Turn(0, 0, -2 * t)],
          _names("global_phase", qasm="gphase", isq="GPhase")),
     Gate("cswap", "CSWAP", 0, 3, lambda q: _swap(q[1:], 1 << q[0]), _names("cswap", "CSWAP", "cswap"),

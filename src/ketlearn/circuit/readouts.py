@@ -5,16 +5,20 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ketlearn import schema
-from ketlearn.circuit import checks
-from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit import checks, matrices
+from ketlearn.circuit.conditions import FIRST_BIT, MOST_BITS, Condition, wire_name
+from ketlearn.circuit.expressions import Angle, Expression, dependence
 from ketlearn.circuit.steps import mask_of, members, subsets
 from ketlearn.circuit.synthesis import index_mask, walsh
 from ketlearn.errors import KetlearnError, LimitError
+
+if TYPE_CHECKING:
+    from ketlearn.circuit.circuit import Circuit
 
 MOST_EXPANDED_PROJECTOR_QUBITS = 16
 
@@ -25,7 +29,7 @@ class Term(NamedTuple):
     The projector is on the qubits of `projected` reading 1 where `ones` is set and 0 elsewhere.
     """
 
-    coefficient: float
+    coefficient: Angle
     x: int = 0
     z: int = 0
     projected: int = 0
@@ -51,13 +55,14 @@ class Term(NamedTuple):
 
     def __str__(self) -> str:
         factors = [
-            f"{' XZY'[(self.x >> q & 1) + 2 * (self.z >> q & 1)]}({q})" for q in members(self.x | self.z)
+            f"{' XZY'[(self.x >> q & 1) + 2 * (self.z >> q & 1)]}({wire_name(q)})"
+            for q in members(self.x | self.z)
         ]
         if qubits := members(self.projected):
-            factors.append(f"Projector({[self.ones >> q & 1 for q in qubits]}, {qubits})")
-        if not factors:
-            return f"{self.coefficient:g}"
-        return ("" if self.coefficient == 1 else f"{self.coefficient:g} * ") + " @ ".join(factors)
+            names = ", ".join(map(wire_name, qubits))
+            factors.append(f"Projector({[self.ones >> q & 1 for q in qubits]}, [{names}])")
+        share = f"({self.coefficient})" if dependence(self.coefficient) else f"{self.coefficient:g}"
+        return (f"{share} * " * (share != "1") + " @ ".join(factors)) if factors else share
 
 
 @dataclass(frozen=True)
@@ -67,16 +72,19 @@ class Observable:
     terms: tuple[Term, ...]
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to __rmul__
 
-    def __add__(self, other: Observable | float) -> Observable:
+    def __add__(self, other: Observable | Angle) -> Observable:
+        if isinstance(other, Expression):
+            return Observable((*self.terms, Term(other)))
         if isinstance(other, numbers.Real):
             constant = checks.real_number(other, "A constant in an observable")
             return Observable((*self.terms, Term(constant))) if constant else self
         return Observable(self.terms + other.terms) if isinstance(other, Observable) else NotImplemented
 
-    def __mul__(self, factor: float) -> Observable:
+    def __mul__(self, factor: Angle) -> Observable:
         if isinstance(factor, Observable):
             raise KetlearnError("Use @ for a product of observables.")
-        factor = checks.real_number(factor, "The coefficient of an observable")
+        if not isinstance(factor, Expression):
+            factor = checks.real_number(factor, "The coefficient of an observable")
         return Observable(tuple(t._replace(coefficient=t.coefficient * factor) for t in self.terms))
 
     __radd__, __rmul__ = __add__, __mul__
@@ -130,6 +138,18 @@ class Observable:
         return " + ".join(map(str, self.terms)) or "0"
 
 
+def wire_tuple(wires: Any, user: str) -> tuple[int, ...]:
+    """One or several of qubits and measured bits."""
+    if not isinstance(wires, Condition | list | tuple):
+        return checks.qubit_tuple(wires, user)
+    listed = [wires] if isinstance(wires, Condition) else wires
+    checks.qubit_tuple([each for each in listed if not isinstance(each, Condition)], user)
+    found = tuple(each.bit if isinstance(each, Condition) else int(each) for each in listed)
+    if None in found or len(set(found)) < len(found):
+        raise KetlearnError(f"{user} reads measured bits themselves, each once, not {wires!r}.")
+    return found  # type: ignore[return-value]
+
+
 def _bit(qubit: int, user: str) -> int:
     return mask_of(checks.qubit_tuple([qubit], user))
 
@@ -144,14 +164,14 @@ def Y(qubit: int) -> Observable:
     return Observable((Term(1.0, _bit(qubit, "Y"), _bit(qubit, "Y")),))
 
 
-def Z(qubit: int) -> Observable:
-    """The Pauli Z observable."""
-    return Observable((Term(1.0, z=_bit(qubit, "Z")),))
+def Z(qubit: int | Condition) -> Observable:
+    """The Pauli Z observable. On a measured bit, it is 1 for 0 and -1 for 1."""
+    return Observable((Term(1.0, z=mask_of(wire_tuple([qubit], "Z"))),))
 
 
 def Projector(bits: Any, qubits: Any) -> Observable:
     """The probability that `qubits` read `bits`, given as 0s and 1s or as a string."""
-    qubits = checks.qubit_tuple(qubits, "Projector")
+    qubits = wire_tuple(qubits, "Projector")
     listed = bits if np.iterable(bits) else [bits]
     values = [{"0": 0, "1": 1}.get(bit, bit) if isinstance(bit, str) else bit for bit in listed]
     if len(values) != len(qubits) or any(bit not in (0, 1) for bit in values):
@@ -163,10 +183,8 @@ def Projector(bits: Any, qubits: Any) -> Observable:
 def Hermitian(matrix: Any, qubits: Any) -> Observable:
     """A Hermitian matrix. The first of `qubits` is the high bit of its indices."""
     qubits = checks.qubit_tuple(qubits, "Hermitian")
-    array = checks.square_matrix(matrix, len(qubits), "Hermitian")
+    array = matrices.hermitian(matrix, len(qubits), "Hermitian", checks.MOST_MATRIX_QUBITS)
     largest = np.abs(array).max()
-    if np.abs(array - array.conj().T).max() > checks.MATRIX_TOLERANCE * largest:
-        raise KetlearnError("Hermitian: the matrix is not Hermitian.")
     index = np.arange(len(array))
     x, z = index[:, None], index[None, :]
     traces = walsh(array[z, z ^ x]) * np.array([1, 1j, -1, -1j])[np.bitwise_count(x & z) % 4]
@@ -186,7 +204,13 @@ class Probs:
     qubits: tuple[int, ...] | None
 
     def __init__(self, qubits: Any = None) -> None:
-        object.__setattr__(self, "qubits", None if qubits is None else checks.qubit_tuple(qubits, "Probs"))
+        object.__setattr__(self, "qubits", None if qubits is None else wire_tuple(qubits, "Probs"))
+
+    @classmethod
+    def on(cls, wires: Iterable[int]) -> Probs:
+        """For wires that are already checked, bits among them."""
+        object.__setattr__(probs := cls(), "qubits", tuple(wires))
+        return probs
 
 
 @dataclass(frozen=True)
@@ -225,8 +249,8 @@ def resolve(readout: Readout, circuit: Circuit) -> tuple[Resolved, tuple[int, ..
         return readout, (2**circuit.n_qubits,)
     if isinstance(readout, Probs):
         listed = (circuit.measured or range(circuit.n_qubits)) if readout.qubits is None else readout.qubits
-        qubits = checks.qubit_tuple(listed, "Probs", circuit.n_qubits)
-        return Probs(qubits), (2 ** len(qubits),)
+        _check_wires(listed, "Probs", circuit)
+        return Probs.on(listed), (2 ** len(listed),)
     columns = tuple(readout) if isinstance(readout, Iterable) else (readout,)
     columns = readout if isinstance(readout, Wished) else columns
     if not columns or not all(isinstance(column, Observable) for column in columns):
@@ -234,8 +258,14 @@ def resolve(readout: Readout, circuit: Circuit) -> tuple[Resolved, tuple[int, ..
             f"A readout is an observable such as Z(0), a list of them, Probs() or State(), not {readout!r}."
         )
     for column in columns:
-        checks.qubit_tuple(members(column.support), "readout", circuit.n_qubits)
+        _check_wires(members(column.support), "readout", circuit)
     return columns, () if isinstance(readout, Observable) else (len(columns),)
+
+
+def _check_wires(wires: Sequence[int], user: str, circuit: Circuit) -> None:
+    checks.qubit_tuple([wire for wire in wires if wire < FIRST_BIT], user, circuit.n_qubits)
+    if (last := max(wires, default=0)) >= FIRST_BIT + circuit.n_bits:
+        raise KetlearnError(f"{user}: the bit {wire_name(last)} is never measured in this circuit.")
 
 
 FACTORS = {"X": (1, 0, 0, 0), "Y": (1, 1, 0, 0), "Z": (0, 1, 0, 0), "0": (0, 0, 1, 0), "1": (0, 0, 1, 1)}
@@ -249,7 +279,7 @@ def spelled(term: Term) -> list[Any]:
 
 
 def _from_spelling(coefficient: float, word: str, qubits: list[int]) -> Term:
-    factors = list(zip(checks.qubit_tuple(qubits, "a readout"), word, strict=True))
+    factors = list(zip(checks.qubit_tuple(qubits, "a readout", FIRST_BIT + MOST_BITS), word, strict=True))
     return Term(coefficient, *(mask_of(q for q, letter in factors if FACTORS[letter][k]) for k in range(4)))
 
 
@@ -258,7 +288,14 @@ READOUT = schema.instance(Observable, Probs, State) | schema.each(
 )
 QUBITS = schema.each(schema.whole(0, checks.MOST_QUBITS - 1), container=tuple)
 schema.declare(State)
-schema.declare(Probs, settings={"qubits": schema.NONE | QUBITS})
+WIRES = schema.each(schema.whole(0, FIRST_BIT + MOST_BITS - 1), container=tuple).that(
+    "each once", lambda wires: len(set(wires)) == len(wires)
+)
+schema.declare(
+    Probs,
+    settings={"qubits": schema.NONE | WIRES},
+    build=lambda qubits: Probs() if qubits is None else Probs.on(qubits),
+)
 schema.declare(
     Observable,
     settings={"terms": schema.each(schema.row(schema.REAL, schema.TEXT, schema.instance(list)))},

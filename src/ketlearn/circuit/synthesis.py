@@ -1,9 +1,10 @@
-"""A constant unitary as Pauli turns, by the quantum Shannon decomposition."""
+"""A unitary as Pauli turns, by the quantum Shannon decomposition."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from ketlearn.circuit.expressions import Angle, dependence
 from ketlearn.circuit.steps import Step, Turn, mask_of
 
 NEGLIGIBLE_ANGLE = 1e-15
@@ -24,14 +25,23 @@ def index_mask(index: int, qubits: Sequence[int]) -> int:
     return mask_of(q for bit, q in enumerate(reversed(qubits)) if index >> bit & 1)
 
 
-def multiplexed(x: int, z: int, angles: np.ndarray, selectors: Sequence[int]) -> list[Step]:
+def multiplexed(x: int, z: int, angles: np.ndarray, selectors: Sequence[int]) -> list[Turn]:
     """A turn about one axis by `angles[k]` where the selector qubits read k."""
     shares = walsh(angles) / len(angles)
     return [
-        Turn(x, z | index_mask(k, selectors), float(share))
-        for k, share in enumerate(shares)
-        if abs(share) > NEGLIGIBLE_ANGLE
+        Turn(x, z | index_mask(k, selectors), share)
+        for k, share in enumerate(shares.tolist())
+        if dependence(share) or abs(share) > NEGLIGIBLE_ANGLE
     ]
+
+
+def evolution_steps(hamiltonian: np.ndarray, time: Angle, qubits: Sequence[int]) -> list[Step]:
+    """exp(-i time H), as phases between two changes of basis."""
+    energies, basis = np.linalg.eigh(hamiltonian)
+    if not dependence(time):
+        return unitary_steps((basis * np.exp(-1j * time * energies)) @ basis.conj().T, qubits)
+    phases = [turn._replace(angle=turn.angle * time) for turn in multiplexed(0, 0, 2 * energies, qubits)]
+    return [*unitary_steps(basis.conj().T, qubits), *phases, *unitary_steps(basis, qubits)]
 
 
 def unitary_steps(matrix: np.ndarray, qubits: Sequence[int]) -> list[Step]:
@@ -40,11 +50,11 @@ def unitary_steps(matrix: np.ndarray, qubits: Sequence[int]) -> list[Step]:
 
     diagonal = np.diagonal(matrix)
     if np.abs(matrix - np.diag(diagonal)).max() <= NEGLIGIBLE_ANGLE:
-        return multiplexed(0, 0, -2 * np.angle(diagonal), qubits)
+        return [*multiplexed(0, 0, -2 * np.angle(diagonal), qubits)]
     half, top = len(matrix) // 2, 1 << qubits[0]
     after, angles, before = cossin(matrix, p=half, q=half, separate=True)
     middle = multiplexed(top, top, 2 * angles, qubits[1:])
-    return _block_diagonal_steps(before, qubits) + middle + _block_diagonal_steps(after, qubits)
+    return [*_block_diagonal_steps(before, qubits), *middle, *_block_diagonal_steps(after, qubits)]
 
 
 def _block_diagonal_steps(blocks: Sequence[np.ndarray], qubits: Sequence[int]) -> list[Step]:
@@ -57,4 +67,4 @@ def _block_diagonal_steps(blocks: Sequence[np.ndarray], qubits: Sequence[int]) -
     phases = np.angle(np.diagonal(triangle))
     before = np.exp(0.5j * phases)[:, None] * (after.conj().T @ lower)
     middle = multiplexed(0, 1 << qubits[0], -phases, qubits[1:])
-    return unitary_steps(before, qubits[1:]) + middle + unitary_steps(after, qubits[1:])
+    return [*unitary_steps(before, qubits[1:]), *middle, *unitary_steps(after, qubits[1:])]

@@ -62,6 +62,7 @@ def _sizes(function: Function) -> np.ndarray | float:
     if not isinstance(function.readout, tuple):
         return 1.0
     sizes = [
-        np.linalg.norm([t.coefficient for t in column.terms if t.support]) for column in function.readout
+        np.linalg.norm([float(t.coefficient) for t in column.terms if t.support])
+        for column in function.readout
     ]
     return np.reshape([size or 1.0 for size in sizes], function.output_shape)

@@ -5,7 +5,7 @@ from math import pi
 
 import numpy as np
 
-from ketlearn.circuit import checks
+from ketlearn.circuit import checks, matrices
 from ketlearn.circuit.expressions import Expression
 from ketlearn.circuit.operations import UNITARY, Operation
 from ketlearn.circuit.steps import Flip, members
@@ -60,7 +60,7 @@ def _fractional_power(operations: Sequence[Operation], exponent: float, builder:
     if not qubits:
         return Operation("gphase", (float(phases[0] * exponent),), ())
     matrix = (vectors * np.exp(1j * exponent * phases)) @ vectors.conj().T
-    return Operation(UNITARY, (), tuple(qubits), matrix=checks.unitary_matrix(matrix, len(qubits)))
+    return Operation(UNITARY, (), tuple(qubits), matrix=matrices.unitary(matrix, len(qubits)))
 
 
 def _matrix(operations: Sequence[Operation], qubits: Sequence[int], builder: Builder) -> np.ndarray:

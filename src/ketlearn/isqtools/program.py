@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.backends.function import Function, compile
-from ketlearn.circuit.arguments import numeric
+from ketlearn.circuit.checks import numeric
 from ketlearn.circuit.circuit import Block, Circuit
 from ketlearn.circuit.expressions import walk
 from ketlearn.circuit.operations import angles_of

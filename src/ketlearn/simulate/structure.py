@@ -14,6 +14,7 @@ from ketlearn.circuit.expressions import INPUT, ON_INPUTS, dependence, walk
 from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.readouts import Probs, Resolved, State, Term
 from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members, support
+from ketlearn.errors import LimitError
 
 
 class Body(NamedTuple):
@@ -24,7 +25,10 @@ class Body(NamedTuple):
 
     @classmethod
     def of(cls, circuit: Circuit) -> Body:
+        """Raises `LimitError` for an operation that has no steps."""
         operations = circuit.operations
+        if circuit.is_dynamic:
+            raise LimitError("It does not cover measurements, resets or channels.")
         steps = [step for op in operations if op.name != AMPLITUDES for step in op.steps()]
         return cls([op for op in operations if op.name == AMPLITUDES], steps)
 

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
-from ketlearn.backends.noise.channels import Channel
 from ketlearn.backends.noise.model import NoiseModel
 from ketlearn.backends.simulator import Simulator
+from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.errors import KetlearnError
 from ketlearn.printing import writable

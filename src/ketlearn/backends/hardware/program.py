@@ -34,7 +34,7 @@ class Transpiled:
         circuit = measuring(turns, measured, turned, phases)
         self._sizes = [len(op.angles) for op in varying_starts(turns)]
         # What is asked for, however the transpiler lays it out on another day's calibration.
-        gates = [(*op[:-1], None if op.matrix is None else op.matrix.tolist()) for op in circuit.operations]
+        gates = [(*op[:5], None if op.matrix is None else op.matrix.tolist()) for op in circuit.operations]
         self.description = repr((gates, circuit.measured))
         logical = to_qiskit(circuit)
         logical.metadata = {}

@@ -10,8 +10,8 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2
 
 from ketlearn.backends.hardware.placement import working
-from ketlearn.backends.noise.channels import Channel, probability
 from ketlearn.backends.noise.rules import Rule, Wiring, gate_name
+from ketlearn.circuit.channels import Channel, probability
 from ketlearn.errors import KetlearnError
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ketlearn import schema
-from ketlearn.backends.noise.channels import Channel, probability
 from ketlearn.backends.noise.rules import Rule, Wiring, gate_name
+from ketlearn.circuit.channels import Channel, probability
 from ketlearn.circuit.checks import MOST_QUBITS, qubit_tuple
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.gates import GATES

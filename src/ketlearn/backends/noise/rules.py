@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ketlearn.backends.noise.channels import Channel
+from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.gates import GATES
 
 

@@ -20,7 +20,7 @@ from qiskit.circuit import (
 from qiskit.circuit.library import UGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 
-from ketlearn.circuit import checks
+from ketlearn.circuit import checks, matrices
 from ketlearn.circuit.circuit import Block, Circuit
 from ketlearn.circuit.expressions import Angle
 from ketlearn.circuit.gates import gates_by_name
@@ -86,7 +86,7 @@ class _QiskitReader:
         elif name in ("id", "delay") or op.name == "barrier":
             pass
         elif isinstance(op, UnitaryGate) and len(qubits) <= checks.MOST_MATRIX_QUBITS:
-            matrix = checks.unitary_matrix(op.to_matrix(), len(qubits))
+            matrix = matrices.unitary(op.to_matrix(), len(qubits))
             builder.add([Operation(UNITARY, (), qubits[::-1], matrix=matrix)])
         elif isinstance(op, ControlledGate) and _is_plainly_controlled(op):
             self._modified(op.base_gate, [ControlModifier(op.num_ctrl_qubits, op.ctrl_state)], qubits)

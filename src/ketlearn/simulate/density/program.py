@@ -11,9 +11,9 @@ import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, Angle, dependence
 from ketlearn.circuit.operations import Operation
+from ketlearn.circuit.paulis import NEGLIGIBLE, digit, transfer_matrix, turn_parts, widened
 from ketlearn.circuit.steps import Flip
 from ketlearn.simulate.density.noisy import Event, Placed
-from ketlearn.simulate.density.paulis import NEGLIGIBLE, digit, transfer_matrix, turn_parts, widened
 from ketlearn.simulate.density.reading import Picks, offsets
 from ketlearn.simulate.density.route import APPLY, SPARE, Route, Stop
 from ketlearn.simulate.structure import union

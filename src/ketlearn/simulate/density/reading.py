@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ketlearn.circuit.paulis import digit
 from ketlearn.circuit.readouts import Probs, Term
 from ketlearn.circuit.steps import mask_of, members
 from ketlearn.simulate.density.noisy import Placed
-from ketlearn.simulate.density.paulis import digit
 from ketlearn.simulate.structure import union
 
 # What can be read on one qubit, as sums of Paulis: I, X, Y, Z, then the projectors on 0 and on 1.

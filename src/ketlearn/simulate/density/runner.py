@@ -9,6 +9,7 @@ import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.operations import AMPLITUDES, Operation
+from ketlearn.circuit.paulis import combinations, traces
 from ketlearn.circuit.readouts import Probs, Term
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
@@ -17,7 +18,6 @@ from ketlearn.runtime.memory import memory_limit, require, size_text
 from ketlearn.runtime.threads import for_each, thread_count
 from ketlearn.simulate.density import passes
 from ketlearn.simulate.density.noisy import Event, Measured, Noisy, causes, narrowed
-from ketlearn.simulate.density.paulis import combinations, traces
 from ketlearn.simulate.density.program import (
     N_FACTORS,
     SIDE,

@@ -139,7 +139,7 @@ def _product(column: int, term: Term, site_of: dict[int, int]) -> _Product:
         for q in members(term.support)
     }
     first, last = min(matrices, default=0), max(matrices, default=0)
-    return _Product(column, term.coefficient, first, [matrices.get(s) for s in range(first, last + 1)])
+    return _Product(column, float(term.coefficient), first, [matrices.get(s) for s in range(first, last + 1)])
 
 
 def transfer(environment: np.ndarray, site: np.ndarray, matrix: np.ndarray | None) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from ketlearn.circuit import checks
+from ketlearn.circuit import checks, matrices
 from ketlearn.circuit.operations import UNITARY, Operation
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats import values
@@ -68,7 +68,7 @@ class TopLevel(IsqInterpreter):
         width = len(rows).bit_length() - 1
         if not width or len(rows) != 2**width or any(len(row) != len(rows) for row in rows):
             raise KetlearnError(f"The matrix of {name} must be square, its side a power of two.")
-        matrix = checks.unitary_matrix(rows, width)
+        matrix = matrices.unitary(rows, width)
         self._define(name, Definition(0, width, lambda _, q: [Operation(UNITARY, (), q, matrix=matrix)]))
 
     def on_table_oracle(self, name: Node, n_in: Node, n_out: Node, listed: Node) -> None:

@@ -76,7 +76,7 @@ def prepare(builder: Builder, qubits: Sequence[int], state: Any) -> None:
     sizes = tuple(abs(v) if isinstance(v, complex) else as_angle(v) for v in listed)
     builder.add([Operation(AMPLITUDES, sizes, tuple(high_first))])
     phases = np.array([np.angle(v) if isinstance(v, complex) else 0.0 for v in listed])
-    builder.add(turn_operation(step) for step in multiplexed(0, 0, -2 * phases, high_first))  # type: ignore[arg-type]
+    builder.add(turn_operation(step) for step in multiplexed(0, 0, -2 * phases, high_first))
 
 
 def oracle(table: Sequence[int], inputs: Sequence[int], outputs: Sequence[int]) -> Iterator[Operation]:

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ketlearn.circuit.arguments import check_angles, checked_inputs, numeric
+from ketlearn.circuit.arguments import check_angles, checked_inputs
+from ketlearn.circuit.checks import numeric
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import State
 from ketlearn.circuit.rows import weights_of

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ketlearn import schema
-from ketlearn.circuit.arguments import numeric
-from ketlearn.circuit.checks import MATRIX_TOLERANCE, real_number, whole_number
+from ketlearn.circuit.checks import MATRIX_TOLERANCE, numeric, real_number, whole_number
+from ketlearn.circuit.expressions import Angle, Expression
+from ketlearn.circuit.paulis import is_completely_positive, transfer_matrix
 from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.simulate.density.paulis import is_completely_positive, transfer_matrix
 
 MOST_CHANNEL_QUBITS = 4
+FAMILIES = {  # with what their strength is called
+    "depolarizing": "The depolarising parameter",
+    "amplitude_damping": "gamma",
+    "phase_damping": "gamma",
+    "bit_flip": "p",
+    "phase_flip": "p",
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class Channel:
     """Noise on one to four qubits. Build one with the class methods, such as `Channel.depolarizing(0.01)`.
 
     `transfer` is its Pauli transfer matrix: strings in the order I, X, Y, Z, the first qubit the high digit.
+    For `Circuit.channel`, a chance may also be an expression of the circuit's inputs and weights.
     """
 
     name: str
@@ -60,23 +68,29 @@ class Channel:
         return cls._of("kraus", transfer_matrix(stack))
 
     @classmethod
-    def depolarizing(cls, p: float, n_qubits: int = 1) -> Channel:
+    def depolarizing(cls, p: Angle, n_qubits: int = 1) -> Any:
         """With chance `p`, the qubits become maximally mixed, as in Qiskit. PennyLane's p is 3/4 of this."""
-        size = 4 ** _check_width(whole_number(n_qubits, "n_qubits", 1))
-        p = probability(p, "The depolarising parameter", size / (size - 1))
-        return cls._of(f"depolarizing({p:g})", np.diag([1.0] + [1 - p] * (size - 1)))
+        return cls._in_family("depolarizing", p, whole_number(n_qubits, "n_qubits", 1))
 
     @classmethod
-    def amplitude_damping(cls, gamma: float) -> Channel:
+    def amplitude_damping(cls, gamma: Angle) -> Any:
         """|1> decays to |0> with chance `gamma`."""
-        gamma = probability(gamma, "gamma")
-        return cls._of(f"amplitude_damping({gamma:g})", _relaxation(gamma, math.sqrt(1 - gamma), 0.0))
+        return cls._in_family("amplitude_damping", gamma)
 
     @classmethod
-    def phase_damping(cls, gamma: float) -> Channel:
+    def phase_damping(cls, gamma: Angle) -> Any:
         """Coherences shrink by the factor sqrt(1 - `gamma`)."""
-        gamma = probability(gamma, "gamma")
-        return cls._of(f"phase_damping({gamma:g})", _relaxation(0.0, math.sqrt(1 - gamma), 0.0))
+        return cls._in_family("phase_damping", gamma)
+
+    @classmethod
+    def bit_flip(cls, p: Angle) -> Any:
+        """X with chance `p`."""
+        return cls._in_family("bit_flip", p)
+
+    @classmethod
+    def phase_flip(cls, p: Angle) -> Any:
+        """Z with chance `p`."""
+        return cls._in_family("phase_flip", p)
 
     @classmethod
     def thermal_relaxation(cls, t1: float, t2: float, time: float, excited: float = 0.0) -> Channel:
@@ -86,12 +100,58 @@ class Channel:
             raise KetlearnError(
                 f"Relaxation needs 0 < t2 <= 2 t1 and time >= 0, not t1={t1}, t2={t2} and time={time}."
             )
-        matrix = _relaxation(-math.expm1(-time / t1), math.exp(-time / t2), probability(excited, "excited"))
+        decay, coherence = -math.expm1(-time / t1), math.exp(-time / t2)
+        matrix = np.diag([1.0, coherence, coherence, 1 - decay])
+        matrix[3, 0] = decay * (1 - 2 * probability(excited, "excited"))
         return cls._of(f"thermal_relaxation({t1:g}, {t2:g}, {time:g}, {excited:g})", matrix)
 
     @classmethod
     def _of(cls, name: str, matrix: Any) -> Channel:
         return cls(name, matrix)
+
+    @classmethod
+    def _in_family(cls, family: str, strength: Angle, n_qubits: int = 1) -> Channel | VaryingChannel:
+        if isinstance(p := checked_strength(family, strength, n_qubits), Expression):
+            return VaryingChannel(family, p, n_qubits)
+        return cls._of(f"{family}({p:g})", transfer_at(family, np.array(p), n_qubits))
+
+
+class VaryingChannel(NamedTuple):
+    """A channel whose strength is an expression."""
+
+    family: str
+    strength: Expression
+    n_qubits: int
+
+
+def family_parts(family: str, n_qubits: int) -> np.ndarray:
+    """Three matrices whose sum, weighted by 1, p and sqrt(1 - p), is the transfer matrix at the strength p."""
+    parts = np.zeros((3, 4**n_qubits, 4**n_qubits))
+    if family == "depolarizing":
+        parts[0], parts[1, 1:, 1:] = np.eye(4**n_qubits), -np.eye(4**n_qubits - 1)
+    elif family in ("bit_flip", "phase_flip"):
+        parts[:2] = np.eye(4), np.diag([0, 0, -2, -2] if family == "bit_flip" else [0, -2, -2, 0])
+    else:
+        parts[0], parts[2] = np.diag([1, 0, 0, 1]), np.diag([0, 1, 1, 0])
+        parts[1, 3] = [1, 0, 0, -1] if family == "amplitude_damping" else 0
+    return parts
+
+
+def transfer_at(family: str, p: np.ndarray, n_qubits: int) -> np.ndarray:
+    shares = np.stack([np.ones_like(p), p, np.sqrt(np.maximum(1 - p, 0))], axis=-1)
+    return np.tensordot(shares, family_parts(family, n_qubits), 1)
+
+
+def strongest(family: str, n_qubits: int) -> float:
+    return 1 / (1 - 4.0**-n_qubits) if family == "depolarizing" else 1.0
+
+
+def checked_strength(family: str, strength: Angle, n_qubits: int) -> Angle:
+    if family not in FAMILIES or (_check_width(n_qubits) > 1 and family != "depolarizing"):
+        raise KetlearnError(f"There is no channel named {family!r} on {n_qubits} qubit(s).")
+    if isinstance(strength, Expression):
+        return strength
+    return probability(strength, FAMILIES[family], strongest(family, n_qubits))
 
 
 def probability(value: Any, what: str, most: float = 1.0) -> float:
@@ -104,12 +164,6 @@ def _check_width(width: int) -> int:
     if width > MOST_CHANNEL_QUBITS:
         raise LimitError(f"A channel may act on {MOST_CHANNEL_QUBITS} qubits at most, not {width}.")
     return width
-
-
-def _relaxation(decay: float, coherence: float, excited: float) -> np.ndarray:
-    matrix = np.diag([1.0, coherence, coherence, 1 - decay])
-    matrix[3, 0] = decay * (1 - 2 * excited)
-    return matrix
 
 
 schema.declare(Channel, settings={"name": schema.TEXT, "transfer": schema.NUMBERS})

@@ -4,6 +4,7 @@ A string's index has a base-4 digit for each qubit, the first qubit highest: I, 
 A transfer matrix takes the expectations of all strings before a channel to those after it.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -35,6 +36,22 @@ def combinations(coefficients: np.ndarray) -> np.ndarray:
         operators = np.einsum("pij,apmn->aimjn", PAULIS, operators.reshape(-1, 4, side, side), optimize=True)
         side *= 2
     return operators.reshape(len(coefficients), side, side)
+
+
+def string_entries(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each word takes basis state k to state `k ^ flips`, times `factors[:, k]`: `(flips, factors)`."""
+    letters = np.array([list(word) for word in words])
+    x, z = (np.isin(letters, list(pair)) @ (1 << np.arange(letters.shape[1]))[::-1] for pair in ("XY", "YZ"))
+    signs = 1.0 - 2 * (np.bitwise_count(z[:, None] & np.arange(1 << letters.shape[1])) & 1)
+    return x, np.array([1, 1j, -1, -1j])[np.bitwise_count(x & z) % 4, None] * signs
+
+
+def sum_of_strings(words: Sequence[str], coefficients: np.ndarray) -> np.ndarray:
+    flips, factors = string_entries(words)
+    index = np.arange(factors.shape[1])
+    matrix = np.zeros((len(index), len(index)), complex)
+    np.add.at(matrix, (index ^ flips[:, None], index), coefficients[:, None] * factors)
+    return matrix
 
 
 @cache

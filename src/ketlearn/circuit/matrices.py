@@ -1,0 +1,101 @@
+"""The matrices that users give, as checked numbers or as a list of angles."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit import checks
+from ketlearn.circuit.expressions import Angle, Expression, symbol
+from ketlearn.errors import KetlearnError, LimitError
+
+MOST_DENSE_QUBITS = 12
+_PROBES = 4
+
+
+def side_of(n_qubits: int, user: str, most: int = MOST_DENSE_QUBITS) -> int:
+    if n_qubits > most:
+        raise LimitError(f"{user}: a matrix may act on {most} qubits at most, not {n_qubits}.")
+    return 2**n_qubits
+
+
+def square(matrix: Any, n_qubits: int, user: str, most: int = MOST_DENSE_QUBITS) -> np.ndarray:
+    """A complex array, or one of objects where some entries are symbols."""
+    side = side_of(n_qubits, user, most)
+    try:
+        array = np.array(matrix, dtype=complex)
+    except (TypeError, ValueError):
+        array = np.array(matrix, dtype=object)
+    if array.shape != (side, side):
+        raise KetlearnError(f"{user}: {n_qubits} qubits need a {side} x {side} matrix, not {array.shape}.")
+    if array.dtype == complex and not np.isfinite(array).all():
+        raise KetlearnError(f"{user}: the matrix holds NaN or infinite values.")
+    return array
+
+
+def parts_of(entries: np.ndarray, user: str) -> list[Angle]:
+    """Each entry's real part, then its imaginary part."""
+    try:
+        return [part for entry in entries.flat for part in (entry.real, entry.imag)]
+    except AttributeError:
+        raise KetlearnError(f"{user}: the entries must be numbers or expressions.") from None
+
+
+def hermitian(matrix: Any, n_qubits: int, user: str, most: int = MOST_DENSE_QUBITS) -> np.ndarray:
+    array = square(matrix, n_qubits, user, most)
+    if array.dtype != complex:
+        raise KetlearnError(
+            f"{user}: the matrix must hold numbers. Put symbols in an observable's coefficients."
+        )
+    if np.abs(array - array.conj().T).max() > checks.MATRIX_TOLERANCE * np.abs(array).max():
+        raise KetlearnError(f"{user}: the matrix is not Hermitian.")
+    array.flags.writeable = False
+    return array
+
+
+def unitarity_error(matrices: np.ndarray) -> np.ndarray:
+    """How far U^H U moves a few fixed vectors, for each of a stack. It costs far less than the product."""
+    probes = np.exp(1j * np.arange(matrices.shape[-1] * _PROBES) ** 2.0).reshape(-1, _PROBES)
+    returned = (matrices @ probes).conj().mT @ matrices
+    return np.asarray(np.abs(returned - probes.conj().T).max(axis=(-2, -1)))
+
+
+def unitary(matrix: Any, n_qubits: int) -> np.ndarray:
+    """The nearest unitary, for a matrix that is one but for rounding."""
+    array = square(matrix, n_qubits, "unitary").astype(complex, copy=False)
+    if len(array) <= 64 or unitarity_error(array) > 1e-13:
+        excess = array.conj().T @ array - np.eye(len(array))
+        if (error := np.abs(excess).max()) > checks.MATRIX_TOLERANCE:
+            raise KetlearnError(
+                f"unitary: the matrix is not unitary; U^H U is {error:.2g} from the identity."
+            )
+        if error > 1e-13:
+            array = array @ (np.eye(len(array)) - excess / 2 + 3 / 8 * excess @ excess)
+    array.flags.writeable = False
+    return array
+
+
+def as_run(angles: Sequence[Angle]) -> tuple[Expression, Expression] | None:
+    """The first and the last, if these are symbols in a row."""
+    first, last = angles[0], angles[-1]
+    if not (isinstance(first, Expression) and isinstance(last, Expression)) or first.operands:
+        return None
+    numbered = enumerate(angles, first.index)
+    in_a_row = all(isinstance(a, Expression) and a.op == first.op and a.index == k for k, a in numbered)
+    return (first, last) if in_a_row else None
+
+
+def whole_run(first: Expression, last: Expression) -> tuple[Angle, ...]:
+    checks.at_most(last.index - first.index + 1, checks.MOST_SYMBOLS, "symbols written out")
+    return tuple(symbol(first.op, k, first.owner) for k in range(first.index, last.index + 1))
+
+
+def generator_of(reals: np.ndarray) -> np.ndarray:
+    """The Hermitian matrix of a trained unitary: a real matrix's symmetric part, plus i times the rest."""
+    return ((1 + 1j) * reals + (1 - 1j) * reals.mT) / 2
+
+
+def exponential(generator: np.ndarray) -> np.ndarray:
+    """exp(-i H) for each of a stack."""
+    values, vectors = np.linalg.eigh(generator)
+    return (vectors * np.exp(-1j * values)[..., None, :]) @ vectors.conj().mT
