@@ -1,0 +1,109 @@
+"""The fidelity kernel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit_machine_learning import kernels
+from qiskit_machine_learning.state_fidelities import BaseStateFidelity, ComputeUncompute
+from scipy.spatial.distance import cdist
+
+from ketlearn.backends.hardware.backend import QiskitBackend
+from ketlearn.backends.protocol import Backend, check_backend
+from ketlearn.backends.simulator import Simulator
+from ketlearn.errors import KetlearnError
+from ketlearn.formats.qiskit import from_qiskit
+from ketlearn.kernels.fidelity import FidelityKernel
+from ketlearn.kernels.measured import nearest_semidefinite
+from ketlearn.qiskit.primitives import check_alone, sampler_backend
+
+
+class FidelityQuantumKernel(kernels.FidelityQuantumKernel):
+    """Qiskit Machine Learning's `FidelityQuantumKernel`: the squared overlap of two rows' states.
+
+    Parameters
+    ----------
+    feature_map : the circuit, whose `parameters` take the features in order.
+    fidelity : a `ComputeUncompute`, whose sampler stands for the back end that gives its answers.
+    enforce_psd : whether a sampled Gram matrix is repaired to be positive semidefinite.
+    evaluate_duplicates : which entries of equal rows are measured, and not set to 1: "all", "off_diagonal"
+        or "none".
+    max_circuits_per_job : the `job_size` on the device of `fidelity`.
+    backend : a ketlearn back end, in place of `fidelity`.
+    """
+
+    _kernel: FidelityKernel | None = None
+
+    def __init__(
+        self,
+        *,
+        feature_map: QuantumCircuit | None = None,
+        fidelity: BaseStateFidelity | None = None,
+        enforce_psd: bool = True,
+        evaluate_duplicates: str = "off_diagonal",
+        max_circuits_per_job: Any = None,
+        backend: Backend | None = None,
+    ) -> None:
+        check_alone(backend, fidelity=fidelity)
+        super().__init__(
+            feature_map=feature_map,
+            fidelity=fidelity,
+            enforce_psd=enforce_psd,
+            evaluate_duplicates=evaluate_duplicates,
+            max_circuits_per_job=max_circuits_per_job,
+        )
+        self.backend = backend or self._backend_of(self.fidelity)
+
+    @property
+    def backend(self) -> Backend:
+        """Where the circuits run. Assign another to move the kernel to shots, noise or hardware."""
+        return self._backend
+
+    @backend.setter
+    def backend(self, backend: Backend | None) -> None:
+        check_backend(backend)
+        self._backend, self._kernel = Simulator() if backend is None else backend, None
+
+    def evaluate(self, x_vec: np.ndarray, y_vec: np.ndarray | None = None) -> np.ndarray:
+        """The entries between the rows of `x_vec` and those of `y_vec` (by default, of `x_vec`)."""
+        a, b = self._validate_input(x_vec, y_vec)  # which resizes a map from Qiskit's older library
+        if self._kernel is None or self._kernel.feature_map.n_inputs != self.feature_map.num_parameters:
+            circuit = from_qiskit(self.feature_map, list(self.feature_map.parameters), [])
+            self._kernel = FidelityKernel(circuit, backend=self.backend)
+        b = a if b is None or np.array_equal(a, b) else b
+        if not (len(a) and len(b)):
+            return np.ones((len(a), len(b)))
+        matrix = self._kernel(a, b)
+        if self.backend.exact:
+            return matrix
+        if self.evaluate_duplicates == "none":
+            matrix[cdist(a, b, "hamming") == 0] = 1
+        elif self.evaluate_duplicates == "off_diagonal" and b is a:
+            np.fill_diagonal(matrix, 1)
+        return nearest_semidefinite(matrix) if self.enforce_psd and b is a else matrix
+
+    def _backend_of(self, fidelity: Any) -> Backend:
+        # ComputeUncompute has no public names for its settings.
+        if type(fidelity) is not ComputeUncompute or fidelity._local:
+            raise KetlearnError(
+                f"fidelity must be a ComputeUncompute with local=False; this {type(fidelity).__name__} "
+                "measures something else."
+            )
+        backend, options = sampler_backend(fidelity._sampler), dict(fidelity._default_options)
+        if others := sorted(options.keys() - {"shots"}):
+            raise KetlearnError(f"The fidelity's options {', '.join(others)} cannot be honoured.")
+        changes: dict[str, Any] = (
+            {"shots": options["shots"]} if options.get("shots") and not backend.exact else {}
+        )
+        if isinstance(backend, QiskitBackend):
+            manager = fidelity._pass_manager
+            layout = manager and manager.run(self.feature_map).layout
+            changes |= {
+                "job_size": self.max_circuits_per_job,
+                "layout": layout.initial_index_layout(filter_ancillas=True) if layout else None,
+            }
+        return replace(backend, **changes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kernel": None}
