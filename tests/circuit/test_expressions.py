@@ -12,7 +12,7 @@ import ketlearn as kl
 from ketlearn.circuit import expressions
 from ketlearn.circuit.evaluation import evaluate, pull_back
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, OPERATORS
-from ketlearn.transforms.formulas import Formulas
+from ketlearn.circuit.formulas import Formulas
 
 BOTH = ON_INPUTS | ON_WEIGHTS
 X, W = np.array([[0.3], [0.7]]), np.array([0.6])

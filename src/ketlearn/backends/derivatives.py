@@ -16,6 +16,7 @@ from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import NamingFaults, SlopeError
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
+from ketlearn.circuit.formulas import Formulas
 from ketlearn.circuit.operations import AMPLITUDES, angles_of
 from ketlearn.circuit.readouts import Resolved, State
 from ketlearn.circuit.rows import weights_of
@@ -24,7 +25,6 @@ from ketlearn.runtime.memory import require
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Runner
 from ketlearn.simulate.structure import components
-from ketlearn.transforms.formulas import Formulas
 from ketlearn.transforms.partials import Partials, blocks, factor_matrix
 
 if TYPE_CHECKING:

@@ -21,7 +21,8 @@ from ketlearn.circuit.expressions import (
     gradient,
     walk,
 )
-from ketlearn.circuit.operations import AMPLITUDES, angles_of
+from ketlearn.circuit.matrices import MOST_DRIFT, unitarity_error
+from ketlearn.circuit.operations import AMPLITUDES, UNITARY, Operation, angles_of
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.errors import KetlearnError, LimitError
 
@@ -109,6 +110,25 @@ def check_angles(circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> N
                 raise KetlearnError(
                     f"In row {rows.start + row}, all amplitudes are zero, so there is no state to prepare."
                 )
+            if op.name == UNITARY:
+                _check_unitary(
+                    position, op, own.real, inputs[rows].real, weights_of(rows, weights), rows.start
+                )
+
+
+def _check_unitary(
+    position: int, op: Operation, entries: np.ndarray, inputs: np.ndarray, weights: np.ndarray, first_row: int
+) -> None:
+    if op.run is not None:
+        first, last = op.run
+        entries = np.atleast_2d(inputs if first.op == INPUT else weights)[:, first.index : last.index + 1]
+    side = 1 << len(op.qubits)
+    errors = unitarity_error(np.ascontiguousarray(entries).view(complex).reshape(-1, side, side))
+    for row in np.flatnonzero(errors > MOST_DRIFT)[:1]:
+        raise KetlearnError(
+            f"In row {first_row + row}, the matrix of gate {position} ({op}) is not unitary; U^H U is about "
+            f"{errors[row]:.2g} from the identity. To train any unitary freely, use trained_unitary()."
+        )
 
 
 def check_slopes(

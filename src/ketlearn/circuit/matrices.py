@@ -10,6 +10,7 @@ from ketlearn.circuit.expressions import Angle, Expression, symbol
 from ketlearn.errors import KetlearnError, LimitError
 
 MOST_DENSE_QUBITS = 12
+MOST_DRIFT = 1e-4  # from unitary, at a call; it admits a matrix that was computed in single precision
 _PROBES = 4
 
 

@@ -20,6 +20,7 @@ from ketlearn.simulate.method import Executable, Method
 from ketlearn.simulate.mps.method import MatrixProductStates
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
+from ketlearn.simulate.segments.method import Segments
 from ketlearn.simulate.statevector.method import ClosingMatrix, OnGpu, SeparateCones, WholeState
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 # Each is shown what those before it have planned, so those that are quick to plan come first.
 METHODS: tuple[Method, ...] = (
+    Segments(),
     WholeState(),
     ClosingMatrix(),
     SeparateCones(),

@@ -10,11 +10,11 @@ import numpy as np
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import SlopeError, check_angles, check_slopes
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, Expression, symbol
+from ketlearn.circuit.formulas import Formulas
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
-from ketlearn.transforms.formulas import Formulas
 from ketlearn.transforms.partials import Partials, factor_matrix
 
 MOST_PARTIALS = 200_000

@@ -1,0 +1,1 @@
+"""A circuit as a chain of links: stretches of gates, dense matrices, evolutions and measurements."""
