@@ -60,8 +60,8 @@ def test_one_observable_gives_no_axis_and_a_list_gives_one():
 @pytest.mark.parametrize(
     ("readout", "message"),
     [
-        (lambda: kl.X(0) @ kl.Y(0), "Both sides of @ act on qubit 0"),
-        (lambda: kl.Hermitian(np.eye(2), 1) @ kl.Z(1), "qubit 1"),
+        (lambda: kl.X(0) @ kl.Y(0), "not Hermitian"),
+        (lambda: kl.X(5) @ kl.X(5), "qubit 5 is out of range"),
         (lambda: kl.X(0) * kl.Y(1), "Use @"),
         (lambda: 1j * kl.X(0), "real number"),
         (lambda: kl.X(0) + np.nan, "NaN"),
@@ -76,7 +76,7 @@ def test_one_observable_gives_no_axis_and_a_list_gives_one():
         (lambda: kl.Probs([3]), "out of range"),
         (list, "A readout is"),
         (lambda: "Z0", "A readout is"),
-        (lambda: [kl.Z(0), kl.Probs()], "A readout is"),
+        (lambda: [kl.Z(0), kl.State()], "A readout is"),
     ],
 )
 def test_a_bad_readout_is_named(readout, message):

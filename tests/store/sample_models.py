@@ -111,6 +111,17 @@ def plain_values():
     return {("model", 0): trial, "others": [wired, device, kl.Probs([1, 0]), kl.State()]}
 
 
+def readouts():
+    """A circuit, some readouts of it, and a shadow."""
+    circuit = kl.Circuit(4)
+    w = circuit.weights(4)
+    circuit.ry(w, range(4)).cnot(0, 1)
+    dense = kl.Hermitian(IMAGES[:16] + IMAGES[:16].T, range(4)) + kl.Fidelity(kl.Circuit(1).h(0), 2)
+    listed = [[w[0] * dense + np.sin(w[1]) * kl.Z(3), kl.Fidelity([0.6, 0.8j], 1)], kl.DensityMatrix([1, 0])]
+    first, second = circuit.copy().measure([0, 1])
+    return circuit, listed, first & ~second, kl.ClassicalShadow([[[0, 1]]], [[[2, 0]]], [3, 1])
+
+
 def answers(model, rows):
     return model.predict_proba(ROWS[rows]) if is_classifier(model) else model.predict(ROWS[rows])
 
@@ -118,8 +129,9 @@ def answers(model, rows):
 def write_missing():
     folder = SAMPLES / f"version-{VERSION}"
     folder.mkdir(exist_ok=True)
-    if not (folder / "plain.ketl").exists():
-        kl.save(plain_values(), folder / "plain.ketl")
+    for name, values in ("plain", plain_values), ("readouts", readouts):
+        if not (path := folder / f"{name}.ketl").exists():
+            kl.save(values(), path)
     for name, model, rows in fitted_models():
         if name in ("columns", "remainder", "ridge", "liblinear"):
             name += "-scikit-learn-" + "-".join(sklearn.__version__.split(".")[:2])

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from sample_models import LABELS, ROWS, SAMPLES, VALUES, answers, fitted_models, plain_values
+from sample_models import LABELS, ROWS, SAMPLES, VALUES, answers, fitted_models, plain_values, readouts
 from sklearn.base import clone, is_classifier
 
 import ketlearn as kl
@@ -16,7 +16,7 @@ from ketlearn.store import classes
 from ketlearn.store.codec import encode
 from ketlearn.store.files import VERSION
 
-FIRST_STORED_IN = {"OneVsRestClassifier": 2}
+FIRST_STORED_IN = dict.fromkeys(["OneVsRestClassifier", "Condition", "DensityMatrix", "ClassicalShadow"], 2)
 
 
 def saved_again(model, folder):
@@ -74,6 +74,15 @@ def test_a_sample_answers_as_recorded(path, tmp_path):
 def test_plain_values_come_back(path):
     assert repr(kl.load(path)) == repr(plain_values())
     assert kl.load(path)["others"][0] == plain_values()["others"][0]
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*/readouts.ketl")))
+def test_readouts_come_back(path):
+    def outputs(circuit, listed, condition, shadow):
+        found = [kl.compile(circuit, readout)(weights=VALUES[:4]).round(9).tolist() for readout in listed]
+        return found, condition.cases, shadow.density_matrix([1, 3]).tolist()
+
+    assert outputs(*kl.load(path)) == outputs(*readouts())
 
 
 def test_released_files_answer_or_resume_as_recorded(shared, tmp_path):

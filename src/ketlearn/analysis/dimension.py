@@ -12,7 +12,7 @@ from ketlearn.backends.derivatives import jacobian
 from ketlearn.backends.function import Function, compile
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, State
+from ketlearn.circuit.readouts import DensityMatrix, Readout, State
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.transforms.partials import blocks
@@ -59,7 +59,11 @@ def effective_dimension(
     100 standard normal ones), at each of `samples` sets from `draw(rng, shape)`; or at `weights`, for the
     local dimension.
     """
-    if not isinstance(circuit, Circuit) or not circuit.n_weights or isinstance(readout, State):
+    if (
+        not isinstance(circuit, Circuit)
+        or not circuit.n_weights
+        or isinstance(readout, State | DensityMatrix)
+    ):
         raise KetlearnError(
             "effective_dimension needs a circuit with weights, and a readout of probabilities."
         )

@@ -12,7 +12,7 @@ from ketlearn.circuit import evaluation, expressions
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, Angle
-from ketlearn.circuit.readouts import Readout, State
+from ketlearn.circuit.readouts import Readout, State, expressions_of
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.transforms.angles import split_angles
@@ -123,7 +123,9 @@ def _period_and_bound(
     split = split_angles(function.circuit, global_phase=of_state)
     slopes = [_slopes(split.angles, feature) for feature in features]
     bound = 0
-    if not _holds(split.amplitudes, features) and not any(_holds(own, features) for own in slopes):
+    if not _holds([*split.amplitudes, *expressions_of(function.readout)], features) and not any(
+        _holds(own, features) for own in slopes
+    ):
         rows = np.repeat(row, len(sets), 0)
         rates = [np.abs(evaluation.evaluate(own, rows, sets)) / (1 + of_state) for own in slopes]
         for turns in range(1, MOST_PERIOD_TURNS + 1) if period is None else [period / (2 * math.pi)]:
@@ -133,8 +135,9 @@ def _period_and_bound(
                 return 2 * math.pi * turns, bound
     if period is None:
         raise KetlearnError(
-            "No period was found: a feature enters the circuit through a function, through amplitudes, or "
-            "with a scale that is no simple fraction. Give period= for the spectrum of [0, period)."
+            "No period was found: a feature enters the circuit through a function, through amplitudes, "
+            "through the readout, or with a scale that is no simple fraction. "
+            "Give period= for the spectrum of [0, period)."
         )
     return period, max(2 * bound, WINDOW_HARMONICS)
 

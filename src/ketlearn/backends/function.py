@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import is_
 from typing import Any
 
@@ -15,7 +15,7 @@ from ketlearn.circuit.arguments import checked_inputs, checked_weights
 from ketlearn.circuit.checks import numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.circuit.readouts import Probs, Readout, State, resolve
+from ketlearn.circuit.readouts import Observable, Readout, is_complex, resolve
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.descent import Descent
@@ -23,7 +23,6 @@ from ketlearn.simulate.losses import CROSS_ENTROPY, HINGE, LOSSES, Objective
 from ketlearn.simulate.runner import Loss
 
 WRT = {"inputs": ON_INPUTS, "weights": ON_WEIGHTS, "both": ON_INPUTS | ON_WEIGHTS}
-BYTES_PER_COUNT = 200  # a string, an integer and their place in a dict
 
 Gradients = tuple[np.ndarray | None, np.ndarray | None]
 
@@ -37,22 +36,24 @@ class Function:
     """`f(X, W)` gives the readout for each row of `X`, shaped `(rows, *output_shape)`.
 
     Inputs are `(rows, features)`. Weights have the declared shape, or are flat; with `per_row=True` they have
-    a leading axis with one set for each row. A circuit without inputs gives one row.
+    a leading axis with one set for each row. A circuit without inputs gives one row. The outputs' `dtype` is
+    float, or complex for `State` and `DensityMatrix`.
     """
 
     _sizes: tuple[int, ...] = ()
+    readout: Any
 
     def __init__(self, circuit: Circuit, readout: Readout, backend: Backend | None = None) -> None:
         if not isinstance(circuit, Circuit):
             raise KetlearnError(f"Expected a Circuit, not {type(circuit).__name__}.")
         check_backend(backend)
         self.circuit, self._sizes = circuit.copy(), _sizes_of(circuit)
-        self.readout, self.output_shape = resolve(readout, self.circuit)
+        self.readout, self.output_shape = resolve(own_readout(readout), self.circuit)
         self.backend = Simulator() if backend is None else backend
         self.runner = runner_for(self.circuit, self.readout, self.backend)
         self._columns = math.prod(self.output_shape)
-        self._dtype = complex if isinstance(self.readout, State) else float
-        self._row_bytes = np.dtype(self._dtype).itemsize * self._columns
+        self.dtype: type = complex if is_complex(self.readout) else float
+        self._row_bytes = np.dtype(self.dtype).itemsize * self._columns
         require(self._row_bytes, f"One row of this readout on {circuit.n_qubits} qubits")
 
     def arguments(self, X: Any, W: Any, per_row: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +73,7 @@ class Function:
         """The readout of each row, shaped `(rows, *output_shape)`."""
         inputs, weights = self.arguments(inputs, weights, per_row)
         self._require_rows(len(inputs))
-        outputs = self.runner.forward(inputs, weights) if len(inputs) else np.empty(0, self._dtype)
+        outputs = self.runner.forward(inputs, weights) if len(inputs) else np.empty(0, self.dtype)
         return outputs.reshape(len(inputs), *self.output_shape)
 
     def vjp(
@@ -92,16 +93,16 @@ class Function:
         if len(rows):
             outputs, pull_rows = self.runner.vjp(rows, flat, wanted)
         else:
-            outputs, pull_rows = np.empty(0, self._dtype), lambda _: (rows, np.zeros_like(flat))
+            outputs, pull_rows = np.empty(0, self.dtype), lambda _: (rows, np.zeros_like(flat))
 
         def pull(cotangent: Any) -> Gradients:
-            cotangent = numeric(cotangent, "cotangent", self._dtype is complex)
+            cotangent = numeric(cotangent, "cotangent", self.dtype is complex)
             if cotangent.shape != shape:
                 raise KetlearnError(
                     f"The cotangent must have the output's shape {shape}, not {cotangent.shape}."
                 )
             by_inputs, by_weights = pull_rows(
-                cotangent.astype(self._dtype, copy=False).reshape(len(rows), self._columns)
+                cotangent.astype(self.dtype, copy=False).reshape(len(rows), self._columns)
             )
             return (
                 by_inputs if wanted & ON_INPUTS else None,
@@ -120,8 +121,10 @@ class Function:
         """
         rows, flat = self.arguments(inputs, weights)
         code = _option(LOSSES, loss, "loss")
-        if self._dtype is complex or not len(rows):
-            raise KetlearnError("A loss needs real outputs, not State(), and at least one row.")
+        if self.dtype is complex or not len(rows):
+            raise KetlearnError(
+                "A loss needs real outputs, not State() or DensityMatrix(), and at least one row."
+            )
         head = np.zeros((2, self._columns))
         head[0] = 1
         objective = Objective(
@@ -184,19 +187,16 @@ class Function:
         return targets
 
 
-def counts(function: Function, inputs: Any = None, weights: Any = None) -> list[dict[str, int]]:
-    """For each row, how often each bit string was read, from a `Probs` function compiled with shots.
+def own_readout(readout: Any) -> Readout:
+    """The same readout, with an observable for each of Qiskit's operators."""
+    if any(kind.__module__.startswith("qiskit.") for kind in type(readout).__mro__):
+        from ketlearn.formats.qiskit.observables import readout_from_qiskit
 
-    The first qubit of the readout is the first character. Strings that never came up are left out.
-    """
-    shots = function.runner.shots if isinstance(function, Function) else None
-    if shots is None or not isinstance(function.readout, Probs):
-        raise KetlearnError("counts() needs a function compiled with Probs(), on a back end with shots.")
-    width = len(function.readout.qubits or ())
-    n_rows = len(function.arguments(inputs, weights)[0])
-    require(n_rows * ((8 << width) + BYTES_PER_COUNT * min(shots, 2**width)), "The counts of these rows")
-    rows = function(inputs, weights)
-    return [{f"{k:0{width}b}": round(row[k] * shots) for k in np.flatnonzero(row)} for row in rows]
+        return readout_from_qiskit(readout)
+    if type(readout) in (list, tuple) or isinstance(readout, Iterator):
+        items: Any = [item if isinstance(item, Observable) else own_readout(item) for item in readout]
+        return items
+    return readout
 
 
 def is_unchanged(circuit: Any, snapshot: Circuit | None) -> bool:

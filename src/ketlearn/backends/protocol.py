@@ -5,10 +5,12 @@ from typing import Protocol
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Resolved
+from ketlearn.circuit.readouts import Combination, Resolved
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.method import Plan
+from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull, Runner
+from ketlearn.transforms.combined import combined
 
 
 class Runs(Protocol):
@@ -49,15 +51,23 @@ class _Completed(Runner):
         return self.inner.explain()
 
 
-def runner_for(circuit: Circuit, readout: Resolved, backend: Backend) -> Runner:
+def runner_for(circuit: Circuit, readout: Resolved | Combination, backend: Backend) -> Runner:
     """The back end's runner, with the defaults of `Runner` for whatever it lacks."""
+    if isinstance(readout, Combination):
+        return combined(circuit, readout, plan_on(backend), backend.exact)
     runner = backend.runner(circuit, readout)
     return runner if isinstance(runner, Runner) else _Completed(runner)
 
 
 def plan_on(backend: Backend) -> Plan:
     """A back end as the bottom of a stack of transforms."""
-    return lambda request: runner_for(request.circuit, request.readout, backend)
+
+    def plan(request: Request) -> Runner:
+        if type(request) is Request and isinstance(request.readout, Combination):
+            raise KetlearnError("This readout has no derivatives by shifts; use vjp().")
+        return runner_for(request.circuit, request.readout, backend)
+
+    return plan
 
 
 def check_backend(backend: object) -> None:

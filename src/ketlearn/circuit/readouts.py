@@ -1,8 +1,7 @@
-"""What is read from a circuit: expectation values, probabilities or the state."""
+"""What is read from a circuit: expectation values, probabilities, density matrices or the state."""
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -10,191 +9,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ketlearn import schema
-from ketlearn.circuit import checks, matrices
+from ketlearn.circuit import checks
 from ketlearn.circuit.conditions import FIRST_BIT, MOST_BITS, Condition, wire_name
-from ketlearn.circuit.expressions import Angle, Expression, dependence
-from ketlearn.circuit.steps import mask_of, members, subsets
-from ketlearn.circuit.synthesis import index_mask, walsh
-from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.circuit.expressions import Expression
+from ketlearn.circuit.observables import Hermitian as Hermitian
+from ketlearn.circuit.observables import Observable as Observable
+from ketlearn.circuit.observables import Projector as Projector
+from ketlearn.circuit.observables import X as X
+from ketlearn.circuit.observables import Y as Y
+from ketlearn.circuit.observables import Z as Z
+from ketlearn.circuit.observables import chance_of, wire_tuple
+from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.stored_observables import spelled as spelled
+from ketlearn.circuit.synthesis import index_mask
+from ketlearn.circuit.terms import Term as Term
+from ketlearn.errors import KetlearnError
 
 if TYPE_CHECKING:
     from ketlearn.circuit.circuit import Circuit
 
-MOST_EXPANDED_PROJECTOR_QUBITS = 16
-
-
-class Term(NamedTuple):
-    """A coefficient, times a Pauli string (masks as in `Turn`), times a projector.
-
-    The projector is on the qubits of `projected` reading 1 where `ones` is set and 0 elsewhere.
-    """
-
-    coefficient: Angle
-    x: int = 0
-    z: int = 0
-    projected: int = 0
-    ones: int = 0
-
-    @property
-    def support(self) -> int:
-        return self.x | self.z | self.projected
-
-    def paulis(self) -> list[Term]:
-        """The same operator as a sum of plain Pauli strings."""
-        width = self.projected.bit_count()
-        if width > MOST_EXPANDED_PROJECTOR_QUBITS:
-            raise LimitError(
-                f"A projector on {width} qubits is too wide to write as Pauli strings; "
-                f"the limit is {MOST_EXPANDED_PROJECTOR_QUBITS}."
-            )
-        share = self.coefficient / 2**width
-        return [
-            Term(share * (-1) ** (s & self.ones).bit_count(), self.x, self.z | s)
-            for s in subsets(self.projected)
-        ]
-
-    def __str__(self) -> str:
-        factors = [
-            f"{' XZY'[(self.x >> q & 1) + 2 * (self.z >> q & 1)]}({wire_name(q)})"
-            for q in members(self.x | self.z)
-        ]
-        if qubits := members(self.projected):
-            names = ", ".join(map(wire_name, qubits))
-            factors.append(f"Projector({[self.ones >> q & 1 for q in qubits]}, [{names}])")
-        share = f"({self.coefficient})" if dependence(self.coefficient) else f"{self.coefficient:g}"
-        return (f"{share} * " * (share != "1") + " @ ".join(factors)) if factors else share
-
-
-@dataclass(frozen=True)
-class Observable:
-    """A real sum of terms, built from `X`, `Y`, `Z`, `Hermitian` and `Projector` with `@`, `+` and `*`."""
-
-    terms: tuple[Term, ...]
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to __rmul__
-
-    def __add__(self, other: Observable | Angle) -> Observable:
-        if isinstance(other, Expression):
-            return Observable((*self.terms, Term(other)))
-        if isinstance(other, numbers.Real):
-            constant = checks.real_number(other, "A constant in an observable")
-            return Observable((*self.terms, Term(constant))) if constant else self
-        return Observable(self.terms + other.terms) if isinstance(other, Observable) else NotImplemented
-
-    def __mul__(self, factor: Angle) -> Observable:
-        if isinstance(factor, Observable):
-            raise KetlearnError("Use @ for a product of observables.")
-        if not isinstance(factor, Expression):
-            factor = checks.real_number(factor, "The coefficient of an observable")
-        return Observable(tuple(t._replace(coefficient=t.coefficient * factor) for t in self.terms))
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self) -> Observable:
-        return self * -1
-
-    def __sub__(self, other: Observable | float) -> Observable:
-        return self + -other
-
-    def __rsub__(self, other: float) -> Observable:
-        return -self + other
-
-    def __truediv__(self, divisor: float) -> Observable:
-        return self * (1 / divisor)
-
-    def __matmul__(self, other: Observable) -> Observable:
-        if not isinstance(other, Observable):
-            return NotImplemented
-        if shared := self.support & other.support:
-            raise KetlearnError(
-                f"Both sides of @ act on qubit {members(shared)[0]}; "
-                "a product of observables needs different qubits on each side."
-            )
-        if (count := len(self.terms) * len(other.terms)) > checks.MOST_TERMS:
-            raise LimitError(
-                f"A product of observables may have {checks.MOST_TERMS:,} terms at most, not {count:,}."
-            )
-        return Observable(
-            tuple(
-                Term(
-                    a.coefficient * b.coefficient,
-                    a.x | b.x,
-                    a.z | b.z,
-                    a.projected | b.projected,
-                    a.ones | b.ones,
-                )
-                for a in self.terms
-                for b in other.terms
-            )
-        )
-
-    @property
-    def support(self) -> int:
-        mask = 0
-        for term in self.terms:
-            mask |= term.support
-        return mask
-
-    def __repr__(self) -> str:
-        return " + ".join(map(str, self.terms)) or "0"
-
-
-def wire_tuple(wires: Any, user: str) -> tuple[int, ...]:
-    """One or several of qubits and measured bits."""
-    if not isinstance(wires, Condition | list | tuple):
-        return checks.qubit_tuple(wires, user)
-    listed = [wires] if isinstance(wires, Condition) else wires
-    checks.qubit_tuple([each for each in listed if not isinstance(each, Condition)], user)
-    found = tuple(each.bit if isinstance(each, Condition) else int(each) for each in listed)
-    if None in found or len(set(found)) < len(found):
-        raise KetlearnError(f"{user} reads measured bits themselves, each once, not {wires!r}.")
-    return found  # type: ignore[return-value]
-
-
-def _bit(qubit: int, user: str) -> int:
-    return mask_of(checks.qubit_tuple([qubit], user))
-
-
-def X(qubit: int) -> Observable:
-    """The Pauli X observable."""
-    return Observable((Term(1.0, x=_bit(qubit, "X")),))
-
-
-def Y(qubit: int) -> Observable:
-    """The Pauli Y observable."""
-    return Observable((Term(1.0, _bit(qubit, "Y"), _bit(qubit, "Y")),))
-
-
-def Z(qubit: int | Condition) -> Observable:
-    """The Pauli Z observable. On a measured bit, it is 1 for 0 and -1 for 1."""
-    return Observable((Term(1.0, z=mask_of(wire_tuple([qubit], "Z"))),))
-
-
-def Projector(bits: Any, qubits: Any) -> Observable:
-    """The probability that `qubits` read `bits`, given as 0s and 1s or as a string."""
-    qubits = wire_tuple(qubits, "Projector")
-    listed = bits if np.iterable(bits) else [bits]
-    values = [{"0": 0, "1": 1}.get(bit, bit) if isinstance(bit, str) else bit for bit in listed]
-    if len(values) != len(qubits) or any(bit not in (0, 1) for bit in values):
-        raise KetlearnError(f"Projector: {len(qubits)} qubits need as many 0s and 1s, not {bits!r}.")
-    ones = mask_of(q for q, bit in zip(qubits, values, strict=True) if bit)
-    return Observable((Term(1.0, projected=mask_of(qubits), ones=ones),))
-
-
-def Hermitian(matrix: Any, qubits: Any) -> Observable:
-    """A Hermitian matrix. The first of `qubits` is the high bit of its indices."""
-    qubits = checks.qubit_tuple(qubits, "Hermitian")
-    array = matrices.hermitian(matrix, len(qubits), "Hermitian", checks.MOST_MATRIX_QUBITS)
-    largest = np.abs(array).max()
-    index = np.arange(len(array))
-    x, z = index[:, None], index[None, :]
-    traces = walsh(array[z, z ^ x]) * np.array([1, 1j, -1, -1j])[np.bitwise_count(x & z) % 4]
-    shares = traces.real / len(array)
-    masks = [index_mask(k, qubits) for k in range(len(array))]
-    kept = np.argwhere(np.abs(shares) > 1e-17 * largest)
-    terms = [Term(float(shares[i, j]), masks[i], masks[j]) for i, j in kept]
-    # A zero term keeps every named qubit in the support, where range and overlap checks look.
-    unnamed = mask_of(qubits) & ~Observable(tuple(terms)).support
-    return Observable(tuple(terms + ([Term(0.0, z=unnamed)] if unnamed else [])))
+MOST_PROJECTED_PROBS = 4  # in a list, the outcomes of so few qubits join the observables, and share their run
 
 
 @dataclass(frozen=True, init=False)
@@ -218,6 +52,17 @@ class State:
     """The complex state vector, with qubit 0 as the high bit."""
 
 
+@dataclass(frozen=True, init=False)
+class DensityMatrix:
+    """The complex density matrix of `qubits` (by default all), the first as the high bit of its indices."""
+
+    qubits: tuple[int, ...] | None
+
+    def __init__(self, qubits: Any = None) -> None:
+        listed = None if qubits is None else checks.qubit_tuple(qubits, "DensityMatrix")
+        object.__setattr__(self, "qubits", listed)
+
+
 class Wish(NamedTuple):
     """A kernel's `method` and `max_bond`. They travel with its readout, and so through any wrapper."""
 
@@ -238,28 +83,114 @@ class Wished(tuple[Observable, ...]):
     wish: Wish
 
 
-Readout: TypeAlias = Observable | Sequence[Observable] | Probs | State
-# A readout checked against a circuit: an observable a column, probabilities of listed qubits, or the state.
+Part: TypeAlias = Observable | Probs | DensityMatrix
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """Checked parts side by side, which no back end takes as they are. `transforms/combined.py` reads them.
+
+    A density matrix gives two real columns for each entry. With `is_complex`, the output joins them.
+    """
+
+    parts: tuple[Part, ...]
+    is_complex: bool = False
+
+    @property
+    def columns(self) -> int:
+        return sum(map(columns_of, self.parts))
+
+    @property
+    def observables(self) -> list[Observable]:
+        return [part for part in self.parts if isinstance(part, Observable)]
+
+
+def columns_of(part: Part) -> int:
+    if isinstance(part, Observable):
+        return 1
+    side = 1 << len(part.qubits or ())
+    return side if isinstance(part, Probs) else 2 * side * side
+
+
+Readout: TypeAlias = Part | State | Condition | Sequence[Observable | Probs | Condition]
+# What a back end takes: a plain observable a column, probabilities of listed qubits, or the state.
 Resolved: TypeAlias = tuple[Observable, ...] | Probs | State
 
 
-def resolve(readout: Readout, circuit: Circuit) -> tuple[Resolved, tuple[int, ...]]:
+def resolve(readout: Readout, circuit: Circuit) -> tuple[Resolved | Combination, tuple[int, ...]]:
     """Check a readout against a circuit. Return it in one form, with the shape of one row's output."""
     if isinstance(readout, State):
         return readout, (2**circuit.n_qubits,)
+    if isinstance(readout, DensityMatrix):
+        qubits = range(circuit.n_qubits) if readout.qubits is None else readout.qubits
+        _check_wires(qubits, "DensityMatrix", circuit)
+        return Combination((DensityMatrix(qubits),), True), (2 ** len(qubits),) * 2
     if isinstance(readout, Probs):
-        listed = (circuit.measured or range(circuit.n_qubits)) if readout.qubits is None else readout.qubits
-        _check_wires(listed, "Probs", circuit)
-        return Probs.on(listed), (2 ** len(listed),)
-    columns = tuple(readout) if isinstance(readout, Iterable) else (readout,)
-    columns = readout if isinstance(readout, Wished) else columns
-    if not columns or not all(isinstance(column, Observable) for column in columns):
+        probs = _checked_probs(readout, circuit)
+        return probs, (columns_of(probs),)
+    is_list = isinstance(readout, Iterable) and not isinstance(readout, str)
+    items: Any = readout if is_list else [readout]
+    parts = tuple(part for item in items for part in _checked_parts(item, circuit))
+    combination = Combination(parts)
+    if not parts:
+        raise KetlearnError("A readout is one or more columns, but this list is empty.")
+    shape = (combination.columns,) if is_list else ()
+    if len(plain := tuple(each for each in combination.observables if each.is_plain)) < len(parts):
+        return combination, shape
+    return readout if isinstance(readout, Wished) else plain, shape
+
+
+def is_complex(readout: Resolved | Combination) -> bool:
+    return isinstance(readout, State) or (isinstance(readout, Combination) and readout.is_complex)
+
+
+def expressions_of(readout: Resolved | Combination) -> list[Expression]:
+    """Its coefficients and entries that are not numbers."""
+    parts = readout.observables if isinstance(readout, Combination) else []
+    return [each for part in parts for each in part.expressions]
+
+
+def _checked_probs(probs: Probs, circuit: Circuit) -> Probs:
+    listed = (circuit.measured or range(circuit.n_qubits)) if probs.qubits is None else probs.qubits
+    _check_wires(listed, "Probs", circuit)
+    return Probs.on(listed)
+
+
+def _checked_parts(item: Any, circuit: Circuit) -> Sequence[Part]:
+    if isinstance(item, Probs):
+        probs = _checked_probs(item, circuit)
+        if len(wires := probs.qubits or ()) > MOST_PROJECTED_PROBS:
+            return [probs]
+        outcomes = (index_mask(k, wires) for k in range(columns_of(probs)))
+        return [Observable((Term(1.0, projected=mask_of(wires), ones=ones),)) for ones in outcomes]
+    if isinstance(item, Condition):
+        if item.owner not in (None, circuit._owner):
+            raise KetlearnError(f"readout: {item} is a bit from another circuit.")
+        item = chance_of(item)
+    elif not isinstance(item, Observable):
         raise KetlearnError(
-            f"A readout is an observable such as Z(0), a list of them, Probs() or State(), not {readout!r}."
+            "A readout is an observable such as Z(0), a measured bit, Probs(), or a list of those; "
+            f"or State() or DensityMatrix() alone. It is not {item!r:.200}."
         )
-    for column in columns:
-        _check_wires(members(column.support), "readout", circuit)
-    return columns, () if isinstance(readout, Observable) else (len(columns),)
+    _check_wires(members(item.support), "readout", circuit)
+    return [item if item.is_plain else _checked_observable(item, circuit)]
+
+
+def _checked_observable(observable: Observable, circuit: Circuit) -> Observable:
+    observable.check_hermitian()
+    for angle in observable.expressions:
+        fits = angle.needs[0] <= circuit.n_inputs and angle.needs[1] <= circuit.n_weights
+        if not fits or angle.owner not in (None, circuit._owner):
+            raise KetlearnError(
+                f"readout: {angle} is a symbol from another circuit. Use this circuit's inputs() and weights()."
+            )
+    for block in observable.blocks:
+        if block.whole and len(block.qubits) != circuit.n_qubits:
+            raise KetlearnError(
+                f"Fidelity: the state has {len(block.qubits)} qubits and the circuit {circuit.n_qubits}; "
+                "say which to compare with qubits=."
+            )
+    return Observable(observable.strings, observable.blocks)
 
 
 def _check_wires(wires: Sequence[int], user: str, circuit: Circuit) -> None:
@@ -268,23 +199,8 @@ def _check_wires(wires: Sequence[int], user: str, circuit: Circuit) -> None:
         raise KetlearnError(f"{user}: the bit {wire_name(last)} is never measured in this circuit.")
 
 
-FACTORS = {"X": (1, 0, 0, 0), "Y": (1, 1, 0, 0), "Z": (0, 1, 0, 0), "0": (0, 0, 1, 0), "1": (0, 0, 1, 1)}
-
-
-def spelled(term: Term) -> list[Any]:
-    """A term as it is stored: its coefficient, a letter of FACTORS for each qubit, and those qubits."""
-    letters, qubits = {bits: letter for letter, bits in FACTORS.items()}, members(term.support)
-    word = "".join(letters[tuple(mask >> q & 1 for mask in term[1:])] for q in qubits)  # type: ignore[index]
-    return [term.coefficient, word, qubits]
-
-
-def _from_spelling(coefficient: float, word: str, qubits: list[int]) -> Term:
-    factors = list(zip(checks.qubit_tuple(qubits, "a readout", FIRST_BIT + MOST_BITS), word, strict=True))
-    return Term(coefficient, *(mask_of(q for q, letter in factors if FACTORS[letter][k]) for k in range(4)))
-
-
-READOUT = schema.instance(Observable, Probs, State) | schema.each(
-    schema.instance(Observable), container=(list, tuple, np.ndarray)
+READOUT = schema.instance(Observable, Probs, State, DensityMatrix, Condition) | schema.each(
+    schema.instance(Observable, Probs, Condition), container=(list, tuple, np.ndarray)
 )
 QUBITS = schema.each(schema.whole(0, checks.MOST_QUBITS - 1), container=tuple)
 schema.declare(State)
@@ -296,9 +212,9 @@ schema.declare(
     settings={"qubits": schema.NONE | WIRES},
     build=lambda qubits: Probs() if qubits is None else Probs.on(qubits),
 )
-schema.declare(
-    Observable,
-    settings={"terms": schema.each(schema.row(schema.REAL, schema.TEXT, schema.instance(list)))},
-    parts=lambda observable: {"terms": list(map(spelled, observable.terms))},
-    build=lambda terms: Observable(tuple(_from_spelling(*term) for term in terms)),
+BITS = schema.whole(FIRST_BIT, FIRST_BIT + MOST_BITS - 1)
+CASE = schema.each(schema.row(BITS, schema.whole(0, 1), container=tuple), container=tuple).that(
+    "each bit once", lambda case: len(dict(case)) == len(case)
 )
+schema.declare(Condition, settings={"cases": schema.each(CASE, container=tuple)}, left_out=("owner",))
+schema.declare(DensityMatrix, settings={"qubits": schema.NONE | QUBITS})

@@ -1,0 +1,62 @@
+"""The shots behind a function's probabilities: as counts, or one by one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ketlearn.backends.derivatives import derived
+from ketlearn.backends.function import Function
+from ketlearn.circuit.readouts import Probs
+from ketlearn.errors import KetlearnError
+from ketlearn.runtime.memory import require
+from ketlearn.runtime.streams import stream
+
+BYTES_PER_COUNT = 200  # a string, an integer and their place in a dict
+
+
+def counts(function: Function, inputs: Any = None, weights: Any = None) -> list[dict[str, int]]:
+    """For each row, how often each bit string was read, from a `Probs` function compiled with shots.
+
+    The first qubit of the readout is the first character. Strings that never came up are left out.
+    """
+    rows, shots, width = _sizes("counts", function, inputs, weights)
+    require(rows * ((16 << width) + BYTES_PER_COUNT * min(shots, 2**width)), "The counts of these rows")
+    found = tallies(function, inputs, weights)
+    return [{f"{k:0{width}b}": int(row[k]) for k in np.flatnonzero(row)} for row in found]
+
+
+def sample(function: Function, inputs: Any = None, weights: Any = None) -> np.ndarray:
+    """Each shot's bits, `(rows, shots, bits)` in random order, from a `Probs` function compiled with shots.
+
+    The bits are 0 and 1, as 8-bit integers, in the order of the readout's qubits.
+    """
+    rows, shots, width = _sizes("sample", function, inputs, weights)
+    require(rows * ((16 << width) + shots * width) + 24 * shots, "The samples of these rows")
+    rng = function.runner.rng  # a device has no stream of ours, but it may have a seed
+    rng = rng or derived(function, "order", lambda: stream(getattr(function.backend, "seed", None)))
+    samples = np.empty((rows, shots, width), np.int8)
+    for own, row in zip(samples, tallies(function, inputs, weights), strict=True):
+        own[:] = shuffled_bits(row, rng)
+    return samples
+
+
+def tallies(function: Function, inputs: Any, weights: Any) -> np.ndarray:
+    """How often each outcome was read: `(rows, outcomes)`."""
+    return np.rint(function(inputs, weights) * (function.runner.shots or 0)).astype(int)
+
+
+def shuffled_bits(tally: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`(shots, bits)`, for one row of `tallies`."""
+    seen = np.flatnonzero(tally)
+    bits = (seen[:, None] >> np.arange(len(tally).bit_length() - 1)[::-1] & 1).astype(np.int8)
+    return bits[rng.permutation(np.arange(len(seen)).repeat(tally[seen]))]
+
+
+def _sizes(user: str, function: Function, inputs: Any, weights: Any) -> tuple[int, int, int]:
+    """The numbers of rows, shots and bits."""
+    shots = function.runner.shots if isinstance(function, Function) else None
+    if shots is None or not isinstance(function.readout, Probs):
+        raise KetlearnError(f"{user}() needs a function compiled with Probs(), on a back end with shots.")
+    return len(function.arguments(inputs, weights)[0]), shots, len(function.readout.qubits or ())

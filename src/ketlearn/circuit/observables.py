@@ -1,0 +1,233 @@
+"""Observables, and the functions that make them."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ketlearn.circuit import checks, matrices
+from ketlearn.circuit.conditions import Condition
+from ketlearn.circuit.dense import Dense, checked_matrix, checked_state, matrix_on
+from ketlearn.circuit.expressions import Angle, Expression, dependence
+from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.terms import Term, merged, multiplied, probed
+from ketlearn.errors import KetlearnError
+
+MOST_EXPANDED_MATRIX_QUBITS = 3  # a matrix this small is written as Pauli strings at once
+
+
+@dataclass(frozen=True, eq=False)
+class Observable:
+    """A sum of terms, built from `X`, `Y`, `Z`, `Hermitian`, `Projector` and `Fidelity` with `@`, `+` and `*`.
+
+    A coefficient is a real number, or an expression of the circuit's inputs and weights.
+    """
+
+    strings: tuple[Term, ...]
+    blocks: tuple[Dense, ...] = ()
+    skew: tuple[Term, ...] = ()  # times i. Products leave these, and they must cancel before it is used
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to __rmul__
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """All of it, with its blocks written as Pauli strings."""
+        self.check_hermitian()
+        return self._expanded()
+
+    def _expanded(self) -> tuple[Term, ...]:
+        return self.strings + tuple(term for block in self.blocks for term in block.paulis())
+
+    @cached_property
+    def expressions(self) -> list[Expression]:
+        """Its coefficients and entries that are not numbers."""
+        angles = [part.coefficient for part in self.strings + self.blocks + self.skew]
+        angles += [angle for block in self.blocks for angle in block.angles]
+        return [angle for angle in angles if isinstance(angle, Expression)]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is only terms with constant coefficients, as back ends take it."""
+        return not (self.blocks or self.skew or self.expressions)
+
+    @property
+    def support(self) -> int:
+        mask = 0
+        for part in self.strings + self.blocks + self.skew:
+            mask |= part.support
+        return mask
+
+    def check_hermitian(self) -> None:
+        if left := merged(self.skew, probing=True):
+            left = merged((string for term in left for string in term.paulis()), probing=True)
+            sizes = np.abs(probed([part.coefficient for part in (*left, *self.strings)] or [0.0]))
+            for term, size in zip(left, sizes, strict=False):
+                if not (size <= 1e-12 * sizes.max(axis=0)).all():
+                    raise KetlearnError(
+                        f"This product of observables is not Hermitian: it holds i times {term}. "
+                        "Where A and B do not commute, (A @ B + B @ A) / 2 is."
+                    )
+
+    def __eq__(self, other: object) -> bool:
+        plain = isinstance(other, Observable) and self.is_plain and other.is_plain
+        return self is other or (plain and self.strings == other.strings)  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash(self.strings) if self.is_plain else id(self)
+
+    def __add__(self, other: Observable | Angle) -> Observable:
+        if isinstance(other, Expression):
+            other = Observable((Term(other),))
+        elif isinstance(other, numbers.Real):
+            constant = checks.real_number(other, "A constant in an observable")
+            other = Observable((Term(constant),) if constant else ())
+        if not isinstance(other, Observable):
+            return NotImplemented
+        return Observable(self.strings + other.strings, self.blocks + other.blocks, self.skew + other.skew)
+
+    def __mul__(self, factor: Angle) -> Observable:
+        if isinstance(factor, Observable):
+            raise KetlearnError("Use @ for a product of observables.")
+        if not isinstance(factor, Expression):
+            factor = checks.real_number(factor, "The coefficient of an observable")
+
+        def scaled(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(part._replace(coefficient=part.coefficient * factor) for part in parts)
+
+        return Observable(scaled(self.strings), scaled(self.blocks), scaled(self.skew))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Observable:
+        return self * -1
+
+    def __sub__(self, other: Observable | Angle) -> Observable:
+        return self + -other
+
+    def __rsub__(self, other: Angle) -> Observable:
+        return -self + other
+
+    def __truediv__(self, divisor: Angle) -> Observable:
+        return self * (1 / divisor)
+
+    def __matmul__(self, other: Observable) -> Observable:
+        if not isinstance(other, Observable):
+            return NotImplemented
+        mine, theirs, blocks = self.support, other.support, self.blocks + other.blocks
+        if blocks and not (self.expressions or other.expressions):
+            most = min(max(len(block.qubits) for block in blocks) + 2, matrices.MOST_DENSE_QUBITS)
+            if len(qubits := members(mine | theirs)) <= most and qubits[-1] < checks.MOST_QUBITS:
+                return _from_matrix(self._matrix(qubits) @ other._matrix(qubits), tuple(qubits))
+        real, skew = multiplied((self._expanded(), self.skew), (other._expanded(), other.skew))
+        if not mine & theirs:
+            return Observable(tuple(real), (), tuple(skew))
+        return _covering(merged(real), mine | theirs) + Observable((), (), tuple(merged(skew, probing=True)))
+
+    def _matrix(self, qubits: list[int]) -> np.ndarray:
+        matrix = matrix_on(qubits, self.strings, self.blocks)
+        return matrix + 1j * matrix_on(qubits, self.skew, ()) if self.skew else matrix
+
+    def __repr__(self) -> str:
+        parts = [*map(str, self.strings + self.blocks), *(f"1j * {term}" for term in self.skew)]
+        return " + ".join(parts) or "0"
+
+
+def _covering(terms: Iterable[Term], qubits: int) -> Observable:
+    """A zero term keeps every qubit of the mask in the support, where the check on their range looks."""
+    observable = Observable(tuple(terms))
+    unnamed = qubits & ~observable.support
+    return observable + Observable((Term(0.0, z=unnamed),) if unnamed else ())
+
+
+def _from_matrix(matrix: np.ndarray, qubits: tuple[int, ...]) -> Observable:
+    real, skew = (matrix + matrix.conj().T) / 2, (matrix - matrix.conj().T) / 2j
+    commute = np.abs(skew).max() <= 1e-12 * np.abs(matrix).max()
+    return Observable(
+        (), (Dense(1.0, real, qubits),), () if commute else (*Dense(1.0, skew, qubits).paulis(),)
+    )
+
+
+def wire_tuple(wires: Any, user: str) -> tuple[int, ...]:
+    """One or several of qubits and measured bits."""
+    if not isinstance(wires, Condition | list | tuple):
+        return checks.qubit_tuple(wires, user)
+    listed = [wires] if isinstance(wires, Condition) else wires
+    checks.qubit_tuple([each for each in listed if not isinstance(each, Condition)], user)
+    found = tuple(each.bit if isinstance(each, Condition) else int(each) for each in listed)
+    if None in found or len(set(found)) < len(found):
+        raise KetlearnError(f"{user} reads measured bits themselves, each once, not {wires!r}.")
+    return found  # type: ignore[return-value]
+
+
+def _bit(qubit: int, user: str) -> int:
+    return mask_of(checks.qubit_tuple([qubit], user))
+
+
+def X(qubit: int) -> Observable:
+    """The Pauli X observable."""
+    return Observable((Term(1.0, x=_bit(qubit, "X")),))
+
+
+def Y(qubit: int) -> Observable:
+    """The Pauli Y observable."""
+    return Observable((Term(1.0, _bit(qubit, "Y"), _bit(qubit, "Y")),))
+
+
+def Z(qubit: int | Condition) -> Observable:
+    """The Pauli Z observable. On a measured bit, it is 1 for 0 and -1 for 1."""
+    return Observable((Term(1.0, z=mask_of(wire_tuple([qubit], "Z"))),))
+
+
+def Projector(bits: Any, qubits: Any) -> Observable:
+    """The probability that `qubits` read `bits`, given as 0s and 1s or as a string."""
+    qubits = wire_tuple(qubits, "Projector")
+    listed = bits if np.iterable(bits) else [bits]
+    values = [{"0": 0, "1": 1}.get(bit, bit) if isinstance(bit, str) else bit for bit in listed]
+    if len(values) != len(qubits) or any(bit not in (0, 1) for bit in values):
+        raise KetlearnError(f"Projector: {len(qubits)} qubits need as many 0s and 1s, not {bits!r}.")
+    ones = mask_of(q for q, bit in zip(qubits, values, strict=True) if bit)
+    return Observable((Term(1.0, projected=mask_of(qubits), ones=ones),))
+
+
+def chance_of(condition: Condition) -> Observable:
+    """The observable that is 1 where a condition holds, and 0 elsewhere."""
+    sign = Observable((Term(1.0),))
+    for case in condition.cases:
+        wires, ones = mask_of(wire for wire, _ in case), mask_of(wire for wire, value in case if value)
+        flip = Term(1.0), Term(-2.0, projected=wires, ones=ones)
+        # As Zs, the cases of a parity multiply into one term.
+        sign @= Observable(tuple(merged([flip[0], *flip[1].paulis()])) if len(case) == 1 else flip)
+    return Observable(tuple(merged(((1 - sign) / 2).strings)) or (Term(0.0),))
+
+
+def Hermitian(matrix: Any, qubits: Any) -> Observable:
+    """A Hermitian matrix of numbers or expressions. The first of `qubits` is the high bit of its indices."""
+    qubits = checks.qubit_tuple(qubits, "Hermitian")
+    block = Dense(1.0, checked_matrix(matrix, len(qubits)), qubits)
+    if len(qubits) > MOST_EXPANDED_MATRIX_QUBITS:
+        return Observable((), (block,))
+    return _covering(block.paulis(), block.support)
+
+
+def Fidelity(state: Any, qubits: Any = None) -> Observable:
+    """The fidelity of `qubits` (by default all) to a pure state: the expectation of the projector on it.
+
+    `state` is a unit vector, with the first of `qubits` as its high bit, or a circuit that prepares it.
+    """
+    from ketlearn.circuit.circuit import Circuit
+
+    if not isinstance(state, Circuit):
+        state = checked_state(state)
+        width = len(state).bit_length() - 1
+    elif state.is_dynamic or any(dependence(angle) for op in state.operations for angle in op.angles):
+        raise KetlearnError("Fidelity: the circuit must hold only gates, with numbers; bind() its symbols.")
+    else:
+        state, width = state.bind(np.zeros(state.n_inputs), np.zeros(state.n_weights)), state.n_qubits
+    places = checks.qubit_tuple(range(width) if qubits is None else qubits, "Fidelity")
+    if len(places) != width:
+        raise KetlearnError(f"Fidelity: the state has {width} qubits, but {len(places)} are given.")
+    return Observable((), (Dense(1.0, state, places, qubits is None),))
