@@ -1,11 +1,17 @@
-"""Short, printable labels for angles."""
+"""Short, printable labels for angles and conditions."""
 
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import accumulate
 from math import pi
 from typing import Any
 
-from ketlearn.circuit.circuit import Circuit
+import numpy as np
+
+from ketlearn.circuit.circuit import Block, Circuit
+from ketlearn.circuit.conditions import FIRST_BIT, Condition
 from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, dependence, to_text, walk
 
 LONGEST_ANGLE = 40
@@ -31,15 +37,51 @@ def symbols_of(angles: Sequence[Angle]) -> int:
     return reduce(int.__or__, map(dependence, angles), 0)
 
 
+def printable(text: str) -> str:
+    """Text from a user, cut to a label's length."""
+    text = text if len(text) <= LONGEST_ANGLE else text[: LONGEST_ANGLE - 1] + "…"
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def bit_label(wire: int) -> str:
+    return f"m{wire - FIRST_BIT}"
+
+
+def condition_label(condition: Condition) -> str:
+    either = ~condition
+    if () in condition.cases and len(either.cases) == 1 and len(either.cases[0]) > 1:
+        text = " | ".join("~" * value + bit_label(wire) for wire, value in either.cases[0])
+    else:
+        text = repr(condition).replace("[", "").replace("]", "")
+    return text if len(text) <= LONGEST_ANGLE else f"f({_listed(condition.wires, bit_label)})"
+
+
+class _Names:
+    """Each of a circuit's `input_names` or `weight_names`, without the others: a matrix declares millions."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self._blocks, self._starts = blocks, [0, *accumulate(block.size for block in blocks)]
+        self._counts, self._earlier = Counter(block.name for block in blocks), []
+        sizes: Counter[str] = Counter()
+        for block in blocks:
+            self._earlier.append(sizes[block.name])
+            sizes[block.name] += block.size
+
+    def __getitem__(self, index: int) -> str:
+        k = bisect_right(self._starts, index) - 1
+        (name, shape), index = self._blocks[k], index - self._starts[k]
+        place = np.unravel_index(index, shape) if self._counts[name] == 1 else (self._earlier[k] + index,)
+        return name + (f"[{','.join(map(str, place))}]" if place else "")
+
+
 class Labels:
     """Writes angles with the names that their circuit declared."""
 
     def __init__(self, circuit: Circuit) -> None:
-        self._names = {INPUT: circuit.input_names, WEIGHT: circuit.weight_names}
+        self._names = {INPUT: _Names(circuit.input_blocks), WEIGHT: _Names(circuit.weight_blocks)}
 
     def _name(self, symbol: Expression) -> str:
-        name = self._names[symbol.op][symbol.index]
-        return "".join(letter if letter.isprintable() else "?" for letter in name).replace(", ", ",")
+        return printable(self._names[symbol.op][symbol.index])
 
     def angle(self, angle: Angle) -> str:
         if not isinstance(angle, Expression):
@@ -50,8 +92,7 @@ class Labels:
             if len(text) <= LONGEST_ANGLE:
                 return text
         names = list(dict.fromkeys(self._name(node) for node in nodes if not node.operands))
-        text = f"f({_listed(names, str)})" if angle.operands else names[0]
-        return text if len(text) <= LONGEST_ANGLE else text[: LONGEST_ANGLE - 1] + "…"
+        return printable(f"f({_listed(names, str)})" if angle.operands else names[0])
 
     def angles(self, angles: Sequence[Angle]) -> str:
         return _listed(angles, self.angle)

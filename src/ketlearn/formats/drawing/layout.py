@@ -6,11 +6,34 @@ from typing import NamedTuple
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY, Operation
-from ketlearn.formats.drawing.labels import Labels, symbols_of
+from ketlearn.circuit.operations import (
+    AMPLITUDES,
+    CHANNEL,
+    DIAGONAL,
+    EVOLVE,
+    MEASURE,
+    PAULI_ROT,
+    RESET,
+    TRAINED_UNITARY,
+    UNITARY,
+    Operation,
+)
+from ketlearn.formats.drawing.labels import Labels, bit_label, condition_label, printable, symbols_of
 
 MOST_IDLE_QUBITS = 32
+NAMES = {name: gate.label for name, gate in GATES.items()} | {
+    UNITARY: "U",
+    TRAINED_UNITARY: "U",
+    DIAGONAL: "Diagonal",
+    EVOLVE: "Evolve",
+    AMPLITUDES: "Amplitudes",
+    MEASURE: "M",
+    RESET: "|0>",
+    CHANNEL: "Noise",
+}
+_SYMMETRIC = ("iswap", "iswapdg", "rxx", "ryy", "rzz")  # so the order of their qubits need not be shown
 
 
 class Shape(Enum):
@@ -19,6 +42,7 @@ class Shape(Enum):
     TARGET = "target"
     SWAP = "swap"
     METER = "meter"
+    NOISE = "noise"
     BLOCK = "block"  # in an outline: one box over neighbouring wires
     HIDDEN = "hidden"  # in an outline: on a qubit that is not drawn
 
@@ -30,6 +54,9 @@ class Mark(NamedTuple):
     name: str = ""
     angles: str = ""
     symbols: int = 0  # ON_INPUTS and ON_WEIGHTS, for colour
+    condition: str = ""
+    reads: tuple[int, ...] = ()  # the bits of the condition
+    writes: int | None = None
 
 
 Glyph = dict[int, Mark]  # one gate's marks, by row
@@ -51,8 +78,11 @@ def lay_out(circuit: Circuit, max_gates: int | None) -> DrawingLayout:
     meters = meters_of(circuit.measured) if count == total else {}
 
     notes = []
-    if phases := [op.angles[0] for op in shown if op.name == "gphase" and not op.controls]:
+    if phases := [op.angles[0] for op in shown if op.name == "gphase" and not op.wires]:
         notes.append(f"Global phase: {labels.angle(sum(phases))}")
+    if max(circuit.measured, default=0) >= FIRST_BIT:
+        names = [f"q{wire}" if wire < FIRST_BIT else bit_label(wire) for wire in circuit.measured]
+        notes.append("Measured: " + ", ".join([*names[:8], "…", names[-1]] if len(names) > 12 else names))
     if count < total:
         notes.append(f"The first {count:,} of {total:,} gates are drawn.")
     qubits = list(range(circuit.n_qubits))
@@ -70,10 +100,12 @@ def lay_out(circuit: Circuit, max_gates: int | None) -> DrawingLayout:
 
 def packed(glyphs: Sequence[Glyph], n_rows: int) -> list[list[Glyph]]:
     columns: list[list[Glyph]] = []
-    first_free = [0] * n_rows
+    first_free, known_from = [0] * n_rows, dict[int | None, int]()
     for glyph in glyphs:
         top, stop = min(glyph), max(glyph) + 1
-        place = max(first_free[top:stop])
+        read = (known_from[bit] for mark in glyph.values() for bit in mark.reads)
+        place = max([*first_free[top:stop], *read])
+        known_from[glyph[top].writes] = place + 1
         first_free[top:stop] = [place + 1] * (stop - top)
         if place == len(columns):
             columns.append([])
@@ -94,12 +126,28 @@ def wrap(widths: Sequence[float], room: float) -> Iterator[range]:
 
 def meters_of(measured: list[int]) -> dict[int, Mark]:
     """Measurements are numbered where they do not run from top to bottom."""
-    in_order = measured == sorted(measured)
-    return {q: Mark(Shape.METER, "M" if in_order else f"M{k}") for k, q in enumerate(measured)}
+    qubits = [wire for wire in measured if wire < FIRST_BIT]
+    in_order = measured == sorted(measured) or qubits != measured  # among bits, a note gives the order
+    return {q: Mark(Shape.METER, "M" if in_order else f"M{k}") for k, q in enumerate(qubits)}
 
 
 def marks_of(op: Operation, labels: Labels) -> dict[int, Mark]:
+    """A condition goes with the lowest of them."""
+    marks = _plain_marks(op, labels)
+    if op.condition is not None:
+        low, words = max(marks), f"if {condition_label(op.condition)}"
+        marks[low] = marks[low]._replace(condition=words, reads=op.condition.wires)
+    return marks
+
+
+def _plain_marks(op: Operation, labels: Labels) -> dict[int, Mark]:
     name, controls, targets = op.name, op.controls, op.qubits
+    if op.bit is not None:
+        return {
+            targets[0]: Mark(
+                Shape.METER, "M", bit_label(op.bit) + f"={op.word}" * bool(op.word), writes=op.bit
+            )
+        }
     if name in GATES and (gate := GATES[name]).base:
         name, controls, targets = gate.base, controls + targets[: gate.n_controls], targets[gate.n_controls :]
     if name == "gphase":
@@ -109,16 +157,24 @@ def marks_of(op: Operation, labels: Labels) -> dict[int, Mark]:
         return marks | dict.fromkeys(targets, Mark(Shape.SWAP))
     if controls and name in ("x", "z"):
         return marks | {targets[0]: Mark(Shape.TARGET if name == "x" else Shape.CONTROL)}
+    label, angles = _words(op, name, labels)
     if name == PAULI_ROT:
         names = [f"R[{letter}]" for letter in op.word]
-    elif name in (UNITARY, AMPLITUDES):
-        label = "U" if name == UNITARY else "Amplitudes"
-        in_order = list(targets) == sorted(targets)
-        names = [label if in_order else f"{label}:{k}" for k in range(len(targets))]
     else:
-        names = [GATES[name].label] * len(targets)
+        in_order = name in _SYMMETRIC or list(targets) == sorted(targets)
+        names = [label if in_order else f"{label}:{k}" for k in range(len(targets))]
+    shape, top = Shape.NOISE if name == CHANNEL else Shape.BOX, min(targets, default=None)
     symbols = symbols_of(op.angles)
-    angles, top = labels.angles(op.angles), min(targets, default=None)
     for q, label in zip(targets, names, strict=True):
-        marks[q] = Mark(Shape.BOX, label, angles if q == top else "", symbols)
+        marks[q] = Mark(shape, label, angles if q == top else "", symbols)
     return marks
+
+
+def _words(op: Operation, name: str, labels: Labels) -> tuple[str, str]:
+    """The name in its box, and the angles."""
+    if op.run is not None:
+        return NAMES[name], ", …, ".join(map(labels.angle, op.run))
+    if name != CHANNEL:
+        return NAMES.get(name, ""), labels.angles(op.angles[:1] if name == EVOLVE else op.angles)
+    family, _, strength = op.word.removesuffix(")").partition("(")
+    return printable(family.replace("_", " ").capitalize()), labels.angles(op.angles) or printable(strength)

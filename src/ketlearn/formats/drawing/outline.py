@@ -1,6 +1,7 @@
 """A circuit's structure: its layers as blocks, its entanglers, and what repeats."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,10 +10,18 @@ from scipy.sparse.csgraph import connected_components
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, walk
-from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.operations import PAULI_ROT, Operation, angles_of
 from ketlearn.formats.drawing.labels import Labels, symbols_of
-from ketlearn.formats.drawing.layout import DrawingLayout, Glyph, Mark, Shape, marks_of, meters_of, packed
+from ketlearn.formats.drawing.layout import (
+    NAMES,
+    DrawingLayout,
+    Glyph,
+    Mark,
+    Shape,
+    marks_of,
+    meters_of,
+    packed,
+)
 
 MOST_ROWS, MOST_STEPS = 12, 30
 MOST_SINGLE_GATES = 10  # more entanglers than this, joined to one another, are one block
@@ -26,9 +35,9 @@ def outline(circuit: Circuit) -> DrawingLayout:
     labels = Labels(circuit)
     steps: list[Step] = []
     for k, stage in enumerate(_stages(circuit)):
-        steps += _entanglers(stage, labels) if k % 2 else _turns(stage, labels)
-    if circuit.measured:
-        steps.append([{q: mark} for q, mark in meters_of(circuit.measured).items()])
+        steps += _entanglers(stage, labels) if k % 2 and stage else _turns(stage, labels)
+    if meters := meters_of(circuit.measured):
+        steps.append([{q: mark} for q, mark in meters.items()])
 
     qubits: list[int | None] = list(range(circuit.n_qubits))
     notes, gap = [], MOST_ROWS // 2
@@ -60,13 +69,15 @@ def _wires(op: Operation) -> tuple[int, ...]:
 
 def _stages(circuit: Circuit) -> list[list[Operation]]:
     """Gates on one qubit and gates on several, by turns, each in the earliest stage that it can join."""
-    reached = [0] * circuit.n_qubits
+    reached: Counter[int] = Counter()
     stages: list[list[Operation]] = []
     for op in filter(_wires, circuit.operations):
-        place = max(reached[q] for q in _wires(op))
+        place = max(reached[wire] for wire in op.wires)
         place += place % 2 != (len(_wires(op)) > 1)
         for q in _wires(op):
             reached[q] = place
+        if op.bit is not None:
+            reached[op.bit] = place + 1
         stages += [[] for _ in range(place + 1 - len(stages))]
         stages[place].append(op)
     return stages
@@ -74,9 +85,8 @@ def _stages(circuit: Circuit) -> list[list[Operation]]:
 
 def _names(ops: Sequence[Operation]) -> str:
     def name(op: Operation) -> str:
-        if op.name in GATES:
-            return "C" * len(op.controls) + GATES[op.name].label
-        return "C" * len(op.controls) + (f"R{op.word}" if op.name == PAULI_ROT else op.name.capitalize())
+        label = f"R{op.word}" if op.name == PAULI_ROT else NAMES[op.name]
+        return "C" * len(op.controls) + label + " if m" * (op.condition is not None)
 
     names = sorted(set(map(name, ops)))
     return " ".join([*names[:3], "…"] if len(names) > 4 else names)
@@ -85,8 +95,9 @@ def _names(ops: Sequence[Operation]) -> str:
 def _inputs(ops: Sequence[Operation], labels: Labels) -> str:
     """Weights go unnamed, so that layers which differ only in them are seen to repeat."""
     inputs = {node.index: node for node in walk(angles_of(ops)) if node.op == INPUT}
-    if len(inputs) > 2:
-        return f"{len(inputs):,} inputs"
+    between = {op.run[0].index: op.run[1].index for op in ops if op.run is not None and op.run[0].op == INPUT}
+    if (count := len(inputs) + sum(last - first - 1 for first, last in between.items())) > 2:
+        return f"{count:,} inputs"
     return ", ".join(labels.angle(inputs[k]) for k in sorted(inputs))
 
 
@@ -116,8 +127,12 @@ def _entanglers(stage: list[Operation], labels: Labels) -> list[Step]:
             block = Mark(Shape.BLOCK, _names(ops), _pattern(ops, qubits), symbols_of(angles_of(ops)))
             step.append(dict.fromkeys(qubits, block))
         else:
-            step += [{q: mark._replace(angles="") for q, mark in marks_of(op, labels).items()} for op in ops]
+            step += [{q: _bare(mark) for q, mark in marks_of(op, labels).items()} for op in ops]
     return [step]
+
+
+def _bare(mark: Mark) -> Mark:
+    return mark._replace(angles="", condition=mark.condition and "if m", reads=())
 
 
 def _pattern(ops: list[Operation], qubits: list[int]) -> str:

@@ -40,7 +40,8 @@ def _padded(cell: str, width: int) -> str:
 
 
 def _sign(mark: Mark) -> str:
-    return SIGNS.get(mark.shape, mark.name) + (f"({mark.angles})" if mark.angles else "")
+    angles, condition = f"({mark.angles})" * bool(mark.angles), f"{{{mark.condition}}}" * bool(mark.condition)
+    return SIGNS.get(mark.shape, mark.name) + angles + condition
 
 
 def _cells(column: list[Glyph]) -> dict[int, str]:
