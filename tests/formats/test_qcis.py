@@ -63,7 +63,7 @@ def test_symbolic_angles():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("M Q0\nH Q0", "gate after a measurement of qubit 0"),
+        ("M Q0\nH Q0", "gate after a measurement"),
         ("FOO Q0", "Unknown instruction"),
         ("H 0", "expects a qubit"),
         ("M Q0 1", "expects a qubit"),

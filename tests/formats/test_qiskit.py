@@ -177,8 +177,6 @@ def feedback(qc):
     ("step", "message"),
     [
         (feedback, "if_else"),
-        (lambda qc: qc.x(0), "after a measurement"),
-        (lambda qc: qc.reset(0), "reset"),
         (lambda qc: qc.append(Gate("mystery", 1, []), [1]), "mystery"),
         (lambda qc: qc.rx(1j * Parameter("a"), 1), "real"),
     ],

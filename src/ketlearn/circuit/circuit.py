@@ -350,7 +350,8 @@ class Circuit:
                 when = _ANYWAY if op.condition is None else self.when(op.condition.replaced(moved))
                 with when:
                     self.add(op.name, op.angles, targets, controls + inner, word=op.word, matrix=op.matrix)
-        self.measured += [places[q] for q in other.measured if places[q] not in self.measured]
+        ends = [places[w] if w < FIRST_BIT else moved(w).wires[0] for w in other.measured]
+        self.measured += [wire for wire in ends if wire not in self.measured]
         return self
 
     def _check_room(self, other: Circuit, new_weights: bool = True) -> None:

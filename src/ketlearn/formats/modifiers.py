@@ -28,7 +28,7 @@ def controlled(
 
 
 def inverted(operations: Sequence[Operation]) -> list[Operation]:
-    return [op.inverse() for op in reversed(operations)]
+    return [op._replace(condition=None).inverse()._replace(condition=op.condition) for op in operations[::-1]]
 
 
 def powered(operations: Sequence[Operation], exponent: float, builder: Builder) -> list[Operation]:
@@ -50,6 +50,8 @@ def _fractional_power(operations: Sequence[Operation], exponent: float, builder:
 
     if any(isinstance(angle, Expression) for op in operations for angle in op.angles):
         raise KetlearnError("A fractional power of a gate with a parameter has no fixed gates.")
+    if any(op.condition is not None for op in operations):
+        raise KetlearnError("A fractional power cannot be taken of a gate that depends on a measurement.")
     qubits = sorted({q for op in operations for q in op.controls + op.qubits})
     if len(qubits) > checks.MOST_MATRIX_QUBITS:
         raise LimitError(f"A fractional power may act on {checks.MOST_MATRIX_QUBITS} qubits at most.")

@@ -9,13 +9,7 @@ from typing import Any, NamedTuple
 
 from ketlearn.circuit.expressions import OPERATORS, Angle, Expression, apply
 from ketlearn.errors import KetlearnError, LimitError
-
-
-class Outcome:
-    """A measurement's result, or anything computed from one. It has no value when the program is read."""
-
-
-OUTCOME = Outcome()
+from ketlearn.formats.outcomes import is_measured, lifted
 
 
 class Qubit(NamedTuple):
@@ -62,9 +56,9 @@ _DESCRIPTIONS: dict[type, str] = {
 
 
 def mismatch(expected: str, value: Any) -> KetlearnError:
-    if value is OUTCOME:
+    if is_measured(value):
         return KetlearnError(
-            "This depends on a measurement result: feedback from a measurement cannot be a fixed circuit."
+            f"Expected {expected} that is known in advance, but this depends on a measurement."
         )
     described = (_DESCRIPTIONS[kind] for kind in type(value).__mro__ if kind in _DESCRIPTIONS)
     found = next(described, f"a {type(value).__name__.lower()}")
@@ -75,6 +69,11 @@ def as_int(value: Any) -> int:
     if not isinstance(value, int):
         raise mismatch("an integer", value)
     return int(value)
+
+
+def as_subject(value: Any) -> Any:
+    """What a switch looks at."""
+    return value if is_measured(value) else as_int(value)
 
 
 def as_bool(value: Any) -> bool:
@@ -98,6 +97,11 @@ def as_qubits(value: Any) -> list[int]:
         if not isinstance(item, Qubit):
             raise mismatch("a qubit", item)
     return [item.number for item in items]
+
+
+def leaves(value: Any) -> list[Any]:
+    """The elements of an array at any depth, or else the value itself."""
+    return [leaf for item in value.items() for leaf in leaves(item)] if isinstance(value, Array) else [value]
 
 
 def truncated(value: Any) -> int:
@@ -173,8 +177,6 @@ def binary(sign: str, a: Any, b: Any) -> Any:
     """Between integers `/` rounds down and `**` is whole; `%` keeps the dividend's sign."""
     function, types = _BINARY[sign]
     if not (isinstance(a, types) and isinstance(b, types)):
-        if a is OUTCOME or b is OUTCOME:
-            return OUTCOME
         expected = "an integer" if types is _WHOLE else "a number"
         raise mismatch(f"{expected} beside {sign}", b if isinstance(a, types) else a)
     try:
@@ -192,8 +194,6 @@ def binary(sign: str, a: Any, b: Any) -> Any:
 
 
 def unary(sign: str, a: Any) -> Any:
-    if a is OUTCOME:
-        return a
     if sign in ("!", "not") or (sign == "~" and isinstance(a, bool)):
         return not as_bool(a)
     if sign == "~":
@@ -223,4 +223,4 @@ def require_count(name: str, arguments: Sequence[Any], count: int) -> Sequence[A
 def call_function(name: str, arguments: Sequence[Any]) -> Any:
     if len(arguments) != 1:
         raise KetlearnError(f"{name} takes one argument, not {len(arguments)}.")
-    return OUTCOME if arguments[0] is OUTCOME else bounded(apply(FUNCTIONS[name], as_angle(arguments[0])))
+    return lifted(lambda value: bounded(apply(FUNCTIONS[name], as_angle(value))), *arguments)

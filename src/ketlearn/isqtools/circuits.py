@@ -66,7 +66,7 @@ class IsqCircuit:
         self.circuit, self._text = circuit, text
         parity = Observable((Term(1.0, z=mask_of(circuit.measured)),))
         self._parity = NamedProgram(circuit, parity)
-        self._probabilities = NamedProgram(circuit, Probs(circuit.measured) if circuit.measured else [parity])
+        self._probabilities = NamedProgram(circuit, Probs() if circuit.measured else [parity])
         self._state: NamedProgram | None = None
 
     @property
@@ -85,7 +85,7 @@ class IsqCircuit:
         self._load(from_qcis(text, ()), text)
 
     def __repr__(self) -> str:
-        return self.qcis
+        return self.circuit.to_isq() if self.circuit.is_dynamic else self.qcis
 
     def measure(self, **params: Any) -> Any:
         """The probabilities of the measured qubits, the first as the high bit; with `sample`, counts."""

@@ -114,6 +114,8 @@ class _QcisReader:
                 angles = [self._angle(part[0], start + part.start()) for part in _ANGLE.finditer(rest)]
             gate.check(opcode, len(angles), len(qubits))
             self.builder.add(gate.expand(tuple(angles), qubits))
+            if self.builder.is_dynamic:
+                raise KetlearnError("QCIS does not allow a gate after a measurement of its qubit.")
 
     def _angle(self, text: str, start: int) -> Angle:
         if _SIGNED_NUMBER.fullmatch(text):
@@ -158,7 +160,7 @@ def to_qcis(circuit: Circuit, native: bool = False) -> str:
 
     With `native`, only X2P, X2M, Y2P, Y2M, RZ, CZ and M are used, with numbers within [-pi, pi].
     """
-    lowered = lower(circuit, [gate.name for gate in gates_by_name("qcis").values()])
+    lowered = lower(circuit, [gate.name for gate in gates_by_name("qcis").values()], user="QCIS")
     operations = [op for op in lowered.operations if op.name != "gphase"]
     measured = circuit.measured or range(circuit.n_qubits)
     if native:

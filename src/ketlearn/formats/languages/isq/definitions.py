@@ -56,7 +56,7 @@ class TopLevel(IsqInterpreter):
             jump = self.builder.call(lambda: frame.run(body))
             if jump and jump.kind != "return":
                 raise KetlearnError(f"{name} has a {jump.kind} outside any loop.")
-            value = jump.value if jump else None
+            value = self.returned(jump)
             if (value is None) != (result[0] == "unit"):
                 raise KetlearnError(f"{name} must return {'nothing' if value is not None else result[0]}.")
             return None if value is None else frame.typed(*result, value)

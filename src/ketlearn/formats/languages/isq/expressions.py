@@ -1,6 +1,7 @@
 """Evaluating isQ expressions and calls."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ketlearn.errors import KetlearnError
@@ -9,6 +10,7 @@ from ketlearn.formats.builder import Builder, Definition, require_distinct
 from ketlearn.formats.languages.isq.model import QBIT, Ket, Module, Procedure, convert, is_quantum
 from ketlearn.formats.languages.isq.syntax import Node, position
 from ketlearn.formats.modifiers import controlled, inverted
+from ketlearn.formats.outcomes import lifted
 from ketlearn.formats.parameters import Parameter
 from ketlearn.formats.scopes import Interpreter, Scope, Variable
 from ketlearn.formats.source import FAULTS
@@ -97,17 +99,28 @@ class IsqEvaluator(Interpreter):
         value = self.run(node)
         if isinstance(value, Ket) and sign in ("+", "-"):
             return _ket_arithmetic("*", value, values.unary(sign, 1.0))
-        return values.unary(sign.value, value)
+        return self.unary(sign.value, value)
 
     def on_binary(self, left: Node, sign: Node, right: Node) -> Any:
         a, b = self.run(left), self.run(right)
         if isinstance(a, Ket) or isinstance(b, Ket):
             self.builder.spend(sum(len(ket.amplitudes) for ket in (a, b) if isinstance(ket, Ket)))
             return _ket_arithmetic(sign.value, a, b)
-        return values.binary("|" if sign.value == "|||" else sign.value, a, b)
+        return self._binary("|" if sign.value == "|||" else sign.value, a, b)
+
+    def _binary(self, sign: str, a: Any, b: Any) -> Any:
+        if sign not in ("&", "|", "^") or not (isinstance(a, Array) and isinstance(b, Array)):
+            return self.combined(sign, a, b)
+        if len(a) != len(b):
+            raise KetlearnError(
+                f"The arrays beside {sign} must be equally long, not of {len(a)} and {len(b)}."
+            )
+        self.builder.spend(len(a))
+        pairs = zip(a.items(), b.items(), strict=True)
+        return Array.of(a.kind if a.kind == b.kind else None, [self.combined(sign, *pair) for pair in pairs])
 
     def on_logical(self, left: Node, sign: Node, right: Node) -> Any:
-        return self.builder.logical(sign.value in ("||", "or"), self.run(left), lambda: self.run(right))
+        return self.logical(sign.value in ("||", "or"), self.run(left), lambda: self.run(right))
 
     def on_call(
         self, name: Node, *nodes: Node, fire_on: Sequence[int] = (), invert: bool | None = None
@@ -124,10 +137,10 @@ class IsqEvaluator(Interpreter):
         classical, operands = arguments[:first], arguments[first:]
         if isinstance(callee, Definition):
             callee.check(name, first, len(operands), len(fire_on))
-            classical = [values.as_angle(value) for value in classical]
+            classical = [lifted(values.as_angle, value) for value in classical]
         broadcasts = isinstance(callee, Definition) or callee.broadcasts
         for row in self._broadcast(operands) if broadcasts else [operands]:
-            self._apply(callee, classical, row, fire_on, bool(invert))
+            self.at_each(classical, partial(self._apply, callee, row, fire_on, bool(invert)))
         return None
 
     def _broadcast(self, operands: list[Any]) -> Sequence[Sequence[Any]]:
@@ -142,10 +155,10 @@ class IsqEvaluator(Interpreter):
     def _apply(
         self,
         gate: Definition | Procedure,
-        classical: list[Any],
         operands: Sequence[Any],
         fire_on: Sequence[int],
         invert: bool,
+        classical: tuple[Any, ...],
     ) -> None:
         count = len(fire_on)
         if len(operands) < count:
@@ -154,7 +167,7 @@ class IsqEvaluator(Interpreter):
         if isinstance(gate, Definition):
             qubits = [convert(QBIT, operand).number for operand in operands[count:]]
             require_distinct(controls + qubits)
-            operations = gate.expand(tuple(classical), tuple(qubits))
+            operations = gate.expand(classical, tuple(qubits))
         else:
             qubits = [q for operand in operands if is_quantum(operand) for q in values.as_qubits(operand)]
             self.builder.spend(len(qubits))

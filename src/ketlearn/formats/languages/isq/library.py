@@ -8,6 +8,7 @@ from ketlearn.formats.builder import Builder, require_distinct, table_gate, tabl
 from ketlearn.formats.languages.isq import registers
 from ketlearn.formats.languages.isq.model import Module, Procedure
 from ketlearn.formats.languages.qcis import QUARTER_TURNS
+from ketlearn.formats.outcomes import combinations, number_of
 from ketlearn.formats.scopes import Variable
 from ketlearn.formats.source import Source
 from ketlearn.formats.values import require_count
@@ -18,14 +19,16 @@ LIBRARY_MODULES = ("std", "qft")
 def library(builder: Builder) -> Module:
     """The built-in names, adding to `builder`. A program's own names hide them."""
 
-    def measure(arguments: list[Any]) -> values.Outcome:
-        builder.measure(values.as_qubits(*require_count("M", arguments, 1)))
-        return values.OUTCOME
+    def measure(arguments: list[Any]) -> Any:
+        bits = builder.measure(values.as_qubits(*require_count("M", arguments, 1)))
+        return number_of(bits) if isinstance(arguments[0], values.Array) else bits[0]
 
     def set_bits(arguments: list[Any]) -> None:
         register, number = require_count("set", arguments, 2)
         builder.spend(len(qubits := values.as_qubits(register)))
-        builder.add(registers.flips(qubits, values.as_int(number)))
+        for where, (value,) in combinations([number], builder.spend):
+            with builder.when(where):
+                builder.add(registers.flips(qubits, values.as_int(value)))
 
     def fourier(inverse: bool, arguments: list[Any]) -> None:
         require_distinct(qubits := values.as_qubits(*require_count("qft", arguments, 1)))

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ketlearn.circuit.conditions import Condition
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Definition
 from ketlearn.formats.languages.isq.syntax import Node
+from ketlearn.formats.outcomes import Digits, is_measured, lifted
 from ketlearn.formats.scopes import Scope, Variable
 from ketlearn.formats.source import Source
-from ketlearn.formats.values import OUTCOME, Array, Qubit, mismatch
+from ketlearn.formats.values import Array, Qubit, mismatch
 
 QBIT, PROCEDURE = "qbit", "procedure"
 
@@ -68,8 +70,14 @@ def convert(kind: str, value: Any) -> Any:
         return value
     if kind == "unit":
         raise KetlearnError("There is no value of type unit.")
-    if value is OUTCOME:
-        return value
+    if kind == "int" and isinstance(value, Condition):
+        return Digits([value])
+    if is_measured(value):
+        return (
+            value
+            if isinstance(value, {"int": Digits, "bool": Condition}.get(kind, ()))
+            else lifted(convert, kind, value)
+        )
     if kind == "int":
         return values.truncated(value)
     return values.as_angle(value) if kind == "double" else values.as_bool(value)

@@ -1,6 +1,7 @@
 """Running isQ statements."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from ketlearn.circuit.operations import Operation
@@ -12,9 +13,10 @@ from ketlearn.formats.languages.isq.expressions import IsqEvaluator, as_array
 from ketlearn.formats.languages.isq.model import QBIT, Ket, convert, is_quantum
 from ketlearn.formats.languages.isq.syntax import Node, position
 from ketlearn.formats.modifiers import controlled, inverted
+from ketlearn.formats.outcomes import is_measured
 from ketlearn.formats.parameters import Parameter
 from ketlearn.formats.scopes import Jump, Variable
-from ketlearn.formats.values import OUTCOME, Array, Qubit, as_bool, as_int, as_qubits
+from ketlearn.formats.values import Array, Qubit, as_bool, as_int, as_qubits
 
 
 class IsqInterpreter(IsqEvaluator):
@@ -92,23 +94,23 @@ class IsqInterpreter(IsqEvaluator):
             old = self.run(target)
         value = self.run(source)
         if is_quantum(old):
-            self._assign_register(as_qubits(old), sign, value)
+            self.at_each([value], lambda given: self._assign_register(as_qubits(old), sign, *given))
             return
         self._require_local(target)
         if sign:
-            value = values.binary(sign, old, value)
+            value = self.combined(sign, old, value)
         if target.data == "index":
-            array.store[place] = convert(array.kind, value)
+            self.builder.write(array.store, place, convert(array.kind, value))
         elif isinstance(old, Array):
             self.builder.spend(len(old))
             new = as_array(self.as_array_of(old.kind, value, len(old)))
             for place, item in zip(old.positions, new.items(), strict=True):
-                old.store[place] = item
+                self.builder.write(old.store, place, item)
         else:
             variable = self.variable(target.children[0])
             if variable.is_constant or isinstance(old, Parameter):
                 raise KetlearnError(f"{target.children[0]} cannot be assigned to.")
-            variable.value = convert(variable.kind, value)
+            self.set(variable, convert(variable.kind, value))
 
     def _require_local(self, target: Node) -> None:
         while target.data != "name":
@@ -148,11 +150,11 @@ class IsqInterpreter(IsqEvaluator):
         self.on_call(name, *arguments, fire_on=fire_on, invert=invert)
 
     def on_if_(self, condition: Node, then: Node, otherwise: Node | None) -> Jump | None:
-        chosen = then if self.run(condition, as_bool) else otherwise
-        return None if chosen is None else self.scoped([chosen])
+        case = self.run(condition, self.builder.decided), partial(self.scoped, [then])
+        return self.first([case], partial(self.scoped, [] if otherwise is None else [otherwise]))
 
     def on_while_(self, condition: Node, body: Node) -> Jump | None:
-        checks = iter(lambda: self.run(condition, as_bool), False)
+        checks = iter(lambda: self.run(condition, lambda value: as_bool(self.foreseen(value))), False)
         return self.loop([body], ({} for _ in checks))
 
     def on_for_(
@@ -163,7 +165,10 @@ class IsqInterpreter(IsqEvaluator):
             array = self.run(first, as_array)
             kind, items = array.kind, (array.store[k] for k in array.positions)
         else:
-            bounds = [1 if part is None else self.run(part, as_int) for part in (first, stop, step)]
+            parts = first, stop, step
+            bounds = [
+                1 if part is None else self.run(part, lambda v: as_int(self.foreseen(v))) for part in parts
+            ]
             kind, items = "int", values.span(*bounds)
         # The elements of a literal array have no type to convert an assigned value to.
         return self.loop([body], ({name.value: Variable(kind, item, kind is None)} for item in items))
@@ -176,7 +181,7 @@ class IsqInterpreter(IsqEvaluator):
 
     def on_check(self, word: Node, node: Node, end: Node) -> None:
         value = self.run(node)
-        if word == "assert" and value is not OUTCOME and not as_bool(value):
+        if word == "assert" and not (is_measured(value) or self.builder.is_steered or as_bool(value)):
             raise KetlearnError("The assertion fails.")
 
     def on_switch(self, subject: Node, *branches: Node) -> Jump | None:
@@ -190,9 +195,10 @@ class IsqInterpreter(IsqEvaluator):
         if is_quantum(value):
             self._quantum_switch(as_qubits(value), cases, default)
             return None
-        number = as_int(value)
-        matches = (body for label, body in cases if self.run(label, as_int) == number)
-        return self.scoped(next(matches, default))
+        number = values.as_subject(value)
+        tests = (self.combined("==", number, self.run(label, as_int)) for label, _ in cases)
+        bodies = (partial(self.scoped, body) for _, body in cases)
+        return self.first(zip(tests, bodies, strict=True), partial(self.scoped, default))
 
     def _quantum_switch(self, qubits: list[int], cases: list[tuple[Node, Node]], default: Node) -> None:
         # The default acts everywhere, and each case undoes it on its own state.

@@ -1,6 +1,7 @@
 """Running OpenQASM's declarations, assignments and control flow."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 from openqasm3 import ast
@@ -10,6 +11,7 @@ from ketlearn.formats import values
 from ketlearn.formats.languages.qasm.expressions import Node, QasmEvaluator, inclusive
 from ketlearn.formats.languages.qasm.model import BIT, QUBIT, Type, is_bits
 from ketlearn.formats.languages.qasm.sized import SizedAngle, Whole
+from ketlearn.formats.outcomes import lifted
 from ketlearn.formats.scopes import Jump, Variable
 from ketlearn.formats.values import Array, as_bool, as_int
 
@@ -41,7 +43,10 @@ class Classical(QasmEvaluator):
         else:
             type_ = self.scalar_type(node.type)
             value = self.converted(type_, 0 if initial is None else value)
-        self.declare(node.identifier, Variable(type_, value, isinstance(node, ast.ConstantDeclaration)))
+        variable = Variable(type_, value, isinstance(node, ast.ConstantDeclaration))
+        self.declare(node.identifier, variable)
+        if type_.name == "bit" and len(self.scopes) == 1:
+            self.program.registers.append(variable)
 
     on_ConstantDeclaration = on_ClassicalDeclaration
 
@@ -76,8 +81,7 @@ class Classical(QasmEvaluator):
         if sign:
             old = self.run(node.lvalue)
             value = self.binary(sign, old, value)
-            if isinstance(old, SizedAngle) and isinstance(value, Whole):
-                value = old.like(value)  # the quotient of two angles, as a pattern
+            value = lifted(_quotient, old, value) if sign == "/" else value
         self.assign(node.lvalue, value)
 
     def assign(self, target: Node, value: Any) -> None:
@@ -87,7 +91,7 @@ class Classical(QasmEvaluator):
         if variable.is_constant or variable.kind == QUBIT:
             raise self.piece.error(identifier, f"{self.name(identifier)} cannot be assigned to.")
         if not is_indexed and not isinstance(variable.value, Array):
-            variable.value = self.converted(variable.kind, value)
+            self.set(variable, self.converted(variable.kind, value))
             return
         whole = self.indexable(identifier)
         array, position = self.select(whole, target.indices if is_indexed else [])
@@ -96,7 +100,7 @@ class Classical(QasmEvaluator):
         else:
             self._store(array, position, value)
         if whole is not variable.value:  # the bits of an integer or an angle
-            variable.value = self.converted(variable.kind, whole)
+            self.set(variable, self.converted(variable.kind, whole))
 
     def _store(self, array: Array, position: int, value: Any) -> None:
         if isinstance(array.store[position], Array):
@@ -104,7 +108,7 @@ class Classical(QasmEvaluator):
         elif is_bits(value) and array.kind == BIT and len(value) != 1:
             raise KetlearnError(f"Expected one bit, but found {len(value)}.")
         else:
-            array.store[position] = self.converted(array.kind, value)
+            self.builder.write(array.store, position, self.converted(array.kind, value))
 
     def _copy(self, array: Array, value: Any) -> None:
         if array.kind == BIT:
@@ -127,17 +131,21 @@ class Classical(QasmEvaluator):
         return self.scoped(node.body)
 
     def on_BranchingStatement(self, node: Node) -> Jump | None:
-        return self.scoped(node.if_block if self.run(node.condition, as_bool) else node.else_block)
+        then, otherwise = (partial(self.scoped, block) for block in (node.if_block, node.else_block))
+        return self.first([(self.run(node.condition, self.builder.decided), then)], otherwise)
 
     def on_SwitchStatement(self, node: Node) -> Jump | None:
-        target = self.run(node.target, as_int)
-        for labels, body in node.cases:
-            if any(self.run(label, as_int) == target for label in labels):
-                return self.run(body)
-        return None if node.default is None else self.run(node.default)
+        target = self.run(node.target, values.as_subject)
+
+        def matches(labels: Sequence[Node]) -> Any:
+            tests = (self.combined("==", target, self.run(label, as_int)) for label in labels)
+            return reduce(partial(self.combined, "|"), tests)
+
+        cases = ((matches(labels), partial(self.run, body)) for labels, body in node.cases)
+        return self.first(cases, lambda: node.default and self.run(node.default))
 
     def on_WhileLoop(self, node: Node) -> Jump | None:
-        checks = iter(lambda: self.run(node.while_condition, as_bool), False)
+        checks = iter(lambda: self.run(node.while_condition, lambda v: as_bool(self.foreseen(v))), False)
         return self.loop(node.block, ({} for _ in checks))
 
     def on_ForInLoop(self, node: Node) -> Jump | None:
@@ -149,7 +157,7 @@ class Classical(QasmEvaluator):
         if isinstance(node, ast.DiscreteSet):
             return [self.run(item) for item in node.values]
         if isinstance(node, ast.RangeDefinition):
-            start, end, step = self.bounds(node)
+            start, end, step = self.bounds(node, lambda bound: as_int(self.foreseen(bound)))
             if start is None or end is None:
                 raise KetlearnError("A loop's range needs its start and its end.")
             return inclusive(start, end, step)
@@ -167,4 +175,13 @@ class Classical(QasmEvaluator):
         return Jump("return", None if node.expression is None else self.run(node.expression))
 
     def on_EndStatement(self, node: Node) -> None:
+        if self.builder.is_steered:
+            raise KetlearnError(
+                "Whether the program reaches its end statement cannot depend on a measurement."
+            )
         raise End
+
+
+def _quotient(dividend: Any, result: Any) -> Any:
+    """That of two angles is assigned as a pattern."""
+    return dividend.like(result) if isinstance(dividend, SizedAngle) and isinstance(result, Whole) else result

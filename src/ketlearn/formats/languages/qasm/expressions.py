@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,15 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition
 from ketlearn.formats.languages.qasm import model, sized
-from ketlearn.formats.languages.qasm.model import Duration, Type, bits, is_bits, number
+from ketlearn.formats.languages.qasm.model import BIT, Duration, Type, bits, is_bits, number
 from ketlearn.formats.languages.qasm.syntax import Piece
+from ketlearn.formats.outcomes import is_measured
 from ketlearn.formats.scopes import Interpreter, Scope, Variable
 from ketlearn.formats.source import FAULTS
-from ketlearn.formats.values import OUTCOME, Array, Qubit, as_int, mismatch
+from ketlearn.formats.values import Array, Qubit, as_int, mismatch
 
 Node = Any  # a node of openqasm3.ast
+_MOST_DIGITS = 4000  # that Python turns into an integer
 
 
 @dataclass
@@ -25,8 +28,10 @@ class QasmProgram:
     """What all of a program's statements share."""
 
     version: int
+    known: dict[str, Definition]  # the gates that it need not define
     builder: Builder = field(default_factory=Builder)
     variables: Scope = field(default_factory=dict)
+    registers: list[Variable] = field(default_factory=list)  # of bits
     gates: dict[str, Definition] = field(default_factory=dict)
     subroutines: dict[str, Callable[[list[Any]], Any]] = field(default_factory=dict)
     included: set[Path] = field(default_factory=set)
@@ -116,36 +121,45 @@ class QasmEvaluator(Interpreter):
         if isinstance(value, Duration):
             return value
         if is_bits(value) and node.op.name == "~":
-            return Array.of(value.kind, [values.unary("~", bit) for bit in value.items()])
-        return sized.unary(node.op.name, number(value))
+            return Array.of(value.kind, [self.unary("~", bit) for bit in value.items()])
+        return self.unary(node.op.name, number(value), sized.unary)
 
     def on_BinaryExpression(self, node: Node) -> Any:
         sign, left = node.op.name, self.run(node.lhs)
+        if is_bits(left) and sign in ("==", "!=") and (label := self._wide_literal(node.rhs)) is not None:
+            return self.binary(sign, left, label)
         if sign in ("&&", "||"):
-            return self.builder.logical(sign == "||", number(left), lambda: number(self.run(node.rhs)))
+            return self.logical(sign == "||", number(left), lambda: number(self.run(node.rhs)))
         return self.binary(sign, left, self.run(node.rhs))
+
+    def _wide_literal(self, node: Node) -> int | None:
+        """The number that a register is compared with, which is not held to 64 bits."""
+        word = self.piece.words.get(node.name, "") if isinstance(node, ast.Identifier) else ""
+        if isinstance(node, ast.IntegerLiteral):
+            return node.value
+        return int(word) if word.isascii() and word.isdigit() and len(word) <= _MOST_DIGITS else None
 
     def binary(self, sign: str, left: Any, right: Any) -> Any:
         if isinstance(left, Duration) or isinstance(right, Duration):
             return Duration()
         a, b = number(left), number(right)
+        if not is_bits(left) or sign not in sized.BITWISE + sized.SHIFTS:
+            return self.combined(sign, a, b, self._of_numbers)
+        return bits(self.combined(sign, a, b, partial(_of_patterns, len(left))), len(left))
+
+    def _of_numbers(self, sign: str, a: Any, b: Any) -> Any:
         if self.program.version == 2 and isinstance(a, int) and sign in ("/", "**"):
             a = float(values.bounded(a))
         if type(a) is bool and sign in sized.SHIFTS and isinstance(b, int):  # a lone bit
             return bool(sized.shifted(sign, a, b, 1) & 1)
-        if not is_bits(left) or sign not in sized.BITWISE + sized.SHIFTS:
-            return sized.binary(sign, a, b)
-        if not (isinstance(a, int) and isinstance(b, int)):
-            return bits(sized.binary(sign, a, b), len(left))
-        if sign in sized.SHIFTS:  # a register may be wider than any integer
-            return bits(sized.shifted(sign, a, b, len(left)), len(left))
-        return bits(sized.ON_PATTERNS[sign](a, b), len(left))
+        return sized.binary(sign, a, b)
 
     def on_Cast(self, node: Node) -> Any:
         return self.converted(self.scalar_type(node.type), self.run(node.argument))
 
     def converted(self, type_: Type, value: Any) -> Any:
-        result = model.convert(type_, value)
+        is_flag = type_.name == "bool" or type_ == BIT
+        result = self.truth(number(value)) if is_flag else model.convert(type_, value)
         self.builder.spend(len(result) // 4 if isinstance(result, Array) else 1)
         return result
 
@@ -169,8 +183,8 @@ class QasmEvaluator(Interpreter):
 
     def on_QuantumMeasurement(self, node: Node) -> Any:
         operand = self.run(node.qubit)
-        self.builder.measure(values.as_qubits(operand))
-        return bits(OUTCOME, len(operand)) if isinstance(operand, Array) else OUTCOME
+        found = self.builder.measure(values.as_qubits(operand))
+        return Array.of(BIT, found) if isinstance(operand, Array) else found[0]
 
     def on_IndexExpression(self, node: Node) -> Any:
         return _read(*self.select(self.indexable(node.collection), [node.index]))
@@ -183,7 +197,7 @@ class QasmEvaluator(Interpreter):
         value = self.run(node)
         if isinstance(node, ast.Identifier) and not isinstance(value, Array):
             type_ = self.variable(node).kind
-            if type_.name in ("int", "uint", "angle") or value is OUTCOME:
+            if type_.name in ("int", "uint", "angle") or is_measured(value):
                 return self.converted(Type("bit", type_.size or 64), value)
         return value
 
@@ -212,13 +226,20 @@ class QasmEvaluator(Interpreter):
         self.builder.spend(len(indices[:length]))
         return indices
 
-    def bounds(self, node: Node) -> tuple[int | None, int | None, int]:
-        start, end = (None if part is None else self.run(part, as_int) for part in (node.start, node.end))
-        return start, end, 1 if node.step is None else self.run(node.step, as_int)
+    def bounds(self, node: Node, check: Callable[[Any], int] = as_int) -> tuple[int | None, int | None, int]:
+        start, end = (None if part is None else self.run(part, check) for part in (node.start, node.end))
+        return start, end, 1 if node.step is None else self.run(node.step, check)
 
 
 def inclusive(start: int, end: int, step: int) -> range:
     return values.span(start, end + (1 if step > 0 else -1), step)
+
+
+def _of_patterns(size: int, sign: str, a: Any, b: Any) -> Any:
+    """A register may be wider than any integer."""
+    if not (isinstance(a, int) and isinstance(b, int)):
+        return sized.binary(sign, a, b)
+    return sized.shifted(sign, a, b, size) if sign in sized.SHIFTS else sized.ON_PATTERNS[sign](a, b)
 
 
 def _from_back(index: int, length: int) -> int:

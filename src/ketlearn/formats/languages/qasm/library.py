@@ -8,8 +8,6 @@ from typing import Any
 from ketlearn.circuit.operations import Operation
 from ketlearn.formats.builder import Definition, table_gate, table_gates
 
-INCLUDES = ("qelib1.inc", "stdgates.inc")
-
 
 def _phased_u3(phase: Callable[..., Any], *fixed: float) -> Definition:
     def expand(given: Any, q: tuple[int, ...]) -> list[Operation]:

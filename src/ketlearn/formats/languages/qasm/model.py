@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+from ketlearn.circuit.conditions import Condition
 from ketlearn.circuit.expressions import Expression
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats import values
 from ketlearn.formats.languages.qasm import sized
 from ketlearn.formats.languages.qasm.sized import SizedAngle, Whole
-from ketlearn.formats.values import OUTCOME, Array, as_int, mismatch
+from ketlearn.formats.outcomes import Digits, is_measured, lifted, number_of
+from ketlearn.formats.values import Array, as_int, mismatch
 
 CONSTANTS = values.PI | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}
 MOST_BITS = 100_000
@@ -35,17 +38,18 @@ def is_bits(value: Any) -> bool:
 
 def number(value: Any) -> Any:
     """A bit register as the integer that it holds; anything else as it is."""
-    if not is_bits(value):
-        return value
-    bits = value.items()
-    return OUTCOME if OUTCOME in bits else int("0" + "".join("01"[bit] for bit in reversed(bits)), 2)
+    return number_of(value.items()) if is_bits(value) else value
 
 
 def bits(value: Any, size: int) -> Array:
     if size > MOST_BITS:
         raise LimitError(f"A register may have {MOST_BITS:,} bits at most.")
-    if value is OUTCOME:
-        return Array.of(BIT, [value] * size)
+    if isinstance(value, Digits | Condition):
+        known = value.bits if isinstance(value, Digits) else [value]
+        return Array.of(BIT, [*known, *[False] * size][:size])
+    if is_measured(value):
+        whole = lifted(lambda each: number(bits(each, size)), value)
+        return Array.of(BIT, [lifted(lambda each, k: bool(each >> k & 1), whole, k) for k in range(size)])
     if isinstance(value, SizedAngle):
         if value.size != size:
             raise KetlearnError(f"Expected {size} bit(s), but the angle has {value.size}.")
@@ -65,14 +69,12 @@ def convert(type_: Type, value: Any) -> Any:
     if name in ("duration", "stretch"):
         return Duration()
     given, value = value, number(value)
-    if value is OUTCOME:
-        return value
     if name == "angle" and is_bits(given):
-        value = SizedAngle(value, len(given))
+        value = lifted(SizedAngle, value, len(given))
+    if is_measured(value):
+        return lifted(partial(convert, type_), value)
     if name == "complex" and isinstance(value, complex):
         return complex(sized.real(value.real, size), sized.real(value.imag, size))
-    if name in ("bit", "bool"):
-        return values.as_bool(value)
     if name in ("int", "uint"):
         whole, signed = values.truncated(value), name == "int"
         return sized.wrapped(whole, 64, signed) if size is None else Whole(whole, size, signed)
@@ -132,4 +134,6 @@ def call_builtin(name: str, arguments: Sequence[Any]) -> Any:
     if name not in _FUNCTIONS:
         raise KetlearnError(f"The function {name} is not defined.")
     count, function = _FUNCTIONS[name]
-    return function(*values.require_count(name, arguments, count))
+    first, *others = values.require_count(name, arguments, count)
+    is_register = is_bits(first) and name in ("rotl", "rotr") and not is_measured(number(others[0]))
+    return function(first, *map(number, others)) if is_register else lifted(function, *map(number, arguments))

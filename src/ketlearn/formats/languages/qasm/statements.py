@@ -1,7 +1,9 @@
 """Running an OpenQASM program: its qubits, gates, subroutines and includes."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -13,16 +15,17 @@ from ketlearn.circuit.operations import Operation
 from ketlearn.collector import collector_paused
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.builder import Definition, require_distinct
-from ketlearn.formats.languages.qasm import syntax
+from ketlearn.formats.languages.qasm import pragmas, syntax
 from ketlearn.formats.languages.qasm.classical import Classical, End
+from ketlearn.formats.languages.qasm.dialects import INCLUDES, known_gates
 from ketlearn.formats.languages.qasm.expressions import Node, QasmProgram
-from ketlearn.formats.languages.qasm.library import INCLUDES, library
 from ketlearn.formats.languages.qasm.model import QUBIT, Type
 from ketlearn.formats.modifiers import controlled, powered
+from ketlearn.formats.outcomes import lifted
 from ketlearn.formats.parameters import InputNames
 from ketlearn.formats.scopes import Variable
 from ketlearn.formats.source import Source, read_text
-from ketlearn.formats.values import Array, Qubit, as_angle, as_int, as_qubits, mismatch, require_count
+from ketlearn.formats.values import Array, Qubit, as_angle, as_int, as_qubits, leaves, mismatch, require_count
 
 
 @collector_paused()
@@ -33,10 +36,12 @@ def from_qasm(text: str, inputs: InputNames = None, *, path: str | PathLike[str]
     features. `path` names the text in errors, and locates the files that it includes.
     """
     source = Source(text, path)
-    program = QasmProgram(syntax.version_of(source))
+    version, is_braket = syntax.version_of(source), bool(re.search(r"pragma\s+braket", source.text))
+    program = QasmProgram(version, known_gates(syntax.without_comments(source), version, is_braket))
     with suppress(End):
         _run_file(program, source)
-    return program.builder.finish(source, inputs)
+    results = (bit for register in program.registers for bit in leaves(register.value))
+    return program.builder.finish(source, inputs, results)
 
 
 def _run_file(program: QasmProgram, source: Source) -> None:
@@ -107,7 +112,7 @@ class QasmInterpreter(Classical):
             jump = self.builder.call(lambda: frame.scoped(node.body, names))
             if node.return_type is None:
                 return None
-            return frame.converted(frame.scalar_type(node.return_type), jump.value if jump else None)
+            return frame.converted(frame.scalar_type(node.return_type), self.returned(jump))
 
         self.program.subroutines[name] = run
 
@@ -127,7 +132,12 @@ class QasmInterpreter(Classical):
 
     def on_QuantumGate(self, node: Node) -> None:
         name = self.name(node.name)
-        gate = self.program.gates.get(name) or library(self.program.version).get(name)
+        gate = self.program.gates.get(name) or self.program.known.get(name)
+        if name == syntax.BRAKET_CALL and node.span:
+            start = self.piece.offset(node.span.start_line, node.span.start_column)
+            if pragma := syntax.BRAKET_PRAGMA.match(self.piece.source.text, start):
+                self._pragma(pragma[1], tuple(q for each in node.qubits for q in self.run(each, as_qubits)))
+                return
         if gate is None:
             raise self.piece.error(node.name, f"The gate {name} is not defined, or is opaque.")
         self._call(name, gate, node, node.arguments)
@@ -135,21 +145,34 @@ class QasmInterpreter(Classical):
     def on_QuantumPhase(self, node: Node) -> None:
         self._call("gphase", None, node, [node.argument])
 
+    def _pragma(self, text: str, qubits: tuple[int, ...]) -> None:
+        self.builder.spend(len(text) + 100)
+        if text.startswith("result"):
+            self.builder.measure(qubits)
+        else:
+            self.builder.add([pragmas.operation_of(text, qubits)])
+
     def _call(self, name: str, given: Definition | None, node: Node, arguments: Sequence[Node]) -> None:
-        angles = tuple(self.run(argument, as_angle) for argument in arguments)
+        angles = [self.run(argument, partial(lifted, as_angle)) for argument in arguments]
         fire_on, exponents = self._modifiers(node)
         count = len(fire_on)
         # gphase may name any qubits after its controls.
         spare = max(len(node.qubits) - count, 0)
-        gate = given or Definition(1, spare, lambda angles, _: [Operation("gphase", angles, ())])
+        sign = 1 if self.program.version == 3 else -1  # in version 2 it is PennyLane's GlobalPhase
+        gate = given or Definition(1, spare, lambda angles, _: [Operation("gphase", (sign * angles[0],), ())])
         gate.check(name, len(angles), len(node.qubits), count)
-        for row in self._broadcast(node.qubits):
-            require_distinct(row)
-            if node.modifiers:
-                operations = self._powers(gate, angles, row[count:], exponents)
-                self.builder.add(controlled(operations, row[:count], fire_on))
-            else:
-                self.builder.add(gate.expand(angles, row))
+        rows = self._broadcast(node.qubits)
+
+        def apply(angles: tuple[Angle, ...]) -> None:
+            for row in rows:
+                require_distinct(row)
+                if node.modifiers:
+                    operations = self._powers(gate, angles, row[count:], exponents)
+                    self.builder.add(controlled(operations, row[:count], fire_on))
+                else:
+                    self.builder.add(gate.expand(angles, row))
+
+        self.at_each(angles, apply)
 
     def _modifiers(self, node: Node) -> tuple[list[int], list[float]]:
         """The bit that each control fires on, and the powers from the outermost in; inv is the power -1."""

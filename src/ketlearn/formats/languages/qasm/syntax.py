@@ -21,7 +21,9 @@ KEYWORDS_OF_3 = {name.strip("'") for name in reference.qasm3Lexer.literalNames i
 KEYWORDS_OF_3 |= {"true", "false", "pragma"}
 
 _STRING = r"""(?P<string>"[^"\n]*"|'[^'\n]*')"""
-_IGNORED = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?P<end>\*/|\Z)|^[ \t]*(?:#?pragma\b|@[^\W\d]).*", re.M)
+_IGNORED = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?P<end>\*/|\Z)|^[ \t]*(?:#?pragma\b|@[^\W\d]).*\n?", re.M)
+_BRAKET = r"#?pragma[ \t]+braket[ \t]+((?:noise|unitary)\b(?:[^/\n]*\))?|result[ \t]+probability\b)"
+BRAKET_PRAGMA, BRAKET_CALL = re.compile(_BRAKET), "ǁ"  # to the parser, such a pragma is a call of this gate
 _HEADER = re.compile(r"\s*OPENQASM\s+([0-9][0-9.]*)\s*;")
 _BOUNDARY = re.compile(rf"{_STRING}|[{{}}]|;(?!\s*else\b)")
 _WORD = re.compile(
@@ -29,6 +31,7 @@ _WORD = re.compile(
     r"(?>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?![\w.]|\s*(?:im|dt|[nuµm]?s)\b))"
 )
 _OPAQUE = re.compile(r"opaque\s[^{}]*;")
+_ASSIGNMENT = re.compile(r"(?<![=!<>])=(?!=)")
 _PLACEHOLDER = "ǂ"  # a letter to the parser
 
 
@@ -60,9 +63,9 @@ class Piece(NamedTuple):
 
 def version_of(source: Source) -> int:
     """The stated version. Without one it is 3, unless the program includes version 2's library."""
-    text = _without_comments(source)
+    text = without_comments(source)
     if not (header := _HEADER.match(text)):
-        return 2 if re.search(r'include\s*"qelib1\.inc"', text) else 3
+        return 2 if re.search(r'include\s*"(qelib1|hqslib1(_dev)?)\.inc"', text) else 3
     if header[1] not in ("2", "2.0", "3", "3.0", "3.1"):
         raise source.error(header.start(1), "Only OpenQASM 2.0, 3.0 and 3.1 can be read.")
     return int(header[1][0])
@@ -70,14 +73,17 @@ def version_of(source: Source) -> int:
 
 def statements(source: Source, version: int) -> Iterator[tuple[Piece, Any]]:
     """Each top-level statement's tree, with the piece of text that it came from."""
-    text = _without_comments(source)
+    text = without_comments(source)
     header = _HEADER.match(text)
+    hidden = KEYWORDS_OF_3 - KEYWORDS_OF_2 if version == 2 else set()
+    if re.search(r"gphase\s*\(", text) and not re.search(r"(gate|opaque)\s+gphase\b", text):
+        hidden -= {"gphase"}  # PennyLane writes it in version 2
     parsed: dict[str, list[Any]] = {}
     for start, stop in _split(text, header.end() if header else 0, version):
         written = text[start:stop].lstrip()
         if written in ("", ";") or (version == 2 and _OPAQUE.fullmatch(written)):
             continue
-        piece = _piece(source, stop - len(written), written.rstrip(), version)
+        piece = _piece(source, stop - len(written), written.rstrip(), version, hidden)
         if piece.shape not in parsed:
             with source.at(piece.start):
                 parsed[piece.shape] = _parse(piece)
@@ -85,12 +91,17 @@ def statements(source: Source, version: int) -> Iterator[tuple[Piece, Any]]:
             yield piece, statement
 
 
-def _without_comments(source: Source) -> str:
+def without_comments(source: Source) -> str:
     """Spaces take the place of comments, pragmas and annotations, so positions hold."""
 
     def blank(match: re.Match[str]) -> str:
         if match["end"] == "":
             raise source.error(match.start(), "Syntax error: this comment is never closed.")
+        if pragma := BRAKET_PRAGMA.match(match[0], len(match[0]) - len(match[0].lstrip())):
+            qubits = re.sub(r"//.*|\ball\b|[;\n]", "", match[0][pragma.end() :]).rstrip()
+            if qubits or not pragma[1].startswith("result"):
+                call = (" " * pragma.start() + BRAKET_CALL).ljust(pragma.end())
+                return f"{call}{qubits};".ljust(len(match[0]))
         return match["string"] or " " * len(match[0])
 
     return _IGNORED.sub(blank, source.text)
@@ -106,18 +117,17 @@ def _split(text: str, start: int, version: int) -> Iterator[tuple[int, int]]:
     yield start, len(text)
 
 
-def _piece(source: Source, start: int, written: str, version: int) -> Piece:
+def _piece(source: Source, start: int, written: str, version: int, hidden: set[str]) -> Piece:
     words: dict[str, str] = {}
     shifts: list[tuple[int, int]] = []
     is_simple = "{" not in written
+    is_power = version == 2 and not _ASSIGNMENT.search(written)  # Quantinuum's assignments have ^ for XOR
 
     def replace(match: re.Match[str]) -> str:
         word = match[0]
         if word == "^":
-            new = "**" if version == 2 else word
-        elif (is_simple and not word.isalpha() and not match["string"]) or (
-            version == 2 and word in KEYWORDS_OF_3 and word not in KEYWORDS_OF_2
-        ):
+            new = "**" if is_power else word
+        elif word in hidden or (is_simple and not word.isalpha() and not match["string"]):
             new = f"{_PLACEHOLDER}{len(words)}"
             words[new] = word
         else:
