@@ -40,6 +40,9 @@ nav:
       - tutorials/iris.md
   - Library:
       - circuits.md
+      - readouts.md
+      - measurement.md
+      - matrices.md
       - models.md
       - kernels.md
       - torch.md
@@ -47,6 +50,7 @@ nav:
       - gpu.md
       - analysis.md
       - formats.md
+      - qiskit.md
       - migrating.md
   - Studies:
       - command.md

@@ -23,6 +23,11 @@ BESIDE_PEERS = (
     "devices.py",
     "analysis.py",
     "zoo.py",
+    "dense.py",
+    "dynamic.py",
+    "frameworks.py",
+    "pennylane_demos.py",
+    "qiskit_ml.py",
 )  # in one process
 
 

@@ -36,4 +36,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"^::: ketlearn\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
-    assert set(listed) == {*ketlearn.__all__, "isqtools", "jax", "torch"}
+    assert set(listed) == {*ketlearn.__all__, "isqtools", "jax", "qiskit", "torch"}

@@ -12,6 +12,7 @@ MODULES = {
     "parquet": ("pyarrow",),
     "pennylane": ("pennylane",),
     "qiskit": ("qiskit",),
+    "qiskit-ml": ("qiskit_machine_learning",),
     "torch": ("torch",),
 }
 # An older Qiskit, installed without the extra, would have some of its angles read wrongly and silently.
