@@ -9,10 +9,10 @@ import numpy as np
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import SlopeError
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, Angle, dependence
+from ketlearn.circuit.formulas import Formulas
 from ketlearn.circuit.readouts import Combination, DensityMatrix, Observable, Part, columns_of
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.runner import Pull, Runner
-from ketlearn.transforms.formulas import Formulas
 from ketlearn.transforms.summed import Over, add_gradients
 
 
