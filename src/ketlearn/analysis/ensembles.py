@@ -12,6 +12,7 @@ from ketlearn.backends.function import compile
 from ketlearn.circuit import readouts
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.operations import NOT_UNITARY
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 
@@ -113,6 +114,11 @@ def entangling_capability(
     """
     if isinstance(circuit, Circuit):
         require(16 * whole_number(samples, "samples", 1), f"The measures of {samples:,} states")
+        if any(op.name in NOT_UNITARY and not (op.bit and op.word) for op in circuit.operations):
+            raise KetlearnError(
+                "The Meyer-Wallach measure needs pure states, but resets, channels and measurements that are "
+                "not postselected leave mixed ones."
+            )
         n = circuit.n_qubits
         # Bloch vectors need only each qubit's light cone, so a wide, shallow circuit is no harder.
         function = compile(

@@ -44,12 +44,14 @@ def entanglement_entropy(
 ) -> Any:
     """The von Neumann entropy between `qubits` and the rest, `(rows,)`; `base=2` gives bits.
 
-    `source` is as in `reduced_states`.
+    `source` is as in `reduced_states`. After measurements, resets or channels, it is the entropy of `qubits`' own
+    state, of which only a part comes from entanglement.
     """
     if not base > 0 or base == 1:
         raise KetlearnError(f"The base of a logarithm is positive and not 1, not {base!r}.")
     if isinstance(source, Circuit):
-        batches = _run(source, _smaller_side(qubits, source.n_qubits), X, weights, per_row, all_at_once=False)
+        kept = _smaller_side(qubits, source.n_qubits, is_pure=not source.is_dynamic)
+        batches = _run(source, kept, X, weights, per_row, all_at_once=False)
         return np.concatenate([_entropy(matrices) for matrices in batches]) / math.log(base)
     states, n_qubits = checked_states(source)
     return _entropy(_traced(states, _smaller_side(qubits, n_qubits), n_qubits)) / math.log(base)
@@ -70,10 +72,14 @@ def checked_states(states: Any) -> tuple[Any, int]:
     return states / xp.linalg.vector_norm(states, axis=-1, keepdims=True), size.bit_length() - 1
 
 
-def _smaller_side(qubits: Any, n_qubits: int) -> tuple[int, ...]:
+def _smaller_side(qubits: Any, n_qubits: int, is_pure: bool = True) -> tuple[int, ...]:
     """Both sides of a pure state have the same entropy."""
     listed = qubit_tuple(qubits, "entanglement_entropy", n_qubits)
-    return listed if 2 * len(listed) <= n_qubits else tuple(q for q in range(n_qubits) if q not in listed)
+    return (
+        listed
+        if 2 * len(listed) <= n_qubits or not is_pure
+        else tuple(q for q in range(n_qubits) if q not in listed)
+    )
 
 
 def _require_matrices(rows: int, n_qubits: int) -> None:
@@ -99,7 +105,9 @@ def _run(
     circuit: Circuit, kept: tuple[int, ...], X: Any, W: Any, per_row: bool, all_at_once: bool
 ) -> Iterator[np.ndarray]:
     """The reduced states, a batch of rows at a time."""
-    by_paulis = circuit.n_qubits > MOST_STATE_QUBITS and len(kept) <= MOST_TOMOGRAPHY_QUBITS
+    by_paulis = circuit.is_dynamic or (
+        circuit.n_qubits > MOST_STATE_QUBITS and len(kept) <= MOST_TOMOGRAPHY_QUBITS
+    )
     _require_matrices(1, len(kept))
     function = compile(circuit, _pauli_strings(kept) if by_paulis else State())
     inputs, weights = function.arguments(X, W, per_row)

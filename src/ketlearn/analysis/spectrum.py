@@ -17,6 +17,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.transforms.angles import split_angles
 from ketlearn.transforms.partials import blocks
+from ketlearn.transforms.postselection import kept_outcomes
 
 MOST_PERIOD_TURNS = 64  # periods are sought among multiples of 2 pi, up to this one
 SPARE_HARMONICS = 2  # computed past the highest that the gates allow, to show that they vanish
@@ -123,9 +124,9 @@ def _period_and_bound(
     split = split_angles(function.circuit, global_phase=of_state)
     slopes = [_slopes(split.angles, feature) for feature in features]
     bound = 0
-    if not _holds([*split.amplitudes, *expressions_of(function.readout)], features) and not any(
-        _holds(own, features) for own in slopes
-    ):
+    others = [*split.amplitudes, *split.angles[split.n_turns :], *expressions_of(function.readout)]
+    is_series = not _holds(others, features) and not kept_outcomes(function.circuit)
+    if is_series and not any(_holds(own, features) for own in slopes):
         rows = np.repeat(row, len(sets), 0)
         rates = [np.abs(evaluation.evaluate(own, rows, sets)) / (1 + of_state) for own in slopes]
         for turns in range(1, MOST_PERIOD_TURNS + 1) if period is None else [period / (2 * math.pi)]:
@@ -135,8 +136,8 @@ def _period_and_bound(
                 return 2 * math.pi * turns, bound
     if period is None:
         raise KetlearnError(
-            "No period was found: a feature enters the circuit through a function, through amplitudes, "
-            "through the readout, or with a scale that is no simple fraction. "
+            "No period was found: a feature enters through a function, amplitudes, a matrix, a channel or the "
+            "readout, with a scale that is no simple fraction, or under postselection. "
             "Give period= for the spectrum of [0, period)."
         )
     return period, max(2 * bound, WINDOW_HARMONICS)

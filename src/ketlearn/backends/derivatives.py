@@ -24,8 +24,9 @@ from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Runner
-from ketlearn.simulate.structure import components
+from ketlearn.simulate.structure import components, is_opaque
 from ketlearn.transforms.partials import Partials, blocks, factor_matrix
+from ketlearn.transforms.postselection import kept_outcomes
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
@@ -127,8 +128,16 @@ def _shifts_are_cheaper(function: Function, wrt: int) -> bool:
     prepared = angles_of(operation for operation in operations if operation.name == AMPLITUDES)
     if not function.backend.exact or any(dependence(entry) & wrt for entry in prepared):
         return False
+    if not _is_in_turns(function.circuit):
+        return False
     turns = sum(bool(dependence(angle) & wrt) for angle in angles_of(operations))
     return turns < math.prod(function.output_shape) * (6 if isinstance(function.readout, State) else 1)
+
+
+def _is_in_turns(circuit: Circuit) -> bool:
+    """Whether the output is a sum of sinusoids of a few turns' angles, and of nothing else."""
+    opaque = (op for op in circuit.operations if is_opaque(op) and any(map(dependence, op.angles)))
+    return not kept_outcomes(circuit) and next(opaque, None) is None
 
 
 def _fill_by_shifts(
@@ -191,12 +200,29 @@ def _metric(states: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     return flat @ flat.mT - parallel @ parallel.mT.copy()
 
 
-def _state_jacobians(function: Function) -> list[ShiftedJacobian]:
+class _AdjointJacobian:
+    """As a `ShiftedJacobian` of the state by the weights, for any circuit, at two adjoint passes an amplitude."""
+
+    def __init__(self, state: Function) -> None:
+        self._state, self.symbols = state, np.arange(state.circuit.n_weights)
+        self.row_bytes = self.block_bytes = 32 * (1 + len(self.symbols)) << state.circuit.n_qubits
+
+    def __call__(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        states = np.asarray(self._state.runner.forward(inputs, weights), complex)
+        slopes = np.zeros((*states.shape, len(self.symbols)), complex)
+        _fill_by_columns(slopes, self._state, inputs, weights, ON_WEIGHTS)
+        return states, slopes.mT.copy()
+
+
+def _state_jacobians(function: Function) -> list[ShiftedJacobian | _AdjointJacobian]:
     """One for each unconnected part that has weights: the metric of a product state is the sum of theirs."""
     backend = function.backend if function.backend.exact else Simulator()
-    parts = []
+    parts: list[ShiftedJacobian | _AdjointJacobian] = []
     for qubits, circuit in components(function.circuit):
-        if turns := sum(bool(dependence(angle) & ON_WEIGHTS) for angle in angles_of(circuit.operations)):
+        if circuit.is_dynamic or not _is_in_turns(circuit):
+            parts.append(_AdjointJacobian(type(function)(circuit, State(), backend)))
+            require(parts[-1].row_bytes, f"The metric tensor of {len(qubits)} connected qubits")
+        elif turns := sum(bool(dependence(angle) & ON_WEIGHTS) for angle in angles_of(circuit.operations)):
             what = f"The metric tensor of {len(qubits)} connected qubits and {turns:,} turns"
             require(16 * turns << len(qubits), what)
             parts.append(ShiftedJacobian(circuit, State(), backend, ON_WEIGHTS))

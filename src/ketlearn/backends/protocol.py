@@ -1,5 +1,6 @@
 """What a back end provides. Everything above this layer works with any of them."""
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull, Runner
 from ketlearn.transforms.combined import combined
+from ketlearn.transforms.postselection import postselected
 
 
 class Runs(Protocol):
@@ -34,7 +36,7 @@ class Backend(Protocol):
         """Whether it gives noiseless values with no sampling."""
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runs:
-        """Raises `KetlearnError` for a readout that it cannot give."""
+        """Raises `KetlearnError` for a readout that it cannot give. No measurement that it gets is postselected."""
 
 
 class _Completed(Runner):
@@ -55,7 +57,11 @@ def runner_for(circuit: Circuit, readout: Resolved | Combination, backend: Backe
     """The back end's runner, with the defaults of `Runner` for whatever it lacks."""
     if isinstance(readout, Combination):
         return combined(circuit, readout, plan_on(backend), backend.exact)
-    runner = backend.runner(circuit, readout)
+    return postselected(Request(circuit, readout), partial(_own_runner, backend))
+
+
+def _own_runner(backend: Backend, request: Request) -> Runner:
+    runner = backend.runner(request.circuit, request.readout)
     return runner if isinstance(runner, Runner) else _Completed(runner)
 
 

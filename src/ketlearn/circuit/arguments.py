@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.circuit.channels import strongest
 from ketlearn.circuit.checks import numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.evaluation import evaluate, evaluate_slopes
@@ -22,7 +23,7 @@ from ketlearn.circuit.expressions import (
     walk,
 )
 from ketlearn.circuit.matrices import MOST_DRIFT, unitarity_error
-from ketlearn.circuit.operations import AMPLITUDES, UNITARY, Operation, angles_of
+from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, UNITARY, Operation, angles_of
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.errors import KetlearnError, LimitError
 
@@ -35,6 +36,18 @@ class SlopeError(KetlearnError):
     def __init__(self, message: str, orders: Sequence[int] = (), angle: Angle | None = None) -> None:
         super().__init__(message)
         self.orders, self.angle = orders, angle
+
+
+class RowError(KetlearnError):
+    """A fault of one row. It holds that row's arguments, by which `NamingFaults` finds it in a larger call."""
+
+    def __init__(self, fault: str, row: int, inputs: np.ndarray, weights: np.ndarray) -> None:
+        super().__init__(f"In row {row}, {fault}")
+        one = slice(row, row + 1)
+        self.fault, self.inputs, self.weights = fault, inputs[one].copy(), weights_of(one, weights).copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KetlearnError, self.args
 
 
 def checked_inputs(circuit: Circuit, values: Any, rows_if_none: int = 1) -> np.ndarray:
@@ -110,6 +123,13 @@ def check_angles(circuit: Circuit, inputs: np.ndarray, weights: np.ndarray) -> N
                 raise KetlearnError(
                     f"In row {rows.start + row}, all amplitudes are zero, so there is no state to prepare."
                 )
+            if op.name == CHANNEL:
+                most, p = strongest(op.word, len(op.qubits)), own[:, 0].real
+                for row in np.flatnonzero((p < 0) | (p > most))[:1]:
+                    raise KetlearnError(
+                        f"In row {rows.start + row}, the strength {op.angles[0]} of gate {position} "
+                        f"({op.word} on qubits {list(op.qubits)}) is {p[row]}, but must be from 0 to {most:.4g}."
+                    )
             if op.name == UNITARY:
                 _check_unitary(
                     position, op, own.real, inputs[rows].real, weights_of(rows, weights), rows.start
@@ -146,6 +166,14 @@ def check_slopes(
     masks = np.broadcast_to(suspects, (len(inputs), len(places))).T
     for (position, op, angle), mask in zip(places, masks, strict=True):
         slopes = [angle] if mask.any() else []
+        if slopes and op.name == CHANNEL and op.word.endswith("damping") and dependence(angle) & orders[0]:
+            for row in np.flatnonzero(mask & (evaluate(slopes, inputs.real, weights)[:, 0] == 1))[:1]:
+                raise SlopeError(
+                    f"In row {row}, the strength {angle} of gate {position} ({op.word} on qubits "
+                    f"{list(op.qubits)}) is 1, where its derivative is infinite.",
+                    orders,
+                    angle,
+                )
         for order, wrt in enumerate(orders, 1):
             links = [link for slope in slopes for link in gradient(slope) if link[0].depends & wrt]
             lost = ~np.isfinite(evaluate_slopes(links, inputs.real, weights, mask[:, None]))
@@ -178,5 +206,12 @@ class NamingFaults:
             angles = angles_of(self.arguments[0].operations)
             suspects = [angle is error.angle for angle in angles]
             check_slopes(*self.arguments, error.orders, suspects if any(suspects) else True)
+        elif isinstance(error, RowError):
+            _, inputs, weights = self.arguments
+            same = (inputs == error.inputs).all(axis=1)
+            for row in np.flatnonzero(same & (weights.ndim == 1 or (weights == error.weights).all(axis=1)))[
+                :1
+            ]:
+                raise RowError(error.fault, int(row), inputs, weights) from None
         elif kind is not None and isinstance(error, KetlearnError) and not isinstance(error, LimitError):
             check_angles(*self.arguments)

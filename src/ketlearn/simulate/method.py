@@ -44,6 +44,7 @@ class Method(ABC):
     option = ""  # the value of a kernel's `method=` that forces it
     readouts: tuple[type, ...] = (tuple, Probs, State)  # a tuple holds observables
     noise: tuple[bool, ...] = (False,)  # whether it takes requests with noise, without, or both
+    dynamic = False  # whether it takes measurements, resets and channels; the others get `request.deferred`
     device = "cpu"
     truncates = False  # whether it heeds a kernel's `max_bond=`
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from ketlearn.circuit.arguments import NamingFaults
+from ketlearn.circuit.operations import MEASURE, NOT_UNITARY
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.errors import KetlearnError, LimitError, TooEntangledError
 from ketlearn.runtime.memory import require
@@ -22,6 +23,7 @@ from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
 from ketlearn.simulate.segments.method import Segments
 from ketlearn.simulate.statevector.method import ClosingMatrix, OnGpu, SeparateCones, WholeState
+from ketlearn.simulate.structure import is_opaque
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,6 +41,8 @@ METHODS: tuple[Method, ...] = (
     OnGpu(),
 )
 CALLS_REMEMBERED = 64
+FEW_EVENTS = 24  # measurements and resets; up to so many, a deferral is always planned
+PLANNING_CYCLES = 1e5  # for each operation of a deferral
 
 
 def plan(request: Request) -> Runner:
@@ -67,9 +71,14 @@ class Planner(Runner):
         self.executables: list[Executable] = []
         self._rankings: dict[tuple[int, bool, bool], list[Executable]] = {}
         rivals: list[Executable] = []
-        for method in covering(request):
+        self._plain, methods = request, covering(request)
+        if events := [op for op in request.circuit.operations if op.name in NOT_UNITARY]:
+            if any(op.name == MEASURE and op.word for op in events):
+                raise KetlearnError("A back end's runner does not postselect; use compile().")
+            methods.sort(key=lambda method: not method.dynamic)
+        for method in methods:
             try:
-                for each in method.plan(request, rivals):
+                for each in method.plan(request if method.dynamic else self._deferred(len(events)), rivals):
                     rivals.append(each)
                     qubits = f"the {each.bits} entangled qubits" if each.bits else "the qubits"
                     require(each.state_bytes, f"The state of {qubits} that the readout sees")
@@ -86,6 +95,15 @@ class Planner(Runner):
             + 2000 * len(request.circuit.operations)
             for each in self.executables
         )
+
+    def _deferred(self, events: int) -> Request:
+        """What a method gets that takes only gates, unless a call already costs less than planning that would."""
+        planning = PLANNING_CYCLES * len(self.request.circuit.operations)
+        is_first = self._plain is self.request
+        if is_first and events > FEW_EVENTS and any(way.cost(1) < planning for way in self.executables):
+            raise LimitError(f"Deferring {events:,} measurements, resets and channels would not pay.")
+        self._plain = self.request.deferred
+        return self._plain
 
     def __reduce__(self) -> tuple[Callable[[Request], Runner], tuple[Request]]:
         return plan, (self.request,)
@@ -144,8 +162,11 @@ class Planner(Runner):
         return self.ranked(len(inputs))[0].truncation(inputs, weights)
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        request, ranking, lines = self.request, self.ranked(rows), []
-        if request.channels is None:
+        request, ranking, lines = self._plain, self.ranked(rows), []
+        if request is not self.request:
+            added = request.circuit.n_qubits - self.request.circuit.n_qubits
+            lines.append(f"Deferring its measurements and resets adds {added:,} qubit(s).")
+        if request.channels is None and not any(map(is_opaque, request.circuit.operations)):
             lines.append(
                 f"The readout sees {len(request.body.steps):,} of the circuit's {len(request.everything.steps):,} "
                 f"elementary steps, on {request.body.qubits().bit_count()} of its {request.circuit.n_qubits} qubits."

@@ -8,8 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ketlearn.circuit.checks import MOST_QUBITS, at_most
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Observable, Overlap, Probs, Projector, Resolved, Wish, Wished
+from ketlearn.circuit.operations import CHANNEL
+from ketlearn.circuit.readouts import Observable, Overlap, Probs, Projector, Resolved, State, Wish, Wished
+from ketlearn.errors import LimitError
+from ketlearn.simulate.deferral import Deferral
 from ketlearn.simulate.density.noisy import Noisy, Placed
 from ketlearn.simulate.structure import Body, visible
 
@@ -66,6 +70,28 @@ class Request:
     @property
     def noisy(self) -> Noisy:
         return Noisy(self.circuit, self.channels or {}, self.misreads)
+
+    @property
+    def deferred(self) -> Request:
+        """The same question about a circuit of gates alone, where there is no noise. Raises `LimitError` if none."""
+        return self._deferred or self
+
+    @cached_property
+    def _deferred(self) -> Request | None:
+        if not self.circuit.is_dynamic:
+            return None
+        if isinstance(self.readout, State):
+            raise LimitError("A circuit with measurements, resets or channels has no one state vector.")
+        for op in self.circuit.operations:
+            if op.name == CHANNEL:
+                raise LimitError(
+                    f"It does not cover channels, such as {op.word} on qubits {list(op.qubits)}."
+                )
+        deferral = Deferral(self.circuit, self.readout)
+        at_most(
+            deferral.circuit.n_qubits, MOST_QUBITS, "qubits, with those that its measurements and resets add,"
+        )
+        return self.about(deferral.circuit, deferral.readout)
 
     @cached_property
     def everything(self) -> Body:

@@ -10,11 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import INPUT, ON_INPUTS, dependence, walk
-from ketlearn.circuit.operations import AMPLITUDES, Operation
-from ketlearn.circuit.readouts import Probs, Resolved, State, Term
+from ketlearn.circuit.expressions import INPUT, ON_INPUTS, Angle, dependence, walk
+from ketlearn.circuit.operations import (
+    AMPLITUDES,
+    DENSE,
+    DIAGONAL,
+    MEASURE,
+    NOT_UNITARY,
+    Operation,
+    angles_of,
+)
+from ketlearn.circuit.readouts import Observable, Probs, Resolved, State, Term
 from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members, support
 from ketlearn.errors import LimitError
+from ketlearn.simulate.deferral import Deferral
+
+MOST_OPENED_QUBITS = 3  # of a matrix whose steps are worth finding just to see what it can change
 
 
 class Body(NamedTuple):
@@ -31,6 +42,9 @@ class Body(NamedTuple):
             raise LimitError("It does not cover measurements, resets or channels.")
         steps = [step for op in operations if op.name != AMPLITUDES for step in op.steps()]
         return cls([op for op in operations if op.name == AMPLITUDES], steps)
+
+    def angles(self) -> list[Angle]:
+        return [*angles_of(self.starts), *(step.angle for step in self.steps if isinstance(step, Turn))]
 
     def supports(self) -> list[int]:
         return [mask_of(start.qubits) for start in self.starts] + [support(step) for step in self.steps]
@@ -97,17 +111,54 @@ def light_cones(body: Body, readers: Sequence[tuple[int, int]]) -> list[Body]:
 
 def visible(body: Body, readout: Resolved) -> Body:
     """The part of the body that the readout can see."""
-    if isinstance(readout, State):
-        return body
+    return body if isinstance(readout, State) else light_cones(body, [_axes_read(readout)])[0]
+
+
+def _axes_read(readout: tuple[Observable, ...] | Probs) -> tuple[int, int]:
     if isinstance(readout, Probs):
-        return light_cones(body, [(0, mask_of(readout.qubits or ()))])[0]
-    return light_cones(body, [axes(term for column in readout for term in column.terms)])[0]
+        return 0, mask_of(readout.qubits or ())
+    return axes(term for column in readout for term in column.terms)
+
+
+def is_opaque(op: Operation) -> bool:
+    """Whether it has no steps, or so many that only a simulation should ask for them."""
+    if op.name in DENSE and op.name != DIAGONAL:
+        return len(op.qubits) > MOST_OPENED_QUBITS or bool(op.obstacle_to_steps())
+    return op.name in NOT_UNITARY
+
+
+def outline(circuit: Circuit, readout: Resolved) -> Body:
+    """For any circuit, steps that hold each angle that the readout can see. They are not for running."""
+    if circuit.is_dynamic:
+        every = (1 << circuit.n_qubits) - 1
+        x, z = (every, every) if isinstance(readout, State) else _axes_read(readout)
+        z |= mask_of(op.bit for op in circuit.operations if op.name == MEASURE and op.word and op.bit)
+        deferral = Deferral(circuit, (Observable((Term(1.0, x, z),)),))
+        circuit, readout = deferral.circuit, readout if isinstance(readout, State) else deferral.readout
+    steps: list[Step] = []
+    for op in circuit.operations:
+        if is_opaque(op):  # turns that reach all of its qubits, along every axis, from any one
+            mask = mask_of(op.wires)
+            steps += [*(Turn(mask, 0, a) for a in (*op.angles, 1.0)), Turn(0, mask, 1.0), Turn(mask, 0, 1.0)]
+        elif op.name != AMPLITUDES:
+            steps += op.steps()
+    return visible(Body([op for op in circuit.operations if op.name == AMPLITUDES], steps), readout)
+
+
+def symbols_used(circuit: Circuit, angles: Iterable[Angle], kind: str) -> np.ndarray:
+    """A mask of the inputs or weights under some of a circuit's angles. A run's ends stand for all of it."""
+    used = np.zeros(circuit.n_inputs if kind == INPUT else circuit.n_weights, bool)
+    used[[node.index for node in walk(angles) if node.op == kind]] = True
+    for first, last in filter(None, (op.run for op in circuit.operations)):
+        if first.op == kind and used[first.index] and used[last.index]:
+            used[first.index : last.index] = True
+    return used
 
 
 def unused_inputs(circuit: Circuit, readout: Resolved) -> list[int]:
     """The features that cannot affect the output: outside the light cone, or only ever a global phase."""
-    starts, steps = visible(Body.of(circuit), readout)
-    angles = [angle for start in starts for angle in start.angles]
+    starts, steps = outline(circuit, readout)
+    angles = angles_of(starts)
     spread = union(mask_of(start.qubits) for start in starts)  # the qubits that may have left |0> and |1>
     for step in steps:
         if isinstance(step, Turn):
@@ -116,8 +167,7 @@ def unused_inputs(circuit: Circuit, readout: Resolved) -> list[int]:
             spread |= step.x
         elif step.controls & spread:
             spread |= 1 << step.target
-    used = {node.index for node in walk(angles) if node.op == INPUT}
-    return [feature for feature in range(circuit.n_inputs) if feature not in used]
+    return list(np.flatnonzero(~symbols_used(circuit, angles, INPUT)).tolist())
 
 
 def connected(masks: Iterable[int]) -> list[int]:
@@ -144,8 +194,10 @@ def banded_order(joints: Iterable[Sequence[int]], n_qubits: int) -> list[int]:
 def components(circuit: Circuit) -> list[tuple[tuple[int, ...], Circuit]]:
     """Each set of qubits that no gate joins to the rest, with its own circuit over the same symbols.
 
-    A global phase goes with the first set.
+    A global phase goes with the first set. A dynamic circuit is left whole.
     """
+    if circuit.is_dynamic:
+        return [(tuple(range(circuit.n_qubits)), circuit)]
     masks = [mask_of(op.qubits + op.controls) for op in circuit.operations]
     groups = [tuple(members(group)) for group in connected(masks + [1 << q for q in range(circuit.n_qubits)])]
     parts = [circuit.copy(()) for _ in groups]
@@ -162,6 +214,8 @@ def components(circuit: Circuit) -> list[tuple[tuple[int, ...], Circuit]]:
 
 def without_shared_tail(circuit: Circuit) -> Circuit:
     """Drop global phases, and the last gates that are the same for all rows: they cancel in every overlap."""
+    if circuit.is_dynamic:  # where a postselection is, nothing need cancel
+        return circuit
     kept, busy = [], set[int]()
     for operation in reversed(circuit.operations):
         qubits = operation.qubits + operation.controls

@@ -8,10 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ketlearn.circuit.channels import family_parts
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.expressions import Angle, dependence
-from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, Operation
-from ketlearn.circuit.steps import Step, Turn, members
+from ketlearn.circuit.expressions import Angle, apply, dependence
+from ketlearn.circuit.matrices import as_run
+from ketlearn.circuit.operations import (
+    AMPLITUDES,
+    CHANNEL,
+    EVOLVE,
+    PAULI_ROT,
+    TRAINED_UNITARY,
+    UNITARY,
+    Operation,
+    written_out,
+)
+from ketlearn.circuit.steps import Step, Turn, mask_of, members, with_controls
+from ketlearn.circuit.synthesis import multiplexed
 
 LARGEST_SHIFTED = 100.0
 
@@ -22,12 +34,20 @@ class AngleCircuit(NamedTuple):
     Both are expressions over the original's symbols: `evaluation.evaluate` gives their values, and
     `evaluation.pull_back` carries gradients back. `origins[k]` is the position in the original of the
     operation that operation k came from. Operations without symbols are kept as they are.
+
+    So are those that have no turns, such as channels and trained matrices. Their angles come last, and `owners`
+    holds the operation of each. A damping channel's strength p is followed by sqrt(1 - p), which no gate uses.
     """
 
     circuit: Circuit
     angles: list[Angle]
     amplitudes: list[Angle]
     origins: list[int]
+    owners: list[Operation]
+
+    @property
+    def n_turns(self) -> int:
+        return len(self.angles) - len(self.owners)
 
 
 def split_angles(circuit: Circuit, global_phase: bool = True) -> AngleCircuit:
@@ -36,25 +56,59 @@ def split_angles(circuit: Circuit, global_phase: bool = True) -> AngleCircuit:
     Without `global_phase`, the turns that only `State()` could see are left out of the gates that vary.
     """
     pieces: list[tuple[int, Operation]] = []
-    for origin, operation in enumerate(circuit.operations):
-        if operation.name == AMPLITUDES or not _varies(operation):
+    for origin, operation in enumerate(written_out(circuit.operations)):
+        if operation.name == AMPLITUDES or not _varies(operation) or operation.obstacle_to_steps():
             pieces.append((origin, operation))
         else:
-            turns = map(_as_operation, operation.steps())
-            pieces += [(origin, piece) for piece in turns if global_phase or piece.qubits]
+            pieces += [(origin, piece) for piece in _pieces(operation) if global_phase or piece.qubits]
     varying = [piece for _, piece in pieces if _varies(piece)]
-    angles = [piece.angles[0] for piece in varying if piece.name != AMPLITUDES]
+    turns = [piece.angles[0] for piece in varying if piece.name == PAULI_ROT]
     amplitudes = [entry for piece in varying if piece.name == AMPLITUDES for entry in piece.angles]
+    carried = [
+        (piece, a) for piece in varying if piece.name not in (PAULI_ROT, AMPLITUDES) for a in _carried(piece)
+    ]
 
     result = Circuit(circuit.n_qubits)
-    result.measured = list(circuit.measured)
-    inputs, weights = iter(result.inputs(len(amplitudes))), iter(result.weights(len(angles)))
+    result.measured, result.n_bits = list(circuit.measured), circuit.n_bits
+    inputs, weights = result.inputs(len(amplitudes)), result.weights(len(turns) + len(carried))
+    supplies, others = {AMPLITUDES: iter(inputs), PAULI_ROT: iter(weights)}, iter(weights[len(turns) :])
     for _, piece in pieces:
-        if _varies(piece):
-            supply = inputs if piece.name == AMPLITUDES else weights
-            piece = piece._replace(angles=tuple(next(supply) for _ in piece.angles))
+        if _varies(piece) and piece.name in supplies:
+            piece = piece._replace(angles=tuple(next(supplies[piece.name]) for _ in piece.angles))
+        elif _varies(piece):
+            own = iter([next(others) for _ in _carried(piece)])
+            angles = tuple(next(own) if dependence(angle) else angle for angle in piece.angles)
+            piece = piece._replace(
+                angles=(piece.name in (UNITARY, TRAINED_UNITARY) and as_run(angles)) or angles
+            )
         result.operations.append(piece)
-    return AngleCircuit(result, angles, amplitudes, [origin for origin, _ in pieces])
+    origins, owners = [origin for origin, _ in pieces], [piece for piece, _ in carried]
+    return AngleCircuit(result, turns + [angle for _, angle in carried], amplitudes, origins, owners)
+
+
+def has_root(channel: Operation) -> bool:
+    return bool(family_parts(channel.word, len(channel.qubits))[2].any())
+
+
+def _carried(op: Operation) -> list[Angle]:
+    root = [apply("sqrt", 1 - op.angles[0])] if op.name == CHANNEL and has_root(op) else []
+    return [*filter(dependence, op.angles), *root]
+
+
+def _pieces(op: Operation) -> list[Operation]:
+    """A gate's steps, under its condition. An evolution's two changes of basis stay whole."""
+    if op.name != EVOLVE:
+        pieces = list(map(_as_operation, op.steps()))
+    else:
+        energies, basis = np.linalg.eigh(op.hamiltonian())
+        phases = (
+            t._replace(angle=t.angle * op.angles[0]) for t in multiplexed(0, 0, 2 * energies, op.qubits)
+        )
+        there, back = (
+            Operation(UNITARY, (), op.qubits, matrix=each) for each in (basis.conj().T.copy(), basis)
+        )
+        pieces = [there, *map(_as_operation, with_controls(phases, mask_of(op.controls))), back]
+    return pieces if op.condition is None else [piece._replace(condition=op.condition) for piece in pieces]
 
 
 def shiftable(angles: np.ndarray) -> np.ndarray:

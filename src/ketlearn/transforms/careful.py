@@ -4,12 +4,12 @@ import numpy as np
 
 from ketlearn.circuit import evaluation, expressions
 from ketlearn.circuit.arguments import SlopeError, check_angles, check_slopes
-from ketlearn.circuit.expressions import INPUT, ON_WEIGHTS, WEIGHT, Angle, Expression, walk
-from ketlearn.circuit.operations import AMPLITUDES, Operation, angles_of, with_angles
-from ketlearn.circuit.steps import Turn
+from ketlearn.circuit.expressions import INPUT, ON_WEIGHTS, WEIGHT, Angle, Expression
+from ketlearn.circuit.operations import AMPLITUDES, Operation, with_angles
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Pull, Runner
+from ketlearn.simulate.structure import outline, symbols_used
 
 # A central difference of the sixth order, which is right to rounding on so smooth a function.
 _STEPS, _SHARES = np.array([1, -1, 2, -2, 3, -3]), np.array([45, -45, -9, 9, 1, -1]) / 60
@@ -47,11 +47,8 @@ class Careful(Runner):
         plain.operations = with_angles(
             plain.operations, (a if k < 0 else sign * added[k] for (sign, a), k in pairs)
         )
-        request = request.about(plain, request.readout)
-        self.runner, (starts, steps) = plan(request), request.body
-        seen = walk([*angles_of(starts), *(step.angle for step in steps if isinstance(step, Turn))])
-        places = [node.index for node in seen if node.op == WEIGHT]
-        self.seen = np.isin(np.arange(circuit.n_weights, plain.n_weights), places)
+        self.runner = plan(request.about(plain, request.readout))
+        self.seen = symbols_used(plain, outline(plain, request.readout).angles(), WEIGHT)[circuit.n_weights :]
         self.rounding = float(np.finfo(request.dtype).eps)
 
     def _extended(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class Partials(Shifts):
     def batches(self, points: np.ndarray, stencil: Stencil) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """The shifted points, `(runs, rows, coordinates)`, in pieces with the ranges that they cover."""
         is_complex = np.iscomplexobj(points)
-        if not np.isfinite(points).all() or (is_complex and points[:, : self.n_turns].imag.any()):
+        if not np.isfinite(points).all() or (is_complex and points[:, : self.n_angles].imag.any()):
             raise KetlearnError("An angle is not a finite real number, or a row of amplitudes is all zeros.")
         if is_complex and any(points[:, sphere].imag.any() for sphere in self.spheres):
             raise KetlearnError(
@@ -59,7 +59,7 @@ class Partials(Shifts):
         self, points: np.ndarray, cotangent: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The output at `(..., coordinates)` points, and the cotangent carried back to them."""
-        has_amplitudes = len(self.coordinates) > self.n_turns
+        has_amplitudes = len(self.coordinates) > self.n_angles
         outputs, pull = self.runner.vjp(*self.arguments(points), ON_WEIGHTS | ON_INPUTS * has_amplitudes)
         by_amplitudes, by_turns = pull(np.ascontiguousarray(cotangent, self.dtype).reshape(outputs.shape))
         gradients = (np.hstack([by_turns, by_amplitudes]) if has_amplitudes else by_turns).reshape(

@@ -1,24 +1,22 @@
 """Gradients as a device gives them: from one run a row, and two more for each turn that matters."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from ketlearn.circuit import evaluation, expressions
-from ketlearn.circuit.arguments import check_angles, check_slopes
-from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, WEIGHT, Angle, dependence
+from ketlearn.circuit import evaluation
+from ketlearn.circuit.arguments import NamingFaults, check_angles, check_slopes
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, WEIGHT, dependence
 from ketlearn.circuit.operations import Operation, angles_of
 from ketlearn.circuit.rows import row_blocks, weights_of
-from ketlearn.circuit.steps import Turn
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.density.noisy import causes, read_qubits
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull, Runner
 from ketlearn.simulate.statevector.starts import unit_rows
+from ketlearn.simulate.structure import outline, symbols_used
 from ketlearn.transforms.angles import shiftable
 from ketlearn.transforms.measurement import refuse_state
-from ketlearn.transforms.shifts import Shifts, Stencil
+from ketlearn.transforms.shifts import NoRuleError, Shifts, Stencil
 
 
 class Shifted(Runner):
@@ -27,7 +25,7 @@ class Shifted(Runner):
     def __init__(self, request: Request, plan: Plan) -> None:
         refuse_state(request.readout)
         self.circuit, self.shifts = request.circuit, Shifts(request, plan, ON_INPUTS | ON_WEIGHTS)
-        self.inner, self._seen = self.shifts.runner, _seen_turns(self.shifts.request)
+        self.inner, self._seen = self.shifts.runner, _seen_angles(self.shifts)
         self.shots, self.rng = self.inner.shots, self.inner.rng
         self._stencils: dict[tuple[int, bool], tuple[np.ndarray, Stencil]] = {}
         self._run_size = len(self.shifts.coordinates) + self.shifts.columns
@@ -36,7 +34,7 @@ class Shifted(Runner):
         self.inner.afford(len(inputs))
         outputs = np.empty((len(inputs), self.shifts.columns))
         for rows in self._batches(len(inputs), 1):
-            outputs[rows] = self.inner.forward(*self.shifts.arguments(self._points(inputs, weights, rows)[0]))
+            outputs[rows] = self._values(self._points(inputs, weights, rows)[0], inputs, weights)
         return outputs
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
@@ -65,16 +63,25 @@ class Shifted(Runner):
                 check_slopes(self.circuit, inputs, weights, (wrt,), needed)
             return gradients
 
-        return self.inner.forward(*shifts.arguments(points)), pull
+        return self._values(points, inputs, weights), pull
+
+    def _values(self, points: np.ndarray, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        with NamingFaults(self.circuit, inputs, weights):
+            return self.inner.forward(*self.shifts.arguments(points))
+
+    def afford(self, rows: int) -> None:
+        self.inner.afford(rows)
 
     def circuits_per_row(self, wrt: int) -> int:
         return self._runs_per_row(wrt) * self.inner.circuits_per_row(0)
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        return (
-            f"{self.inner.explain(rows)}\nGradients by parameter shifts: {self._runs_per_row(ON_WEIGHTS)} "
-            f"runs a row by the weights, {self._runs_per_row(ON_INPUTS | ON_WEIGHTS)} with the inputs too."
-        )
+        text = f"{self.inner.explain(rows)}\nGradients by parameter shifts: "
+        try:
+            text += f"{self._runs_per_row(ON_WEIGHTS)} runs a row by the weights, "
+            return f"{text}{self._runs_per_row(ON_INPUTS | ON_WEIGHTS)} with the inputs too."
+        except NoRuleError as refusal:
+            return f"{text}but no more. {refusal}" if text.endswith(", ") else f"{text}none. {refusal}"
 
     def _runs_per_row(self, wrt: int) -> int:
         return 1 + self._stencil(wrt, False)[1].n_runs
@@ -90,7 +97,8 @@ class Shifted(Runner):
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Some rows' points, and the norms that each sphere's amplitudes were divided by."""
         shifts, own, norms = self.shifts, weights_of(rows, weights), list[np.ndarray]()
-        points = shiftable(evaluation.evaluate(shifts.coordinates[: shifts.n_turns], inputs[rows].real, own))
+        points = evaluation.evaluate(shifts.coordinates[: shifts.n_angles], inputs[rows].real, own)
+        points[:, : shifts.n_turns] = shiftable(points[:, : shifts.n_turns])
         for sphere in shifts.spheres:
             unit, norm = unit_rows(evaluation.evaluate(shifts.coordinates[sphere], inputs[rows], own))
             points, norms = np.hstack([points, unit]), [*norms, norm]
@@ -117,16 +125,19 @@ class Shifted(Runner):
         if not stencil.n_runs:
             return np.zeros((len(points), 0, self.shifts.columns))
         outputs = self.shifts.values(self.shifts.moved(points, stencil, slice(0, stencil.n_runs), axis=1))
-        pairs = outputs.reshape(len(points), -1, 2, self.shifts.columns)
-        return np.einsum("ms,rmsc->rmc", stencil.factors.values.reshape(-1, 2), pairs)
+        axes, runs, factors = stencil.factors
+        firsts = np.flatnonzero(np.diff(axes, prepend=-1))
+        return np.add.reduceat(outputs[:, runs] * factors[:, None], firsts, axis=1)
 
 
-def _seen_turns(request: Request) -> list[int]:
-    """The weights in the readout's light cone, which noise widens."""
-    angles: Iterable[Angle]
+def _seen_angles(shifts: Shifts) -> list[int]:
+    """The coordinates in the readout's light cone, which noise widens."""
+    request = shifts.request
     if request.channels and any(request.channels.values()):
         events = causes(request.noisy.events(), read_qubits(refuse_state(request.readout)))
         angles = angles_of(event for event in events if isinstance(event, Operation))
     else:
-        angles = (step.angle for step in request.body.steps if isinstance(step, Turn))
-    return sorted({node.index for node in expressions.walk(angles) if node.op == WEIGHT})
+        angles = outline(request.circuit, request.readout).angles()
+    seen = symbols_used(request.circuit, angles, WEIGHT)
+    seen[shifts.roots] = seen[[k - 1 for k in shifts.roots]]
+    return list(np.flatnonzero(seen).tolist())

@@ -1,6 +1,6 @@
 """Simulated shots: draws from exact probabilities, at a cost that does not grow with their number."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -118,7 +118,7 @@ class Sampled(Runner):
         return text if first is None else f"{text}\nExact probabilities: {first.explain(rows)}"
 
 
-def _independent(setting: Setting, pasts: Sequence[int]) -> list[Setting]:
+def _independent(setting: Setting, pasts: Mapping[int, int]) -> list[Setting]:
     reaches = [union(pasts[q] for q in members(term.support)) for term in setting.terms]
     groups = ([k for k, reach in enumerate(reaches) if reach & group] for group in connected(reaches))
     return [Setting([setting.terms[k] for k in group], setting.coefficients[group]) for group in groups]
@@ -141,4 +141,4 @@ def _joint(request: Request, plan: Plan, qubits: Sequence[int], setting: Setting
             circuit.operations += [
                 Operation(n, (a,), (q,)) for n, a in zip(("rz", "ry"), angles, strict=True) if a
             ]
-    return _Joint(plan(request.about(circuit, Probs(qubits))), qubits, setting)
+    return _Joint(plan(request.about(circuit, Probs.on(qubits))), qubits, setting)

@@ -107,6 +107,7 @@ class Tangent:
         for shifts, rows, moved in self._partials.batches(points, self._stencil):
             weighting = shares[shifts, rows, None] * cotangent[rows]
             outputs, gradients = self._partials.values_and_gradients(moved, weighting)
+            self._partials.clear_strengths(gradients, self._stencil, shifts)
             by_points[rows] += gradients.sum(0)
             by_shares[shifts, rows] = np.einsum("rc,src->sr", cotangent[rows].conj(), outputs).real
         extended = np.hstack([inputs, by_points, (self._factors @ by_shares).T])

@@ -15,11 +15,11 @@ from ketlearn.circuit.channels import Channel, probability
 from ketlearn.circuit.checks import MOST_QUBITS, qubit_tuple
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import AMPLITUDES, PAULI_ROT, UNITARY
+from ketlearn.circuit.operations import AMPLITUDES, DENSE, MEASURE, PAULI_ROT, RESET
 from ketlearn.circuit.readouts import QUBITS
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
-from ketlearn.simulate.density.noisy import Measured, Noisy, Placed, qubits_of
+from ketlearn.simulate.density.noisy import Measured, Noisy, Placed
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +38,7 @@ class NoiseModel:
 
         A one-qubit channel acts on each qubit of such a gate. A wider one follows the gates of its own
         width, controls first, that lie within `qubits`. Channels act in the order in which they were added.
+        It follows "measure" and "reset" only where they are named, and a gate within `when` only if that acts.
         """
         if not isinstance(channel, Channel):
             raise KetlearnError(f"Expected a Channel, such as Channel.depolarizing(0.01), not {channel!r}.")
@@ -52,7 +53,8 @@ class NoiseModel:
     def with_readout_error(self, p01: float, p10: float | None = None, qubits: Any = None) -> NoiseModel:
         """Read 1 for a 0 with chance `p01`, and 0 for a 1 with chance `p10` (by default, the same).
 
-        It holds for `qubits` (by default, all), in place of any earlier setting for them.
+        It holds for `qubits` (by default, all), in place of any earlier setting for them, and for each of their
+        measurements within a circuit too.
         """
         chances = probability(p01, "p01"), probability(p01 if p10 is None else p10, "p10")
         places = None if qubits is None else qubit_tuple(qubits, "with_readout_error")
@@ -88,7 +90,7 @@ class NoiseModel:
             return [Placed(targets, np.array(rule.channel.transfer)) for rule, targets in found]
 
         operations = enumerate(zip(names, circuit.operations, strict=True), 1)
-        channels = {count: following(name, qubits_of(op)) for count, (name, op) in operations}
+        channels = {count: following(name, op.controls + op.qubits) for count, (name, op) in operations}
         misreads: dict[int, tuple[float, float]] = {}
         for p01, p10, qubits in self.misreads:
             misreads |= dict.fromkeys(range(circuit.n_qubits) if qubits is None else qubits, (p01, p10))
@@ -113,15 +115,16 @@ class NoiseModel:
         return NoiseModel(tuple(rules), (*misreads, *self.misreads), Wiring(wiring.name, len(place), gates))
 
     def _check_gate(self, name: Any, width: int) -> None:
-        known = [*GATES, PAULI_ROT, UNITARY, AMPLITUDES]
+        known = [*GATES, PAULI_ROT, *DENSE, AMPLITUDES, MEASURE, RESET]
         if self.wiring is not None:
-            known = [gate_name(native) for native, _ in self.wiring.gates]
+            known = list(
+                dict.fromkeys([*(gate_name(native) for native, _ in self.wiring.gates), MEASURE, RESET])
+            )
         if name not in known:
             raise KetlearnError(f"There is no gate named {name!r}; the gates are {', '.join(known)}.")
-        if name in GATES and width > 1 and GATES[name].n_qubits != width:
-            raise KetlearnError(
-                f"A channel on {width} qubits cannot follow {name}, which acts on {GATES[name].n_qubits}."
-            )
+        own = GATES[name].n_qubits if name in GATES else 1 if name in (MEASURE, RESET) else width
+        if width not in (1, own):
+            raise KetlearnError(f"A channel on {width} qubits cannot follow {name}, which acts on {own}.")
 
     def __repr__(self) -> str:
         device = f" of {self.wiring.name}" if self.wiring else ""

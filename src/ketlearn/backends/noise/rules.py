@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.gates import GATES
+from ketlearn.circuit.operations import NOT_UNITARY
 
 
 class Rule(NamedTuple):
@@ -16,7 +17,7 @@ class Rule(NamedTuple):
 
     def targets(self, name: str, qubits: tuple[int, ...]) -> list[tuple[int, ...]]:
         """Where it acts after a gate on these qubits."""
-        if self.gates is not None and name not in self.gates:
+        if name in NOT_UNITARY if self.gates is None else name not in self.gates:
             return []
         if self.exact and self.qubits != qubits:
             return []

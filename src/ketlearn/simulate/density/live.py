@@ -21,8 +21,8 @@ class LiveQubits(DensityRunner):
 
     def __init__(self, circuit: Circuit, body: Body, readout: Measured, dtype: np.dtype, bits: int) -> None:
         """Raises `LimitError` unless its states are smaller than a state vector of so many `bits`."""
-        self.body, self.dtype = body, dtype
-        super().__init__(Noisy(circuit, {}, {}), readout, 1 << bits)
+        self.body = body
+        super().__init__(Noisy(circuit, {}, {}), readout, dtype, 1 << bits)
 
     def _cones(self, reads: Sequence[Terms | Probs]) -> Iterable[Iterable[Event]]:
         readers = [
@@ -41,6 +41,3 @@ class LiveQubits(DensityRunner):
     def _has_better(self) -> bool:
         """Whether small state vectors serve it, or one matrix product state."""
         return not self.is_last_resort or lay_out(self.noisy.circuit, self.body).bits.max() <= MOST_BITS
-
-    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return super().forward(inputs, weights).astype(self.dtype, copy=False)

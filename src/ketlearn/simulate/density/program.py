@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketlearn.circuit.expressions import ON_INPUTS, Angle, dependence
+from ketlearn.circuit.expressions import ON_INPUTS, dependence
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.paulis import NEGLIGIBLE, digit, transfer_matrix, turn_parts, widened
 from ketlearn.circuit.steps import Flip
-from ketlearn.simulate.density.noisy import Event, Placed
+from ketlearn.simulate.density.classical import KEPT
+from ketlearn.simulate.density.noisy import Event, Placed, Varying, Wave
 from ketlearn.simulate.density.reading import Picks, offsets
 from ketlearn.simulate.density.route import APPLY, SPARE, Route, Stop
 from ketlearn.simulate.structure import union
@@ -25,7 +26,8 @@ FACTORS, N_FACTORS, N_SHARED, STAGES, MATRIX, DEPENDS, KIND, SLOT, N_SLOT = rang
 MOST_INNER_DIGITS = 4
 KEPT_ENTRIES = 2**22  # up to this many, the backward pass keeps every state and recomputes none
 
-_FRESH = np.array([[1.0], [0], [0], [1]])  # |0><0|
+# All four of a qubit's entries, from a digit of each size: a fresh |0><0|, a bit, or a qubit.
+_WHOLE = {1: np.array([[1.0], [0], [0], [1]]), 2: np.eye(4)[:, KEPT], 4: np.eye(4)}
 _FLIPS = {False: np.eye(2)[[1, 0]], True: np.eye(4)[[0, 1, 3, 2]]}
 
 
@@ -54,11 +56,11 @@ class Places(NamedTuple):
     size: int
 
 
-def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
-    """The program, and the angles that its factors refer to."""
+def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Wave]]:
+    """The program, and the waves that its factors refer to."""
     blocks: list[list[int]] = []
     factors: list[tuple[int, int, int]] = []
-    angles: list[Angle] = []
+    waves: list[Wave] = []
     tables, entries, values = [np.empty(0, np.int64)], [np.empty((3, 0), np.int64)], [np.empty(0)]
     n_positions = n_entries = n_stages = n_matrices = 0
     for stop in route.stops:
@@ -70,21 +72,21 @@ def assemble(route: Route, picks: Picks) -> tuple[DensityProgram, list[Angle]]:
             fields += [n_positions, len(table)]
             tables.append(table)
             n_positions += len(table)
-        depends = [0 if angle is None else dependence(angle) for angle, _ in own]
+        depends = [0 if wave is None else dependence(wave.angle) for wave, _ in own]
         shared = next((k for k, on in enumerate(depends) if on & ON_INPUTS), len(own))
         fields += [len(factors), len(own), shared, n_stages, n_matrices, union(depends)]
         blocks.append([*fields, stop.kind, stop.slot.start, len(stop.slot)])
         n_stages, n_matrices = n_stages + (len(own) + 1) * side**2, n_matrices + side**2
-        for angle, parts in own:
+        for wave, parts in own:
             kinds, outs, ins = np.nonzero(np.abs(parts) > NEGLIGIBLE)
             entries.append(np.array([ins * side, outs * side, kinds]))
             values.append(parts[kinds, outs, ins])
-            factors.append((-1 if angle is None else len(angles), n_entries, n_entries + len(kinds)))
+            factors.append((-1 if wave is None else len(waves), n_entries, n_entries + len(kinds)))
             n_entries += len(kinds)
-            angles += [] if angle is None else [angle]
+            waves += [] if wave is None else [wave]
     arrays = np.array(blocks, np.int64).reshape(-1, N_SLOT + 1), np.concatenate(tables)
     sparse = np.array(factors, np.int64).reshape(-1, 3), np.hstack(entries).T.copy(), np.concatenate(values)
-    return DensityProgram(*arrays, *sparse, *picks), angles
+    return DensityProgram(*arrays, *sparse, *picks), waves
 
 
 def _tables(stop: Stop) -> list[np.ndarray]:
@@ -94,24 +96,25 @@ def _tables(stop: Stop) -> list[np.ndarray]:
     return [offsets(others[:-MOST_INNER_DIGITS]), offsets(others[-MOST_INNER_DIGITS:]), offsets(own)]
 
 
-def _factors(stop: Stop) -> Iterator[tuple[Angle | None, np.ndarray]]:
-    """A block's turns that vary, in time order, each with the constant maps beside it folded in."""
-    qubits, angle = stop.block.qubits, None
-    parts = _entering(tuple(q in stop.digits for q in qubits))
-    for turned, transfer in _maps(stop.block.events, qubits):
-        if turned is not None and angle is not None:
-            yield angle, parts
+def _factors(stop: Stop) -> Iterator[tuple[Wave | None, np.ndarray]]:
+    """A block's turns and channels that vary, in time order, each with the constant maps beside it folded in."""
+    qubits, classical, wave = stop.block.qubits, stop.block.classical, None
+    parts = _entering(tuple(stop.digits[q][0] if q in stop.digits else 1 for q in qubits))
+    for own, transfer in _maps(stop.block.events, qubits):
+        if own is not None and wave is not None:
+            yield wave, parts
             parts = transfer
         else:
             parts = transfer @ parts
-        angle = angle if turned is None else turned
-    yield angle, parts
+        wave = wave if own is None else own
+    yield wave, _leaving(tuple(q in classical for q in qubits)) @ parts if classical else parts
 
 
-def _maps(events: Sequence[Event], qubits: tuple[int, ...]) -> Iterator[tuple[Angle | None, np.ndarray]]:
+def _maps(events: Sequence[Event], qubits: tuple[int, ...]) -> Iterator[tuple[Wave | None, np.ndarray]]:
     for event in events:
-        if isinstance(event, Placed):
-            yield None, widened(event.transfer, tuple(map(qubits.index, event.qubits)), len(qubits))
+        if isinstance(event, Placed | Varying):
+            transfer = widened(event.transfer, tuple(map(qubits.index, event.qubits)), len(qubits))
+            yield event.wave if isinstance(event, Varying) else None, transfer
             continue
         for step in event.steps() if isinstance(event, Operation) else [event]:
             if isinstance(step, Flip):
@@ -120,15 +123,20 @@ def _maps(events: Sequence[Event], qubits: tuple[int, ...]) -> Iterator[tuple[An
             elif step.x | step.z:
                 parts = turn_parts(tuple(0 if q == SPARE else digit(step.x, step.z, q) for q in qubits))
                 if dependence(step.angle):
-                    yield step.angle, parts
+                    yield Wave(step.angle), parts
                 else:
                     yield None, parts[0] + cos(step.angle) * parts[1] + sin(step.angle) * parts[2]
 
 
 @cache
-def _entering(present: tuple[bool, ...]) -> np.ndarray:
-    """The map that brings a block's fresh qubits in beside those that are present."""
-    return reduce(np.kron, [np.eye(4) if each else _FRESH for each in present])[None]
+def _entering(sizes: tuple[int, ...]) -> np.ndarray:
+    return reduce(np.kron, [_WHOLE[size] for size in sizes])[None]
+
+
+@cache
+def _leaving(classical: tuple[bool, ...]) -> np.ndarray:
+    """The map that puts the two entries of each bit first in its digit."""
+    return reduce(np.kron, [np.eye(4, 2) @ _WHOLE[2].T if each else np.eye(4) for each in classical])
 
 
 @cache

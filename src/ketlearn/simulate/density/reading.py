@@ -53,11 +53,8 @@ class Reading:
     def channels(self, misreads: Mapping[int, tuple[float, float]]) -> list[Placed]:
         placed = []
         for q, operators in self.operators.items():
-            p01, p10 = misreads.get(q, (0.0, 0.0))
-            misread = np.diag([1.0] + [1 - p01 - p10] * 3)
-            misread[1:, 0] = p10 - p01
             transfer = np.zeros((4, 4))
-            transfer[: len(operators)] = _OPERATORS[operators] @ misread
+            transfer[: len(operators)] = _OPERATORS[operators] @ misreading(*misreads.get(q, (0.0, 0.0)))
             placed.append(Placed((q,), transfer))
         return placed
 
@@ -78,6 +75,13 @@ class Reading:
         if operator in self.operators[qubit]:
             return [(stride * self.operators[qubit].index(operator), 1.0)]
         return [(stride * k, share) for k, share in enumerate(_OPERATORS[operator].tolist()) if share]
+
+
+def misreading(p01: float, p10: float) -> np.ndarray:
+    """What a reading along each axis gives on average, from the true expectations."""
+    misread = np.diag([1.0] + [1 - p01 - p10] * 3)
+    misread[1:, 0] = p10 - p01
+    return misread
 
 
 def qubits_read(read: Terms | Probs) -> int:

@@ -12,6 +12,7 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
+from ketlearn.simulate.density.classical import KEPT, classical_after
 from ketlearn.simulate.density.noisy import Event, qubits_of
 from ketlearn.simulate.structure import banded_order
 
@@ -27,6 +28,7 @@ class FusedBlock(NamedTuple):
     qubits: tuple[int, ...]
     events: list[Event]
     follows: list[int]  # the blocks before it on its qubits
+    classical: frozenset[int] = frozenset()  # the qubits of which it passes on only I and Z
 
 
 _NOTHING = FusedBlock((), [], [])
@@ -57,10 +59,17 @@ class Route(NamedTuple):
 
 
 def plan_route(
-    events: Sequence[Event], registers: Sequence[Sequence[int]], read_sizes: Mapping[int, int], most: int
+    events: Sequence[Event],
+    registers: Sequence[Sequence[int]],
+    read_sizes: Mapping[int, int],
+    most: int,
+    has_bits: bool,
 ) -> Route | None:
     """The cheapest of a few orders whose states have `most` entries at most. `registers` start parked."""
     blocks, last = _fused(events)
+    if has_bits:
+        classical = classical_after([block.events for block in blocks], read_sizes)
+        blocks = [block._replace(classical=own) for block, own in zip(blocks, classical, strict=True)]
     routes: list[Route] = []
     for tried, order in enumerate(_orders(blocks, last)):
         if route := _route(order, registers, read_sizes, most):
@@ -141,7 +150,7 @@ def _route(
         after, stride = {}, 1
         for q in reversed(list(sizes)):
             useful = sizes[q] if remaining.get(q, 0) > 0 else read_sizes.get(q, 1)
-            after[q], stride = (useful, stride), sizes[q] * stride
+            after[q], stride = (len(KEPT) if q in block.classical else useful, stride), sizes[q] * stride
         stops.append(Stop(kind, digits, stride, block, slot))
         digits = {q: after[q] for q in sizes if after[q][0] > 1}
         cost += (stride + 64) * (4 ** len(block.qubits) if kind == APPLY else 4)

@@ -13,7 +13,7 @@ from ketlearn.circuit.paulis import combinations, traces
 from ketlearn.circuit.readouts import Probs, Term
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
-from ketlearn.errors import LimitError, NotFiniteError
+from ketlearn.errors import LimitError
 from ketlearn.runtime.memory import memory_limit, require, size_text
 from ketlearn.runtime.threads import for_each, thread_count
 from ketlearn.simulate.density import passes
@@ -52,9 +52,9 @@ class DensityRunner(Executable):
 
     name = "density matrices"
 
-    def __init__(self, noisy: Noisy, readout: Measured, most: int = 4**MOST_QUBITS) -> None:
+    def __init__(self, noisy: Noisy, readout: Measured, dtype: np.dtype, most: int = 4**MOST_QUBITS) -> None:
         """`most` bounds a state."""
-        self.noisy, self.most = noisy, min(most, 4**MOST_QUBITS)
+        self.noisy, self.dtype, self.most = noisy, dtype, min(most, 4**MOST_QUBITS)
         self.is_last_resort = self.most == 4**MOST_QUBITS  # no state vector is smaller
         if isinstance(readout, Probs):
             self.columns, plans = 2 ** len(readout.qubits or ()), [self._plan([readout])]
@@ -90,7 +90,8 @@ class DensityRunner(Executable):
                     rest.append(event)
             rest += reading.channels(self.noisy.misreads)
             read_sizes = {q: len(operators) for q, operators in reading.operators.items()}
-            if not (route := plan_route(rest, [start.qubits for start in starts], read_sizes, self.most)):
+            registers, has_bits = [start.qubits for start in starts], self.noisy.circuit.n_bits > 0
+            if not (route := plan_route(rest, registers, read_sizes, self.most, has_bits)):
                 return []
             parts.append(_Part(route, reading, starts))
         return parts
@@ -110,7 +111,7 @@ class DensityRunner(Executable):
             spaces: Spaces = []
             for rows in part.batches(len(inputs)):
                 part.run(inputs[rows], weights_of(rows, weights), outputs[rows], np.empty((0, 0)), 0, spaces)
-        return outputs
+        return outputs.astype(self.dtype, copy=False)
 
     def vjp(
         self, inputs: np.ndarray, weights: np.ndarray, wrt: int
@@ -172,8 +173,8 @@ class _Part:
     @cached_property
     def _assembled(self) -> tuple[DensityProgram, Waves]:
         strides = {q: stride for q, (_, stride) in self.route.last_digits.items()}
-        program, angles = assemble(self.route, self.reading.picks(strides))
-        return program, Waves(angles)
+        program, waves = assemble(self.route, self.reading.picks(strides))
+        return program, Waves(waves)
 
     @cached_property
     def alternating(self) -> Places:
@@ -244,8 +245,6 @@ class _Part:
         step = max(WORK_PER_TASK // cost, WORK_PER_STOP * len(self.route.stops) // cost, 1)
         require(needed, f"A density matrix of {self.width} qubits")
         program, waves = self._assembled[0], self._assembled[1].evaluate(inputs, weights)
-        if waves is None:
-            raise NotFiniteError
         parked = np.empty((len(inputs), self.route.parked))
         for register, slot in zip(self.registers, self.slots, strict=True):
             state = register.normalised(inputs, weights)[0]

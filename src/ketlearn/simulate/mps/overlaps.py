@@ -108,6 +108,8 @@ def _choose(part: Circuit, method: str, max_bond: int | None) -> Layout | Factor
         if method == "mps":
             raise KetlearnError("method='mps' cannot start from amplitudes(); use method='auto'.")
         return None
+    if free and any(operation.obstacle_to_steps() for operation in part.operations):
+        return None
     wide_gates = any(len(operation.qubits + operation.controls) > 4 for operation in part.operations)
     if free and wide_gates and n <= ALWAYS_DENSE_QUBITS:
         return None
