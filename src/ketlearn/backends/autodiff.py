@@ -15,6 +15,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.request import Request
+from ketlearn.transforms.quotients import QuotientTangent, tangent_of
 from ketlearn.transforms.tangents import Tangent
 
 WRT_NAMES = {flags: name for name, flags in WRT.items()}
@@ -102,7 +103,7 @@ class Derivative:
             by_weights += _summed(parts[1].reshape(*spread, weights.shape[-1]), weights.shape)
         return by_inputs, by_weights
 
-    def _tangent(self) -> Tangent:
+    def _tangent(self) -> Tangent | QuotientTangent:
         f = self.function
         if not f.backend.exact:
             raise KetlearnError(
@@ -111,7 +112,7 @@ class Derivative:
         return derived(
             f,
             self.directions,
-            lambda: Tangent(Request(f.circuit, f.readout), plan_on(f.backend), self.directions),
+            lambda: tangent_of(Request(f.circuit, f.readout), plan_on(f.backend), self.directions),
         )
 
 

@@ -30,21 +30,24 @@ def counts(function: Function, inputs: Any = None, weights: Any = None) -> list[
 def sample(function: Function, inputs: Any = None, weights: Any = None) -> np.ndarray:
     """Each shot's bits, `(rows, shots, bits)` in random order, from a `Probs` function compiled with shots.
 
-    The bits are 0 and 1, as 8-bit integers, in the order of the readout's qubits.
+    The bits are 0 and 1, as 8-bit integers, in the order of the readout's qubits. Under postselection, every row
+    has as many shots as the row that kept the fewest.
     """
     rows, shots, width = _sizes("sample", function, inputs, weights)
     require(rows * ((16 << width) + shots * width) + 24 * shots, "The samples of these rows")
     rng = function.runner.rng  # a device has no stream of ours, but it may have a seed
     rng = rng or derived(function, "order", lambda: stream(getattr(function.backend, "seed", None)))
-    samples = np.empty((rows, shots, width), np.int8)
-    for own, row in zip(samples, tallies(function, inputs, weights), strict=True):
-        own[:] = shuffled_bits(row, rng)
+    found = tallies(function, inputs, weights)
+    samples = np.empty((rows, found.sum(axis=1).min(initial=shots), width), np.int8)
+    for own, row in zip(samples, found, strict=True):
+        own[:] = shuffled_bits(row, rng)[: len(own)]
     return samples
 
 
 def tallies(function: Function, inputs: Any, weights: Any) -> np.ndarray:
     """How often each outcome was read: `(rows, outcomes)`."""
-    return np.rint(function(inputs, weights) * (function.runner.shots or 0)).astype(int)
+    inputs, weights = function.arguments(inputs, weights)
+    return function.runner.tallies(inputs, weights) if len(inputs) else np.empty((0, 1), int)
 
 
 def shuffled_bits(tally: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -51,7 +51,7 @@ class Runner(ABC):
         """The output and its pullback. `wrt` is ON_INPUTS, ON_WEIGHTS or both; ignore a gradient outside it."""
         raise KetlearnError(f"{type(self).__name__} gives no gradients.")
 
-    def counts(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def tallies(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For probabilities from shots: how many runs gave each outcome."""
         return np.asarray(np.rint(self.forward(inputs, weights) * (self.shots or 0)), np.int64)
 

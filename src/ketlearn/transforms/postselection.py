@@ -49,6 +49,7 @@ def keeping_all(circuit: Circuit) -> Circuit:
 class Fraction(NamedTuple):
     """Of this runner's columns, those `taken` go to the outputs `given`, and those `counted` sum to the chance."""
 
+    request: Request
     runner: Runner
     taken: Columns
     given: Columns
@@ -75,9 +76,9 @@ class Postselected(Runner):
         if isinstance(readout, Probs):
             wires = readout.qubits or ()
             if len(more := [bit for bit in self.kept if bit not in wires]) <= len(wires):
-                runner = self.plan(self.request.about(self._circuit, Probs.on([*wires, *more])))
+                asked = self.request.about(self._circuit, Probs.on([*wires, *more]))
                 taken = _places([*wires, *more], self.kept)
-                return [Fraction(runner, taken, taken >> len(more), taken)]
+                return [Fraction(asked, self.plan(asked), taken, taken >> len(more), taken)]
             require(1000 << len(wires), f"Postselected probabilities of {len(wires)} qubits")
             outcomes = (dict(zip(wires, values, strict=True)) for values in np.ndindex((2,) * len(wires)))
             readout = tuple(Observable((_within(Term(1.0), each),)) for each in outcomes)
@@ -93,10 +94,9 @@ class Postselected(Runner):
 
     def _fraction(self, readout: tuple[Observable, ...]) -> Fraction:
         columns = [*(column.terms for column in readout), [Term(1.0)]]
-        asked = like(readout, ([_within(term, self.kept) for term in terms] for terms in columns))
-        return Fraction(
-            self.plan(self.request.about(self._circuit, asked)), slice(-1), slice(None), slice(-1, None)
-        )
+        terms = ([_within(term, self.kept) for term in own] for own in columns)
+        asked = self.request.about(self._circuit, like(readout, terms))
+        return Fraction(asked, self.plan(asked), slice(-1), slice(None), slice(-1, None))
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         self._prepare(len(inputs))
@@ -105,7 +105,7 @@ class Postselected(Runner):
         )
         return np.asarray(sum(quotients for quotients, _ in results))
 
-    def counts(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def tallies(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         (fraction,) = self.fractions
         quotients, chances = self._divided(
             fraction, fraction.runner.forward(inputs, weights), inputs, weights
@@ -136,7 +136,8 @@ class Postselected(Runner):
         chances: np.ndarray,
         cotangent: np.ndarray,
     ) -> tuple[np.ndarray, ...]:
-        inner, level = np.zeros(shape, self.dtype), np.vecdot(cotangent, quotients).real[:, None]
+        inner: np.ndarray = np.zeros(shape, self.dtype)
+        level = np.vecdot(cotangent, quotients).real[:, None]
         inner[:, fraction.taken] = cotangent[:, fraction.given]
         inner[:, fraction.counted] -= level * (quotients[:, fraction.given] if self.dtype is complex else 1)
         return pull(inner / chances**self.power)
@@ -254,17 +255,14 @@ class PostselectedState(Postselected):
         require(
             16 << plain.n_qubits, f"A state of {plain.n_qubits} qubits, with a copy of each postselected one"
         )
-        runner, taken = (
-            self.plan(self.request.about(plain, State())),
-            _places(range(plain.n_qubits), outcomes),
-        )
+        asked, taken = self.request.about(plain, State()), _places(range(plain.n_qubits), outcomes)
         self.numbers_per_row = 4 << plain.n_qubits
-        return [Fraction(runner, taken, taken >> plain.n_qubits - circuit.n_qubits, taken)]
+        return [Fraction(asked, self.plan(asked), taken, taken >> plain.n_qubits - circuit.n_qubits, taken)]
 
 
 def _places(wires: Sequence[int], outcomes: Outcomes) -> np.ndarray:
     """The indices, with the first wire as the high bit, at which those of `outcomes` have their values."""
-    places = np.zeros(1, np.int64)
+    places: np.ndarray = np.zeros(1, np.int64)
     for wire in wires:
         places = (2 * places[:, None] + ([outcomes[wire]] if wire in outcomes else [0, 1])).ravel()
     return places

@@ -19,6 +19,7 @@ from ketlearn.simulate.density.noisy import Placed
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
 from ketlearn.transforms.angles import has_root, split_angles
+from ketlearn.transforms.postselection import kept_outcomes
 
 AMPLITUDE_STEP = 1.25  # near 1 for the least variance, but no multiple of it can cancel a unit vector
 # An output is a + b p + c sqrt(1 - p) in a channel's strength, so b and c follow from runs at fixed strengths.
@@ -61,6 +62,10 @@ class Shifts:
     """
 
     def __init__(self, request: Request, plan: Plan, moving: int) -> None:
+        if kept_outcomes(request.circuit):
+            raise NoRuleError(
+                "A postselected output is a quotient, which shifts do not cover; use compile()."
+            )
         self.degree = 1 if isinstance(request.readout, State) else 2
         split = split_angles(request.circuit, global_phase=self.degree == 1)
         channels: dict[int, list[Placed]] = defaultdict(list)

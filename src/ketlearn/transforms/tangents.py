@@ -15,6 +15,7 @@ from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
+from ketlearn.simulate.structure import union
 from ketlearn.transforms.partials import Partials, factor_matrix
 
 MOST_PARTIALS = 200_000
@@ -34,7 +35,7 @@ class Tangent:
     def __init__(self, request: Request, plan: Plan, directions: Sequence[int]) -> None:
         circuit = request.circuit
         self._circuit, self._directions = circuit, tuple(directions)
-        self._moving = int(np.bitwise_or.reduce(directions))
+        self._moving = union(directions)
         self._partials = Partials(request, plan, self._moving)
         self._n_inputs, self._n_weights = circuit.n_inputs, circuit.n_weights
         # The direction's symbols belong to no circuit, so the circuit's own are swapped for such ones.

@@ -38,7 +38,7 @@ class Waves:
         kinds = np.array([wave.kind for wave in waves], int)
         self._is_turn, self._roots = kinds == TURN, np.flatnonzero(kinds == ROOT)
         self._strengths = np.flatnonzero(~self._is_turn)
-        self._most = np.array([waves[k].most for k in self._strengths])
+        self._most = np.array([wave.most for wave in waves if wave.kind != TURN])
 
     def __len__(self) -> int:
         return len(self._order)
