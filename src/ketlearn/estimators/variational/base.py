@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ketlearn.circuit.arguments import check_angles
+from ketlearn.circuit.arguments import NamingFaults, check_angles
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
@@ -225,7 +225,8 @@ class VariationalModel(VariationalSettings):
             unused = unused_inputs(function.circuit, function.readout)
             advice = ", and connect its qubit to the readout"
             warn_of_unused_features(self, self.circuit_, unused, "output", advice, stacklevel=7)
-            warn_of_vanishing_gradients(function, rows, self.weights_)
+            with NamingFaults(function.circuit, *function.arguments(rows, self.weights_)):
+                warn_of_vanishing_gradients(function, rows, self.weights_)
 
     def _flat(self, weights: Any, what: str) -> np.ndarray:
         with bad_input():
