@@ -76,6 +76,15 @@ class Function:
         outputs = self.runner.forward(inputs, weights) if len(inputs) else np.empty(0, self.dtype)
         return outputs.reshape(len(inputs), *self.output_shape)
 
+    def error(self, inputs: Any = None, weights: Any = None, *, per_row: bool = False) -> np.ndarray:
+        """Each output's estimated error under `Simulator(tolerance=...)`; zero where nothing is approximated."""
+        inputs, weights = self.arguments(inputs, weights, per_row)
+        self._require_rows(len(inputs))
+        errors = np.zeros((len(inputs), self._columns))
+        if len(inputs):
+            errors += self.runner.error(inputs, weights)
+        return errors.reshape(len(inputs), *self.output_shape)
+
     def vjp(
         self, inputs: Any = None, weights: Any = None, *, wrt: str = "both", per_row: bool = False
     ) -> tuple[np.ndarray, Callable[[Any], Gradients]]:

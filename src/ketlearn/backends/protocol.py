@@ -33,7 +33,7 @@ class Backend(Protocol):
 
     @property
     def exact(self) -> bool:
-        """Whether it gives noiseless values with no sampling."""
+        """Whether it gives noiseless values with no sampling or approximation."""
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runs:
         """Raises `KetlearnError` for a readout that it cannot give. No measurement that it gets is postselected."""

@@ -6,8 +6,9 @@ from functools import partial
 
 from ketlearn import schema
 from ketlearn.backends.noise.model import NoiseModel
+from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.channels import Channel
-from ketlearn.circuit.checks import whole_number
+from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Overlap, Resolved
 from ketlearn.errors import KetlearnError, LimitError
@@ -34,6 +35,9 @@ class Simulator:
     compiled function has its own random stream, which `seed` starts. `noise` is a `NoiseModel`, or a
     `Channel` to follow every gate; noisy circuits run as density matrices, always in double precision.
     `device` is "cpu" or, for exact simulation on an NVIDIA GPU, "cuda" or "cuda:N".
+
+    Nothing is approximated unless there is a `tolerance`: the absolute error that each output may have.
+    `Function.error` gives the estimate that is held within it.
     """
 
     shots: int | None = None
@@ -41,6 +45,7 @@ class Simulator:
     precision: str = "double"
     device: str = "cpu"
     seed: int | None = None
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         if self.precision not in ("double", "single"):
@@ -49,6 +54,8 @@ class Simulator:
             raise LimitError(f"shots may be {MOST_SHOTS:.0e} at most; shots=None gives exact values.")
         if self.seed is not None:
             whole_number(self.seed, "seed")
+        if self.tolerance is not None and positive(self.tolerance, "tolerance") and self.shots is not None:
+            raise KetlearnError("Shots are drawn from exact values, so give shots or tolerance, not both.")
         if not isinstance(self.noise, NoiseModel | Channel | None):
             raise KetlearnError(
                 f"noise must be a ketlearn NoiseModel or Channel, such as Channel.depolarizing(0.01), "
@@ -57,12 +64,12 @@ class Simulator:
         if not isinstance(self.device, str) or not re.fullmatch("cpu|cuda(:[0-9]+)?", self.device):
             raise KetlearnError(f"device must be the string 'cpu', 'cuda' or 'cuda:N', not {self.device!r}.")
         if self.device != "cpu" and not self.exact:
-            refused = "noise" if self.shots is None else "shots"
+            refused = "shots" if self.shots else "tolerance" if self.noise is None else "noise"
             raise KetlearnError(f"A GPU runs only exact simulation; with {refused}, use device='cpu'.")
 
     @property
     def exact(self) -> bool:
-        return self.shots is None and self.noise is None
+        return self.shots is None and self.noise is None and self.tolerance is None
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         if self.noise is None:
@@ -73,12 +80,21 @@ class Simulator:
                 Request(circuit, refuse_state(readout), channels={}),
                 [partial(_noisy, model=model)],
             )
+        if self.tolerance is not None:
+            request = replace(request, tolerance=float(self.tolerance))
         if self.shots is None:
             return stacked(factored, guarded, *noise, over=plan)(request)
         if isinstance(readout, Overlap):
             return SampledOverlaps(Simulator().runner(circuit, readout), self.shots, stream(self.seed))
         sampled = partial(Sampled, shots=self.shots, rng=stream(self.seed))
         return stacked(*noise, Shifted, sampled, over=plan)(request)
+
+
+def is_ideal(backend: Backend | None) -> bool:
+    """Whether it has neither shots nor noise, though it may have a tolerance."""
+    if isinstance(backend, Simulator):
+        return backend.shots is None and backend.noise is None
+    return backend is None or backend.exact
 
 
 def _noisy(request: Request, plan: Plan, model: NoiseModel) -> Runner:
@@ -95,5 +111,6 @@ schema.declare(
         "precision": schema.TEXT,
         "device": schema.TEXT,
         "seed": schema.SEED,
+        "tolerance": schema.NONE | schema.POSITIVE,
     },
 )

@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from ketlearn import schema
 from ketlearn.backends.function import is_unchanged
 from ketlearn.backends.protocol import Backend, check_backend
+from ketlearn.backends.simulator import is_ideal
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
@@ -240,7 +241,7 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
 
     @property
     def _exact(self) -> bool:
-        return self.backend is None or self.backend.exact
+        return is_ideal(self.backend)
 
     @property
     def _has_states(self) -> bool:

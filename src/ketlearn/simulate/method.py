@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs, State
 from ketlearn.errors import LimitError
@@ -35,6 +37,11 @@ class Executable(Runner):
 
     def gradient_cost(self, rows: int) -> float:
         return 4 * self.cost(rows)
+
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.may_give_up:  # then the values, and so the error, are another method's
+            self.forward(inputs, weights)
+        return super().error(inputs, weights)
 
 
 class Method(ABC):

@@ -111,6 +111,8 @@ class Planner(Runner):
     def _refusal(self, head: str, more: dict[str, str] | None = None) -> LimitError:
         entangled = any(isinstance(refusal, TooEntangledError) for refusal in self.refusals.values())
         reasons = {name: str(refusal) for name, refusal in self.refusals.items()}
+        if self.request.tolerance is None and self.request.observables(0) and self.request.device == "cpu":
+            head += " Simulator(tolerance=...) allows an approximation, which may help."
         return (TooEntangledError if entangled else LimitError)(_listed(head, (more or {}) | reasons))
 
     def ranked(self, rows: int, gradient: bool = False, per_row: bool = False) -> list[Executable]:
@@ -161,6 +163,11 @@ class Planner(Runner):
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.ranked(len(inputs))[0].truncation(inputs, weights)
 
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.request.tolerance is None:
+            return super().error(inputs, weights)
+        return self._run(_error, False, inputs, weights)
+
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         request, ranking, lines = self._plain, self.ranked(rows), []
         if request is not self.request:
@@ -205,6 +212,11 @@ def _forward(way: Executable, inputs: np.ndarray, weights: np.ndarray) -> np.nda
     if not (blocks := _blocks(way, len(inputs))):
         return way.forward(inputs, weights)
     return np.concatenate([way.forward(inputs[rows], weights_of(rows, weights)) for rows in blocks])
+
+
+def _error(way: Executable, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    blocks = _blocks(way, len(inputs)) or [slice(None)]
+    return np.concatenate([way.error(inputs[rows], weights_of(rows, weights)) for rows in blocks])
 
 
 def _vjp(way: Executable, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:

@@ -28,10 +28,13 @@ class Request:
     device: str = "cpu"
     channels: Mapping[int, Sequence[Placed]] | None = None
     misreads: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    tolerance: float | None = None  # the absolute error that each output may have; without one, none
 
     def about(self, circuit: Circuit, readout: Resolved) -> Request:
         """Another question, with the same settings and noise."""
-        return Request(circuit, readout, self.precision, self.device, self.channels, self.misreads)
+        return Request(
+            circuit, readout, self.precision, self.device, self.channels, self.misreads, self.tolerance
+        )
 
     def __reduce__(self) -> tuple[type[Request], tuple[object, ...]]:
         return Request, (
@@ -41,6 +44,7 @@ class Request:
             self.device,
             self.channels,
             self.misreads,
+            self.tolerance,
         )
 
     @cached_property
@@ -51,7 +55,7 @@ class Request:
         contents = {name: transfer.tobytes() for name, transfer in distinct.items()}
         noise = tuple((count, each.qubits, contents[id(each.transfer)]) for count, each in placed)
         settings = self.precision, self.device, self.wish, self.channels is None, *self.misreads.items()
-        return self.circuit.key(), self.readout, settings, noise
+        return self.circuit.key(), self.readout, settings, noise, self.tolerance
 
     @property
     def dtype(self) -> np.dtype:

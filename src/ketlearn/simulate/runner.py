@@ -69,6 +69,10 @@ class Runner(ABC):
         """For each row, a bound on the angle between the state that it uses and the true one."""
         return np.zeros(len(inputs))
 
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """How far approximation may have moved each output of `forward`. One column may stand for all."""
+        return np.zeros((len(inputs), 1))
+
     def on_tensors(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, TensorPull]:
         """As `vjp`, for torch's tensors. Results are where the inputs are."""
         from ketlearn.runtime.tensors import as_array, as_tensor

@@ -61,6 +61,9 @@ class Careful(Runner):
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.runner.forward(inputs, self._extended(inputs, weights))
 
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.runner.error(inputs, self._extended(inputs, weights))
+
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         extended, count = self._extended(inputs, weights), self.circuit.n_weights
         outputs, pull_plain = self.runner.vjp(inputs, extended, wrt | ON_WEIGHTS)

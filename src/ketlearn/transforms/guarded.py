@@ -62,6 +62,12 @@ class Guarded(Runner):
         except NotFiniteError:
             return self._careful.forward(inputs, weights)
 
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        try:
+            return self.inner.error(inputs, weights)
+        except NotFiniteError:
+            return self._careful.error(inputs, weights)
+
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         try:
             outputs, pull_quickly = self.inner.vjp(inputs, weights, wrt)

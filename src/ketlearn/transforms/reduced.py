@@ -44,6 +44,10 @@ class Mapped(Over):
             ]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """States are exact, and a density matrix's entry is a mean of strings."""
+        return np.asarray(self.inner.error(inputs, weights).max(axis=1, keepdims=True))
+
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         if len(blocks := row_blocks(len(inputs), self._most_rows)) == 1:
             with NamingFaults(self.circuit, inputs, weights):

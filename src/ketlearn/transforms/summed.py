@@ -63,6 +63,9 @@ class Summed(Over):
 
         return self._sum([values for values, _ in results]), pull
 
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self._sum([each.error(inputs, weights) for each in self.runners])
+
     def _sum(self, values: Sequence[np.ndarray]) -> np.ndarray:
         outputs = np.zeros((len(values[0]), self.columns), values[0].dtype)
         for places, own in zip(self.places, values, strict=True):

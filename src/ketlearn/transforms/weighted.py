@@ -79,6 +79,9 @@ class Weighted(Over):
 
         return self._sums(values, shares), pull
 
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self._sums(self.inner.error(inputs, weights), np.abs(self._shares(inputs, weights)))
+
     def _sums(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values * shares, self._firsts, axis=1).astype(values.dtype, copy=False)
 
