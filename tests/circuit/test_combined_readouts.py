@@ -309,3 +309,35 @@ OTHER = kl.Circuit(1)
 def test_a_bad_readout_is_named(readout, message):
     with pytest.raises(kl.KetlearnError, match=message):
         kl.compile(CIRCUIT, readout()).vjp(X, W)[1](np.ones(len(X)))
+
+
+def measuring_circuit():
+    circuit = kl.Circuit(3)
+    x, w = circuit.inputs(1), circuit.weights(2)
+    circuit.ry([x[0], w[0], 0.7], range(3)).cnot(0, 2)
+    a, b = circuit.measure([0, 1], reset=True)
+    with circuit.when(a ^ b):
+        circuit.rx(w[1], 2)
+    return circuit.ry(w[0], 0).cnot(2, 0).cnot(0, 1), w, a, b
+
+
+def test_a_condition_reads_as_the_chance_that_it_holds():
+    circuit, w, a, b = measuring_circuit()
+    c = circuit.h(2).measure(2)
+    conditions = [a, ~b, a ^ b, a & ~c, a | b | c, (a & b) ^ (b | c), a ^ a, ~(a ^ a)]
+    records = naive_mixed.records(circuit, [0.9], [1.1, 0.4])
+    wanted = [
+        sum(np.trace(rho.reshape(8, 8)).real for bits, rho in records.items() if naive_mixed.holds(each, bits))
+        for each in conditions
+    ]
+    others = [kl.Z(1), w[1] * kl.Z(c)]
+    wanted += list(naive_mixed.read(circuit, others, [0.9], [1.1, 0.4]))
+    close(kl.compile(circuit, conditions + others)([[0.9]], [1.1, 0.4]), [wanted])
+    close(kl.compile(circuit, a)([[0.9]], [1.1, 0.4]), wanted[:1])
+
+
+def test_resets_leave_a_mixed_state():
+    circuit, vector = measuring_circuit()[0], unit(3)
+    rho = sum(naive_mixed.records(circuit, [0.9], [1.1, 0.4]).values()).reshape(8, 8)
+    close(kl.compile(circuit, kl.DensityMatrix())([[0.9]], [1.1, 0.4]), [rho])
+    close(kl.compile(circuit, kl.Fidelity(vector))([[0.9]], [1.1, 0.4]), [vector.conj() @ rho @ vector])

@@ -202,9 +202,10 @@ def own_readout(readout: Any) -> Readout:
         from ketlearn.formats.qiskit.observables import readout_from_qiskit
 
         return readout_from_qiskit(readout)
-    if type(readout) in (list, tuple) or isinstance(readout, Iterator):
-        items: Any = [item if isinstance(item, Observable) else own_readout(item) for item in readout]
-        return items
+    if isinstance(readout, Iterator):
+        readout = list(readout)
+    if isinstance(readout, list | tuple) and not all(isinstance(item, Observable) for item in readout):
+        readout = list(map(own_readout, readout))
     return readout
 
 

@@ -7,6 +7,10 @@ from sklearn.base import BaseEstimator
 
 from ketlearn.backends.function import Function
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.expressions import INPUT, walk
+from ketlearn.circuit.readouts import Combination, Observable, Term, expressions_of
+from ketlearn.circuit.steps import mask_of
+from ketlearn.simulate.structure import unused_inputs
 
 SAMPLED_ROWS = 8
 # The largest slope of a random circuit's output falls below this at about 10 qubits.
@@ -15,6 +19,21 @@ VANISHING_SLOPE = 0.05
 
 class TrainingWarning(UserWarning):
     """The circuit is unlikely to learn what it should."""
+
+
+def unused_features(function: Function) -> list[int]:
+    """Those that reach the output neither through the circuit nor through the readout's coefficients."""
+    if not isinstance(readout := function.readout, Combination):
+        return unused_inputs(function.circuit, readout)
+    terms: list[Term] = []
+    for part in readout.parts:
+        if isinstance(part, Observable):
+            terms += [term._replace(coefficient=1.0) for term in part.strings]
+            terms += [Term(1.0, block.support, block.support) for block in part.blocks]
+        else:
+            terms.append(Term(1.0, z=mask_of(part.qubits or ())))
+    used = {node.index for node in walk(expressions_of(readout)) if node.op == INPUT}
+    return [k for k in unused_inputs(function.circuit, (Observable(tuple(terms)),)) if k not in used]
 
 
 def warn_of_unused_features(

@@ -10,12 +10,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ketlearn.backends.function import own_readout
 from ketlearn.circuit.arguments import NamingFaults, check_angles
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import State
+from ketlearn.circuit.readouts import DensityMatrix, State
 from ketlearn.errors import KetlearnError
 from ketlearn.estimators.base import Run, Table
-from ketlearn.estimators.diagnosis import warn_of_unused_features, warn_of_vanishing_gradients
+from ketlearn.estimators.diagnosis import (
+    unused_features,
+    warn_of_unused_features,
+    warn_of_vanishing_gradients,
+)
 from ketlearn.estimators.scaling import AngleScaler, guided_scaler
 from ketlearn.estimators.selection import FEWEST_ROWS
 from ketlearn.estimators.validation import bad_input, checked_data, takes_states
@@ -23,7 +28,6 @@ from ketlearn.estimators.variational import circuit as default
 from ketlearn.estimators.variational import search
 from ketlearn.estimators.variational.export import measuring
 from ketlearn.estimators.variational.settings import VariationalSettings, is_auto, seed_of
-from ketlearn.simulate.structure import unused_inputs
 from ketlearn.training.loop import train
 from ketlearn.training.plan import carry_over, start
 from ketlearn.training.problem import Problem
@@ -205,10 +209,11 @@ class VariationalModel(VariationalSettings):
             if self.readout is None:
                 readout = default.readout_for(self.circuit_, self._n_outputs())
             weights = rng.normal(0, default.WEIGHT_SPREAD, self.circuit_.n_weights)
-        self.readout_ = readout if self.readout is None else self.readout
-        if isinstance(self.readout_, State):
+        self.readout_ = readout if self.readout is None else own_readout(self.readout)
+        if isinstance(self.readout_, State | DensityMatrix):
             raise KetlearnError(
-                "A model needs real outputs: use observables or Probs() as its readout, not State()."
+                "A model needs real outputs: use observables or Probs() as its readout, "
+                "not State() or DensityMatrix()."
             )
         if self.initial_weights is not None:
             weights = self._flat(self.initial_weights, "initial_weights")
@@ -222,7 +227,7 @@ class VariationalModel(VariationalSettings):
         function = self._function(training=True)
         check_angles(self.circuit_, *function.arguments(rows, self.weights_))
         if fresh:
-            unused = unused_inputs(function.circuit, function.readout)
+            unused = unused_features(function)
             advice = ", and connect its qubit to the readout"
             warn_of_unused_features(self, self.circuit_, unused, "output", advice, stacklevel=7)
             with NamingFaults(function.circuit, *function.arguments(rows, self.weights_)):
@@ -287,8 +292,8 @@ class VariationalModel(VariationalSettings):
         rows = self._rows(X)
         if np.iscomplexobj(rows):
             raise KetlearnError("A circuit holds only real numbers, so it cannot be bound to a complex row.")
-        trained = self.circuit_.bind(weights=self.weights_)
-        trained = measuring(trained, self.readout_) if measure else trained
+        ended = measuring(self.circuit_, self.readout_) if measure else self.circuit_
+        trained = ended.bind(weights=self.weights_)
         return [trained.bind(inputs=row) for row in rows]
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import READOUT, State, resolve
+from ketlearn.circuit.readouts import READOUT, is_complex, resolve
 from ketlearn.estimators.scaling import AngleScaler, check_width
 from ketlearn.estimators.variational.base import VariationalModel
 from ketlearn.training import minimize
@@ -69,7 +69,7 @@ def check_stored(model: VariationalModel) -> None:
     fits = np.shape(model.weights_) in (circuit.weight_shape, (circuit.n_weights,))
     schema.expect(fits, f"weights must be shaped {circuit.weight_shape}")
     readout, shape = resolve(model.readout_, circuit)
-    fits = not isinstance(readout, State) and math.prod(shape) == columns
+    fits = not is_complex(readout) and math.prod(shape) == columns
     schema.expect(fits, f"readout must give {columns} outputs")
     state = model.training_["state"]
     check_stored_state(state, circuit.n_weights + 2 * columns)
