@@ -327,7 +327,9 @@ def test_a_condition_reads_as_the_chance_that_it_holds():
     conditions = [a, ~b, a ^ b, a & ~c, a | b | c, (a & b) ^ (b | c), a ^ a, ~(a ^ a)]
     records = naive_mixed.records(circuit, [0.9], [1.1, 0.4])
     wanted = [
-        sum(np.trace(rho.reshape(8, 8)).real for bits, rho in records.items() if naive_mixed.holds(each, bits))
+        sum(
+            np.trace(rho.reshape(8, 8)).real for bits, rho in records.items() if naive_mixed.holds(each, bits)
+        )
         for each in conditions
     ]
     others = [kl.Z(1), w[1] * kl.Z(c)]
@@ -341,3 +343,18 @@ def test_resets_leave_a_mixed_state():
     rho = sum(naive_mixed.records(circuit, [0.9], [1.1, 0.4]).values()).reshape(8, 8)
     close(kl.compile(circuit, kl.DensityMatrix())([[0.9]], [1.1, 0.4]), [rho])
     close(kl.compile(circuit, kl.Fidelity(vector))([[0.9]], [1.1, 0.4]), [vector.conj() @ rho @ vector])
+
+
+def postselected():
+    circuit = CIRCUIT.copy()
+    circuit.measure(4, postselect=1)
+    return circuit.ry(w[1], 4).cnot(4, 3)
+
+
+@pytest.mark.parametrize("case", ["a mixed list", "two qubits' density", "fidelities"])
+def test_postselection_reads_the_runs_that_are_kept(case):
+    def density(features, weights):
+        rho = naive_mixed.records(postselected(), features, weights)[1,].reshape(32, 32)
+        return rho / np.trace(rho)
+
+    check_gradients(kl.compile(postselected(), CASES[case][0]), lambda X, W: expected(case, X, W, density))

@@ -140,3 +140,28 @@ def test_a_wide_state():
 def test_bad_input_is_named(call, message):
     with pytest.raises(kl.KetlearnError, match=message):
         call(kl.classical_shadow(CIRCUIT, X, W, snapshots=10, qubits=QUBITS, random_state=0))
+
+
+def postselecting():
+    """Qubit 1 ends equal to the first bit, and qubit 2 in |1>."""
+    circuit = kl.Circuit(3)
+    circuit.ry(circuit.inputs(), 0).cnot(0, 2).h(1)
+    bit = circuit.measure(1)
+    circuit.measure(0, postselect=1)
+    return circuit, bit
+
+
+def test_samples_hold_bits_and_only_the_runs_that_are_kept():
+    circuit, bit = postselecting()
+    f, g = (kl.compile(circuit, kl.Probs([bit, 1, 2]), kl.Simulator(shots=900, seed=0)) for _ in range(2))
+    samples, kept = kl.sample(f, [[1.0], [2.5]]), [sum(row.values()) for row in kl.counts(g, [[1.0], [2.5]])]
+    assert samples.shape == (2, min(kept), 3)
+    assert_allclose(np.array(kept) / 900, np.sin([0.5, 1.25]) ** 2, atol=0.05)
+    assert set((samples @ [4, 2, 1]).flat) == {0b001, 0b111}
+
+
+@pytest.mark.parametrize("backend", [None, Wrapper(kl.Simulator(shots=40, seed=0))])
+def test_a_postselected_shadow_has_all_its_snapshots(backend):
+    shadow = kl.classical_shadow(postselecting()[0], [[2.0]], snapshots=3000, backend=backend, random_state=0)
+    assert shadow.bits[..., 2][shadow.recipes[..., 2] == 2].all()
+    assert_allclose(shadow.expectation([kl.Z(2), kl.Z(1), kl.X(1)]), [[-1, 0, 0]], atol=0.12)

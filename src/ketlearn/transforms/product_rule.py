@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from ketlearn.circuit.readouts import Combination, Resolved
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Pull, Runner
+from ketlearn.transforms.combined import combined
+from ketlearn.transforms.postselection import kept_outcomes
+from ketlearn.transforms.quotients import QuotientTangent, tangent_of
 from ketlearn.transforms.reduced import Mapped, as_complex
 from ketlearn.transforms.summed import Summed
 from ketlearn.transforms.tangents import Tangent
@@ -39,12 +43,15 @@ def request_for(circuit: Circuit, readout: Resolved | Combination) -> Request:
     return Request(circuit, readout)
 
 
-def tangent_of(
+AnyTangent: TypeAlias = "Tangent | QuotientTangent | ProductRule"
+
+
+def tangent_for(
     circuit: Circuit, readout: Resolved | Combination, plan: Plan, directions: Sequence[int]
-) -> Tangent | ProductRule:
+) -> AnyTangent:
     if isinstance(readout, Combination):
         return ProductRule(circuit, readout, plan, directions)
-    return Tangent(Request(circuit, readout), plan, directions)
+    return tangent_of(Request(circuit, readout), plan, directions)
 
 
 class _Share(NamedTuple):
@@ -67,8 +74,7 @@ class ProductRule:
             starts = {INPUT: width, WEIGHT: width * (2 if wrt & ON_INPUTS else 1)}
             width = starts[WEIGHT] + circuit.n_weights * bool(wrt & ON_WEIGHTS)
             shares = [each for share in shares for each in _differentiated(share, wrt, starts, width)]
-        request = request_for(circuit, constant)
-        runners = [Weighted(_Along(request, plan, share), share.coefficients, counts) for share in shares]
+        runners = [Weighted(_Along(circuit, constant, plan, s), s.coefficients, counts) for s in shares]
         self._runner: Runner = Summed(runners, [range(len(counts))] * len(runners), len(counts))
         if readout.is_complex:
             self._runner = Mapped(self._runner, as_complex, circuit)
@@ -100,25 +106,37 @@ def _differentiated(share: _Share, wrt: int, starts: dict[str, int], width: int)
 class _Along(Runner):
     """The constant readout, differentiated along its share of the directions."""
 
-    def __init__(self, request: Request, plan: Plan, share: _Share) -> None:
+    def __init__(self, circuit: Circuit, constant: Combination, plan: Plan, share: _Share) -> None:
+        def differentiated(request: Request) -> Runner:
+            return _AsRunner(tangent_of(request, plan, share.directions))
+
         self.features = share.features
-        self.inner = Tangent(request, plan, share.directions) if share.directions else plan(request)
+        if share.directions and kept_outcomes(circuit):  # the quotient rule takes only plain readouts
+            self.inner = combined(circuit, constant, differentiated, exact=True)
+        else:
+            self.inner = (differentiated if share.directions else plan)(request_for(circuit, constant))
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        run = self.inner.values if isinstance(self.inner, Tangent) else self.inner.forward
-        return run(inputs.take(self.features, axis=1), weights)
+        return self.inner.forward(inputs.take(self.features, axis=1), weights)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
-        inner, own = self.inner, inputs.take(self.features, axis=1)
+        outputs, pull_own = self.inner.vjp(inputs.take(self.features, axis=1), weights, wrt)
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if isinstance(inner, Tangent):
-                gradients: Sequence[np.ndarray] = inner.gradients(own, weights, cotangent, wrt)
-            else:
-                gradients = inner.vjp(own, weights, wrt)[1](cotangent)
-            by_inputs = np.zeros_like(inputs)
+            gradients, by_inputs = pull_own(cotangent), np.zeros_like(inputs)
             if wrt & ON_INPUTS:
                 by_inputs[:, self.features] = gradients[0]
             return by_inputs, gradients[1]
 
-        return self.forward(inputs, weights), pull
+        return outputs, pull
+
+
+class _AsRunner(Runner):
+    def __init__(self, tangent: Tangent | QuotientTangent) -> None:
+        self.tangent = tangent
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.tangent.values(inputs, weights)
+
+    def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
+        return self.forward(inputs, weights), partial(self.tangent.gradients, inputs, weights, wrt=wrt)
