@@ -73,7 +73,24 @@ I Q1 20
 B Q0 Q1
 M Q0 Q2
 """
+STEERED_ISQ = """qbit q[3];
+int f(bool b) { if (b) return 1; return 2; }
+procedure main() {
+    H(q); bool b = M(q[0]) || M(q[1]); int r = M(q[1:]); bool a[] = [b, true] & [r == 1, !b];
+    for i in 0:2 { if (a[i]) continue; else r += f(b); Rx(r * pi / 4, q[i]); }
+    switch r { case 1: q = [1, 0, 1]; default: set(q, r >> 1); }
+}
+"""
+STEERED_QASM = """qubit[2] q; bit[2] c; output bit[2] d; angle[2] t; uint[2] n;
+def f(qubit a) -> bit[2] { bit[2] b; b[1] = measure a; if (b[1]) return ~b; reset a; return rotl(b, 1); }
+cnot q[0], q[1]; c = f(q[0]); t[0] = measure q[1]; t <<= 1; n = c;
+#pragma braket noise pauli_channel(0.1, 0.2, 0.3) q[0]
+#pragma braket unitary([[0, -1im], [1im, 0]]) q[1]
+if (c[0] && n > 1 || (c ^ "01") == 2) { inv @ gpi(t) q; d = measure q; } else d[0] = !c[1];
+switch (popcount(d)) { case 0, 1 { xx(n * 0.5) q[0], q[1]; } default { n += 1; } }
+"""
 PROGRAMS = {"isq": ("isq", ISQ), "qasm2": ("qasm", QASM2), "qasm3": ("qasm", QASM3), "qcis": ("qcis", QCIS)}
+STEERED = {"steered isq": ("isq", STEERED_ISQ), "steered qasm": ("qasm", STEERED_QASM)}
 TOKEN = re.compile(r"[\d.]+|\w+|\s+|.")
 STRAYS = [
     "0",
@@ -118,11 +135,11 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(builder, "EARNING_GATES", 1_000)
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", PROGRAMS | STEERED)
 @settings(max_examples=80)
 @given(seed=seeds)
 def test_damaged_programs_raise_only_our_error(few_steps, name, seed):
-    language, text = PROGRAMS[name]
+    language, text = (PROGRAMS | STEERED)[name]
     text = damaged(text, np.random.default_rng(seed))
     try:
         circuit = read(language, text)
@@ -216,6 +233,10 @@ RUNAWAYS = [
     (isq("qbit r[60]; r = |0> + |99999999999>;"), "16 qubits"),
     (isq("{" * 2000 + "}" * 2000), "nested too deeply"),
     (qasm("while (true) {}"), "steps"),
+    (qasm("bit b; while (true) { b = measure q[0]; if (b) x q[1]; }"), "steps"),
+    (qasm("int n; while (true) { bit b = measure q[0]; if (b) n += 1; if (n == 2) x q[1]; }"), "steps"),
+    (isq("bool b; while (true) b = b != (M(q[0]) && M(q[1]));"), "steps"),
+    (isq("f();", "procedure f() { if (M(q[0])) f(); }"), "steps"),
     (qasm("pow(10 ** 12) @ h q[0];"), "steps"),
     (qasm("gate g0 a { h a; }" + DOUBLING + "g60 q;"), "steps"),
     (qasm("array[int, 100000, 100000] a;"), "steps"),

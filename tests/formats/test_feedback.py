@@ -94,6 +94,7 @@ PROGRAMS = [
      if (a == 0) measure q[1] -> b[0];""", ["01", "10"]),
     (QASM2 + "qreg q[2]; creg a[1]; h q[0]; measure q[0] -> a[0]; if (a == 1) measure q[1] -> a[0];", ["0"]),
     (QASM3 + "qubit q; bit a; bit b; bit c; h q; a = measure q; reset q; b = a; c = !a;", ["001", "110"]),
+    (QASM3 + "qubit q; bit a; output bit b; h q; a = measure q; if (a) x q; b = measure q;", ["0"]),
     (QASM3 + "qubit q; bit a; bit b; h q; a = measure q; if (!a) b = 1;", ["01", "10"]),
     (QASM3 + """qubit[2] q; bit a; bit b; h q; a = measure q[0];
      if (a) { h q[1]; b = measure q[1]; } else { reset q[1]; x q[1]; b = measure q[1]; }""", ["01", "10"]),
@@ -137,6 +138,9 @@ TRUTHS = [
     (in_qasm("if ((~c << 1) == 6) x f;"), lambda c: c & 3 == 0),
     (in_qasm("if (c > 2 && uint[3](c) <= 6) x f;"), lambda c: 2 < c <= 6),
     (in_qasm("if (int[3](c) < 0) x f;"), lambda c: c > 3),
+    (in_qasm("if (int[3](c) == 5 || int[3](c) == 2 || int[3](c) == -1) x f;"), lambda c: c in (2, 7)),
+    (in_qasm("uint[4] n = c; n <<= 2; n[0] = c[2]; if (n == 9 || n + n == 8) x f;"), lambda c: c in (1, 3, 6)),
+    (in_qasm("angle[3] t = c; t <<= 2; rx(t) f;"), lambda c: c & 1),
     (in_qasm("if (popcount(c) == 2) x f;"), lambda c: c.bit_count() == 2),
     (in_qasm("if (rotl(c, 1) == 3) x f;"), lambda c: c == 5),
     (in_qasm("let d = c[1:2]; if (d == 1) x f;"), lambda c: c >> 1 == 1),
@@ -179,6 +183,7 @@ def test_a_wide_register_compares_bit_by_bit_but_is_not_counted():
     )
     for text in circuit.to_qasm(2), circuit.to_qasm(3), circuit.to_isq():
         assert read(text).key() == circuit.key()
+    assert len(kl.from_qasm(start + "switch (int(c[0:39])) { case 5 { x f; } }").operations[-1].wires) == 41
     with pytest.raises(kl.LimitError, match="4,096 ways"):
         kl.from_qasm(start + "if (popcount(c) == 1) x f;")
 

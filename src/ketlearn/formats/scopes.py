@@ -10,7 +10,7 @@ from ketlearn.circuit.conditions import ALWAYS, NEVER, Condition
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import outcomes, values
 from ketlearn.formats.builder import Builder
-from ketlearn.formats.outcomes import Bit, Digits, as_bit, as_condition, is_measured, lifted
+from ketlearn.formats.outcomes import Bit, Digits, as_condition, is_measured, lifted, simplest
 
 _ENDLESS = "A loop whose end depends on a measurement cannot be unrolled into a circuit."
 
@@ -59,25 +59,29 @@ class Interpreter(ABC):
             self.scopes.pop()
 
     def _rest(self, statements: Iterable[Any]) -> Jump | None:
+        jump = None
         for statement in statements:
             if jump := self.run(statement):
-                taken = jump._replace(where=True)
-                return self.first([(jump.where, lambda: taken)], partial(self._rest, statements))  # noqa: B023
-        return None
+                break
+        if jump is None or jump.where is True:
+            return jump
+        return self.first([(jump.where, partial(jump._replace, where=True))], partial(self._rest, statements))
 
     def first(
         self, cases: Iterable[tuple[Any, Callable[[], Any]]], default: Callable[[], Any]
     ) -> Jump | None:
         """Run the first body whose test is true, or else the default. Measurements may decide which."""
-        arms, left = [], ALWAYS
+        arms: list[tuple[Condition, Callable[[], Any]]] = []
+        left = ALWAYS
         for test, body in cases:
-            holds = as_condition(self.builder.decided(test))
-            self.builder.spend(outcomes.size(left) * outcomes.size(holds))
-            if (where := as_bit(left & holds)) is True:
+            holds = self.builder.decided(test)
+            if holds is True and not arms:
                 return body()
-            if where is not False:
-                arms.append((left & holds, body))
-                left = outcomes.simplest((left ^ holds & left).cases)
+            if holds is not False:
+                self.builder.spend(outcomes.size(left) * outcomes.size(as_condition(holds)))
+                if (where := simplest((left & as_condition(holds)).cases)).cases:
+                    arms.append((where, body))
+                    left = simplest(left.cases + where.cases)
         if not arms:
             return default()
         arms += [(left, default)] if left.cases else []
@@ -92,7 +96,7 @@ class Interpreter(ABC):
             if jump.kind != kind:
                 raise KetlearnError(_ENDLESS)
             value, anywhere = self.builder.chosen(where, jump.value, value), anywhere ^ where
-        return Jump(kind, value, self.builder.decided(outcomes.Outcome(bool, anywhere)))
+        return Jump(kind, value, self.builder.decided(anywhere))
 
     def loop(self, body: Sequence[Any], rounds: Iterable[Scope]) -> Jump | None:
         """Run the body in each scope of `rounds`. Only a return reaches beyond the loop."""

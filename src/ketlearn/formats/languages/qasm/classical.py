@@ -60,6 +60,7 @@ class Classical(QasmEvaluator):
     def on_IODeclaration(self, node: Node) -> None:
         if node.io_identifier.name == "output":
             self.on_ClassicalDeclaration(node)
+            self.program.outputs.append(self.variable(node.identifier))
             return
         is_array, parameters = isinstance(node.type, ast.ArrayType), self.builder.parameters
         type_ = self.scalar_type(node.type.base_type if is_array else node.type)
@@ -138,7 +139,7 @@ class Classical(QasmEvaluator):
         target = self.run(node.target, values.as_subject)
 
         def matches(labels: Sequence[Node]) -> Any:
-            tests = (self.combined("==", target, self.run(label, as_int)) for label in labels)
+            tests = (self.binary("==", target, self.run(label, as_int)) for label in labels)
             return reduce(partial(self.combined, "|"), tests)
 
         cases = ((matches(labels), partial(self.run, body)) for labels, body in node.cases)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
+from ketlearn.circuit import checks
 from ketlearn.circuit.conditions import FIRST_BIT, Condition
 from ketlearn.circuit.operations import Operation
 from ketlearn.errors import LimitError
@@ -35,6 +36,7 @@ class Bits:
         cases = exclusive_cases(condition, MOST_COPIES)
         if cases is None or any(len(case) > MOST_NESTED for case in cases):
             return _nested([as_expression(condition, self.name)], lines)
+        checks.gate_count(len(cases) * len(lines))
         tests = (["!" * (1 - value) + self.name(wire) for wire, value in case] for case in cases)
         return [line for each in tests for line in _nested(each, lines)]
 
@@ -61,11 +63,12 @@ class WholeRegisters(Bits):
         register = self.places[condition.wires[0]][0]
         cases = exclusive_cases(condition, MOST_COPIES)
         live = [wire for wire in self.registers[register] if wire < FIRST_BIT + n_measured]
-        if cases is None or sum(2 ** (len(live) - len(case)) for case in cases) > MOST_COPIES:
+        if cases is None or (count := sum(2 ** (len(live) - len(case)) for case in cases)) > MOST_COPIES:
             raise LimitError(
                 f"OpenQASM 2 can only compare a register with a number, and the condition {condition!r:.80} "
                 f"takes more than {MOST_COPIES} comparisons. Write version 3."
             )
+        checks.gate_count(count * len(lines))
         choices = ([[known[w]] if w in known else [0, 1] for w in live] for known in map(dict, cases))
         numbers = sorted(number_of(bits) for choice in choices for bits in product(*choice))
         return [f"if ({register} == {number}) {line}" for number in numbers for line in lines]

@@ -12,7 +12,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
 from ketlearn.formats.builder import Builder, Definition
 from ketlearn.formats.languages.qasm import model, sized
-from ketlearn.formats.languages.qasm.model import BIT, Duration, Type, bits, is_bits, number
+from ketlearn.formats.languages.qasm.model import BIT, Duration, Pattern, Type, bits, is_bits, number
 from ketlearn.formats.languages.qasm.syntax import Piece
 from ketlearn.formats.outcomes import is_measured
 from ketlearn.formats.scopes import Interpreter, Scope, Variable
@@ -32,6 +32,7 @@ class QasmProgram:
     builder: Builder = field(default_factory=Builder)
     variables: Scope = field(default_factory=dict)
     registers: list[Variable] = field(default_factory=list)  # of bits
+    outputs: list[Variable] = field(default_factory=list)
     gates: dict[str, Definition] = field(default_factory=dict)
     subroutines: dict[str, Callable[[list[Any]], Any]] = field(default_factory=dict)
     included: set[Path] = field(default_factory=set)
@@ -143,6 +144,10 @@ class QasmEvaluator(Interpreter):
         if isinstance(left, Duration) or isinstance(right, Duration):
             return Duration()
         a, b = number(left), number(right)
+        if isinstance(a, Pattern) and sign in ("==", "!=") and a.is_pattern(b):
+            return self.combined(sign, a.digits, b)
+        if isinstance(a, Pattern) and sign in sized.SHIFTS and a.type_.size and a.type_.name != "int":
+            return self.converted(a.type_, self.binary(sign, bits(a, a.type_.size), b))
         if not is_bits(left) or sign not in sized.BITWISE + sized.SHIFTS:
             return self.combined(sign, a, b, self._of_numbers)
         return bits(self.combined(sign, a, b, partial(_of_patterns, len(left))), len(left))
@@ -259,4 +264,4 @@ def _as_array(value: Any) -> Array:
 def _unsupported(node: Node) -> None:
     what = {"ExternDeclaration": "extern", "CalibrationDefinition": "defcal", "CalibrationStatement": "cal"}
     name = type(node).__name__
-    raise KetlearnError(f"{what.get(name, name)} cannot be part of a fixed circuit.")
+    raise KetlearnError(f"{what.get(name, name)} cannot be part of a circuit.")

@@ -11,7 +11,7 @@ from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats import values
 from ketlearn.formats.languages.qasm import sized
 from ketlearn.formats.languages.qasm.sized import SizedAngle, Whole
-from ketlearn.formats.outcomes import Digits, is_measured, lifted, number_of
+from ketlearn.formats.outcomes import Digits, Outcome, is_measured, lifted, number_of
 from ketlearn.formats.values import Array, as_int, mismatch
 
 CONSTANTS = values.PI | {"tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}
@@ -32,6 +32,21 @@ class Duration:
     """A length of time, which changes nothing in a circuit and has no value here."""
 
 
+class Pattern(Outcome):
+    """An integer or an angle that measurements have filled. Its bits stay apart, so it may be wide."""
+
+    def __init__(self, type_: Type, register: Array) -> None:
+        super().__init__(lambda *given: convert(type_, Array.of(BIT, list(given))), *register.items())
+        self.type_, self.digits = type_, Digits(register.items())
+
+    def is_pattern(self, value: Any) -> bool:
+        """Whether it equals this value just where its bits spell it."""
+        width = (self.type_.size or 64) - (self.type_.name == "int")
+        return (
+            type(value) is int and self.type_.name != "angle" and value >= 0 and value.bit_length() <= width
+        )
+
+
 def is_bits(value: Any) -> bool:
     return isinstance(value, Array) and value.kind == BIT
 
@@ -44,6 +59,8 @@ def number(value: Any) -> Any:
 def bits(value: Any, size: int) -> Array:
     if size > MOST_BITS:
         raise LimitError(f"A register may have {MOST_BITS:,} bits at most.")
+    if isinstance(value, Pattern) and len(value.digits.bits) == size:
+        value = value.digits
     if isinstance(value, Digits | Condition):
         known = value.bits if isinstance(value, Digits) else [value]
         return Array.of(BIT, [*known, *[False] * size][:size])
@@ -69,6 +86,11 @@ def convert(type_: Type, value: Any) -> Any:
     if name in ("duration", "stretch"):
         return Duration()
     given, value = value, number(value)
+    if isinstance(value, Pattern) and value.type_ == type_:
+        return value
+    fits = is_bits(given) and is_measured(value) and len(given) <= (size or 64) <= 64
+    if fits and (name in ("int", "uint") or type_ == ("angle", len(given))):
+        return Pattern(type_, bits(value, size or 64))
     if name == "angle" and is_bits(given):
         value = lifted(SizedAngle, value, len(given))
     if is_measured(value):

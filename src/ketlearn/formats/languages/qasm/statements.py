@@ -40,7 +40,8 @@ def from_qasm(text: str, inputs: InputNames = None, *, path: str | PathLike[str]
     program = QasmProgram(version, known_gates(syntax.without_comments(source), version, is_braket))
     with suppress(End):
         _run_file(program, source)
-    results = (bit for register in program.registers for bit in leaves(register.value))
+    shown = [each for each in program.outputs if each.kind.name == "bit"] or program.registers
+    results = (bit for register in shown for bit in leaves(register.value))
     return program.builder.finish(source, inputs, results)
 
 
