@@ -84,3 +84,16 @@ def test_a_mistake_in_a_program_is_placed_and_harms_no_output(command):
     assert "bad.qasm" in run.err
     assert "h q[4];" in run.err
     assert Path("out.isq").read_text() == "old"
+
+
+def test_a_program_with_feedback_is_drawn_and_converted(command):
+    Path("steer.qasm").write_text(
+        "qubit[2] q; bit[2] c; h q[0]; c[0] = measure q[0]; if (c[0]) x q[1]; c[1] = measure q[1];"
+    )
+    assert "X{if m0}" in command("draw steer.qasm").out
+    assert command("draw steer.qasm -o steer.png").status == 0
+    for target in "out.isq", "out.qasm --qasm-version 2":
+        assert command(f"convert steer.qasm {target}").status == 0
+        found = kl.compile(kl.read_circuit(target.split()[0]), kl.Probs())()
+        np.testing.assert_allclose(found, [[0.5, 0, 0, 0.5]], atol=1e-12)
+    assert command("convert steer.qasm out.qcis").refuses("QCIS has no mid-circuit measurement")

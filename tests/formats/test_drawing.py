@@ -9,6 +9,8 @@ from rich.cells import cell_len
 
 import ketlearn as kl
 from ketlearn.formats.drawing import to_figure, to_text
+from ketlearn.formats.drawing.figure import figure_of
+from ketlearn.formats.drawing.outline import outline
 
 
 @pytest.fixture(autouse=True)
@@ -119,3 +121,46 @@ def test_printed_results_fit_an_ascii_stream(monkeypatch):
     model = kl.KernelRegressor().fit(X, X[:, 0])
     text = str(kl.robustness(model, X, X[:, 0], shots=[10], noise=[0.1], repeats=2))
     assert text.isascii() and "R^2" in text and "+/-" in text
+
+
+def steered():
+    c = kl.Circuit(3)
+    a, b = c.h(0).measure(0, reset=True), c.measure(1, postselect=1)
+    with c.when(a):
+        c.x(2)
+    with c.when(a | ~b):
+        c.cnot(1, 2)
+    c.measured = [a.bit, 2]
+    return c
+
+
+def test_a_gate_names_the_measurements_that_steer_it_and_follows_them():
+    assert str(steered()).splitlines() == [
+        "0: ──H────────M(m0)──|0>──────────────────────────",
+        "1: ──M(m1=1)──────────────────╭●──────────────────",
+        "2: ──────────────────X{if m0}─╰X{if m0 | ~m1}──M──",
+        "Measured: m0, q2",
+    ]
+    figure = steered().draw()
+    assert {"m0", "m1=1", "|0>", "if m0", "if m0 | ~m1"} <= set(texts(figure))
+    assert sum(line.is_dashed() for line in figure.axes[0].lines) == 3
+    assert "X if m" in texts(figure_of(outline(steered()), 14))
+
+
+def test_channels_dense_gates_and_evolutions_have_labels():
+    c = kl.Circuit(12)
+    t = c.weights(name="t")
+    c.channel(kl.Channel.amplitude_damping(t), 0).channel(kl.Channel.depolarizing(0.01, 2), [0, 1])
+    c.evolve(kl.X(0) + kl.Z(0), t).diagonal([0, t], [1]).givens(t, 1, 0).double_excitation(t, 0, 1, 2, 3)
+    text = to_text(c.input_unitary(range(12)), width=1000)
+    for label in (
+        "Amplitude damping(t)",
+        "Depolarizing(0.01)",
+        "Evolve(t)",
+        "Diagonal(0, t)",
+        "G:1(t)",
+        "G2(t)",
+    ):
+        assert label in text
+    assert "U(x[0,0,0], …, x[4095,4095,1])" in text
+    assert "Depolarizing" in texts(c.draw())
