@@ -19,6 +19,7 @@ from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable, Method
 from ketlearn.simulate.mps.method import MatrixProductStates
+from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
 from ketlearn.simulate.segments.method import Segments
@@ -159,6 +160,10 @@ class Planner(Runner):
 
     def on_tensors(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, TensorPull]:
         return self.ranked(len(inputs), wrt != 0, weights.ndim == 2)[0].on_tensors(inputs, weights, wrt)
+
+    def record(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> Recording | None:
+        best = self.ranked(inputs.shape[1], wrt != 0, weights.ndim == 3)[0]
+        return None if _blocks(best, inputs.shape[1]) else best.record(inputs, weights, wrt)
 
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.ranked(len(inputs))[0].truncation(inputs, weights)

@@ -13,6 +13,7 @@ from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective, loss_and_cotangent
+from ketlearn.simulate.recording import Recording
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -72,6 +73,10 @@ class Runner(ABC):
     def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """How far approximation may have moved each output of `forward`. One column may stand for all."""
         return np.zeros((len(inputs), 1))
+
+    def record(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> Recording | None:
+        """Its work on these arrays, each with a first axis of sets, if that can be repeated without Python."""
+        return None
 
     def on_tensors(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, TensorPull]:
         """As `vjp`, for torch's tensors. Results are where the inputs are."""

@@ -12,6 +12,7 @@ from ketlearn.errors import NotFiniteError
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Plan
+from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
 from ketlearn.transforms.careful import Careful, is_computed
@@ -55,6 +56,9 @@ class Guarded(Runner):
 
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.inner.truncation(inputs, weights)
+
+    def record(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> Recording | None:
+        return self.inner.record(inputs, weights, wrt)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         try:
