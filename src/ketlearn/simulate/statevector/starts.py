@@ -14,6 +14,7 @@ from ketlearn.errors import NotFiniteError
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable
+from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull
 from ketlearn.simulate.statevector.compile.program import ON_START
 from ketlearn.simulate.statevector.compile.readers import Reader
@@ -106,6 +107,10 @@ class Started(Executable):
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.inner.forward(inputs, weights, self._starts(inputs, weights))
+
+    def record(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> Recording | None:
+        features, through = self._features(inputs), ON_START if self.depends & wrt else 0
+        return self.inner.record(inputs, weights, wrt | through, features) if features else None
 
     def evaluate_block(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         if self.depends & ON_WEIGHTS:

@@ -10,6 +10,7 @@ from numba import typeof
 from ketlearn.errors import NotFiniteError
 from ketlearn.runtime.lanes import lane_count
 from ketlearn.runtime.threads import for_each, thread_count, together
+from ketlearn.simulate.recording import Replay
 from ketlearn.simulate.statevector.compile.assemble import Assembled
 from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, MEASURE, PASS, Program
 from ketlearn.simulate.statevector.cpu.jobs import EVERY_STEP, FAULTS, NEXT_CHUNK, Chunks, Job, run_rows
@@ -41,12 +42,43 @@ class Dispatcher:
     def run(self, job: Job, n_totals: int = 0) -> np.ndarray:
         """Run the job's rows, and return their `n_totals` totals."""
         rows, cycles = len(job.inputs), self.cycles * GRADIENT_FACTOR if job.wrt else self.cycles
-        groups = -(-rows // self.group)
-        if groups * cycles < THREAD_CYCLES and groups <= MOST_CHUNK_GROUPS:
+        if self._is_one_chunk(rows, cycles):
             return self.run_alone(job, rows, rows, n_totals)
-        if self.program.wide and self._shares_state(rows, cycles):
+        if self._shares_state(rows, cycles):
             return self._run_sharing_state(job, n_totals)
         return self._run_sharing_rows(job, cycles, n_totals)
+
+    def record(
+        self, jobs: list[Job], zeroed: list[np.ndarray], n_totals: int = 0
+    ) -> tuple[Replay, np.ndarray] | None:
+        """The calls that `run` makes for these like jobs, and each chunk's totals. None if they take turns."""
+        rows, wrt = len(jobs[0].inputs), jobs[0].wrt
+        cycles = self.cycles * GRADIENT_FACTOR if wrt else self.cycles
+        size, count, threads = rows, 1, 1
+        if not self._is_one_chunk(rows, cycles):
+            size, count, threads = self._chunking(rows, cycles, n_totals)
+            if self._shares_state(rows, cycles) or count * size < rows:
+                return None
+        totals, counters = np.zeros((len(jobs), count, n_totals)), np.zeros((len(jobs), 2), np.int64)
+        calls: list[tuple[object, ...]] = [
+            (self.program, self.workspace.take(wrt != 0), job, chunks, 0, rows, EVERY_STEP, 0, 1)
+            for job, chunks in zip(jobs, map(partial(Chunks, size), totals, counters), strict=True)
+            for _ in range(min(threads, thread_count()))
+        ]
+        worth = len(jobs) * -(-rows // self.group) * cycles // THREAD_CYCLES + 1
+        threads = min(worth, len(calls), thread_count())
+        return Replay(run_rows, calls, [*zeroed, totals, counters], counters[:, FAULTS], threads), totals
+
+    def _is_one_chunk(self, rows: int, cycles: int) -> bool:
+        groups = -(-rows // self.group)
+        return groups * cycles < THREAD_CYCLES and groups <= MOST_CHUNK_GROUPS
+
+    def _chunking(self, rows: int, cycles: int, n_totals: int) -> tuple[int, int, int]:
+        """The rows in a chunk, the chunks in a call, and the threads that are worth waking."""
+        groups = min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS)
+        most = max(min(CALL_CYCLES // (groups * cycles), MOST_TOTALS // (n_totals + 1)), 1) * thread_count()
+        count = min(-(-rows // (groups * self.group)), most)
+        return groups * self.group, count, min(count, -(-rows // self.group) * cycles // THREAD_CYCLES + 1)
 
     def run_alone(self, job: Job, rows: int, chunk_rows: int, n_totals: int) -> np.ndarray:
         """One call on this thread, for a job that is one chunk or an epoch."""
@@ -58,14 +90,11 @@ class Dispatcher:
     def _run_sharing_rows(self, job: Job, cycles: int, n_totals: int) -> np.ndarray:
         """Threads take chunks of rows, each into a state of its own."""
         rows, counters = len(job.inputs), np.zeros(2, np.int64)
-        groups = min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS)  # in a chunk
-        most = max(min(CALL_CYCLES // (groups * cycles), MOST_TOTALS // (n_totals + 1)), 1) * thread_count()
-        count = min(-(-rows // (groups * self.group)), most)  # of chunks in a call
-        threads = min(count, -(-rows // self.group) * cycles // THREAD_CYCLES + 1)
+        size, count, threads = self._chunking(rows, cycles, n_totals)
         # Row 0 carries the sum so far, so chunks are added in one order however many a call takes.
         totals = np.zeros((1 + count, n_totals))
-        chunks = Chunks(groups * self.group, totals[1:], counters)
-        helping = Chunks(chunks.rows, chunks.totals, counters, bool(groups * cycles < THREAD_CYCLES))
+        chunks = Chunks(size, totals[1:], counters)
+        helping = Chunks(size, chunks.totals, counters, bool(size // self.group * cycles < THREAD_CYCLES))
         for first in range(0, rows, count * chunks.rows):
             if first:
                 totals[0], totals[1:], counters[NEXT_CHUNK] = np.add.reduce(totals), 0, 0
@@ -77,7 +106,8 @@ class Dispatcher:
 
     def _shares_state(self, rows: int, cycles: int) -> bool:
         large = self.state_bytes > MOST_PRIVATE_STATE_BYTES or cycles > 2 * CALL_CYCLES
-        return large or (rows == 1 and cycles > 8 * THREAD_CYCLES * len(self.program.stages))
+        long_row = rows == 1 and cycles > 8 * THREAD_CYCLES * len(self.program.stages)
+        return self.program.wide and (large or long_row)
 
     def _run_sharing_state(self, job: Job, n_totals: int) -> np.ndarray:
         """One row at a time, with the tiles of each stage cut into parts that keep their own sums."""

@@ -14,6 +14,7 @@ from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable
+from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss
 from ketlearn.simulate.statevector.compile.assemble import Assembled
 from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
@@ -110,6 +111,32 @@ class Simulation(Executable):
             return by_inputs, by_weights, by_starts.view(self.complex_dtype)
 
         return self._forward(inputs, weights, starts, kept), pull
+
+    def record(
+        self, inputs: np.ndarray, weights: np.ndarray, wrt: int, features: slice | None = None
+    ) -> Recording | None:
+        """Not for work so large that Python's share is nothing, since a recording keeps its memory."""
+        (sets, rows), per_row = inputs.shape[:2], weights.ndim == 3
+        plan, columns = self.plan(rows), self.columns << self.is_complex
+        groups = -(-rows // plan.group) if wrt else 0
+        if sets * ((groups + 4) * plan.state_bytes + 16 * rows * columns) > MOST_REUSED_BYTES:
+            return None
+        kept = np.empty((sets, groups, plan.state_size), self.dtype)
+        outputs, cotangent = np.zeros((2, sets, rows, columns), self.dtype)
+        by_inputs = np.zeros(inputs.shape if wrt & ON_INPUTS else (sets, 0, 0))
+        by_rows = np.zeros(weights.shape if per_row else (sets, 0, 0))
+        forward, backward = [], []
+        for k in range(sets):
+            wanted = wrt, by_inputs[k], by_rows[k], self._none
+            forward.append(self._job(inputs[k], weights[k], features, outputs[k], kept[k]))
+            backward.append(self._job(inputs[k], weights[k], features, cotangent[k], kept[k], wanted))
+        n_totals = weights.shape[1] + 1 if wrt & ON_WEIGHTS and not per_row else 0
+        there = plan.record(forward, [outputs])
+        back = plan.record(backward, [by_inputs, by_rows], n_totals) if wrt else there
+        if there is None or back is None:
+            return None
+        by_weights = by_rows if per_row else back[1][..., :-1]
+        return Recording(outputs, cotangent, by_inputs, by_weights, there[0], back[0])
 
     def evaluate_block(
         self,
