@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ketlearn.backends.derivatives import derived
-from ketlearn.backends.function import WRT, Function
+from ketlearn.backends.function import WRT, Function, Gradients
 from ketlearn.backends.protocol import plan_on
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
+from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.request import Request
+from ketlearn.simulate.runner import Runner
 from ketlearn.transforms.quotients import QuotientTangent, tangent_of
 from ketlearn.transforms.tangents import Tangent
 
 WRT_NAMES = {flags: name for name, flags in WRT.items()}
+
+LEAST_SET_ROWS = 8  # fewer would leave SIMD lanes idle, unless the state is large
+LARGE_STATE_BYTES, MOST_THREADED_BYTES, MOST_KEPT_BYTES = 2**17, 2**22, 2**30
+WEIGHTS_PER_CALL = 3000  # giving rows this many weights of their own takes as long as a call from Python
 
 Shape = tuple[int, ...]
 
@@ -36,6 +44,13 @@ def check_inputs(function: Function, shape: Shape) -> None:
         )
 
 
+def rows_without_inputs(function: Function, weights: Shape, per_row: bool) -> Shape:
+    """The leading axes of a call that has only weights."""
+    declared = function.circuit.weight_shape
+    rank = len(declared) if tuple(weights[len(weights) - len(declared) :]) == declared else 1
+    return tuple(weights[: len(weights) - rank]) if per_row else ()
+
+
 def stacked_shapes(function: Function, inputs: Shape, weights: Shape, per_row: bool) -> tuple[Shape, Shape]:
     """Check the shapes of a user's arrays. Return the shapes that a `Derivative` takes them in."""
     check_inputs(function, inputs)
@@ -49,16 +64,62 @@ def stacked_shapes(function: Function, inputs: Shape, weights: Shape, per_row: b
     return tuple(inputs), (*(leading or (1,) * rank), circuit.n_weights)
 
 
-@dataclass(frozen=True)
+class Sets:
+    """The rows of stacked arrays, as `count` calls of `rows` rows.
+
+    Each set of weights has its own call where that is quicker, and otherwise one call has `per_row` weights.
+    `call_cost` is that of one more call, measured as `WEIGHTS_PER_CALL` is.
+    """
+
+    def __init__(self, runner: Runner, inputs: Shape, weights: Shape, call_cost: float) -> None:
+        self.leading = np.broadcast_shapes(inputs[:-1], weights[:-1])
+        self.count, total = math.prod(weights[:-1]), math.prod(self.leading)
+        self.rows = total // max(self.count, 1)
+        self.per_row = self.count != 1 and not _pays_apart(runner, self.rows, weights[-1], call_cost)
+        if self.per_row:
+            self.count, self.rows = 1, total
+        first = [k for k, size in enumerate(weights[:-1]) if size != 1 and not self.per_row]
+        self._axes = first + [k for k in range(len(weights)) if k not in first]
+
+    def split(self, array: np.ndarray) -> np.ndarray:
+        """An array that broadcasts to the leading axes, as `(count, rows, numbers)`."""
+        if array.shape[:-1] != self.leading:
+            array = np.broadcast_to(array, (*self.leading, array.shape[-1]))
+        return array.transpose(self._axes).reshape(self.count, self.rows, array.shape[-1])
+
+    def split_weights(self, weights: np.ndarray) -> np.ndarray:
+        return self.split(weights) if self.per_row else weights.reshape(self.count, weights.shape[-1])
+
+    def joined(self, parts: Any, shape: Shape) -> np.ndarray:
+        """The transpose of `split` for an array of this shape: rows that it repeated are summed."""
+        full = (*self.leading, shape[-1])
+        array = np.array(parts).reshape([full[k] for k in self._axes]).transpose(np.argsort(self._axes))
+        repeated = tuple(k for k, n in enumerate(shape) if n != full[k])
+        return np.ascontiguousarray(array.sum(repeated, keepdims=True) if repeated else array)
+
+
+def _pays_apart(runner: Runner, rows: int, weights: int, call_cost: float) -> bool:
+    """Rows that share weights share their sines and tables of phases. A device wants all its work at once."""
+    if runner.shots is not None or runner.takes_tensors or runner.circuits_per_row(0):
+        return False
+    fills_lanes = rows >= (2 if runner.state_bytes > LARGE_STATE_BYTES else LEAST_SET_ROWS)
+    return fills_lanes and rows * weights * (1 + runner.state_bytes // 2048) >= call_cost
+
+
+@dataclass(eq=False)
 class Derivative:
     """A compiled function, differentiated along each of `directions` as `Tangent` describes.
 
     Inputs are `(..., features)` and weights `(..., weights)`, with equally many leading axes, which
     broadcast. Outputs are `(..., columns)`. Everything is in double precision.
+
+    If gradients by `expected` will follow, `values` keeps its pullback, which spares them a forward pass.
     """
 
     function: Function
     directions: tuple[int, ...] = ()
+    expected: int = 0
+    _kept: _Call | None = field(default=None, init=False, repr=False)
 
     @property
     def columns(self) -> int:
@@ -73,35 +134,19 @@ class Derivative:
         return Derivative(self.function, (*self.directions, wrt))
 
     def values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        leading, rows, sets = _as_rows(inputs, weights)
-        if not len(rows):
-            outputs = np.zeros(0)
-        elif self.directions:
-            outputs = self._tangent().values(rows, sets)
-        else:
-            outputs = self.function(rows, sets, per_row=sets.ndim == 2)
-        return outputs.astype(self.dtype, copy=False).reshape(*leading, self.columns)
+        call = _Call(self, inputs, weights, self.expected)
+        outputs = call.values()
+        self._kept = call if self.expected else None
+        return outputs.astype(self.dtype, copy=False)
 
     def gradients(
         self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The cotangent carried back, in arrays shaped like `inputs` and `weights`; zero outside `wrt`."""
-        leading, rows, sets = _as_rows(inputs, weights)
-        by_inputs, by_weights = np.zeros(inputs.shape, rows.dtype), np.zeros(weights.shape)
-        if not len(rows):
-            return by_inputs, by_weights
-        parts: Any
-        if self.directions:
-            parts = self._tangent().gradients(rows, sets, cotangent.reshape(len(rows), self.columns), wrt)
-        else:
-            outputs, pull = self.function.vjp(rows, sets, wrt=WRT_NAMES[wrt], per_row=sets.ndim == 2)
-            parts = pull(cotangent.reshape(outputs.shape))
-        if wrt & ON_INPUTS:
-            by_inputs += _summed(parts[0].reshape(*leading, inputs.shape[-1]), inputs.shape)
-        if wrt & ON_WEIGHTS:
-            spread = leading if sets.ndim == 2 else weights.shape[:-1]
-            by_weights += _summed(parts[1].reshape(*spread, weights.shape[-1]), weights.shape)
-        return by_inputs, by_weights
+        call, self._kept = self._kept, None
+        if not (call and call.is_of(inputs, weights, wrt)):
+            call = _Call(self, inputs, weights, wrt)
+        return call.gradients(cotangent)
 
     def _tangent(self) -> Tangent | QuotientTangent:
         f = self.function
@@ -116,21 +161,64 @@ class Derivative:
         )
 
 
-def _as_rows(inputs: np.ndarray, weights: np.ndarray) -> tuple[Shape, np.ndarray, np.ndarray]:
-    """The common leading shape, the inputs as rows, and the weights flat if shared, or else as rows."""
-    leading = np.broadcast_shapes(inputs.shape[:-1], weights.shape[:-1])
+class _Call:
+    """A `Derivative` on some arrays: their sets, and the pullbacks that have not been used yet."""
 
-    def rows(array: np.ndarray) -> np.ndarray:
-        spread = np.broadcast_to(array, (*leading, array.shape[-1]))
-        return spread.reshape(math.prod(leading), array.shape[-1]).astype(np.result_type(array, float))
+    def __init__(self, derivative: Derivative, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> None:
+        self.function, self.columns, self.wrt = derivative.function, derivative.columns, wrt
+        self.tangent = derivative._tangent() if derivative.directions else None
+        self.inputs, self.weights = _double(inputs), _double(weights)
+        call_cost = math.inf if self.tangent else WEIGHTS_PER_CALL
+        self.sets = Sets(self.function.runner, inputs.shape, weights.shape, call_cost)
+        self.rows, self.flat = self.sets.split(self.inputs), self.sets.split_weights(self.weights)
+        self.pulls: dict[int, Callable[[np.ndarray], Gradients]] = {}
 
-    shared = math.prod(weights.shape[:-1]) == 1
-    return (
-        leading,
-        rows(inputs),
-        weights.ravel().astype(np.result_type(weights, float)) if shared else rows(weights),
-    )
+    def is_of(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> bool:
+        return (
+            wrt == self.wrt and np.array_equal(inputs, self.inputs) and np.array_equal(weights, self.weights)
+        )
+
+    def values(self) -> np.ndarray:
+        sets = self.sets
+        fits = (sets.count - 1) * sets.rows * self.function.runner.state_bytes < MOST_KEPT_BYTES
+        outputs = self._each_set(partial(self._forward, self.wrt if fits else 0))
+        return sets.joined(outputs, (*sets.leading, self.columns))
+
+    def gradients(self, cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sets, by_inputs, by_weights = self.sets, np.zeros_like(self.inputs), np.zeros(self.weights.shape)
+        parts = self._each_set(partial(self._backward, sets.split(_double(cotangent))))
+        if parts and self.wrt & ON_INPUTS:
+            by_inputs[...] = sets.joined([part[0] for part in parts], by_inputs.shape)
+        if parts and self.wrt & ON_WEIGHTS:
+            each, shape = [part[1] for part in parts], by_weights.shape
+            by_weights = sets.joined(each, shape) if sets.per_row else np.array(each).reshape(shape)
+        return by_inputs, by_weights
+
+    def _each_set(self, task: Callable[[int], Any]) -> list[Any]:
+        numbers = range(self.sets.count if self.sets.rows else 0)
+        if len(numbers) < 2 or not 0 < self.function.runner.state_bytes <= MOST_THREADED_BYTES:
+            return list(map(task, numbers))
+        results = dict.fromkeys(numbers)
+        for_each(lambda k: results.update({k: task(k)}), numbers)
+        return list(results.values())
+
+    def _forward(self, wrt: int, k: int) -> np.ndarray:
+        rows, flat, per_row = self.rows[k], self.flat[k], self.sets.per_row
+        if self.tangent:
+            return self.tangent.values(rows, flat)
+        if not wrt:
+            return self.function(rows, flat, per_row=per_row)
+        outputs, self.pulls[k] = self.function.vjp(rows, flat, wrt=WRT_NAMES[wrt], per_row=per_row)
+        return outputs
+
+    def _backward(self, cotangent: np.ndarray, k: int) -> Gradients:
+        if self.tangent:
+            return self.tangent.gradients(self.rows[k], self.flat[k], cotangent[k], self.wrt)
+        if k not in self.pulls:
+            self._forward(self.wrt, k)
+        return self.pulls.pop(k)(cotangent[k].reshape(self.sets.rows, *self.function.output_shape))
 
 
-def _summed(gradient: np.ndarray, shape: Shape) -> np.ndarray:
-    return gradient.sum(tuple(k for k, n in enumerate(shape) if n != gradient.shape[k]), keepdims=True)
+def _double(array: np.ndarray) -> np.ndarray:
+    """A copy, since a framework may reuse its memory while a pullback or a back end still holds it."""
+    return np.array(array, complex if array.dtype.kind == "c" else float, order="C")
