@@ -219,3 +219,65 @@ def test_a_layer_moves_to_another_backend():
         layer.backend = "noisy"
     layer.backend = None
     assert layer().item() == pytest.approx(np.cos(0.7))
+
+
+@pytest.mark.parametrize(("n_rows", "calls"), [(3, [(True, 12)]), (200, [(False, 200)] * 4)])
+@pytest.mark.parametrize("x_axis", [None, 1])
+def test_sets_of_weights_have_their_own_calls_where_rows_are_many(monkeypatch, n_rows, calls, x_axis):
+    f, sets, seen = make_layer().function, rows(4, 24).requires_grad_(), []
+    x = (rows(n_rows, 4) if x_axis is None else rows(n_rows, 4, 4)).requires_grad_()
+
+    def results(outputs):
+        return outputs, *torch.autograd.grad(outputs.sin().sum(), (x, sets))
+
+    expected = results(torch.stack([run(f, x if x_axis is None else x[:, k], w) for k, w in enumerate(sets)]))
+    vjp = f.vjp
+    monkeypatch.setattr(
+        f, "vjp", lambda x, w, **how: seen.append((how["per_row"], len(x))) or vjp(x, w, **how)
+    )
+    assert_close(results(vmap(lambda x, w: run(f, x, w), (x_axis, 0))(x, sets)), expected)
+    assert seen == calls  # and none is repeated for the gradient
+    if x_axis is None:
+        inside = vmap(lambda row: vmap(lambda w: run(f, row, w))(sets), out_dims=1)
+        assert_close(results(inside(x)), expected)
+
+
+def named_circuit(second="scale"):
+    circuit = kl.Circuit(1)
+    x, a, scale, b = circuit.inputs(), circuit.weights(1, 2), circuit.weights(name=second), circuit.weights()
+    return circuit.ry(a[0, 0] + 2 * a[0, 1] + scale * x + 3 * b, 0)
+
+
+def test_named_weights_start_and_learn_apart():
+    starts = {"scale": 0.5, "w": torch.nn.init.ones_}
+    layer = QuantumLayer(named_circuit(), kl.Z(0), initial_weights=starts, named_weights=True)
+    assert {name: p.shape for name, p in layer.named_parameters()} == {"weights.w": (3,), "weights.scale": ()}
+    assert QuantumLayer(named_circuit(), kl.Z(0), initial_weights=starts).weights.tolist() == [1, 1, 0.5, 1]
+    layer(torch.tensor([4.0])).backward()
+    torch.optim.SGD([{"params": layer.weights["w"], "lr": 0}, {"params": layer.weights["scale"]}], 1).step()
+    assert_close(layer.weights["w"].grad, -np.sin(8) * torch.tensor([1.0, 2, 3]))
+    assert layer.joined_weights().tolist() == pytest.approx([1, 1, 0.5 + 4 * np.sin(8), 1])
+
+
+@pytest.mark.parametrize(
+    "circuit", [named_circuit(), kl.feature_maps.angle(1) + kl.ansatze.strongly_entangling(1)]
+)
+@pytest.mark.parametrize(("saved", "loaded"), [(False, True), (True, False), (True, True)])
+def test_either_kind_of_layer_loads_the_others_state(circuit, saved, loaded):
+    old, new = (torch.nn.Sequential(QuantumLayer(circuit, kl.Z(0), named_weights=n)) for n in (saved, loaded))
+    state = old.state_dict()
+    new.load_state_dict(state)
+    assert list(state) == list(old.state_dict()) and torch.equal(old(rows(3, 1)), new(rows(3, 1)))
+    assert torch.equal(copy.deepcopy(new)(rows(3, 1)), pickle.loads(pickle.dumps(old))(rows(3, 1)))
+    with pytest.raises(RuntimeError, match="weights"):
+        new.load_state_dict({key: torch.ones(7) for key in state})
+
+
+def test_bad_names_of_weights_are_named():
+    with pytest.raises(kl.KetlearnError, match=r"'bias'.*\['w', 'scale'\]"):
+        QuantumLayer(named_circuit(), kl.Z(0), initial_weights={"bias": 1})
+    with pytest.raises(kl.KetlearnError, match=r"initial_weights\['scale'\] has shape \(2,\)"):
+        QuantumLayer(named_circuit(), kl.Z(0), initial_weights={"scale": [1, 2]})
+    for name in "a.b", "keys":
+        with pytest.raises(kl.KetlearnError, match="parameter's name"):
+            QuantumLayer(named_circuit(name), kl.Z(0), named_weights=True)

@@ -10,13 +10,21 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from ketlearn.backends.autodiff import WRT_NAMES, Derivative, check_inputs, stacked_shapes, wanted
+from ketlearn.backends.autodiff import (
+    WRT_NAMES,
+    Derivative,
+    check_inputs,
+    rows_without_inputs,
+    stacked_shapes,
+    wanted,
+)
 from ketlearn.errors import KetlearnError
 from ketlearn.torch.cuda import on_device
-from ketlearn.torch.transforms import Gradients, Values
+from ketlearn.torch.transforms import Gradients, in_double, values
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
+    from ketlearn.torch.handles import Handle
 
 _under_transform = torch._C._are_functorch_transforms_active  # torch has no public name for it
 
@@ -26,23 +34,43 @@ def run(
 ) -> Tensor:
     """Call a compiled function on tensors: `(..., features)` gives `(..., *function.output_shape)`.
 
-    The result can be differentiated to any order, and works under `torch.vmap` and `torch.func`. Its
-    precision is the higher of the arguments'. With `per_row`, the weights have the inputs' leading axes too.
-    Leave out an argument that the circuit has no symbols for.
+    The result can be differentiated to any order, and works under `torch.vmap`, `torch.func` and
+    `torch.compile`. Its precision is the higher of the arguments'. With `per_row`, the weights have the inputs'
+    leading axes too. Leave out an argument that the circuit has no symbols for.
     """
     if torch.compiler.is_dynamo_compiling():
-        return torch.compiler.disable(run)(function, inputs, weights, per_row)
+        return traced(function, inputs, weights, per_row)
     if not (isinstance(inputs, Tensor) and isinstance(weights, Tensor)):
         inputs, weights = _completed(function, inputs, weights, per_row)
     if weights.is_cuda:
         function = on_device(function, weights.device)
     if per_row or _under_transform() or _has_tangent(inputs) or _has_tangent(weights):
-        outputs = Values.apply(Derivative(function), *_stacked(function, inputs, weights, per_row))
+        outputs = values(Derivative(function), *_stacked(function, inputs, weights, per_row))
         outputs = outputs.reshape((*inputs.shape[:-1], *function.output_shape))
         return outputs.to(inputs.device, _result_type(inputs, weights, outputs.is_complex()))
     wrt = wanted(inputs.requires_grad, weights.requires_grad) if torch.is_grad_enabled() else 0
     operation = _Resident if function.runner.takes_tensors else _Plain
     return operation.apply(function, wrt, inputs, weights)
+
+
+def traced(
+    function: Function, inputs: Any, weights: Any, per_row: bool, handle: Handle | None = None
+) -> Tensor:
+    """`run` as `torch.compile` sees it. Without a handle, the graph serves only this function."""
+    if _under_transform():  # a custom operator has no rules for torch.func
+        return torch.compiler.disable(run)(function, inputs, weights, per_row)
+    from ketlearn.torch import operators
+
+    if handle is None:
+        number, is_complex = torch.tensor(id(function), device="cpu"), operators.register(id(function))
+    else:
+        number, is_complex = handle.number, handle.is_complex
+    inputs, weights = _completed(function, inputs, weights, per_row)
+    stacked = weights.reshape(stacked_shapes(function, inputs.shape, weights.shape, per_row)[1])
+    wrt = wanted(inputs.requires_grad, weights.requires_grad) if torch.is_grad_enabled() else 0
+    columns, dtype = math.prod(function.output_shape), _result_type(inputs, weights, is_complex)
+    outputs, _ = operators.values(number, inputs, stacked, columns, dtype, wrt)
+    return outputs.reshape((*inputs.shape[:-1], *function.output_shape))
 
 
 class _Plain(torch.autograd.Function):
@@ -75,7 +103,7 @@ class _Plain(torch.autograd.Function):
         pull, ctx.pull = ctx.pull, None
         if pull is None or torch.is_grad_enabled() or _under_transform() or _has_tangent(cotangent):
             derivative = Derivative(ctx.function)
-            weighting = _double(cotangent).reshape(*inputs.shape[:-1], derivative.columns)
+            weighting = in_double(cotangent).reshape(*inputs.shape[:-1], derivative.columns)
             stacked = _stacked(ctx.function, inputs, weights, False)
             by_inputs, by_weights = Gradients.apply(derivative, ctx.wrt, *stacked, weighting)
         elif ctx.function.runner.takes_tensors:
@@ -116,10 +144,7 @@ def _completed(function: Function, inputs: Any, weights: Any, per_row: bool) -> 
     inputs, weights = (None if value is None else torch.as_tensor(value) for value in (inputs, weights))
     if inputs is None:
         weights = torch.empty(0) if weights is None else weights
-        rank = len(circuit.weight_shape)
-        declared = weights.shape[weights.ndim - rank :] == circuit.weight_shape
-        leading = weights.shape[: weights.ndim - (rank if declared else 1)] if per_row else ()
-        return weights.new_empty((*leading, 0)), weights
+        return weights.new_empty((*rows_without_inputs(function, weights.shape, per_row), 0)), weights
     if weights is None:
         weights = inputs.real.new_empty((*(inputs.shape[:-1] if per_row else ()), 0))
     return inputs, weights
@@ -133,13 +158,9 @@ def _array(tensor: Tensor) -> np.ndarray:
     return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
 
 
-def _double(tensor: Tensor) -> Tensor:
-    return tensor.to("cpu", torch.complex128 if tensor.is_complex() else torch.float64)
-
-
 def _stacked(function: Function, inputs: Tensor, weights: Tensor, per_row: bool) -> tuple[Tensor, Tensor]:
     shapes = stacked_shapes(function, inputs.shape, weights.shape, per_row)
-    return _double(inputs), _double(weights).reshape(shapes[1])
+    return in_double(inputs), in_double(weights).reshape(shapes[1])
 
 
 def _like(argument: Tensor, gradient: np.ndarray | Tensor) -> Tensor:

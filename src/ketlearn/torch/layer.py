@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ketlearn.backends.function import compile
+from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Readout
 from ketlearn.errors import KetlearnError
-from ketlearn.torch.function import run
+from ketlearn.torch.function import run, traced
+from ketlearn.torch.handles import Handle
+from ketlearn.torch.names import WeightNames
 
 
 class QuantumLayer(nn.Module):
     """Maps `(..., features)` to `(..., *output_shape)` through a circuit, with the parameter `weights`.
 
+    With `named_weights=True`, `weights` is a `ParameterDict` with one parameter for each name that the circuit
+    gave its weights. Blocks that share a name are one flat parameter. Either kind loads the other's `state_dict`.
+
     `initial_weights` is an array of the circuit's weight shape (or flat), or a function that fills a tensor
-    in place, such as `torch.nn.init.normal_`. By default they are drawn from torch's generator, normal with
-    variance qubits / weights (at most 1): deep circuits start near the identity, away from barren plateaus.
+    in place, such as `torch.nn.init.normal_`, or a dict of these by name. By default they are drawn from torch's
+    generator, normal with variance qubits / weights (at most 1): deep circuits start near the identity, away
+    from barren plateaus.
     """
+
+    weights: Any
 
     def __init__(
         self,
@@ -32,34 +41,39 @@ class QuantumLayer(nn.Module):
         backend: Backend | None = None,
         *,
         initial_weights: Any = None,
+        named_weights: bool = False,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
         self.function = compile(circuit, readout, backend)
-        self._readout = copy.copy(readout)
+        self._readout, self._names = copy.copy(readout), WeightNames(circuit)
         if dtype is not None and not dtype.is_floating_point:
             raise KetlearnError(f"Weights are real floating-point numbers; dtype cannot be {dtype}.")
-        self.weights = nn.Parameter(torch.empty(circuit.weight_shape, device=device, dtype=dtype))
-        with torch.no_grad():
-            if initial_weights is None:
-                self.reset_parameters()
-            elif callable(initial_weights):
-                self.weights.zero_()
-                filled = initial_weights(self.weights)
-                self._start_from(self.weights if filled is None else filled)
-            else:
-                self._start_from(initial_weights)
+        weights = torch.empty(circuit.weight_shape, device=device, dtype=dtype)
+        if isinstance(initial_weights, Mapping):
+            parts = self._names.split(self._drawn(weights))
+            for name, start in initial_weights.items():
+                if name not in parts:
+                    raise KetlearnError(
+                        f"initial_weights has {name!r}, but the circuit's names are {list(parts)}."
+                    )
+                _fill(parts[name], start, f"initial_weights[{name!r}]")
+            weights = self._names.joined(parts)
+        elif initial_weights is None:
+            self._drawn(weights)
+        else:
+            _fill(weights, initial_weights, "initial_weights")
+        self.weights = _parameters(self._names.split(weights)) if named_weights else nn.Parameter(weights)
 
-    def _start_from(self, initial_weights: Any) -> None:
-        values, shape = torch.as_tensor(initial_weights, dtype=self.weights.dtype), self.circuit.weight_shape
-        if values.shape not in (shape, (self.circuit.n_weights,)):
-            raise KetlearnError(
-                f"initial_weights has shape {tuple(values.shape)}, but the circuit's have {shape}."
-            )
-        if not values.is_meta and not values.isfinite().all():
-            raise KetlearnError("initial_weights holds NaN or infinite values.")
-        self.weights.copy_(values.reshape(shape))
+    @property
+    def function(self) -> Function:
+        """The compiled circuit."""
+        return self._handle.function
+
+    @function.setter
+    def function(self, function: Function) -> None:
+        self._handle = Handle(function)
 
     @property
     def circuit(self) -> Circuit:
@@ -75,13 +89,36 @@ class QuantumLayer(nn.Module):
     def backend(self, backend: Backend | None) -> None:
         self.function = compile(self.circuit, self._readout, backend)
 
+    def joined_weights(self) -> Tensor:
+        """All the weights as one tensor of the circuit's weight shape, through which gradients pass."""
+        weights = self.weights
+        return weights if isinstance(weights, Tensor) else self._names.joined(weights)
+
     def reset_parameters(self) -> None:
         """Draw the default weights again."""
+        for parameter in [self.weights] if isinstance(self.weights, Tensor) else self.weights.values():
+            self._drawn(parameter)
+
+    def _drawn(self, weights: Tensor) -> Tensor:
         depth = max(1.0, self.circuit.n_weights / self.circuit.n_qubits)
-        nn.init.normal_(self.weights, std=1 / math.sqrt(depth))
+        return nn.init.normal_(weights, std=1 / math.sqrt(depth))
 
     def forward(self, inputs: Tensor | None = None) -> Tensor:
-        return run(self.function, inputs, self.weights)
+        handle = self._handle
+        if torch.compiler.is_dynamo_compiling():
+            return traced(handle.function, inputs, self.joined_weights(), False, handle)
+        return run(handle.function, inputs, self.joined_weights())
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        whole = f"{prefix}weights"
+        keys = {name: f"{whole}.{name}" for name in self._names.shapes}
+        if isinstance(self.weights, Tensor):
+            shapes = {name: state[key].shape for name, key in keys.items() if key in state}
+            if shapes and shapes == self._names.shapes and whole not in state:
+                state[whole] = self._names.joined({name: state.pop(key) for name, key in keys.items()})
+        elif whole in state and state[whole].shape == self._names.shape:
+            state.update({keys[name]: part for name, part in self._names.split(state.pop(whole)).items()})
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def extra_repr(self) -> str:
         circuit = self.circuit
@@ -89,3 +126,25 @@ class QuantumLayer(nn.Module):
             f"qubits={circuit.n_qubits}, features={circuit.n_inputs}, "
             f"weights={circuit.weight_shape}, output_shape={self.function.output_shape}"
         )
+
+
+@torch.no_grad()
+def _fill(weights: Tensor, start: Any, what: str) -> None:
+    if callable(start):
+        filled = start(weights.zero_())
+        start = weights if filled is None else filled
+    values, shape = torch.as_tensor(start, dtype=weights.dtype), tuple(weights.shape)
+    if values.shape not in (shape, (weights.numel(),)):
+        raise KetlearnError(f"{what} has shape {tuple(values.shape)}, but the circuit's have {shape}.")
+    if not values.is_meta and not values.isfinite().all():
+        raise KetlearnError(f"{what} holds NaN or infinite values.")
+    weights.copy_(values.reshape(shape))
+
+
+def _parameters(parts: dict[str, Tensor]) -> nn.ParameterDict:
+    try:
+        return nn.ParameterDict([(name, nn.Parameter(part)) for name, part in parts.items()])
+    except (KeyError, TypeError, AttributeError) as error:
+        raise KetlearnError(
+            f"torch cannot take one of {list(parts)} as a parameter's name: {error}"
+        ) from None

@@ -6,8 +6,9 @@ gives the same two on the next `Derivative`, so every order is exact.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,12 +19,23 @@ from ketlearn.backends.autodiff import Derivative, wanted
 from ketlearn.circuit.expressions import ON_WEIGHTS
 
 
+def in_double(tensor: Tensor) -> Tensor:
+    return tensor.to("cpu", torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def values(derivative: Derivative, inputs: Tensor, weights: Tensor) -> Tensor:
+    """`Values`, told what will be differentiated. Within `vmap` that shows only once the batch is unwrapped."""
+    if torch.is_grad_enabled():
+        derivative.expected |= wanted(inputs.requires_grad, weights.requires_grad)
+    return Values.apply(derivative, inputs, weights)
+
+
 class Values(torch.autograd.Function):
     """The output of a `Derivative`."""
 
     @staticmethod
     def forward(derivative: Derivative, inputs: Tensor, weights: Tensor) -> Tensor:
-        return torch.from_numpy(derivative.values(inputs.numpy(force=True), weights.numpy(force=True)))
+        return _on_arrays(derivative.values, inputs, weights)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -47,7 +59,7 @@ class Values(torch.autograd.Function):
     def vmap(
         info: Any, axes: tuple[Any, ...], derivative: Derivative, *tensors: Tensor
     ) -> tuple[Tensor, int]:
-        return Values.apply(derivative, *map(_batch_first, tensors, axes[1:])), 0
+        return values(derivative, *map(_batch_first, tensors, axes[1:])), 0
 
 
 class Gradients(torch.autograd.Function):
@@ -57,9 +69,7 @@ class Gradients(torch.autograd.Function):
     def forward(
         derivative: Derivative, wrt: int, inputs: Tensor, weights: Tensor, cotangent: Tensor
     ) -> tuple[Tensor, Tensor]:
-        x, w, weighting = (tensor.numpy(force=True) for tensor in (inputs, weights, cotangent))
-        by_inputs, by_weights = derivative.gradients(x, w, weighting, wrt)
-        return torch.from_numpy(by_inputs), torch.from_numpy(by_weights)
+        return _on_arrays(partial(derivative.gradients, wrt=wrt), inputs, weights, cotangent)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -103,6 +113,13 @@ class Gradients(torch.autograd.Function):
         weights = spread(weights) if wrt & ON_WEIGHTS else weights
         by_inputs, by_weights = Gradients.apply(derivative, wrt, spread(inputs), weights, spread(cotangent))
         return (by_inputs, spread(by_weights)), (0, 0)
+
+
+def _on_arrays(work: Callable[..., Any], *tensors: Tensor) -> Any:
+    if torch.compiler.is_dynamo_compiling():  # it would trace the engine's NumPy
+        return torch.compiler.disable(_on_arrays)(work, *tensors)
+    results = work(*(tensor.numpy(force=True) for tensor in tensors))
+    return tuple(map(torch.from_numpy, results)) if isinstance(results, tuple) else torch.from_numpy(results)
 
 
 def _keep(ctx: Any, tensors: tuple[Tensor, ...]) -> None:
