@@ -14,7 +14,6 @@ from ketlearn.backends.derivatives import derived
 from ketlearn.backends.function import WRT, Function, Gradients
 from ketlearn.backends.protocol import plan_on
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.request import Request
@@ -127,7 +126,7 @@ class Derivative:
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(complex if isinstance(self.function.readout, State) else float)
+        return np.dtype(self.function.dtype)
 
     def along(self, wrt: int) -> Derivative:
         """The next derivative, whose inputs are these followed by the direction."""

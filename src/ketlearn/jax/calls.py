@@ -16,20 +16,8 @@ import numpy as np
 from ketlearn.backends.autodiff import Derivative, Sets
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.errors import KetlearnError
-from ketlearn.jax import xla
-from ketlearn.jax.handler import (
-    BOARD_WORDS,
-    CHECK,
-    KEEP,
-    LOAD,
-    REUSE,
-    RUN,
-    STORE,
-    ZERO,
-    Header,
-    Step,
-    registered,
-)
+from ketlearn.jax import handler, xla
+from ketlearn.jax.handler import CHECK, KEEP, LOAD, REUSE, RUN, STORE, ZERO, Header, Step
 from ketlearn.jax.native import stored_calls
 from ketlearn.simulate.recording import Replay
 from ketlearn.simulate.statevector.compile.program import table
@@ -47,13 +35,15 @@ def on_host(derivative: Derivative, wrt: int, *arrays: np.ndarray) -> list[np.nd
     if wrt:
         gradients = derivative.gradients(inputs, weights, cotangent[0], wrt)
         return [each.astype(arrays[k].dtype) for k, each in enumerate(gradients) if wrt >> k & 1]
-    outputs = derivative.values(inputs, weights)
-    least = np.complex64 if outputs.dtype.kind == "c" else np.float32
-    return [outputs.astype(np.promote_types(weights.dtype, least))]
+    return [derivative.values(inputs, weights).astype(output_dtype(derivative, weights))]
+
+
+def output_dtype(derivative: Derivative, weights: Any) -> np.dtype:
+    return np.promote_types(weights.dtype, np.complex64 if derivative.dtype.kind == "c" else np.float32)
 
 
 def lowered(ctx: Any, operands: Sequence[Any], derivative: Derivative, wrt: int) -> Any:
-    name, common_board = registered()
+    name, common_board = handler.registered()
     inputs, weights = (jax.ShapeDtypeStruct(each.shape, each.dtype) for each in ctx.avals_in[:2])
     key = derivative, inputs, weights, wrt or derivative.expected
     script = _scripts.get(key) or _scripts.setdefault(key, _Script(*key))
@@ -94,21 +84,17 @@ class _Script:
 
     def __init__(self, derivative: Derivative, inputs: Any, weights: Any, wrt: int) -> None:
         self.inputs, self.weights, self.wrt = inputs, weights, wrt
-        self.board, self.held = np.zeros(BOARD_WORDS, np.int64), list[object]()
-        runner, call_cost = (
-            derivative.function.runner,
-            0 if math.prod(weights.shape[:-1]) <= MOST_SETS else math.inf,
-        )
+        self.board, self.held = np.zeros(handler.BOARD_WORDS, np.int64), list[object]()
+        runner = derivative.function.runner
+        call_cost = 0 if math.prod(weights.shape[:-1]) <= MOST_SETS else math.inf
         sets = self.sets = Sets(runner, inputs.shape, weights.shape, call_cost)
         numbers = sets.count * sets.rows * (inputs.shape[-1] + sets.per_row * weights.shape[-1])
         self.recording = None
         if derivative.directions or inputs.dtype.kind == "c" or not sets.rows or numbers > MOST_NUMBERS:
             return
         # For each row that the engine takes, its place among the rows of the operand.
-        self.of_inputs, self.of_weights = (
-            sets.split(_places(inputs.shape)),
-            sets.split_weights(_places(weights.shape)),
-        )
+        self.of_inputs = sets.split(_places(inputs.shape))
+        self.of_weights = sets.split_weights(_places(weights.shape))
         self.rows = np.zeros((*self.of_inputs.shape[:-1], inputs.shape[-1]))
         self.flat = np.zeros((*self.of_weights.shape[:-1], weights.shape[-1]))
         with suppress(KetlearnError):  # Python raises it again, if the call is ever made
@@ -125,11 +111,14 @@ class _Script:
         if (recording := self.recording) is None:
             return []
         again = self._replayed(recording.forward)
-        steps = [*self._arguments(), Step(REUSE, len(again)), *again]
-        steps.append(
-            self._move(LOAD, 3, cotangent, recording.cotangent, self.sets.split(_places(cotangent.shape)))
-        )
-        steps += self._replayed(recording.backward)
+        load = self._move(LOAD, 3, cotangent, recording.cotangent, self.sets.split(_places(cotangent.shape)))
+        steps = [
+            *self._arguments(),
+            Step(REUSE, len(again)),
+            *again,
+            load,
+            *self._replayed(recording.backward),
+        ]
         if self.wrt & ON_INPUTS:
             steps.append(self._store(0, self.inputs, recording.by_inputs, self.of_inputs))
         if self.wrt & ON_WEIGHTS:

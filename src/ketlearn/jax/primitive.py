@@ -27,7 +27,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from ketlearn.backends.autodiff import Derivative, wanted
-from ketlearn.jax.calls import lowered, on_host
+from ketlearn.jax.calls import lowered, on_host, output_dtype
 
 _circuit = Primitive("ketlearn")
 _circuit.multiple_results = True
@@ -60,8 +60,8 @@ def _types(*operands: Any, derivative: Derivative, moving: int, wrt: int) -> lis
     if wrt:
         return [operands[k].update(weak_type=False) for k in _positions(wrt)]
     inputs, weights, _, *direction = operands
-    dtype = np.promote_types(weights.dtype, np.complex64 if derivative.dtype.kind == "c" else np.float32)
-    return [weights.update((*_leading([inputs, weights, *direction]), derivative.columns), dtype, False)]
+    shape = *_leading([inputs, weights, *direction]), derivative.columns
+    return [weights.update(shape, output_dtype(derivative, weights), weak_type=False)]
 
 
 def _along(*operands: Any, derivative: Derivative, moving: int, wrt: int) -> list[jax.Array]:

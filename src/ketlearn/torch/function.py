@@ -24,7 +24,6 @@ from ketlearn.torch.transforms import Gradients, in_double, values
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
-    from ketlearn.torch.handles import Handle
 
 _under_transform = torch._C._are_functorch_transforms_active  # torch has no public name for it
 
@@ -54,21 +53,22 @@ def run(
 
 
 def traced(
-    function: Function, inputs: Any, weights: Any, per_row: bool, handle: Handle | None = None
+    function: Function, inputs: Any, weights: Any, per_row: bool, number: Tensor | None = None
 ) -> Tensor:
-    """`run` as `torch.compile` sees it. Without a handle, the graph serves only this function."""
+    """`run` as `torch.compile` sees it. Without a `Handle`'s number, the graph serves only this function."""
     if _under_transform():  # a custom operator has no rules for torch.func
         return torch.compiler.disable(run)(function, inputs, weights, per_row)
     from ketlearn.torch import operators
 
-    if handle is None:
-        number, is_complex = torch.tensor(id(function), device="cpu"), operators.register(id(function))
-    else:
-        number, is_complex = handle.number, handle.is_complex
+    if number is None:
+        number = torch.tensor(operators.registered(id(function)), device="cpu")
     inputs, weights = _completed(function, inputs, weights, per_row)
     stacked = weights.reshape(stacked_shapes(function, inputs.shape, weights.shape, per_row)[1])
     wrt = wanted(inputs.requires_grad, weights.requires_grad) if torch.is_grad_enabled() else 0
-    columns, dtype = math.prod(function.output_shape), _result_type(inputs, weights, is_complex)
+    columns, dtype = (
+        math.prod(function.output_shape),
+        _result_type(inputs, weights, function.dtype is complex),
+    )
     outputs, _ = operators.values(number, inputs, stacked, columns, dtype, wrt)
     return outputs.reshape((*inputs.shape[:-1], *function.output_shape))
 

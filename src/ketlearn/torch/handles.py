@@ -7,23 +7,16 @@ from weakref import WeakValueDictionary
 
 import torch
 
-from ketlearn.backends.autodiff import Derivative
 from ketlearn.backends.function import Function
 
-FUNCTIONS: WeakValueDictionary[int, Function] = WeakValueDictionary()
-
-
-def register(function: Function) -> bool:
-    """Make it known by its `id`, and say whether its outputs are complex."""
-    FUNCTIONS[id(function)] = function
-    return Derivative(function).dtype.kind == "c"
+FUNCTIONS: WeakValueDictionary[int, Function] = WeakValueDictionary()  # by their `id`
 
 
 class Handle:
     """As a tensor the number is an argument of a compiled graph, so one graph serves all layers of a shape."""
 
     def __init__(self, function: Function) -> None:
-        self.function, self.is_complex = function, register(function)
+        self.function = FUNCTIONS[id(function)] = function
         self.number = torch.tensor(id(function), device="cpu")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -106,7 +106,7 @@ class QuantumLayer(nn.Module):
     def forward(self, inputs: Tensor | None = None) -> Tensor:
         handle = self._handle
         if torch.compiler.is_dynamo_compiling():
-            return traced(handle.function, inputs, self.joined_weights(), False, handle)
+            return traced(handle.function, inputs, self.joined_weights(), False, handle.number)
         return run(handle.function, inputs, self.joined_weights())
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:

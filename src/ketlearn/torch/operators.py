@@ -17,8 +17,8 @@ from ketlearn.backends.autodiff import Derivative
 from ketlearn.backends.function import Function
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.runtime.tensors import as_array, as_tensor
-from ketlearn.torch import handles
 from ketlearn.torch.cuda import on_device
+from ketlearn.torch.handles import FUNCTIONS
 from ketlearn.torch.transforms import Gradients, in_double
 
 _Pull = Callable[[Tensor], Any]
@@ -27,9 +27,10 @@ _tickets = itertools.count(1)
 
 
 @torch.compiler.assume_constant_result
-def register(address: int) -> bool:
-    """`handles.register` for the function being traced, by its `id`: older tracers pass only constants here."""
-    return handles.register(ctypes.cast(address, ctypes.py_object).value)
+def registered(address: int) -> int:
+    """Enter the function being traced in `FUNCTIONS`, by its `id`: older tracers pass only constants here."""
+    FUNCTIONS[address] = ctypes.cast(address, ctypes.py_object).value
+    return address
 
 
 @torch.library.custom_op("ketlearn::values", mutates_args=())
@@ -37,7 +38,7 @@ def values(
     number: Tensor, inputs: Tensor, weights: Tensor, columns: int, dtype: torch.dtype, wrt: int
 ) -> tuple[Tensor, Tensor]:
     """The outputs, and a ticket. While its memory lives, so do the function and the pullback by `wrt`."""
-    function, ticket = handles.FUNCTIONS[int(number)], np.array([key := next(_tickets)], np.int64)
+    function, ticket = FUNCTIONS[int(number)], np.array([key := next(_tickets)], np.int64)
     outputs, _pullbacks[key] = _vjp(function, inputs, weights, wrt)
     weakref.finalize(ticket, lambda _: _pullbacks.pop(key, None), function)
     result = inputs.new_empty((*inputs.shape[:-1], columns), dtype=dtype)
@@ -49,7 +50,7 @@ def gradients(
     number: Tensor, inputs: Tensor, weights: Tensor, ticket: Tensor, cotangent: Tensor, wrt: int
 ) -> tuple[Tensor, Tensor]:
     """The cotangent carried back to the inputs and the weights. A gradient outside `wrt` is empty."""
-    pull = _pullbacks.pop(int(ticket), None) or _vjp(handles.FUNCTIONS[int(number)], inputs, weights, wrt)[1]
+    pull = _pullbacks.pop(int(ticket), None) or _vjp(FUNCTIONS[int(number)], inputs, weights, wrt)[1]
     results = _unfilled(inputs, weights, wrt)
     for result, gradient in zip(results, pull(cotangent), strict=True):
         if result.numel():
@@ -75,7 +76,7 @@ def _setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> 
 def _backward(ctx: Any, cotangent: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
     number, inputs, weights, _ = saved = ctx.saved_tensors
     if torch.is_grad_enabled():  # for a second derivative, which only some of torch's compilers allow
-        derivative = Derivative(handles.FUNCTIONS[int(number)])
+        derivative = Derivative(FUNCTIONS[int(number)])
         both = Gradients.apply(derivative, ctx.wrt, *map(in_double, (inputs, weights, cotangent)))
         found = both[0].to(inputs), both[1].to(weights)
     else:
