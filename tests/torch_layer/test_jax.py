@@ -291,3 +291,10 @@ def test_a_program_for_another_device_goes_through_the_host():
     pulled = partial(primitive._through_host, derivative=Derivative(f), moving=0, wrt=3)
     for ours, own in zip(jax.jit(pulled)(x, w, w, x[:, :1]), f.vjp(x, w[0])[1](x[:, 0]), strict=True):
         assert_allclose(ours.reshape(own.shape), own, atol=1e-6)
+
+
+def test_a_density_matrix_is_complex_with_two_axes(double):
+    f, rng = kl.compile(layered(2, 1), kl.DensityMatrix([1])), np.random.default_rng(0)
+    x, w = rng.normal(size=(3, 2)), rng.normal(size=6)
+    assert_array_equal(jax.jit(partial(run, f))(x, w), f(x, w))
+    check_grads(jax.jit(partial(run, f)), (x, w), 1, ["rev"])
