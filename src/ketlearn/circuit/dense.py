@@ -62,8 +62,9 @@ class Dense(NamedTuple):
         traces = walsh(array[z, z ^ x]) * np.array([1, 1j, -1, -1j])[np.bitwise_count(x & z) % 4]
         if array.dtype == object:
             kept = np.frompyfunc(lambda trace: dependence(trace.real) or trace.real, 1, 1)(traces)
-        else:
-            kept = np.abs(traces.real) / len(array) > 1e-17 * np.abs(array).max()
+        else:  # a state comes with its own rounding, which must not cost a device more settings
+            least = 1e-15 if self.name == "Fidelity" else 1e-17
+            kept = np.abs(traces.real) / len(array) > least * np.abs(array).max()
         masks = [index_mask(k, self.qubits) for k in range(len(array))]
         return [
             Term(traces.item(i, j).real / len(array) * self.coefficient, masks[i], masks[j])
