@@ -1,6 +1,7 @@
 """Measurements, resets, feedback, postselection and channels, against the naive density matrices."""
 
 from contextlib import nullcontext
+from itertools import product
 
 import naive
 import naive_mixed
@@ -11,10 +12,13 @@ from random_circuits import forced, random_angle, random_circuit, random_observa
 
 import ketlearn as kl
 from ketlearn.circuit.channels import FAMILIES
+from ketlearn.circuit.operations import NOT_UNITARY
 from ketlearn.errors import LimitError
 from ketlearn.simulate import planner
 from ketlearn.simulate.density import program
 from ketlearn.simulate.mps import method as chains
+from ketlearn.simulate.request import Request
+from ketlearn.simulate.structure import unused_inputs
 
 
 def random_condition(rng, bits):
@@ -115,3 +119,148 @@ def test_random_channels(seed, monkeypatch):
     circuit = random_dynamic(rng, rng.integers(1, 4), 7, channels=True, postselect=seed % 3 == 0)
     with only("density matrices"):
         check(rng, circuit, random_dynamic_readout(rng, circuit))
+
+
+def rounds(count, n=3):
+    """Each round measures qubit 0, turns qubit 1 if it read 1, and resets qubit 2."""
+    c = kl.Circuit(n)
+    x, w = c.inputs(1), c.weights(3)
+    for _ in range(count):
+        c.ry(x[0], 2).cry(w[0], 2, 0).rxx(w[1], 0, 1)
+        with c.when(c.measure(0)):
+            c.rx(w[2], 1)
+        c.reset(2)
+    return c
+
+
+def test_a_thousand_rounds_take_no_more_qubits():
+    c, x, w = rounds(1000), np.array([0.8]), np.array([0.3, 0.1, 0.2])
+    with only("density matrices"):
+        f = kl.compile(c, [*map(kl.Z, c.bits), kl.Z(1)])
+        out = f([x], w)[0]
+    (way,) = f.runner.executables
+    assert way.state_bytes <= 8 * 4**3 and sum(len(part.route.stops) for part in way.parts) < 5000
+    one, rho, expected = rounds(1).operations, np.eye(1, 64).reshape((2,) * 6), []
+    for _ in range(1000):
+        for op in one[:3]:
+            rho = naive_mixed.sandwich(*[naive.matrix_of(op, x, w)] * 2, op.qubits, rho)
+        zero, read = (naive_mixed.sandwich(each, each, [0], rho) for each in naive_mixed.ON)
+        expected.append(np.trace((zero - read).reshape(8, 8)).real)
+        rho = zero + naive_mixed.sandwich(*[naive.matrix_of(one[4], x, w)] * 2, [1], read)
+        rho = sum(naive_mixed.sandwich(a, b, [2], rho) for _, a, b in naive_mixed.sandwiches(one[5], x, w))
+    assert_allclose(out, [*expected, naive_mixed.expectation(kl.Z(1).terms[0], (), rho)], atol=1e-11)
+
+
+def test_a_deferral_that_cannot_win_is_not_planned():
+    assert "would not pay" in kl.compile(rounds(40), kl.Z(1)).explain()
+
+
+def test_a_qubit_that_is_only_read_again_is_its_own_bit():
+    c = kl.Circuit(3).h([0, 1, 2])
+    a, b = c.measure(0), c.measure(1, reset=True)
+    with c.when(a & ~b):
+        c.ry(0.3, 2)
+    c.rz(0.2, 0).cnot(0, 2).rzz(0.4, 0, 1).measure(0)
+    assert Request(c, (kl.Z(0) @ kl.X(2), kl.Z(b))).deferred.circuit.n_qubits == 4
+
+
+def test_a_wide_circuit_with_feedback():
+    """Teleportation along a line of 61 qubits."""
+    c = kl.Circuit(61)
+    c.ry(c.inputs(), 0)
+    for q in range(0, 60, 2):
+        a, b = c.h(q + 1).cnot(q + 1, q + 2).cnot(q, q + 1).h(q).measure([q, q + 1])
+        with c.when(b):
+            c.x(q + 2)
+        with c.when(a):
+            c.z(q + 2)
+    assert_allclose(kl.compile(c, [kl.Z(60), kl.X(60)])([[0.7]]), [[np.cos(0.7), np.sin(0.7)]], atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("dense", [False, True])
+def test_noise_follows_the_gates_that_act(seed, dense):
+    rng = np.random.default_rng(seed)
+    circuit = random_dynamic(rng, 2, 6, channels=seed % 2, postselect=seed % 3 == 0)
+    if dense:
+        circuit.evolve(kl.X(0) @ kl.Y(1) + circuit._symbols("weight", 0, 1)[0] * kl.Z(1))
+    after_gates, after_others = kl.Channel.amplitude_damping(0.1), kl.Channel.bit_flip(0.2)
+    model = kl.NoiseModel().after(after_gates).after(after_others, ["measure", "reset", "evolve"])
+    twin, bits = circuit.copy(()), circuit.bits
+    for op in circuit.operations:
+        twin.operations.append(op)
+        with nullcontext() if op.condition is None else twin.when(op.condition):
+            twin.channel(after_gates, [] if op.name in NOT_UNITARY else op.controls + op.qubits)
+            twin.channel(after_others, op.qubits if op.name in ("measure", "reset", "evolve") else [])
+    misread = kl.Simulator(noise=model.with_readout_error(0.1, 0.25))
+    check(rng, circuit, random_dynamic_readout(rng, circuit), kl.Simulator(noise=model), twin)
+    check(rng, circuit, kl.Probs(bits[-2:]), misread, twin, misread=(0.1, 0.25))
+
+
+def damped(family="amplitude_damping"):
+    c = kl.Circuit(1)
+    x, w = c.inputs(1), c.weights(1)
+    return c.ry(w[0], 0).channel(getattr(kl.Channel, family)(x[0]), 0)
+
+
+BACKENDS = [kl.Simulator(), kl.Simulator(shots=10**15, seed=0), kl.Simulator(noise=kl.NoiseModel())]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("methods", [nullcontext, lambda: only("density matrices")])
+def test_a_strength_at_its_ends(backend, methods):
+    with methods():
+        f, (cos, sin) = kl.compile(damped(), [kl.X(0), kl.Z(0)], backend), (np.cos(0.4), np.sin(0.4))
+        slopes = f.jacobian([[0.0], [0.75]], [0.4], wrt="inputs")[..., 0]
+        assert_allclose(slopes, [[-sin / 2, 1 - cos], [-sin, 1 - cos]], atol=1e-6)
+        assert_allclose(f([[1.0]], [0.4]), [[0, 1]], atol=1e-6)
+        assert_allclose(f.jacobian([[1.0]], [0.4]), 0, atol=1e-6)
+        with pytest.raises(kl.KetlearnError, match=r"In row 1, the strength x\[0\] .* infinite"):
+            f.jacobian([[0.5], [1.0]], [0.4], wrt="inputs")
+        assert_allclose(kl.compile(damped("depolarizing"), kl.Z(0), backend)([[1.25]], [0]), -0.25, atol=1e-6)
+        for family, p in product(FAMILIES, (-0.01, 1.4)):
+            with pytest.raises(kl.KetlearnError, match=rf"In row 2, the strength x\[0\] .* is {p}, but must"):
+                kl.compile(damped(family), kl.X(0), backend)([[0.1], [0.2], [p]], [0.4])
+
+
+def test_methods_for_gates_refuse_channels_by_name():
+    with only("one state vector"), pytest.raises(LimitError, match="amplitude_damping on qubits"):
+        kl.compile(damped(), kl.Z(0))
+
+
+def test_unused_features():
+    c = kl.Circuit(4)
+    x = c.inputs(6)
+    c.ry(x[0], 0).reset(0).ry(x[1], 0).rz(x[2], 0)
+    with c.when(c.measure(0)):
+        c.evolve(kl.X(1) + x[3] * kl.Z(1))
+    c.ry(x[4], 2).channel(kl.Channel.bit_flip(x[5]), 2).input_unitary([3])
+    assert unused_inputs(c, (kl.Z(1),)) == [0, 2, 4, 5, *range(6, 14)]
+    assert unused_inputs(c, (kl.Z(3),)) == [0, 1, 2, 3, 4, 5]
+    c.measure(2, postselect=1)
+    assert unused_inputs(c, (kl.Z(3),)) == [0, 1, 2, 3]
+
+
+def test_a_steep_angle_under_feedback():
+    c = kl.Circuit(2).h(0)
+    with c.when(c.measure(0)):
+        c.ry(np.sqrt(c.weights()), 1)
+    assert_allclose(kl.compile(c, kl.Z(1)).vjp(weights=0.0)[1]([1.0])[1], -0.25, atol=1e-9)
+
+
+def test_models_kernels_and_analyses():
+    c, X, w = rounds(2), np.linspace(-2, 2, 12)[:, None], np.array([0.9, 0.5, 1.3])
+    axes = [axis(q) for q in range(3) for axis in (kl.X, kl.Y, kl.Z)]
+    assert_allclose(kl.ProjectedKernel(c, weights=w).features(X), naive_mixed.run(c, axes, X, w), atol=1e-12)
+    readout = kl.Z(c.bits[1])
+    y = naive_mixed.run(c, readout, X, w)
+    model = kl.VariationalRegressor(c, readout, scale_features=False, weight_decay=0, optimizer="l-bfgs-b", initial_weights=w + 0.4)
+    assert model.fit(X, y).score(X, y) > 0.99
+    rho = sum(naive_mixed.records(c, X[0], w).values()).reshape(4, 2, 4, 2).trace(axis1=1, axis2=3)
+    assert_allclose(kl.analysis.reduced_states(c, [0, 1], X[:1], w)[0], rho, atol=1e-12)
+    shares = np.linalg.eigvalsh(rho)
+    assert_allclose(kl.analysis.entanglement_entropy(c, [0, 1], X[:1], w), -shares @ np.log(shares))
+    spectrum = kl.analysis.fourier_spectrum(c, readout, w)
+    assert_allclose(np.exp(1j * X * spectrum.frequencies) @ spectrum.coefficients, y, atol=1e-12)
+    with pytest.raises(kl.KetlearnError, match="needs pure states"):
+        kl.analysis.entangling_capability(c)

@@ -138,8 +138,9 @@ def outline(circuit: Circuit, readout: Resolved) -> Body:
     steps: list[Step] = []
     for op in circuit.operations:
         if is_opaque(op):  # turns that reach all of its qubits, along every axis, from any one
-            mask = mask_of(op.wires)
-            steps += [*(Turn(mask, 0, a) for a in (*op.angles, 1.0)), Turn(0, mask, 1.0), Turn(mask, 0, 1.0)]
+            mask, controls = mask_of(op.qubits), mask_of(op.controls)
+            steps += [Turn(mask, controls, angle) for angle in (*op.angles, 1.0)]
+            steps += [Turn(0, mask | controls, 1.0), Turn(mask, controls, 1.0)]
         elif op.name != AMPLITUDES:
             steps += op.steps()
     return visible(Body([op for op in circuit.operations if op.name == AMPLITUDES], steps), readout)

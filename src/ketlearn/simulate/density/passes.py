@@ -304,6 +304,17 @@ def _transpose(block: Array, stages: Array, transposes: Array) -> None:
             transposes[np.uint64(block[MATRIX] + j * side + i)] = stages[np.uint64(matrix + i * side + j)]
 
 
+@inlined(_nrt=False)
+def _pick(picks: tuple, number: int, states: Array, at: int, outputs: Array, backward: bool) -> None:
+    """Add what is read from a state to a row's outputs, or their cotangent to the state's."""
+    firsts, columns, entries, coefficients = picks
+    for k in range(firsts[number], firsts[number + 1]):
+        if backward:
+            states[at + entries[k]] += coefficients[k] * outputs[columns[k]]
+        else:
+            outputs[columns[k]] += coefficients[k] * states[at + entries[k]]
+
+
 @entry(_nrt=False)
 def run(
     blocks: Array,
@@ -311,6 +322,7 @@ def run(
     factors: Array,
     entries: Array,
     values: Array,
+    pick_firsts: Array,
     pick_columns: Array,
     pick_entries: Array,
     pick_coefficients: Array,
@@ -336,6 +348,7 @@ def run(
     go through each block `abreast`, each in its own share of `states`; more than one needs a single run.
     """
     n_blocks, sparse = len(blocks), (factors, entries, values)
+    picks = pick_firsts, pick_columns, pick_entries, pick_coefficients
     if wrt:
         _clear(gradients, 0, len(gradients))
     for b in range(n_blocks):
@@ -348,6 +361,8 @@ def run(
         last = min(first + abreast, len(waves))
         for row in range(first, last):
             states[(row - first) * share + places[0]] = 1.0
+            if not wrt:
+                _pick(picks, 0, states, (row - first) * share + places[0], outputs[row], False)
         for b in range(n_blocks):
             block = blocks[b]
             for row in range(first, last):
@@ -359,15 +374,10 @@ def run(
                 if block[KIND] == PARK:
                     _park(block, tables, own, places[b], parked[row], False)
                 _advance(block, tables, stages, own, places[b], places[b + 1], parked[row])
-        for row in range(first, last):
-            own = states[(row - first) * share :]
-            if wrt:
-                _clear(own, 0, blocks[-1, SIZE] if n_blocks else 1)
-            for k in range(len(pick_columns)):
-                if wrt:
-                    own[pick_entries[k]] += pick_coefficients[k] * outputs[row, pick_columns[k]]
-                else:
-                    outputs[row, pick_columns[k]] += pick_coefficients[k] * own[places[-1] + pick_entries[k]]
+                if not wrt:
+                    _pick(picks, b + 1, own, places[b + 1], outputs[row], False)
+        for row in range(first, last if wrt else first):
+            _clear(states, (row - first) * share, blocks[-1, SIZE] if n_blocks else 1)
 
         later, earlier = 0, places[0] // 2
         for r in range(len(runs) - 2, -1, -1):  # a forward pass has no runs
@@ -378,6 +388,7 @@ def run(
                 block, size = blocks[b], blocks[b - 1, SIZE] if b else 1
                 for row in range(first, last):
                     own, kept, stop = states[(row - first) * share :], _kept(block, per_row), block[N_FACTORS]
+                    _pick(picks, b + 1, own, later, outputs[row], True)
                     if abreast > 1 and kept < stop:
                         _build(block, kept, sparse, waves[row], stages)
                         _transpose(block, stages, transposes)

@@ -43,6 +43,7 @@ class DensityProgram(NamedTuple):
     factors: np.ndarray
     entries: np.ndarray
     values: np.ndarray
+    pick_firsts: np.ndarray
     pick_columns: np.ndarray
     pick_entries: np.ndarray
     pick_coefficients: np.ndarray

@@ -1,7 +1,8 @@
-"""A readout as entries of the final state.
+"""A readout as entries of the states.
 
 Once a qubit has met its last gate, its digit need only tell apart the operators that are read on it.
-The map onto those is one more transfer matrix, and readout error is part of it.
+The map onto those is one more transfer matrix, and readout error is part of it. A qubit that is read only by
+itself is read there and then, and leaves: so a bit from every round of a long circuit costs no more than one.
 """
 
 from collections import defaultdict
@@ -16,6 +17,7 @@ from ketlearn.circuit.paulis import digit
 from ketlearn.circuit.readouts import Probs, Term
 from ketlearn.circuit.steps import mask_of, members
 from ketlearn.simulate.density.noisy import Placed
+from ketlearn.simulate.density.route import Route
 from ketlearn.simulate.structure import union
 
 # What can be read on one qubit, as sums of Paulis: I, X, Y, Z, then the projectors on 0 and on 1.
@@ -26,18 +28,25 @@ Terms = Sequence[tuple[int, Term]]  # each with its column
 
 
 class Picks(NamedTuple):
-    """Column `columns[k]` gains `coefficients[k]` times the final state's entry `entries[k]`."""
+    """Column `columns[k]` gains `coefficients[k]` times entry `entries[k]` of a state.
 
+    State s, the one after s stops, has the picks from `firsts[s]` up to `firsts[s + 1]`.
+    """
+
+    firsts: np.ndarray
     columns: np.ndarray
     entries: np.ndarray
     coefficients: np.ndarray
 
 
 class Reading:
-    """`operators[q]` lists what the digit of each measured qubit ends up standing for."""
+    """`operators[q]` lists what the digit of each measured qubit ends up standing for.
+
+    `sizes` counts those that later states keep: only I, for a qubit that is read `early`.
+    """
 
     def __init__(self, read: Terms | Probs) -> None:
-        self.read = read
+        self.read, self.early = read, set[int]()
         if isinstance(read, Probs):
             self.operators = {q: [_ZERO, _ONE] for q in read.qubits or ()}
             return
@@ -49,6 +58,12 @@ class Reading:
         for q, operators in sorted(named.items()):
             needed = sorted({*operators, *[0] * (len(operators) < len(read))})
             self.operators[q] = needed if len(needed) <= 4 else [0, 1, 2, 3]
+        joint = union(term.support for _, term in read if term.support.bit_count() > 1)
+        self.early = {q for q in named if not joint >> q & 1} if len(named) > 1 else set()
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        return {q: 1 if q in self.early else len(operators) for q, operators in self.operators.items()}
 
     def channels(self, misreads: Mapping[int, tuple[float, float]]) -> list[Placed]:
         placed = []
@@ -58,18 +73,29 @@ class Reading:
             placed.append(Placed((q,), transfer))
         return placed
 
-    def picks(self, strides: Mapping[int, int]) -> Picks:
+    def picks(self, route: Route) -> Picks:
+        last, every = len(route.stops), np.arange(len(route.stops) + 2)
+        strides = {q: stride for q, (_, stride) in route.last_digits.items()}
         if isinstance(self.read, Probs):
             entries = offsets([(2, strides[q]) for q in self.operators])
-            return Picks(np.arange(len(entries)), entries, np.ones(len(entries)))
-        shares: dict[tuple[int, int], float] = defaultdict(float)
+            return Picks(
+                (every > last) * len(entries), np.arange(len(entries)), entries, np.ones(len(entries))
+            )
+        ends = {q: k for k, stop in enumerate(route.stops, 1) for q in stop.block.qubits}
+        for q in self.early:  # a block writes its own digits last
+            strides[q] = 4 ** route.stops[ends[q] - 1].block.qubits[::-1].index(q)
+        shares: dict[tuple[int, int, int], float] = defaultdict(float)
         for column, term in self.read:
-            choices = [self._entries(_operator(term, q), q, strides.get(q, 0)) for q in self.operators]
-            for chosen in product(*choices):
+            qubits = members(term.support)  # any other has I as its first entry
+            state = ends[qubits[0]] if qubits and qubits[0] in self.early else last
+            for chosen in product(*(self._entries(_operator(term, q), q, strides.get(q, 0)) for q in qubits)):
                 entry = sum(offset for offset, _ in chosen)
-                shares[column, entry] += term.coefficient * prod(share for _, share in chosen)
-        columns, entries = np.array(list(shares), np.int64).reshape(-1, 2).T.copy()
-        return Picks(columns, entries, np.array(list(shares.values()), float))
+                shares[state, column, entry] += term.coefficient * prod(share for _, share in chosen)
+        places = sorted(shares, key=lambda place: place[0])
+        states, columns, entries = np.array(places, np.int64).reshape(-1, 3).T.copy()
+        return Picks(
+            np.searchsorted(states, every), columns, entries, np.array([shares[p] for p in places], float)
+        )
 
     def _entries(self, operator: int, qubit: int, stride: int) -> list[tuple[int, float]]:
         if operator in self.operators[qubit]:

@@ -1,5 +1,6 @@
 """Exact values and gradients from density matrices."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -62,7 +63,7 @@ class DensityRunner(Executable):
             terms = [(k, term) for k, column in enumerate(readout) for term in column.terms]
             self.columns, plans = len(readout), [self._plan([terms])]
             if (not plans[0] or _cost(plans[0]) > CHEAP) and len(groups := _by_support(terms)) > 1:
-                plans.append(self._plan(groups))
+                plans.append(self._plan(groups, _cost(plans[0]) or math.inf))
             if not any(plans) and self.is_last_resort and len(groups) < len(terms):
                 plans.append(self._plan([[term] for term in terms]))
         if not any(plans):
@@ -78,8 +79,8 @@ class DensityRunner(Executable):
         events = list(narrowed(self.noisy.events()))
         return (causes(events, qubits_read(read)) for read in reads)
 
-    def _plan(self, reads: Sequence[Terms | Probs]) -> "list[_Part]":
-        """A part for each, or none at all if one is too wide."""
+    def _plan(self, reads: Sequence[Terms | Probs], budget: float = math.inf) -> "list[_Part]":
+        """A part for each, or none at all if one is too wide or they cost too much."""
         parts = []
         for read, cone in zip(reads, self._cones(reads), strict=True):
             reading, starts, rest = Reading(read), list[Operation](), list[Event]()
@@ -89,9 +90,10 @@ class DensityRunner(Executable):
                 else:
                     rest.append(event)
             rest += reading.channels(self.noisy.misreads)
-            read_sizes = {q: len(operators) for q, operators in reading.operators.items()}
             registers, has_bits = [start.qubits for start in starts], self.noisy.circuit.n_bits > 0
-            if not (route := plan_route(rest, registers, read_sizes, self.most, has_bits)):
+            if not (route := plan_route(rest, registers, reading.sizes, self.most, has_bits)):
+                return []
+            if (budget := budget - route.cost) < 0:
                 return []
             parts.append(_Part(route, reading, starts))
         return parts
@@ -150,7 +152,7 @@ def _cost(parts: Sequence["_Part"]) -> int:
 
 
 def _by_support(terms: Terms) -> list[Terms]:
-    """Each term joins a group whose first and widest term covers its qubits."""
+    """Each term joins a group whose first and widest term covers its qubits. Those on the last qubits come first."""
     groups: dict[int, list[tuple[int, Term]]] = {}
     covering: dict[int, list[int]] = defaultdict(list)
     for column, term in sorted(terms, key=lambda pair: -pair[1].support.bit_count()):
@@ -159,7 +161,7 @@ def _by_support(terms: Terms) -> list[Terms]:
         for q in () if home in groups else members(home):
             covering[q].append(home)
         groups.setdefault(home, []).append((column, term))
-    return list(groups.values())
+    return [groups[support] for support in sorted(groups, reverse=True)]
 
 
 class _Part:
@@ -172,8 +174,7 @@ class _Part:
 
     @cached_property
     def _assembled(self) -> tuple[DensityProgram, Waves]:
-        strides = {q: stride for q, (_, stride) in self.route.last_digits.items()}
-        program, waves = assemble(self.route, self.reading.picks(strides))
+        program, waves = assemble(self.route, self.reading.picks(self.route))
         return program, Waves(waves)
 
     @cached_property
