@@ -254,7 +254,9 @@ def test_models_kernels_and_analyses():
     assert_allclose(kl.ProjectedKernel(c, weights=w).features(X), naive_mixed.run(c, axes, X, w), atol=1e-12)
     readout = kl.Z(c.bits[1])
     y = naive_mixed.run(c, readout, X, w)
-    model = kl.VariationalRegressor(c, readout, scale_features=False, weight_decay=0, optimizer="l-bfgs-b", initial_weights=w + 0.4)
+    model = kl.VariationalRegressor(
+        c, readout, scale_features=False, weight_decay=0, optimizer="l-bfgs-b", initial_weights=w + 0.4
+    )
     assert model.fit(X, y).score(X, y) > 0.99
     rho = sum(naive_mixed.records(c, X[0], w).values()).reshape(4, 2, 4, 2).trace(axis1=1, axis2=3)
     assert_allclose(kl.analysis.reduced_states(c, [0, 1], X[:1], w)[0], rho, atol=1e-12)
