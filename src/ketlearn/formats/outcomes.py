@@ -16,6 +16,7 @@ from ketlearn.errors import LimitError
 
 Spend: TypeAlias = Callable[[int], None]
 Bit: TypeAlias = bool | Condition
+_MOST_MERGED = 32  # bits in a case; merging only tidies, and costs the square of this
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 
 
@@ -89,7 +90,7 @@ def simplest(cases: Iterable[Case]) -> Condition:
     """The exclusive or of the cases, where each two that differ in one bit have become one."""
     kept: set[Case] = set()
     for case in sorted(cases, key=len):
-        while case not in kept and (pair := kept and _partner(case, kept)):
+        while case not in kept and (pair := kept and len(case) <= _MOST_MERGED and _partner(case, kept)):
             kept.remove(pair[0])
             case = pair[1]
         kept ^= {case}
