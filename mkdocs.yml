@@ -38,6 +38,7 @@ nav:
       - tutorials/variational.md
       - tutorials/mnist.md
       - tutorials/iris.md
+      - tutorials/measuring.md
   - Library:
       - circuits.md
       - readouts.md
