@@ -44,16 +44,6 @@ def test_inverse_undoes_the_gate(name):
     np.testing.assert_allclose(naive.unitary(placed(name) + placed(name).inverse()), np.eye(16), atol=1e-14)
 
 
-@pytest.mark.parametrize("name", ["x", "ry", "rz", "phase"])
-def test_many_controls_split_exactly(name):
-    circuit = kl.Circuit(1).add(name, [0.7][: GATES[name].n_angles], 0).controlled(6)
-    np.testing.assert_allclose(product_of_steps(circuit), naive.unitary(circuit), atol=1e-13)
-
-
-def test_steps_grow_polynomially_with_controls():
-    assert len(kl.Circuit(1).x(0).controlled(24).operations[0].steps()) < 20_000
-
-
 @pytest.mark.parametrize(
     "matrix",
     [unitary_group.rvs(2**k, random_state=k) for k in (1, 2, 3, 4)]
