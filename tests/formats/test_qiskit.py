@@ -9,8 +9,11 @@ from ketlearn.circuit.expressions import OPERATORS, apply
 from ketlearn.circuit.gates import gates_by_name
 
 pytest.importorskip("qiskit")
-from qiskit import QuantumCircuit, quantum_info
+from qiskit import QuantumCircuit, quantum_info, transpile
 from qiskit.circuit import AnnotatedOperation, Gate, Parameter, ParameterVector, PowerModifier, library
+from qiskit.synthesis import MatrixExponential, SuzukiTrotter
+
+pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")  # from Qiskit
 
 
 def matrix(qc, **values):
@@ -168,22 +171,83 @@ def test_counted_loops_unroll():
     assert_same(naive.unitary(kl.from_qiskit(qc), w=[0.2]), naive.rotation("X", 1.2))
 
 
-def feedback(qc):
-    with qc.if_test((0, 1)):
-        qc.x(1)
+@pytest.mark.parametrize("synthesis", [None, SuzukiTrotter(), MatrixExponential()])
+@pytest.mark.parametrize(
+    "operator",
+    [
+        quantum_info.SparsePauliOp(["XYI", "ZIZ", "IIY", "III"], [0.6, 0.8, -0.3, 0.2]),
+        [quantum_info.Pauli("XX"), quantum_info.SparsePauliOp(["ZI", "IZ"], [0.5, 0.1])],
+        quantum_info.SparseObservable.from_list([("1X+", 0.7), ("r0I", -0.4)]),
+    ],
+)
+def test_an_evolution_is_exact_whatever_its_synthesis(operator, synthesis):
+    qc = holding(library.PauliEvolutionGate(operator, 2 * Parameter("t"), synthesis=synthesis))
+    assert_same(naive.unitary(kl.from_qiskit(qc), w=[0.7]), matrix(qc, t=0.7))
+
+
+def test_dense_gates_stay_whole_both_ways():
+    rng = np.random.default_rng(0)
+    c = kl.Circuit(4)
+    t, energy = c.weights(name="t"), quantum_info.random_hermitian(8, seed=0).data
+    c.unitary(quantum_info.random_unitary(8, seed=0).data, [2, 0, 3]).diagonal(rng.normal(size=8), [1, 3, 0])
+    c.evolve(energy, t, [3, 1, 2]).evolve(kl.X(0) @ kl.Y(2) + 0.4 * kl.Z(0), 2 * t)
+    qc, expected = c.to_qiskit(), naive.unitary(c, w=[0.7])
+    assert_same(matrix(qc, t=0.7), expected)
+    assert_same(matrix(transpile(qc.assign_parameters([0.7]), basis_gates=["u", "cx"])), expected)
+    back = kl.from_qiskit(qc)
+    assert [op.name for op in back.operations] == ["unitary", "diagonal", "evolve", "evolve"]
+    assert_same(naive.unitary(back, w=[0.7]), expected)
+
+
+def test_what_qiskit_holds_only_as_numbers_is_written_in_rotations_or_refused():
+    c = kl.Circuit(4)
+    w = c.weights(4)
+    c.diagonal(w, [2, 0]).givens(w[0], 3, 1).double_excitation(w[1], 0, 2, 1, 3)
+    c.append(kl.Circuit(1).evolve(kl.X(0) + kl.Z(0), 0.4), [1], controls=[0])
+    assert_same(matrix(c.to_qiskit(), w=[0.3, -1, 2, 0.5]), naive.unitary(c, w=[0.3, -1, 2, 0.5]))
+    for refused in c.copy().trained_unitary([0]), c.copy().evolve(w[0] * kl.X(0) + kl.Z(0)):
+        with pytest.raises(kl.KetlearnError, match=r"holds symbols; bind"):
+            refused.to_qiskit()
+
+
+def test_a_wide_matrix_is_one_operation():
+    qc = holding(library.UnitaryGate(np.eye(2**9)[::-1], check_input=False))
+    assert [op.name for op in kl.from_qiskit(qc).operations] == ["unitary"]
+
+
+def test_a_raw_feature_vector_is_amplitudes():
+    encodings = pytest.importorskip("qiskit_machine_learning.circuit.library")
+    qc = QuantumCircuit(4)
+    qc.compose(encodings.raw_feature_vector(8), [2, 0, 3], inplace=True)
+    qc.cx(0, 1)
+    c, x = kl.from_qiskit(qc), np.random.default_rng(0).normal(size=8)
+    assert [op.name for op in c.operations] == ["amplitudes", "cnot"]
+    assert_same(naive.state(c, x), quantum_info.Statevector(qc.assign_parameters(x)).reverse_qargs().data)
+
+
+class OnlyAMatrix(Gate):
+    def __array__(self, dtype=None, copy=None):
+        return quantum_info.random_unitary(4, seed=2).data
+
+
+class Undefinable(Gate):
+    def _define(self):
+        raise TypeError("no angle")
+
+
+def test_a_gate_of_ones_own_may_give_only_its_matrix():
+    qc = holding(OnlyAMatrix("own", 2, []))
+    assert_same(naive.unitary(kl.from_qiskit(qc)), matrix(qc))
 
 
 @pytest.mark.parametrize(
-    ("step", "message"),
+    ("gate", "message"),
     [
-        (feedback, "if_else"),
-        (lambda qc: qc.append(Gate("mystery", 1, []), [1]), "mystery"),
-        (lambda qc: qc.rx(1j * Parameter("a"), 1), "real"),
+        (Gate("mystery", 1, []), "no decomposition of mystery"),
+        (Undefinable("broken", 1, []), "cannot define broken in gates: no angle"),
+        (library.RXGate(1j * Parameter("a")), "real"),
     ],
 )
-def test_what_is_not_a_fixed_circuit_is_refused(step, message):
-    qc = QuantumCircuit(2, 1)
-    qc.measure(0, 0)
-    step(qc)
+def test_what_has_no_gates_is_refused(gate, message):
     with pytest.raises(kl.KetlearnError, match=message):
-        kl.from_qiskit(qc)
+        kl.from_qiskit(holding(gate))

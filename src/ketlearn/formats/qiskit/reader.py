@@ -1,39 +1,52 @@
 """Reading a Qiskit circuit."""
 
 from collections import ChainMap
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 from qiskit import transpile
 from qiskit.circuit import (
+    CASE_DEFAULT,
     AnnotatedOperation,
     BoxOp,
+    BreakLoopOp,
+    ContinueLoopOp,
     ControlFlowOp,
     ControlledGate,
     ControlModifier,
     ForLoopOp,
+    Gate,
+    IfElseOp,
     InverseModifier,
     Parameter,
     QuantumCircuit,
+    Store,
+    SwitchCaseOp,
+    WhileLoopOp,
 )
 from qiskit.circuit.library import UGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 
-from ketlearn.circuit import checks, matrices
 from ketlearn.circuit.circuit import Block, Circuit
+from ketlearn.circuit.conditions import ALWAYS, NEVER, Condition
 from ketlearn.circuit.expressions import Angle
-from ketlearn.circuit.gates import gates_by_name
-from ketlearn.circuit.operations import UNITARY, Operation
+from ketlearn.circuit.operations import Operation
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.builder import STEPS_PER_GATE, Builder
 from ketlearn.formats.modifiers import controlled, inverted, powered
+from ketlearn.formats.outcomes import Bit, as_bit, as_condition, is_measured
 from ketlearn.formats.qiskit.angles import read_angle
+from ketlearn.formats.qiskit.classical import Memory
+from ketlearn.formats.qiskit.instructions import STANDARD_GATES, read_operations, unitary
 from ketlearn.formats.qiskit.ordering import METADATA_KEY, arrange
-from ketlearn.formats.qiskit.writer import STANDARD_GATES
 from ketlearn.formats.source import Source
 
-_GATE_NAMES = {name: gate.name for name, gate in gates_by_name("qiskit").items()}
+_ENDLESS = (
+    "A while_loop that a measurement ends has no bound on its gates. "
+    "Use a for_loop with the most passes that you allow, and break_loop."
+)
 
 
 def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> Circuit:
@@ -42,6 +55,10 @@ def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> 
         raise KetlearnError(f"Expected a Qiskit QuantumCircuit, not {type(qc).__name__}.")
     if not qc.num_qubits:
         raise KetlearnError("The Qiskit circuit has no qubits.")
+    if unknown := [each.name for each in (*qc.iter_input_vars(), *qc.iter_captured_vars())]:
+        raise KetlearnError(
+            f"The classical variable {unknown[0]} has no value; use a Parameter for an input."
+        )
     features, trained = arrange(qc, inputs, weights)
     builder, symbols = Builder(), {}
     for group in features + trained:
@@ -50,8 +67,10 @@ def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> 
             builder.parameters.symbol(parameter, group.length - 1)
         symbols.update({p: builder.parameters.symbol(parameter, k) for k, p in group.members.items()})
     builder.spend(-STEPS_PER_GATE * len(qc.data))  # only expansion counts towards the limit
-    _QiskitReader(builder, dict(symbols)).circuit(qc, builder.allocate(qc.num_qubits))
-    circuit = builder.finish(Source(""), [group.name for group in features])
+    memory = Memory(builder, [False] * qc.num_clbits)
+    reader = _QiskitReader(builder, dict(symbols), memory)
+    reader.circuit(qc, builder.allocate(qc.num_qubits), range(qc.num_clbits))
+    circuit = builder.finish(Source(""), [group.name for group in features], memory.bits)
 
     shapes = (qc.metadata or {}).get(METADATA_KEY, {}).get("weights", {})
     for k, block in enumerate(circuit.weight_blocks):
@@ -61,41 +80,69 @@ def from_qiskit(qc: QuantumCircuit, inputs: Any = None, weights: Any = None) -> 
 
 
 class _QiskitReader:
-    def __init__(self, builder: Builder, symbols: MutableMapping[Parameter, Angle]) -> None:
-        self.builder, self.symbols = builder, symbols
+    """For the whole program, or one pass through a loop. `left` says where a statement has cut that short."""
 
-    def circuit(self, qc: QuantumCircuit, qubits: Sequence[int]) -> None:
-        places = dict(zip(qc.qubits, qubits, strict=True))
-        for instruction in qc.data:
-            self.instruction(instruction.operation, tuple(places[q] for q in instruction.qubits))
+    def __init__(self, builder: Builder, symbols: MutableMapping[Parameter, Angle], memory: Memory) -> None:
+        self.builder, self.symbols, self.memory = builder, symbols, memory
+        self.left: dict[str, Bit] = {"break_loop": False, "continue_loop": False}
+
+    def circuit(self, qc: QuantumCircuit, qubits: Sequence[int], clbits: Sequence[int] = ()) -> None:
+        places = dict(zip([*qc.qubits, *qc.clbits], [*qubits, *clbits], strict=True))
+        self.memory.declare(qc.iter_declared_vars())
+        for each in qc.data:
+            on, into = (tuple(places[wire] for wire in own) for own in (each.qubits, each.clbits))
+            self._unless(self.left.values(), partial(self.instruction, each.operation, on, into, places))
         phase = read_angle(qc.global_phase, self.symbols)
         if not isinstance(phase, float) or phase:
             self.builder.add([Operation("gphase", (phase,), ())])
 
-    def instruction(self, op: Any, qubits: tuple[int, ...]) -> None:
+    def _unless(self, reasons: Iterable[Bit], body: Callable[[], None]) -> None:
+        going = ALWAYS
+        for reason in reasons:
+            going = going if reason is False else going & as_condition(as_bit(~as_condition(reason)))
+        if going is ALWAYS:
+            body()
+        else:
+            self._branches([(going, body)])
+
+    def _branches(self, arms: Iterable[tuple[Condition, Callable[[], None]]]) -> None:
+        possible = [(bit, body) for condition, body in arms if (bit := as_bit(condition)) is not False]
+        if possible and possible[0][0] is True:
+            possible[0][1]()
+        else:
+            self.builder.branches((as_condition(bit), body) for bit, body in possible)
+
+    def instruction(
+        self, op: Any, qubits: tuple[int, ...], clbits: tuple[int, ...] = (), places: Any = None
+    ) -> None:
+        """`places` has the position of each classical bit of the circuit that holds it."""
         builder = self.builder
         # Anyone may call their own gate "h"; an open control changes the name.
         name = op.name if getattr(op, "base_class", None) is STANDARD_GATES.get(op.name, op) else None
-        if name in _GATE_NAMES:
-            angles = tuple(read_angle(p, self.symbols) for p in op.params)
-            builder.add([Operation(_GATE_NAMES[name], angles, qubits)])
+        if (operations := read_operations(op, name, qubits, self.symbols, builder)) is not None:
+            builder.add(operations)
         elif name == "measure":
-            builder.measure(qubits)
+            builder.write(self.memory.bits, clbits[0], *builder.measure(qubits))
         elif name == "reset":
             builder.reset(qubits)
         elif name in ("id", "delay") or op.name == "barrier":
             pass
-        elif isinstance(op, UnitaryGate) and len(qubits) <= checks.MOST_MATRIX_QUBITS:
-            matrix = matrices.unitary(op.to_matrix(), len(qubits))
-            builder.add([Operation(UNITARY, (), qubits[::-1], matrix=matrix)])
         elif isinstance(op, ControlledGate) and _is_plainly_controlled(op):
             self._modified(op.base_gate, [ControlModifier(op.num_ctrl_qubits, op.ctrl_state)], qubits)
         elif isinstance(op, AnnotatedOperation):
             self._modified(op.base_op, op.modifiers, qubits)
+        elif isinstance(op, Store):
+            self.memory.store(op.lvalue, self.memory.value(op.rvalue, places), places)
+        elif isinstance(op, BreakLoopOp | ContinueLoopOp):
+            builder.write(self.left, op.name, True)
         elif isinstance(op, ControlFlowOp):
-            self._control_flow(op, qubits)
+            builder.call(lambda: self._control_flow(op, qubits, clbits, places))
+        elif (definition := _decomposed(op)) is not None:
+            builder.call(lambda: self.circuit(definition, qubits, clbits))
+        elif isinstance(op, Gate) and hasattr(op, "__array__") and not op.is_parameterized():
+            builder.add([unitary(op, qubits)])
         else:
-            builder.call(lambda: self.circuit(_decomposed(op), qubits))
+            raise KetlearnError(f"Qiskit has no decomposition of {op.name} into gates.")
 
     def _modified(self, base: Any, modifiers: Sequence[Any], qubits: tuple[int, ...]) -> None:
         """Each modifier wraps those before it, so the last one's controls are the first qubits."""
@@ -112,16 +159,49 @@ class _QiskitReader:
                 operations = powered(operations, modifier.power, self.builder)
         self.builder.add(operations)
 
-    def _control_flow(self, op: ControlFlowOp, qubits: tuple[int, ...]) -> None:
+    def _control_flow(self, op: Any, qubits: Sequence[int], clbits: Sequence[int], places: Any) -> None:
+        blocks = [partial(self.circuit, block, qubits, clbits) for block in op.blocks]
         if isinstance(op, BoxOp):
-            self.circuit(op.body, qubits)
-            return
-        if not isinstance(op, ForLoopOp) or not isinstance(op.params[0], (range, tuple)):
-            raise KetlearnError(f"{op.name} depends on classical bits, so this is not a fixed circuit.")
-        indices, counter, body = op.params
-        for index in indices:
+            blocks[0]()
+        elif isinstance(op, IfElseOp):
+            holds = self.memory.condition(op.condition, places)
+            self._branches(zip((holds, ~holds), blocks, strict=False))
+        elif isinstance(op, SwitchCaseOp):
+            arms, taken = [], NEVER
+            for values, _ in op.cases_specifier():
+                before = taken
+                for value in values:
+                    is_rest = value is CASE_DEFAULT
+                    taken = ALWAYS if is_rest else taken ^ self.memory.condition((op.target, value), places)
+                arms.append(before ^ taken)
+            self._branches(zip(arms, blocks, strict=True))
+        elif isinstance(op, ForLoopOp | WhileLoopOp):
+            self._loop(op, qubits, clbits, places)
+        else:
+            raise KetlearnError(f"ketlearn does not read Qiskit's {op.name}.")
+
+    def _loop(self, op: Any, qubits: Sequence[int], clbits: Sequence[int], places: Any) -> None:
+        counter = op.params[1] if isinstance(op, ForLoopOp) else None
+        ended: Bit = False
+        for index in self._passes(op, places):
             self.builder.spend(STEPS_PER_GATE)
-            _QiskitReader(self.builder, ChainMap({counter: float(index)}, self.symbols)).circuit(body, qubits)
+            once = _QiskitReader(self.builder, ChainMap({counter: float(index)}, self.symbols), self.memory)
+            self.memory.variables[counter] = index
+            self._unless([ended], partial(once.circuit, op.blocks[0], qubits, clbits))
+            ended = as_bit(as_condition(ended) ^ as_condition(once.left["break_loop"]))
+            if ended is True:
+                break
+            if isinstance(op, WhileLoopOp) and is_measured(ended):
+                raise KetlearnError(_ENDLESS)
+
+    def _passes(self, op: Any, places: Any) -> Iterable[int]:
+        if isinstance(op, ForLoopOp):
+            yield from op.params[0]
+            return
+        while (going := as_bit(self.memory.condition(op.condition, places))) is not False:
+            if going is not True:
+                raise KetlearnError(_ENDLESS)
+            yield 0
 
 
 def _is_plainly_controlled(op: ControlledGate) -> bool:
@@ -131,18 +211,19 @@ def _is_plainly_controlled(op: ControlledGate) -> bool:
     return known and not isinstance(base, UGate) and op.num_qubits == op.num_ctrl_qubits + base.num_qubits
 
 
-def _decomposed(op: Any) -> QuantumCircuit:
+def _decomposed(op: Any) -> QuantumCircuit | None:
     """A gate's definition or, for one that is only described (a Clifford, a permutation), its synthesis."""
-    if getattr(op, "definition", None) is not None:
-        return op.definition
     try:
-        alone = QuantumCircuit(op.num_qubits)
-        alone.append(op, alone.qubits)
+        if (definition := getattr(op, "definition", None)) is not None:
+            return definition
+    except Exception as error:  # each class defines itself, and fails in its own way
+        raise KetlearnError(f"Qiskit cannot define {op.name} in gates: {error}") from error
+    try:
+        alone = QuantumCircuit(op.num_qubits, op.num_clbits)
+        alone.append(op, alone.qubits, alone.clbits)
         synthesised = transpile(
             alone, basis_gates=["u", "cx"], optimization_level=0, qubits_initially_zero=False
         )
-    except QiskitError as error:
-        raise KetlearnError(f"Qiskit has no decomposition of {op.name} into gates.") from error
-    if op.name in synthesised.count_ops():
-        raise KetlearnError(f"{op.name} is not a gate, so this is not a fixed circuit.")
-    return synthesised
+    except QiskitError:
+        return None
+    return None if op.name in synthesised.count_ops() else synthesised

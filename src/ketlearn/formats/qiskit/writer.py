@@ -1,51 +1,71 @@
 """Writing a Qiskit circuit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from typing import Any
 
 from qiskit.circuit import Parameter, ParameterVector, QuantumCircuit
-from qiskit.circuit.library import UnitaryGate, get_standard_gate_name_mapping
 
 from ketlearn.circuit.circuit import Block, Circuit
+from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.expressions import INPUT, WEIGHT
-from ketlearn.circuit.gates import GATES, gates_by_name
-from ketlearn.circuit.operations import UNITARY, angles_of, with_angles
-from ketlearn.formats.lowering import lower
+from ketlearn.circuit.operations import MEASURE, Operation, angles_of, with_angles
 from ketlearn.formats.qiskit.angles import write_angles
+from ketlearn.formats.qiskit.classical import write_condition
+from ketlearn.formats.qiskit.instructions import in_qiskits_gates, write_instruction
 from ketlearn.formats.qiskit.ordering import METADATA_KEY
 
-STANDARD_GATES = {name: gate.base_class for name, gate in get_standard_gate_name_mapping().items()}
-_CONTROLLABLE = ("x", "phase")  # Qiskit has these with any number of controls, even of a free parameter
+Writer = Callable[[Operation], tuple[Any, Sequence[int]]]
 
 
-def to_qiskit(circuit: Circuit) -> QuantumCircuit:
+def to_qiskit(circuit: Circuit, instruction: Writer = write_instruction) -> QuantumCircuit:
     """A Qiskit circuit with one `ParameterVector` (flat) or `Parameter` for each block of symbols.
 
     `qc.parameters` sorts by name; `qc.metadata["ketlearn"]` lists the inputs and the weights in order.
-    The k-th measured qubit goes to classical bit k.
+    Classical bit k holds `classical_wires(circuit)[k]`.
     """
-    names = [UNITARY, *(gate.name for gate in gates_by_name("qiskit").values())]
-    operations = lower(circuit, names, _CONTROLLABLE).operations
+    operations = in_qiskits_gates(circuit)
     shapes: dict[str, dict[str, list[int]]] = {"inputs": {}, "weights": {}}
     parameters = {
         INPUT: _declare(circuit.input_blocks, shapes["inputs"], shapes["weights"]),
         WEIGHT: _declare(circuit.weight_blocks, shapes["weights"], shapes["inputs"]),
     }
     angles = write_angles(angles_of(operations), lambda s: parameters[s.op][s.index])
-    qc = QuantumCircuit(circuit.n_qubits, len(circuit.measured), metadata={METADATA_KEY: shapes})
-    for op in with_angles(operations, angles):
-        if op.name == UNITARY:
-            qc.append(UnitaryGate(op.matrix), op.qubits[::-1])
-        elif op.name == "gphase":
-            qc.global_phase += op.angles[0]
+    wires = classical_wires(circuit)
+    qc = QuantumCircuit(circuit.n_qubits, len(wires), metadata={METADATA_KEY: shapes})
+    clbits = dict(zip(wires, qc.clbits, strict=True))
+    runs = groupby(with_angles(operations, angles), lambda op: op.condition)
+    opposite = otherwise = None
+    for condition, run in runs:
+        if condition is None:
+            block: Any = nullcontext()
         else:
-            gate = STANDARD_GATES[GATES[op.name].formats["qiskit"]](*op.angles)
-            gate = gate.control(len(op.controls), annotated=False) if op.controls else gate
-            qc.append(gate, op.controls + op.qubits, copy=False)
-    for bit, q in enumerate(circuit.measured):
-        qc.measure(q, bit)
+            block = otherwise if condition == opposite else qc.if_test(write_condition(condition, clbits))
+        with block as otherwise:
+            _append(qc, run, clbits, instruction)
+        opposite = None if condition is None or otherwise is None else ~condition
+    for wire in circuit.measured:
+        if wire < FIRST_BIT:
+            qc.measure(wire, clbits[wire])
     return qc
+
+
+def classical_wires(circuit: Circuit) -> list[int]:
+    """What the circuit lists as `measured`, then its other bits."""
+    return list(dict.fromkeys([*circuit.measured, *range(FIRST_BIT, FIRST_BIT + circuit.n_bits)]))
+
+
+def _append(
+    qc: QuantumCircuit, operations: Iterable[Operation], clbits: Mapping[Any, Any], instruction: Writer
+) -> None:
+    for op in operations:
+        if op.name == "gphase":
+            qc.global_phase += op.angles[0]
+        elif op.name == MEASURE:
+            qc.measure(op.qubits[0], clbits[op.bit])
+        else:
+            qc.append(*instruction(op), copy=False)
 
 
 def _declare(
