@@ -15,6 +15,7 @@ from ketlearn.backends.function import WRT, compile
 from ketlearn.backends.hardware.journal import Journal
 from ketlearn.circuit.checks import qubit_tuple, whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.operations import CHANNEL
 from ketlearn.circuit.readouts import QUBITS, Readout, Resolved
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.extras import require_extra
@@ -131,19 +132,24 @@ class QiskitBackend:
     def runner(self, circuit: Circuit, readout: Resolved) -> Shifted:
         require_extra("qiskit", "QiskitBackend")
         from ketlearn.backends.hardware.estimator import DeviceEstimator
+        from ketlearn.backends.hardware.placement import abilities, as_it_runs
 
-        measured, width = refuse_state(readout), self.device.num_qubits
-        if width is not None and circuit.n_qubits > width:
-            raise LimitError(f"The circuit has {circuit.n_qubits} qubits, but {self.name} has {width}.")
+        if channel := next((op for op in circuit.operations if op.name == CHANNEL), None):
+            raise KetlearnError(
+                f"{self.name} cannot apply a noise channel, but the circuit holds {channel.word} on qubits "
+                f"{list(channel.qubits)}. Run it on a Simulator."
+            )
+        asked, width = Request(circuit, refuse_state(readout)), self.device.num_qubits
+        request = as_it_runs(asked, abilities(self.device), width, self.name)
+        measured, n_qubits = refuse_state(request.readout), request.circuit.n_qubits
         if self.shots > (most := getattr(self.device, "MAX_SHOTS", self.shots)):  # AQT's
             raise LimitError(f"{self.name} takes at most {most:,} shots a circuit, not {self.shots:,}.")
-        if self.layout is not None and len(qubit_tuple(self.layout, "layout", width)) < circuit.n_qubits:
+        if self.layout is not None and len(qubit_tuple(self.layout, "layout", width)) < n_qubits:
+            deferred = ", with its measurements deferred" * (n_qubits > circuit.n_qubits)
             raise KetlearnError(
-                f"The circuit has {circuit.n_qubits} qubits, but layout lists {len(self.layout)}."
+                f"The circuit has {n_qubits} qubits{deferred}, but layout lists {len(self.layout)}."
             )
-        return Shifted(
-            Request(circuit, readout), lambda turns: DeviceEstimator(self, turns.circuit, measured)
-        )
+        return Shifted(request, lambda turns: DeviceEstimator(self, turns.circuit, measured))
 
     def __repr__(self) -> str:
         return f"QiskitBackend({self.name!r}, shots={self.shots}, run={self.run!r})"

@@ -77,7 +77,7 @@ class DeviceEstimator(Runner):
     def afford(self, rows: int) -> None:
         # Each circuit's angles, with copies to join and to digest them; the outputs; and one circuit's shots.
         angles = self._turns.n_weights + 2 * (self._turns.n_inputs + len(self._turned))
-        shots = self.backend.shots * (4 * len(self._measured) + 32)
+        shots = self.backend.shots * (4 * (len(self._measured) + self._turns.n_bits) + 32)
         per_row = 24 * angles * self.circuits_per_run + 16 * self.columns
         require(rows * per_row + shots, "This call to the device")
         # While a run replays, some of these may be paid for already; each call is checked as it is sent.

@@ -38,7 +38,7 @@ def run_call(
                     packed = _job_bits(backend, program, call, rows, weights[rows.start : rows.stop])
                 for block in row_blocks(len(rows), BITS_PER_BLOCK // (8 * packed[0].size)):
                     bits = np.unpackbits(packed[block], axis=-1)[..., ::-1]
-                    read(rows.start + block.start, bits[..., : program.native.num_clbits])
+                    read(rows.start + block.start, bits[..., : program.n_read])
 
 
 def _key(backend: QiskitBackend, program: Transpiled, weights: np.ndarray) -> str:

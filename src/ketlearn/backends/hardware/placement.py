@@ -1,23 +1,91 @@
 """The circuit that a device is asked to run, and where on the device it goes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from qiskit.transpiler import Target
 
 from ketlearn.backends.hardware.preparation import add_preparation
+from ketlearn.backends.hardware.providers import is_ibms, is_ionqs
+from ketlearn.circuit import matrices
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import dependence
-from ketlearn.circuit.operations import AMPLITUDES, Operation
+from ketlearn.circuit.operations import AMPLITUDES, DENSE, EVOLVE, MEASURE, RESET, UNITARY, Operation
 from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import members
+from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.request import Request
 from ketlearn.simulate.structure import axes
 from ketlearn.transforms.measurement import measured_terms
 
+FEEDBACK, MEASURING_FEEDBACK = "if_else", "measure_if"
+
+
+def abilities(device: Any) -> set[str]:
+    """Which of MEASURE (before the end), RESET, FEEDBACK and MEASURING_FEEDBACK a device has.
+
+    A target lists no measurement in particular as mid-circuit, but with either of the others it has one.
+    IonQ's lists a reset for all machines, though few have it, and IBM's allow only gates in a branch.
+    """
+    found = {RESET, FEEDBACK}.intersection(device.target.operation_names)
+    if FEEDBACK in found and not is_ibms(device):
+        found.add(MEASURING_FEEDBACK)
+    if FEEDBACK not in found and is_ionqs(device):
+        return set()
+    return found | {MEASURE} if found else found
+
+
+def as_it_runs(request: Request, able: Collection[str], width: int | None, device: str) -> Request:
+    """The request as a device with these `abilities` and so many qubits takes it: if need be, deferred."""
+    circuit, exact = request.circuit, [_exact(op, device) for op in request.circuit.operations]
+    request = request.about(circuit.copy(exact), request.readout)
+    if width is not None and circuit.n_qubits > width:
+        raise LimitError(f"The circuit has {circuit.n_qubits} qubits, but {device} has {width}.")
+    needed = {op.name for op in exact if op.name in (MEASURE, RESET)} | {
+        MEASURING_FEEDBACK if op.name in (MEASURE, RESET) else FEEDBACK
+        for op in exact
+        if op.condition is not None
+    }
+    if not (
+        lacking := [words for ability, words in _WORDS.items() if ability in needed and ability not in able]
+    ):
+        return request
+    lacks = f"{device} has no {' or '.join(lacking)}"
+    try:
+        deferred = request.deferred
+    except LimitError as refusal:
+        raise LimitError(f"{lacks}, and the circuit cannot be deferred. {refusal}") from None
+    if width is not None and deferred.circuit.n_qubits > width:
+        raise LimitError(
+            f"{lacks}. With its measurements deferred to the end, the circuit needs "
+            f"{deferred.circuit.n_qubits} qubits, but there are {width}."
+        )
+    plain = deferred.circuit.copy()
+    plain.n_bits, plain.measured = 0, []
+    return deferred.about(plain, deferred.readout)
+
+
+_WORDS = {
+    MEASURE: "mid-circuit measurement",
+    RESET: "reset",
+    FEEDBACK: "feedback (if_else)",
+    MEASURING_FEEDBACK: "measurement or reset within when()",
+}
+
+
+def _exact(op: Operation, device: str) -> Operation:
+    """A fixed evolution becomes its matrix, for which Qiskit finds fewer gates."""
+    if op.name in DENSE and (obstacle := op.obstacle_to_steps()):
+        raise KetlearnError(f"The circuit cannot be put in the gates of {device}: {obstacle}")
+    if op.name != EVOLVE or dependence(op.angles[0]):
+        return op
+    matrix = matrices.exponential(op.angles[0] * op.hamiltonian())
+    return op._replace(name=UNITARY, angles=(), word="", matrix=matrix)
+
 
 def read_and_turned(readout: Measured) -> tuple[list[int], list[int]]:
-    """The qubits that are measured, and those of them that may need a change of basis first."""
+    """The wires that are read, and those of them that may need a change of basis first."""
     if isinstance(readout, Probs):
         return list(readout.qubits or ()), []
     x, z = axes(measured_terms(readout))

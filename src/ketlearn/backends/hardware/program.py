@@ -12,6 +12,7 @@ from ketlearn.backends.hardware.placement import measuring, varying_starts, work
 from ketlearn.backends.hardware.preparation import preparation_angles
 from ketlearn.backends.hardware.providers import DeviceJobs, provider_for
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.operations import NOT_UNITARY, Operation
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.qiskit.writer import to_qiskit
 
@@ -32,10 +33,9 @@ class Transpiled:
         self, turns: Circuit, measured: Sequence[int], turned: Sequence[int], phases: bool, settings: Any
     ) -> None:
         circuit = measuring(turns, measured, turned, phases)
-        self._sizes = [len(op.angles) for op in varying_starts(turns)]
+        self.n_read, self._sizes = len(measured), [len(op.angles) for op in varying_starts(turns)]
         # What is asked for, however the transpiler lays it out on another day's calibration.
-        gates = [(*op[:5], None if op.matrix is None else op.matrix.tolist()) for op in circuit.operations]
-        self.description = repr((gates, circuit.measured))
+        self.description = repr((list(map(_described, circuit.operations)), circuit.measured))
         logical = to_qiskit(circuit)
         logical.metadata = {}
         device, self.provider = settings.device, provider_for(settings)
@@ -61,10 +61,13 @@ class Transpiled:
         if self._last_stage is not None:  # it lets no gate follow any measurement
             self.native = BarrierBeforeFinalMeasurements()(self.native)
         self._kept = [parameter.index for parameter in self.native.parameters]
-        instructions = INSTRUCTIONS_PER_GATE * self.native.depth() + INSTRUCTIONS_PER_CIRCUIT
+        size, within = self.native.size(), sum(block.size() for block in _branches(self.native))
+        events = sum(op.name in NOT_UNITARY for op in circuit.operations)
+        instructions = INSTRUCTIONS_PER_GATE * (self.native.depth() + within)
+        instructions += INSTRUCTIONS_PER_CIRCUIT * (1 + events)
         limits = [MOST_EXECUTIONS // settings.shots, MOST_INSTRUCTIONS_PER_QUBIT // instructions]
         if isinstance(self.provider, DeviceJobs):
-            limits += [MOST_BOUND_CIRCUITS, max(MOST_BOUND_GATES // self.native.size(), 1)]
+            limits += [MOST_BOUND_CIRCUITS, max(MOST_BOUND_GATES // (size + within), 1)]
         self.job_size: int = min(limits + [n for n in (device.max_circuits, settings.job_size) if n])
         if not self.job_size:
             raise LimitError(
@@ -94,5 +97,21 @@ class Transpiled:
     def explain(self) -> str:
         layout = self._layout
         places = f" on its qubits {layout.initial_index_layout(filter_ancillas=True)}" if layout else ""
-        gates = self.native.num_nonlocal_gates()
-        return f"depth {self.native.depth():,} with {gates:,} two-qubit gates{places}"
+        parts = [self.native, *_branches(self.native)]
+        gates = sum(part.size(_is_two_qubit_gate) for part in parts)
+        feedback = f" and {len(parts) - 1:,} branch(es)" * (len(parts) > 1)
+        return f"depth {self.native.depth():,} with {gates:,} two-qubit gates{feedback}{places}"
+
+
+def _described(op: Operation) -> tuple[Any, ...]:
+    """A plain gate has no entries for a condition and a bit, which keeps the keys of existing journals."""
+    gate = *op[:5], None if op.matrix is None else op.matrix.tolist()
+    return (*gate, None if op.condition is None else op.condition.cases, op.bit) if op.is_dynamic else gate
+
+
+def _branches(native: Any) -> list[Any]:
+    return [block for each in native.data if each.is_control_flow() for block in each.operation.blocks]
+
+
+def _is_two_qubit_gate(each: Any) -> bool:
+    return len(each.qubits) > 1 and not (each.is_directive() or each.is_control_flow())

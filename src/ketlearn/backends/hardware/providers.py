@@ -48,10 +48,17 @@ def gives_binary(device: Any) -> bool:
     return any(kind.__module__.startswith(_BINARY_MAKERS) for kind in type(device).__mro__)
 
 
+def is_ibms(device: Any) -> bool:
+    return any(kind.__name__ == "IBMBackend" for kind in type(device).__mro__)
+
+
+def is_ionqs(device: Any) -> bool:
+    return any(kind.__module__.startswith("qiskit_ionq.") for kind in type(device).__mro__)
+
+
 def provider_for(backend: QiskitBackend) -> SamplerJobs | DeviceJobs:
     if backend.sampler is None:
-        is_ibms = any(kind.__name__ == "IBMBackend" for kind in type(backend.device).__mro__)
-        return SamplerJobs(backend) if is_ibms else DeviceJobs(backend)
+        return SamplerJobs(backend) if is_ibms(backend.device) else DeviceJobs(backend)
     return DeviceJobs(backend) if type(backend.sampler).__name__ in _WRAPPERS else SamplerJobs(backend)
 
 

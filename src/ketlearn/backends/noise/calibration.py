@@ -9,7 +9,7 @@ from qiskit.circuit import Gate
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2
 
-from ketlearn.backends.hardware.placement import working
+from ketlearn.backends.hardware.placement import abilities, working
 from ketlearn.backends.noise.rules import Rule, Wiring, gate_name
 from ketlearn.circuit.channels import Channel, probability
 from ketlearn.errors import KetlearnError
@@ -32,6 +32,7 @@ def calibrated(backend: Any) -> tuple[tuple[Rule, ...], tuple[()], Wiring]:
             if properties is not None and (properties.error or properties.duration):
                 channel = _gate_channel(name, properties, [_lifetimes(target, q) for q in qubits])
                 rules.append(Rule(channel, (gate_name(name),), qubits, exact=True))
+    gates += [(ability, ()) for ability in sorted(abilities(backend))]
     details = backend.properties() if hasattr(backend, "properties") else None
     misreads = tuple(_misreads(target, details, q) for q in range(target.num_qubits))
     if not rules and not any(map(any, misreads)):
