@@ -166,3 +166,23 @@ def test_a_calibration_misreads_each_measurement_as_its_fake_device_does():
     assert_near(kl.compile(c, readout, on(device, layout=[2, 1]))(), like, 0.5)
     chosen = kl.compile(c, readout, kl.Simulator(noise=kl.NoiseModel.from_qiskit(device)))()
     assert_near(kl.compile(c, readout, on(device))(), chosen, 0.5)
+
+
+def test_qubits_that_meet_only_within_a_branch_start_side_by_side():
+    c = kl.Circuit(3).h(0)
+    m = c.measure(0)
+    for flips in m, ~m:
+        with c.when(flips):
+            c.x(1).cnot(1, 2).cnot(1, 0).x(1)
+    assert "4 two-qubit gates" in kl.compile(c, kl.Z(2), on(line(9, True, noisy=True))).explain()
+
+
+def test_branches_are_routed_on_a_device_in_two_pieces():
+    pairs = [pair for q in (0, 1, 3, 4) for pair in ([q, q + 1], [q + 1, q])]
+    device = GenericBackendV2(6, coupling_map=pairs, control_flow=True, noise_info=False, seed=0)
+    c = kl.Circuit(4).x(0)
+    with c.when(c.measure(0)):
+        c.cnot(0, 1).cnot(1, 2).cnot(0, 2).cnot(0, 1).x(3)
+    assert kl.counts(kl.compile(c, kl.Probs(), on(device, layout=[0, 1, 2, 3]))) == [{"1001": SHOTS}]
+    with pytest.raises(kl.KetlearnError, match="cannot be transpiled"):
+        kl.compile(c, kl.Probs(), on(device, layout=[0, 1, 3, 2]))()

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from qiskit import transpile
 from qiskit.transpiler import Target
 
 from ketlearn.backends.hardware.preparation import add_preparation
@@ -115,6 +116,25 @@ def measuring(turns: Circuit, measured: Sequence[int], turned: Sequence[int], ph
         circuit.rz(about_z, q).ry(about_y, q)
     circuit.measured = list(measured)
     return circuit
+
+
+def transpiled(logical: Any, **options: Any) -> Any:
+    """Qiskit's `transpile`, which does not look within branches as it places the qubits or checks their links.
+
+    So those are settled first, on a circuit that takes every branch.
+    """
+    if logical.has_control_flow_op():
+        flat = logical.copy_empty_like()
+        for each in logical.data:
+            for block in each.operation.blocks if each.is_control_flow() else ():
+                flat.barrier(each.qubits)  # or the gates of two branches could cancel
+                flat.compose(block, each.qubits, each.clbits, inplace=True)
+                flat.barrier(each.qubits)
+            if not each.is_control_flow():
+                flat.append(each)
+        if layout := transpile(flat, **options).layout:
+            options["initial_layout"] = layout.initial_index_layout(filter_ancillas=True)
+    return transpile(logical, **options)
 
 
 def working(target: Any) -> Any:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qiskit import transpile
 from qiskit.transpiler import TranspilerError, generate_preset_pass_manager
 from qiskit.transpiler.passes import BarrierBeforeFinalMeasurements
 
-from ketlearn.backends.hardware.placement import measuring, varying_starts, working
+from ketlearn.backends.hardware.placement import measuring, transpiled, varying_starts, working
 from ketlearn.backends.hardware.preparation import preparation_angles
 from ketlearn.backends.hardware.providers import DeviceJobs, provider_for
 from ketlearn.circuit.circuit import Circuit
@@ -44,9 +43,9 @@ class Transpiled:
         if getattr(device, "get_scheduling_stage_plugin", str)() == "aqt":
             self._last_stage = generate_preset_pass_manager(settings.optimization_level, device).scheduling
         try:
-            self.native = transpile(
+            self.native = transpiled(
                 logical,
-                device,
+                backend=device,
                 target=working(device.target),
                 scheduling_method=None if self._last_stage is None else "default",
                 initial_layout=settings.layout and list(settings.layout[: circuit.n_qubits]),

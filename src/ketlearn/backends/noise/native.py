@@ -7,12 +7,11 @@ from itertools import count
 from math import pi
 from typing import Any
 
-from qiskit import transpile
 from qiskit.circuit import Barrier, IfElseOp, Instruction
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import InstructionProperties, Target, TranspilerError
 
-from ketlearn.backends.hardware.placement import FEEDBACK, as_it_runs, measuring, read_and_turned
+from ketlearn.backends.hardware.placement import FEEDBACK, as_it_runs, measuring, read_and_turned, transpiled
 from ketlearn.backends.noise.rules import Wiring, gate_name
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.conditions import FIRST_BIT, Condition, bit_on
@@ -49,7 +48,7 @@ def best_qubits(circuit: Circuit, readout: Measured, wiring: Wiring) -> list[int
         found[name][qubits] = InstructionProperties(error=error)
     asked = measuring(split_angles(circuit, False).circuit, *read_and_turned(readout), phases=False)
     try:
-        native = transpile(
+        native = transpiled(
             to_qiskit(asked), target=_target(wiring.n_qubits, found), optimization_level=2, seed_transpiler=0
         )
     except TranspilerError as error:
@@ -76,7 +75,7 @@ def routed(circuit: Circuit, readout: Measured, wiring: Wiring) -> tuple[Circuit
     rest, channels = _set_aside(circuit.copy(op for op in circuit.operations if op.name != AMPLITUDES))
     split = split_angles(rest, False)
     split.circuit.measured = []
-    native = _transpiled(to_qiskit(split.circuit, _instruction), wiring)
+    native = _on_fewest_qubits(to_qiskit(split.circuit, _instruction), wiring)
     reading = _Reading(
         {parameter: split.angles[parameter.index] for parameter in native.parameters},
         channels,
@@ -173,7 +172,7 @@ def _target(n_qubits: int, instructions: dict[str, dict[tuple[int, ...], Any]]) 
     return target
 
 
-def _transpiled(logical: Any, wiring: Wiring) -> Any:
+def _on_fewest_qubits(logical: Any, wiring: Wiring) -> Any:
     """On the circuit's own qubits if their links suffice, and otherwise with the help of the rest."""
     starts = list(range(logical.num_qubits))
     for width in sorted({len(starts), wiring.n_qubits}):
@@ -183,7 +182,7 @@ def _transpiled(logical: Any, wiring: Wiring) -> Any:
             within |= {MEASURE: dict.fromkeys(each), RESET: dict.fromkeys(each), FEEDBACK: {(): None}}
         with suppress(TranspilerError):
             target = _target(width, within)
-            return transpile(
+            return transpiled(
                 logical, target=target, initial_layout=starts, optimization_level=0, seed_transpiler=0
             )
     raise KetlearnError(
