@@ -1,22 +1,12 @@
 """Gates with too many controls for a state vector."""
 
-from types import SimpleNamespace
 
 import naive
 import numpy as np
 import pytest
 
 import ketlearn as kl
-from ketlearn.backends.protocol import plan_on
-from ketlearn.simulate.request import Request
-from ketlearn.transforms.ladders import laddered, with_ladders
-
-
-def with_them(simulator):
-    def runner(circuit, readout):
-        return laddered(Request(circuit, readout), plan_on(simulator))
-
-    return SimpleNamespace(exact=simulator.exact, runner=runner)
+from ketlearn.transforms.ladders import with_ladders
 
 
 def test_ladders_leave_the_state_and_their_own_qubits_as_they_were():
@@ -35,7 +25,7 @@ def test_controls_in_a_product_state_give_values_and_gradients(controls):
     c = kl.Circuit(controls + 1)
     w, angles = c.weights(controls + 1), np.append(np.random.default_rng(0).uniform(3.0, 3.1, controls), 1.1)
     c.ry(w[:-1], range(controls)).add("ry", w[-1:], controls, range(controls))
-    f = kl.compile(c, [kl.Z(controls), kl.X(7)], with_them(kl.Simulator()))
+    f = kl.compile(c, [kl.Z(controls), kl.X(7)])
     ones, turn = np.sin(angles[:-1] / 2) ** 2, angles[-1]
     coherence = np.sin(angles[7]) * (1 - (1 - np.cos(turn / 2)) * ones.prod() / ones[7])
     values, pull = f.vjp(weights=angles)

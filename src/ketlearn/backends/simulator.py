@@ -20,6 +20,7 @@ from ketlearn.simulate.runner import Runner
 from ketlearn.transforms import stacked
 from ketlearn.transforms.factored import factored
 from ketlearn.transforms.guarded import guarded
+from ketlearn.transforms.ladders import laddered
 from ketlearn.transforms.measurement import refuse_state
 from ketlearn.transforms.shifted import Shifted
 from ketlearn.transforms.shots import Sampled, SampledOverlaps
@@ -83,11 +84,11 @@ class Simulator:
         if self.tolerance is not None:
             request = replace(request, tolerance=float(self.tolerance))
         if self.shots is None:
-            return stacked(factored, guarded, *noise, over=plan)(request)
+            return stacked(laddered, factored, guarded, *noise, over=plan)(request)
         if isinstance(readout, Overlap):
             return SampledOverlaps(Simulator().runner(circuit, readout), self.shots, stream(self.seed))
         sampled = partial(Sampled, shots=self.shots, rng=stream(self.seed))
-        return stacked(*noise, Shifted, sampled, over=plan)(request)
+        return stacked(laddered, *noise, Shifted, sampled, over=plan)(request)
 
 
 def is_ideal(backend: Backend | None) -> bool:

@@ -4,6 +4,6 @@ from ketlearn.extras import require_extra
 
 require_extra("jax", "ketlearn.jax")
 
-from ketlearn.jax.function import compile, run  # noqa: E402
+from ketlearn.jax.function import compile, run
 
 __all__ = ["compile", "run"]
