@@ -116,7 +116,9 @@ PROGRAMS = [
 
 @pytest.mark.parametrize(("text", "strings"), PROGRAMS, ids=range(len(PROGRAMS)))
 def test_programs_give_their_registers_last_values(text, strings):
-    assert distribution(read(text)) == evenly(*strings)
+    assert distribution(circuit := read(text)) == evenly(*strings)
+    expected = np.bincount([int(bits, 2) for bits in strings], minlength=2 ** len(strings[0])) / len(strings)
+    np.testing.assert_allclose(kl.compile(circuit, kl.Probs())()[0], expected, atol=1e-12)
 
 
 def in_qasm(body):

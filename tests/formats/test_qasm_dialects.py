@@ -102,9 +102,10 @@ def test_one_tools_names_are_not_guessed_in_anothers_file():
 
 def test_quantinuums_classical_statements():
     circuit = kl.from_qasm(
-        """OPENQASM 2.0; include "hqslib1.inc"; qreg q[3]; creg c[2]; creg odd[1];
+        """OPENQASM 2.0; include "hqslib1.inc"; qreg q[3]; creg c[2]; creg tk_SCRATCH_BIT[1];
         x q[0]; h q[1]; measure q[0] -> c[0]; measure q[1] -> c[1];
-        odd[0] = c[0] ^ c[1]; if (odd[0] != 0) rx(pi * 2^0) q[2]; odd = 0; measure q[2] -> c[0];"""
+        tk_SCRATCH_BIT[0] = (c[0] ^ c[1]); if (tk_SCRATCH_BIT[0] != 0) rx(pi * 2^0) q[2];
+        measure q[2] -> c[0];"""
     )
     np.testing.assert_allclose(naive_mixed.read(circuit, kl.Probs()), [0, 0.5, 0.5, 0], atol=1e-12)
 

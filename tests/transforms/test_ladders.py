@@ -1,6 +1,5 @@
 """Gates with too many controls for a state vector."""
 
-
 import naive
 import numpy as np
 import pytest

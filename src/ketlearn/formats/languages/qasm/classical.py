@@ -8,6 +8,7 @@ from openqasm3 import ast
 
 from ketlearn.errors import KetlearnError
 from ketlearn.formats import values
+from ketlearn.formats.languages.qasm.dialects import SCRATCH
 from ketlearn.formats.languages.qasm.expressions import Node, QasmEvaluator, inclusive
 from ketlearn.formats.languages.qasm.model import BIT, QUBIT, Type, is_bits
 from ketlearn.formats.languages.qasm.sized import SizedAngle, Whole
@@ -45,7 +46,11 @@ class Classical(QasmEvaluator):
             value = self.converted(type_, 0 if initial is None else value)
         variable = Variable(type_, value, isinstance(node, ast.ConstantDeclaration))
         self.declare(node.identifier, variable)
-        if type_.name == "bit" and len(self.scopes) == 1:
+        if (
+            type_.name == "bit"
+            and len(self.scopes) == 1
+            and not self.name(node.identifier).startswith(SCRATCH)
+        ):
             self.program.registers.append(variable)
 
     on_ConstantDeclaration = on_ClassicalDeclaration

@@ -12,6 +12,7 @@ from ketlearn.formats.languages.qasm.library import library
 
 _QUANTINUUM_INCLUDES = ("hqslib1.inc", "hqslib1_dev.inc")
 INCLUDES = ("qelib1.inc", "stdgates.inc", *_QUANTINUUM_INCLUDES, "braket_gates.inc")
+SCRATCH = "tk_SCRATCH_BIT"  # how the names of pytket's own registers start; they are no part of the result
 _INCLUDE = re.compile(r"""\binclude\s*["']([^"'\n]*)""")
 _DEFINED = re.compile(r"\b(?:gate|def)\s+(\w+)")
 _CALLED = re.compile(r"(?:^|[;{}@)])\s*+(\w++)(?=\s*[(\w$])")
