@@ -116,7 +116,8 @@ PROGRAMS = [
 
 @pytest.mark.parametrize(("text", "strings"), PROGRAMS, ids=range(len(PROGRAMS)))
 def test_programs_give_their_registers_last_values(text, strings):
-    assert distribution(circuit := read(text)) == evenly(*strings)
+    circuit = read(text)
+    assert distribution(circuit) == evenly(*strings)
     expected = np.bincount([int(bits, 2) for bits in strings], minlength=2 ** len(strings[0])) / len(strings)
     np.testing.assert_allclose(kl.compile(circuit, kl.Probs())()[0], expected, atol=1e-12)
 
