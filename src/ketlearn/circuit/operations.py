@@ -85,6 +85,10 @@ class Operation(NamedTuple):
             plain = unitary_steps(self.matrix, self.qubits)
         return with_controls(plain, mask_of(self.controls)) if self.controls else plain
 
+    def rotations(self) -> float:
+        """About how many steps a dense gate has."""
+        return 2.0 ** min(len(self.qubits) if self.name == DIAGONAL else 2 * len(self.qubits) + 1, 100)
+
     def obstacle_to_steps(self) -> str:
         """Why it cannot be written as turns and flips, if so."""
         if self.name in NOT_UNITARY:

@@ -52,6 +52,7 @@ class Method(ABC):
     readouts: tuple[type, ...] = (tuple, Probs, State)  # a tuple holds observables
     noise: tuple[bool, ...] = (False,)  # whether it takes requests with noise, without, or both
     dynamic = False  # whether it takes measurements, resets and channels; the others get `request.deferred`
+    dense = False  # whether it takes dense gates whole; the others need them as rotations
     device = "cpu"
     truncates = False  # whether it heeds a kernel's `max_bond=`
 

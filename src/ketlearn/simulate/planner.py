@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from ketlearn.circuit.arguments import NamingFaults
-from ketlearn.circuit.operations import MEASURE, NOT_UNITARY
+from ketlearn.circuit.operations import DENSE, MEASURE, NOT_UNITARY
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.errors import KetlearnError, LimitError, TooEntangledError
 from ketlearn.runtime.memory import require
@@ -22,7 +22,7 @@ from ketlearn.simulate.mps.method import MatrixProductStates
 from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
-from ketlearn.simulate.segments.method import Segments
+from ketlearn.simulate.segments.method import Segments, is_dense
 from ketlearn.simulate.statevector.method import ClosingMatrix, OnGpu, SeparateCones, WholeState
 from ketlearn.simulate.structure import is_opaque
 
@@ -43,7 +43,7 @@ METHODS: tuple[Method, ...] = (
 )
 CALLS_REMEMBERED = 64
 FEW_EVENTS = 24  # measurements and resets; up to so many, a deferral is always planned
-PLANNING_CYCLES = 1e5  # for each operation of a deferral
+PLANNING_CYCLES = 1e5  # for each operation of a deferral, and each rotation of a dense gate
 
 
 def plan(request: Request) -> Runner:
@@ -77,8 +77,12 @@ class Planner(Runner):
             if any(op.name == MEASURE and op.word for op in events):
                 raise KetlearnError("A back end's runner does not postselect; use compile().")
             methods.sort(key=lambda method: not method.dynamic)
+        dense = (op for op in request.circuit.operations if op.name in DENSE and is_dense(op))
+        lowering = PLANNING_CYCLES * sum(op.rotations() for op in dense)
         for method in methods:
             try:
+                if not method.dense and any(way.cost(ROWS_EXPLAINED) < lowering for way in self.executables):
+                    raise LimitError("Writing the dense gates as rotations would not pay.")
                 for each in method.plan(request if method.dynamic else self._deferred(len(events)), rivals):
                     rivals.append(each)
                     qubits = f"the {each.bits} entangled qubits" if each.bits else "the qubits"

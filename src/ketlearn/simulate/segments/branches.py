@@ -24,8 +24,6 @@ from ketlearn.simulate.segments.events import Block
 from ketlearn.simulate.segments.links import Mix
 from ketlearn.simulate.segments.reading import MixedReading, Tap, pure_readings
 
-MOST_BRANCHES = 4096
-
 # What becomes of a branch, by its record: (entry before, entry after, new record, share).
 Moves: TypeAlias = Callable[[int], Iterable[tuple[int, int, int, float]]]
 
@@ -34,10 +32,10 @@ class Branches:
     """`wanted` has the bits of which only one value is needed. Without a `mirror`, the states are pure."""
 
     def __init__(
-        self, mirror: int, wanted: Mapping[int, int], misreads: Mapping[int, tuple[float, float]]
+        self, mirror: int, wanted: Mapping[int, int], misreads: Mapping[int, tuple[float, float]], most: int
     ) -> None:
         self.chain, self.mirror, self.wanted, self.misreads = Chain([], {}), mirror, wanted, misreads
-        self.records, self.shifts = [0], (0, mirror) if mirror else (0,)
+        self.records, self.most, self.shifts = [0], most, (0, mirror) if mirror else (0,)
         self._size = 4 if mirror else 2  # a qubit's entries, of which the last stands for 1
         self._settled: set[int] = set()  # the qubits whose value is in the record of each pure branch
 
@@ -147,8 +145,8 @@ class Branches:
             for old, record in enumerate(self.records)
             for before, after, new, share in moves(record)
         )
-        if len(targets) > MOST_BRANCHES:
-            raise LimitError(f"It would have over {MOST_BRANCHES:,} branches at once.")
+        if len(targets) > self.most:
+            raise LimitError(f"It would have over {self.most:,} branches at once.")
         records = [record for _, record in targets] or [0]  # an impossible outcome leaves a state of zeros
         shapes = (len(self.records), len(records)), (1 << len(axes), 1 << len(axes) * keep), len(chain.axes)
         chain.n_branches = max(shapes[0])

@@ -18,14 +18,13 @@ def is_dense(op: Operation) -> bool:
 
 
 class Segments(Method):
-    name, option, noise, dynamic = "a chain of segments", "statevector", (False, True), True
+    name, option, noise, dynamic, dense = "a chain of segments", "statevector", (False, True), True, True
 
     def plan(self, request: Request, rivals: Sequence[Executable]) -> Sequence[Executable]:
         circuit = request.circuit
-        if not any(map(is_dense, circuit.operations)) and not (
-            circuit.is_dynamic and request.channels is None
-        ):
+        has_dense = any(map(is_dense, circuit.operations))
+        if not has_dense and (request.channels is not None or not circuit.is_dynamic):
             raise LimitError("It is for dense gates, evolutions and measurements without noise.")
         from ketlearn.simulate.segments.runner import ways
 
-        return ways(request)
+        return ways(request, has_dense)

@@ -27,32 +27,38 @@ from ketlearn.simulate.segments.rounds import add_rounds
 from ketlearn.simulate.segments.sources import Product
 
 MOST_MIXED_QUBITS = 12
+MOST_BRANCHES, FEW_BRANCHES = 4096, 64
 LEAST_WIDE_QUBITS = 14  # from here, density matrices of the live qubits may be smaller than one state
 MOST_KEPT_BYTES = 2**28  # of states for a gradient; past it, only some are kept and the rest are found again
 
 
-def ways(request: Request) -> list[Segmented]:
-    """Pure states and density matrices, each with and without matrices for the blocks that hold weights."""
+def ways(request: Request, thorough: bool = True) -> list[Segmented]:
+    """Pure states and density matrices, each with and without matrices for the blocks that hold weights.
+
+    Unless `thorough`, it plans only what can beat the other methods on ordinary gates: a few branches, and rounds.
+    """
     circuit, events = request.circuit, listing.events_of(request)
     is_noisy = request.channels is not None or any(op.name == CHANNEL for op in circuit.operations)
+    is_steered = any(op.condition is not None for op in circuit.operations)
+    is_wide = len({wire for event in events for wire in event.wires}) >= LEAST_WIDE_QUBITS
+    kinds = [False] * (not is_noisy)
     if isinstance(request.readout, State):
         if circuit.is_dynamic:
             raise LimitError("Its branches are not one state.")
-        kinds = [False]
-    else:
-        is_wide = len({wire for event in events for wire in event.wires}) >= LEAST_WIDE_QUBITS
-        kinds = [True] if is_noisy else [False, True] if circuit.is_dynamic or is_wide else [False]
+    elif (is_noisy or circuit.is_dynamic or is_wide) and (thorough or not (is_noisy or is_steered)):
+        kinds.append(True)
     found, reasons = [], []
     for mixed in kinds:
+        most = MOST_BRANCHES if thorough else FEW_BRANCHES
         try:
             own = list(listing.fused(_narrow(events) if mixed else events, 0))
-            found.append(Segmented(request, list(listing.fused(own, ON_WEIGHTS)), mixed, True))
-            if found[-1].shares_weights:
-                found.append(Segmented(request, own, mixed, False))
+            found.append(Segmented(request, list(listing.fused(own, ON_WEIGHTS)), mixed, True, most))
+            if thorough and found[-1].shares_weights:
+                found.append(Segmented(request, own, mixed, False, most))
         except LimitError as refusal:
             reasons.append(str(refusal))
     if not found:
-        raise LimitError(" ".join(reasons))
+        raise LimitError(" ".join(reasons) or "Density matrices run channels among ordinary gates faster.")
     return found
 
 
@@ -101,8 +107,12 @@ def _lay_out(branches: Branches, events: Sequence[Event], with_rounds: bool) -> 
 
 
 class Segmented(Executable):
-    def __init__(self, request: Request, events: Sequence[Event], mixed: bool, fusing: bool) -> None:
-        branches = Branches(request.circuit.n_qubits * mixed, listing.postselected(events), request.misreads)
+    def __init__(
+        self, request: Request, events: Sequence[Event], mixed: bool, fusing: bool, most: int
+    ) -> None:
+        branches = Branches(
+            request.circuit.n_qubits * mixed, listing.postselected(events), request.misreads, most
+        )
         _lay_out(branches, events, mixed and fusing)
         self.of_state, self.columns, chain = (
             isinstance(request.readout, State),
