@@ -19,6 +19,7 @@ from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable, Method
 from ketlearn.simulate.mps.method import MatrixProductStates
+from ketlearn.simulate.ones.method import FixedOnes, OnesFromRows
 from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
@@ -37,8 +38,10 @@ METHODS: tuple[Method, ...] = (
     WholeState(),
     ClosingMatrix(),
     SeparateCones(),
+    FixedOnes(),
     DensityMatrices(),
     MatrixProductStates(),
+    OnesFromRows(),
     OnGpu(),
 )
 CALLS_REMEMBERED = 64

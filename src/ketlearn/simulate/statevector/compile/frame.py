@@ -10,6 +10,11 @@ from ketlearn.circuit.steps import Flip, Step, members
 _QUARTERS = {k * pi / 2: k % 4 for k in range(-8, 9)}
 
 
+def quarters_in(angle: Angle) -> int | None:
+    """From 0 to 3, if a turn by this angle is a Clifford gate."""
+    return _QUARTERS.get(angle) if isinstance(angle, float) else None
+
+
 class Pauli(NamedTuple):
     """i**power X**x Z**z, with masks over qubits."""
 
@@ -34,9 +39,11 @@ class Frame:
     """What X and Z on each qubit do to the stored state, given the gates absorbed so far.
 
     With `keep_phase` it absorbs only gates that permute amplitudes, so the stored ones are the true ones.
+    With `every_quarter` it absorbs quarter turns about any axis, and so all Clifford gates.
     """
 
-    def __init__(self, keep_phase: bool) -> None:
+    def __init__(self, keep_phase: bool, every_quarter: bool = False) -> None:
+        self.every_quarter = every_quarter
         self.keep_phase, self.of_x, self.of_z = keep_phase, _Images(1, 0), _Images(0, 1)
 
     def image(self, x: int, z: int) -> Pauli:
@@ -57,9 +64,9 @@ class Frame:
             if isinstance(step, Flip):
                 self._flip(step)
                 continue
-            quarters = _QUARTERS.get(step.angle) if isinstance(step.angle, float) else None
-            if quarters is not None and not self.keep_phase and not step.x:
-                self._quarter_turns(step.z, quarters)
+            quarters = quarters_in(step.angle)
+            if quarters is not None and not self.keep_phase and (self.every_quarter or not step.x):
+                self._quarter_turns(step.x, step.z, quarters)
             elif self.keep_phase or step.x | step.z:
                 left.append((self.image(step.x, step.z), step.angle))
         return left
@@ -72,8 +79,10 @@ class Frame:
         self.of_x[control] = self.of_x[control].times(self.of_x[flip.target])
         self.of_z[flip.target] = self.of_z[flip.target].times(self.of_z[control])
 
-    def _quarter_turns(self, z: int, count: int) -> None:
+    def _quarter_turns(self, x: int, z: int, count: int) -> None:
         """A quarter turn about Q takes each P that anticommutes with it to -i P Q."""
-        axis = self.image(0, z) if count & 1 else Pauli(0, 0)
+        axis = self.image(x, z) if count & 1 else Pauli(0, 0)
         for q in members(z):
             self.of_x[q] = self.of_x[q].times(axis, -count)
+        for q in members(x):
+            self.of_z[q] = self.of_z[q].times(axis, -count)

@@ -1,0 +1,1 @@
+"""Circuits that keep the number of ones, in C(n, k) amplitudes."""
