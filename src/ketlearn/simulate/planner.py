@@ -14,6 +14,7 @@ from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.errors import KetlearnError, LimitError, TooEntangledError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.cache import cached
+from ketlearn.simulate.clean_resets import without_clean_resets
 from ketlearn.simulate.density.method import DensityMatrices
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
@@ -70,7 +71,9 @@ class Planner(Runner):
     """`executables` are all the ways that were planned, and `refusals` the reasons of the other methods."""
 
     def __init__(self, request: Request) -> None:
-        self.request = request = request.about(request.circuit.copy(), request.readout)
+        is_prunable = request.channels is None and request.circuit.is_dynamic
+        circuit = without_clean_resets(request.circuit) if is_prunable else request.circuit.copy()
+        self.request = request = request.about(circuit, request.readout)
         self.refusals: dict[str, LimitError] = {}
         self.executables: list[Executable] = []
         self._rankings: dict[tuple[int, bool, bool], list[Executable]] = {}
@@ -119,7 +122,8 @@ class Planner(Runner):
     def _refusal(self, head: str, more: dict[str, str] | None = None) -> LimitError:
         entangled = any(isinstance(refusal, TooEntangledError) for refusal in self.refusals.values())
         reasons = {name: str(refusal) for name, refusal in self.refusals.items()}
-        if self.request.tolerance is None and self.request.observables(0) and self.request.device == "cpu":
+        is_exact = self.request.tolerance is None and self.request.device == "cpu"
+        if is_exact and not self.request.circuit.is_dynamic and self.request.observables(0):
             head += " Simulator(tolerance=...) allows an approximation, which may help."
         return (TooEntangledError if entangled else LimitError)(_listed(head, (more or {}) | reasons))
 
