@@ -97,3 +97,9 @@ def test_a_program_with_feedback_is_drawn_and_converted(command):
         found = kl.compile(kl.read_circuit(target.split()[0]), kl.Probs())()
         np.testing.assert_allclose(found, [[0.5, 0, 0, 0.5]], atol=1e-12)
     assert command("convert steer.qasm out.qcis").refuses("QCIS has no mid-circuit measurement")
+
+
+def test_a_model_reads_a_programs_measured_bits_by_default():
+    text = "param x, t; qbit q[2]; procedure main() { Ry(x + t, q[0]); if (M(q[0])) X(q[1]); M(q[1]); }"
+    model = kl.VariationalClassifier(kl.from_isq(text), max_iter=1).fit(ROWS[:, :1], [0, 0, 1, 1, 1])
+    assert model.predict_proba(ROWS[:, :1]).shape == (5, 2)

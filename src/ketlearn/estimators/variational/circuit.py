@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.conditions import FIRST_BIT, bit_on
 from ketlearn.circuit.readouts import Observable, Projector, Readout, Z
 from ketlearn.errors import KetlearnError
 
@@ -126,7 +127,8 @@ def weight_decay(circuit: Circuit, steps: int, factor: float) -> float:
 
 def readout_for(circuit: Circuit, n_outputs: int) -> Readout:
     """Z on the first measured qubits or, where those are too few, the probabilities of their bit strings."""
-    qubits = circuit.measured or list(range(circuit.n_qubits))
+    wires = circuit.measured or range(circuit.n_qubits)
+    qubits = [wire if wire < FIRST_BIT else bit_on(wire) for wire in wires]
     if n_outputs <= len(qubits):
         return Z(qubits[0]) if n_outputs == 1 else [Z(q) for q in qubits[:n_outputs]]
     width = (n_outputs - 1).bit_length()
