@@ -101,7 +101,7 @@ class SamplerQNN(Network, neural_networks.SamplerQNN):
             outcomes += [outcome | mask for outcome in outcomes]
         indices = list(map(self.interpret or int, outcomes))
         try:
-            return np.ravel_multi_index(list(np.reshape(indices, (len(outcomes), -1)).T), shape)
+            return np.asarray(np.ravel_multi_index(list(np.reshape(indices, (len(outcomes), -1)).T), shape))
         except (ValueError, TypeError) as error:
             raise KetlearnError(
                 f"Each of the {len(outcomes):,} outcomes must be interpreted as an index into the output "

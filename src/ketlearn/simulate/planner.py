@@ -72,7 +72,8 @@ class Planner(Runner):
 
     def __init__(self, request: Request) -> None:
         is_prunable = request.channels is None and request.circuit.is_dynamic
-        circuit = without_clean_resets(request.circuit) if is_prunable else request.circuit.copy()
+        self._as_given = request.circuit.copy()  # errors number the gates as the user does
+        circuit = without_clean_resets(self._as_given) if is_prunable else self._as_given
         self.request = request = request.about(circuit, request.readout)
         self.refusals: dict[str, LimitError] = {}
         self.executables: list[Executable] = []
@@ -144,7 +145,7 @@ class Planner(Runner):
         self, task: Callable[..., T], gradient: bool, inputs: np.ndarray, weights: np.ndarray, *rest: object
     ) -> T:
         ranking = self.ranked(len(inputs), gradient, weights.ndim == 2)
-        with NamingFaults(self.request.circuit, inputs, weights):
+        with NamingFaults(self._as_given, inputs, weights):
             for each in ranking[:-1]:
                 try:
                     return task(each, inputs, weights, *rest)
@@ -165,7 +166,7 @@ class Planner(Runner):
         self, inputs: np.ndarray, objective: Objective, order: np.ndarray, batch_size: int, descent: Descent
     ) -> np.ndarray:
         best = self.ranked(batch_size, True)[0]
-        with NamingFaults(self.request.circuit, inputs, descent.parameters[: self.request.circuit.n_weights]):
+        with NamingFaults(self._as_given, inputs, descent.parameters[: self.request.circuit.n_weights]):
             descend = super().descend if best.may_give_up else best.descend
             return descend(inputs, objective, order, int(batch_size), descent)
 
