@@ -82,7 +82,7 @@ class Simulator:
                 [partial(_noisy, model=model)],
             )
         if self.tolerance is not None:
-            request = replace(request, tolerance=float(self.tolerance))
+            request = replace(request, tolerance=float(self.tolerance), seed=self.seed)
         if self.shots is None:
             return stacked(laddered, factored, guarded, *noise, over=plan)(request)
         if isinstance(readout, Overlap):

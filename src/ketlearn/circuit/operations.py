@@ -13,7 +13,7 @@ from ketlearn.circuit.conditions import Condition
 from ketlearn.circuit.expressions import Angle, Expression, dependence, substitute
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.paulis import sum_of_strings
-from ketlearn.circuit.steps import Step, mask_of, turn, with_controls
+from ketlearn.circuit.steps import Step, Turn, mask_of, members, turn, with_controls
 from ketlearn.circuit.synthesis import evolution_steps, multiplexed, unitary_steps
 from ketlearn.errors import KetlearnError, LimitError
 
@@ -137,6 +137,13 @@ class Operation(NamedTuple):
 @lru_cache(maxsize=4096)
 def _fixed_steps(name: str, qubits: tuple[int, ...], controls: tuple[int, ...]) -> tuple[Step, ...]:
     return tuple(with_controls(GATES[name].steps(qubits), mask_of(controls)))
+
+
+def operation_for(step: Step) -> Operation:
+    if not isinstance(step, Turn):
+        return Operation("cnot" if step.controls else "x", (), (*members(step.controls), step.target))
+    word, qubits = step.spelt()
+    return Operation(PAULI_ROT, (step.angle,), qubits, word=word)
 
 
 def angles_of(operations: Iterable[Operation]) -> list[Angle]:

@@ -27,6 +27,7 @@ from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pu
 from ketlearn.simulate.segments.method import Segments, is_dense
 from ketlearn.simulate.statevector.method import ClosingMatrix, OnGpu, SeparateCones, WholeState
 from ketlearn.simulate.structure import is_opaque
+from ketlearn.simulate.trajectories.method import Trajectories
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -43,6 +44,7 @@ METHODS: tuple[Method, ...] = (
     DensityMatrices(),
     MatrixProductStates(),
     OnesFromRows(),
+    Trajectories(),
     OnGpu(),
 )
 CALLS_REMEMBERED = 64

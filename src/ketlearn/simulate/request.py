@@ -29,12 +29,12 @@ class Request:
     channels: Mapping[int, Sequence[Placed]] | None = None
     misreads: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     tolerance: float | None = None  # the absolute error that each output may have; without one, none
+    seed: int | None = None  # for a method that samples, and may keep no stream of its own
 
     def about(self, circuit: Circuit, readout: Resolved) -> Request:
         """Another question, with the same settings and noise."""
-        return Request(
-            circuit, readout, self.precision, self.device, self.channels, self.misreads, self.tolerance
-        )
+        settings = self.precision, self.device, self.channels, self.misreads, self.tolerance, self.seed
+        return Request(circuit, readout, *settings)
 
     def __reduce__(self) -> tuple[type[Request], tuple[object, ...]]:
         return Request, (
@@ -45,6 +45,7 @@ class Request:
             self.channels,
             self.misreads,
             self.tolerance,
+            self.seed,
         )
 
     @cached_property
@@ -55,7 +56,7 @@ class Request:
         contents = {name: transfer.tobytes() for name, transfer in distinct.items()}
         noise = tuple((count, each.qubits, contents[id(each.transfer)]) for count, each in placed)
         settings = self.precision, self.device, self.wish, self.channels is None, *self.misreads.items()
-        return self.circuit.key(), self.readout, settings, noise, self.tolerance
+        return self.circuit.key(), self.readout, settings, noise, self.tolerance, self.seed
 
     @property
     def dtype(self) -> np.dtype:

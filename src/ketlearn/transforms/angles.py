@@ -20,9 +20,10 @@ from ketlearn.circuit.operations import (
     TRAINED_UNITARY,
     UNITARY,
     Operation,
+    operation_for,
     written_out,
 )
-from ketlearn.circuit.steps import Step, Turn, mask_of, members, with_controls
+from ketlearn.circuit.steps import mask_of, with_controls
 from ketlearn.circuit.synthesis import multiplexed
 
 LARGEST_SHIFTED = 100.0
@@ -98,7 +99,7 @@ def _carried(op: Operation) -> list[Angle]:
 def _pieces(op: Operation) -> list[Operation]:
     """A gate's steps, under its condition. An evolution's two changes of basis stay whole."""
     if op.name != EVOLVE:
-        pieces = list(map(_as_operation, op.steps()))
+        pieces = list(map(operation_for, op.steps()))
     else:
         energies, basis = np.linalg.eigh(op.hamiltonian())
         phases = (
@@ -107,7 +108,7 @@ def _pieces(op: Operation) -> list[Operation]:
         there, back = (
             Operation(UNITARY, (), op.qubits, matrix=each) for each in (basis.conj().T.copy(), basis)
         )
-        pieces = [there, *map(_as_operation, with_controls(phases, mask_of(op.controls))), back]
+        pieces = [there, *map(operation_for, with_controls(phases, mask_of(op.controls))), back]
     return pieces if op.condition is None else [piece._replace(condition=op.condition) for piece in pieces]
 
 
@@ -121,10 +122,3 @@ def shiftable(angles: np.ndarray) -> np.ndarray:
 
 def _varies(operation: Operation) -> bool:
     return any(map(dependence, operation.angles))
-
-
-def _as_operation(step: Step) -> Operation:
-    if not isinstance(step, Turn):
-        return Operation("cnot" if step.controls else "x", (), (*members(step.controls), step.target))
-    word, qubits = step.spelt()
-    return Operation(PAULI_ROT, (step.angle,), qubits, word=word)

@@ -1,0 +1,1 @@
+"""Noise and measurements as a mean over random pure states."""
