@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, field
+from functools import partial
 
 import naive
 import naive_mixed
@@ -358,3 +359,62 @@ def test_postselection_reads_the_runs_that_are_kept(case):
         return rho / np.trace(rho)
 
     check_gradients(kl.compile(postselected(), CASES[case][0]), lambda X, W: expected(case, X, W, density))
+
+
+@each_case
+def test_jacobians_equal_the_twin(case):
+    f, dX, dW = (
+        kl.compile(CIRCUIT, CASES[case][0]),
+        RNG.normal(size=X.shape[1]) / 4,
+        RNG.normal(size=len(W)) / 4,
+    )
+    close(f.jacobian(X, W) @ dW, naive.slope(lambda W: expected(case, X, W), W, dW))
+    close(f.jacobian(X, W, "inputs") @ dX, naive.slope(lambda X: expected(case, X, W), X, dX))
+
+
+def test_a_wide_list_takes_its_jacobian_by_shifts():
+    readout, direction = [kl.Probs(), kl.Fidelity(PHI4, WIDE), kl.Probs(range(5)[::-1])], W / 4
+    f = kl.compile(CIRCUIT, readout)
+    close(f.jacobian(X, W) @ direction, naive.slope(lambda W: f(X, W), W, direction))
+
+
+@pytest.mark.parametrize(
+    ("case", "postselects"),
+    [("coefficients", False), ("three qubits' density", False), ("fidelities", False), ("fidelities", True)],
+)
+def test_torch_differentiates_to_the_third_order(case, postselects):
+    torch = pytest.importorskip("torch")
+    from ketlearn.torch import QuantumLayer, run
+
+    layer = QuantumLayer(
+        postselected() if postselects else CIRCUIT, CASES[case][0], initial_weights=W, dtype=torch.float64
+    )
+    f, inputs = layer.function, X[:1]
+    close(layer(torch.tensor(inputs)).detach().numpy(), f(inputs, W))
+    cotangent = torch.tensor(RNG.normal(size=(1, *f.output_shape, 2)) @ [1, 1j])
+    dX, dW = (torch.tensor(RNG.normal(size=each.shape) / 8) for each in (inputs, W))
+
+    def derivative(t, order):
+        """Along a line through the inputs and the weights."""
+        t = torch.tensor(t, dtype=torch.float64, requires_grad=True)
+        value = (cotangent * run(f, torch.tensor(inputs) + t * dX, torch.tensor(W) + t * dW)).real.sum()
+        for _ in range(order):
+            (value,) = torch.autograd.grad(value, t, create_graph=True)
+        return value.item()
+
+    for order in (1, 2, 3)[: 3 if case == "coefficients" else 2]:
+        close(derivative(0.0, order), naive.slope(partial(derivative, order=order - 1), 0.0, 1.0))
+
+
+@pytest.mark.parametrize("case", ["a trained square", "two qubits' density"])
+def test_jax_gives_second_derivatives(case, request):
+    jax = pytest.importorskip("jax")
+    import ketlearn.jax
+
+    f, direction = ketlearn.jax.compile(CIRCUIT, CASES[case][0]), W / 8
+    request.addfinalizer(partial(jax.config.update, "jax_enable_x64", jax.config.jax_enable_x64))
+    jax.config.update("jax_enable_x64", True)
+    gradient = jax.jit(jax.grad(lambda W: (abs(f(X, W)) ** 4).sum()))
+    twin = naive.slope(lambda W: (abs(expected(case, X, W)) ** 4).sum(), W, direction)
+    close(gradient(W) @ direction, twin)
+    close(jax.jacrev(gradient)(W) @ direction, naive.slope(gradient, W, direction))

@@ -16,10 +16,8 @@ from ketlearn.backends.protocol import plan_on
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.threads import for_each
-from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Runner
-from ketlearn.transforms.quotients import QuotientTangent, tangent_of
-from ketlearn.transforms.tangents import Tangent
+from ketlearn.transforms.product_rule import AnyTangent, tangent_for
 
 WRT_NAMES = {flags: name for name, flags in WRT.items()}
 
@@ -147,7 +145,7 @@ class Derivative:
             call = _Call(self, inputs, weights, wrt)
         return call.gradients(cotangent)
 
-    def _tangent(self) -> Tangent | QuotientTangent:
+    def _tangent(self) -> AnyTangent:
         f = self.function
         if not f.backend.exact:
             raise KetlearnError(
@@ -156,7 +154,7 @@ class Derivative:
         return derived(
             f,
             self.directions,
-            lambda: tangent_of(Request(f.circuit, f.readout), plan_on(f.backend), self.directions),
+            lambda: tangent_for(f.circuit, f.readout, plan_on(f.backend), self.directions),
         )
 
 

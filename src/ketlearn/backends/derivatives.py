@@ -18,15 +18,15 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, dependence
 from ketlearn.circuit.formulas import Formulas
 from ketlearn.circuit.operations import AMPLITUDES, angles_of
-from ketlearn.circuit.readouts import Resolved, State
+from ketlearn.circuit.readouts import Combination, Resolved, State, expressions_of
 from ketlearn.circuit.rows import weights_of
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Runner
 from ketlearn.simulate.structure import components, is_opaque
 from ketlearn.transforms.partials import Partials, blocks, factor_matrix
 from ketlearn.transforms.postselection import kept_outcomes
+from ketlearn.transforms.product_rule import request_for
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
@@ -49,8 +49,8 @@ def derived(function: Function, key: Hashable, build: Callable[[], T]) -> T:
 class ShiftedJacobian:
     """Every column's derivative by the symbols that a circuit uses, at one or two runs for each turn."""
 
-    def __init__(self, circuit: Circuit, readout: Resolved, backend: Backend, wrt: int) -> None:
-        self._partials, self._wrt = Partials(Request(circuit, readout), plan_on(backend), wrt), wrt
+    def __init__(self, circuit: Circuit, readout: Resolved | Combination, backend: Backend, wrt: int) -> None:
+        self._partials, self._wrt = Partials(request_for(circuit, readout), plan_on(backend), wrt), wrt
         coordinates = self._partials.coordinates
         moving = [k for k, coordinate in enumerate(coordinates) if dependence(coordinate) & wrt]
         links = [
@@ -103,12 +103,12 @@ def jacobian(
     if wrt not in ("weights", "inputs"):
         raise KetlearnError(f"A Jacobian is taken with wrt='weights' or wrt='inputs', not {wrt!r}.")
     inputs, weights = function.arguments(X, W, per_row)
-    circuit, of_state = function.circuit, isinstance(function.readout, State)
+    circuit, is_complex = function.circuit, function.dtype is complex
     flag, shape = (ON_WEIGHTS, circuit.weight_shape) if wrt == "weights" else (ON_INPUTS, (circuit.n_inputs,))
     by_complex = flag == ON_INPUTS and np.iscomplexobj(inputs)
-    if of_state and by_complex:
-        raise KetlearnError("A complex state has no single Jacobian by complex inputs; use vjp().")
-    dtype = np.dtype(complex if of_state or by_complex else float)
+    if is_complex and by_complex:
+        raise KetlearnError("A complex output has no single Jacobian by complex inputs; use vjp().")
+    dtype = np.dtype(complex if is_complex or by_complex else float)
     columns, count = math.prod(function.output_shape), math.prod(shape)
     require(
         len(inputs) * columns * count * dtype.itemsize,
@@ -128,7 +128,7 @@ def _shifts_are_cheaper(function: Function, wrt: int) -> bool:
     prepared = angles_of(operation for operation in operations if operation.name == AMPLITUDES)
     if not function.backend.exact or any(dependence(entry) & wrt for entry in prepared):
         return False
-    if not _is_in_turns(function.circuit):
+    if not _is_in_turns(function.circuit) or expressions_of(function.readout):
         return False
     turns = sum(bool(dependence(angle) & wrt) for angle in angles_of(operations))
     return turns < math.prod(function.output_shape) * (6 if isinstance(function.readout, State) else 1)
@@ -151,7 +151,7 @@ def _fill_by_shifts(
     require(shifted.row_bytes, "The shifted runs for one row of a Jacobian")
     for rows in blocks(len(inputs), shifted.block_bytes):
         try:
-            slopes = shifted(inputs[rows], weights_of(rows, weights))[1]
+            slopes: np.ndarray = shifted(inputs[rows], weights_of(rows, weights))[1].view(function.dtype)
             result[rows, :, shifted.symbols] = slopes.swapaxes(1, 2)
         except SlopeError:  # the adjoint method knows which angles the readout cannot see
             _fill_by_columns(result[rows], function, inputs[rows], weights_of(rows, weights), wrt)
@@ -164,13 +164,12 @@ def _fill_by_columns(
     n_rows, columns, count = result.shape
     pairs = result.reshape(n_rows * columns, count)
     sets = np.broadcast_to(weights, (n_rows, weights.shape[-1]))
-    of_state = isinstance(function.readout, State)
     for block in blocks(len(pairs), 16 * (inputs.shape[1] + sets.shape[1] + columns)):
         row, column = np.divmod(np.arange(block.start, block.stop), columns)
         shared = wrt == ON_INPUTS and weights.ndim == 1
         _, pull = function.runner.vjp(inputs[row], weights if shared else sets[row], wrt)
-        for unit in (1.0, 1j) if of_state else (1.0,):
-            cotangent = np.zeros((len(row), columns), complex if of_state else float)
+        for unit in (1.0, 1j) if function.dtype is complex else (1.0,):
+            cotangent: np.ndarray = np.zeros((len(row), columns), function.dtype)
             cotangent[np.arange(len(row)), column] = unit
             pairs[block] += unit * pull(cotangent)[wrt == ON_WEIGHTS]
 

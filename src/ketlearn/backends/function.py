@@ -41,7 +41,6 @@ class Function:
     """
 
     _sizes: tuple[int, ...] = ()
-    readout: Any
 
     def __init__(self, circuit: Circuit, readout: Readout, backend: Backend | None = None) -> None:
         if not isinstance(circuit, Circuit):

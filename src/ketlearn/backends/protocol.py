@@ -67,13 +67,7 @@ def _own_runner(backend: Backend, request: Request) -> Runner:
 
 def plan_on(backend: Backend) -> Plan:
     """A back end as the bottom of a stack of transforms."""
-
-    def plan(request: Request) -> Runner:
-        if type(request) is Request and isinstance(request.readout, Combination):
-            raise KetlearnError("This readout has no derivatives by shifts; use vjp().")
-        return runner_for(request.circuit, request.readout, backend)
-
-    return plan
+    return lambda request: runner_for(request.circuit, request.readout, backend)
 
 
 def check_backend(backend: object) -> None:
