@@ -200,6 +200,11 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
             f"and {overlaps.row_bytes:,} bytes a row."
         )
 
+    def _shortcut(self) -> str:
+        """As `Runner.shortcut`."""
+        factors = self._overlaps(self.backend, 1.0).factors
+        return min((factor.shortcut(self.feature_map.n_qubits) for factor in factors), key=bool)
+
     def unused_features(self) -> list[int]:
         """The features that reach no gate, or only ever set a global phase."""
         self.check_structure()

@@ -57,6 +57,9 @@ class FidelityKernel(QuantumKernel):
             return f"A circuit for each pair of rows, the map and then its inverse, on {self.backend!r}."
         return super().explain() + ("" if self._exact else " Shots are drawn from the exact entries.")
 
+    def _shortcut(self) -> str:
+        return self._pairs().function.runner.shortcut() if self._runs_pairs else super()._shortcut()
+
     def _overlaps(self, backend: Backend | None, gamma: float | None = None) -> Overlaps:
         runner = self._runner(backend)
         return runner.overlaps or Overlaps([StateVectors(self.feature_map, runner)])

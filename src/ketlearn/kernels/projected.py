@@ -32,6 +32,9 @@ class _Gaussian(Factor):
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.asarray(self.function(rows, weights), float)
 
+    def shortcut(self, width: int) -> str:
+        return self.function.runner.shortcut()
+
     def truncation(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.function.runner.truncation(rows, weights)
 

@@ -17,6 +17,8 @@ from ketlearn.simulate.runner import Runner
 if TYPE_CHECKING:
     from ketlearn.simulate.overlaps.tiles import Factor
 
+LEAST_WIDE_QUBITS = 12
+
 Plan: TypeAlias = Callable[[Request], Runner]
 
 
@@ -26,6 +28,7 @@ class Executable(Runner):
     name: str
     bits: int | None = None  # the qubits of its widest state vector, if it has one
     differentiable = True
+    polynomial = False  # whether its cost does not grow exponentially with the width
     shares_weights = False  # whether it needs one set of weights for all rows
     may_give_up = (
         False  # whether some rows can raise `TooEntangledError`, which sends them to the next cheapest
@@ -37,6 +40,9 @@ class Executable(Runner):
 
     def gradient_cost(self, rows: int) -> float:
         return 4 * self.cost(rows)
+
+    def shortcut(self) -> str:
+        return self.name if self.polynomial else ""
 
     def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.may_give_up:  # then the values, and so the error, are another method's
@@ -78,6 +84,11 @@ class Method(ABC):
         if method not in ("auto", self.option) or (method == "auto" and max_bond and not self.truncates):
             return "The kernel's method= or max_bond= rules it out."
         return ""
+
+
+def is_small_part(bits: int | None, width: int) -> bool:
+    """Whether a state of so many bits spares most of the cost of a wide circuit."""
+    return bits is not None and max(2 * bits, LEAST_WIDE_QUBITS) <= width
 
 
 def narrowest(rivals: Sequence[Executable], least: int = 0) -> float:

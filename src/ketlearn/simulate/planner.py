@@ -18,7 +18,7 @@ from ketlearn.simulate.clean_resets import without_clean_resets
 from ketlearn.simulate.density.method import DensityMatrices
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
-from ketlearn.simulate.method import Executable, Method
+from ketlearn.simulate.method import Executable, Method, is_small_part
 from ketlearn.simulate.mps.method import MatrixProductStates
 from ketlearn.simulate.ones.method import FixedOnes, OnesFromRows
 from ketlearn.simulate.recording import Recording
@@ -178,6 +178,11 @@ class Planner(Runner):
     def record(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> Recording | None:
         best = self.ranked(inputs.shape[1], wrt != 0, weights.ndim == 3)[0]
         return None if _blocks(best, inputs.shape[1]) else best.record(inputs, weights, wrt)
+
+    def shortcut(self) -> str:
+        best = self.ranked(ROWS_EXPLAINED)[0]
+        is_local = is_small_part(best.bits, self.request.circuit.n_qubits)
+        return best.shortcut() or f"light cones of at most {best.bits} qubits" * is_local
 
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.ranked(len(inputs))[0].truncation(inputs, weights)

@@ -66,6 +66,10 @@ class Runner(ABC):
         """How many it sends to a device for a value and its gradient by `wrt`, which may be 0 for none."""
         return 0
 
+    def shortcut(self) -> str:
+        """The method that it runs on, if that one's cost does not grow exponentially with the circuit's width."""
+        return ""
+
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For each row, a bound on the angle between the state that it uses and the true one."""
         return np.zeros(len(inputs))

@@ -54,6 +54,9 @@ class Guarded(Runner):
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return self.inner.explain(rows)
 
+    def shortcut(self) -> str:
+        return self.inner.shortcut()
+
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.inner.truncation(inputs, weights)
 

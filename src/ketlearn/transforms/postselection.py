@@ -212,6 +212,9 @@ class Postselected(Runner):
     def circuits_per_row(self, wrt: int) -> int:
         return sum(fraction.runner.circuits_per_row(wrt) for fraction in self.fractions)
 
+    def shortcut(self) -> str:
+        return min((each.runner.shortcut() for each in self.fractions), key=bool)
+
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Where little is kept, a small error in the whole state may be all of it."""
         return np.where(self.fractions[0].runner.truncation(inputs, weights) > 0, np.pi / 2, 0.0)

@@ -30,6 +30,9 @@ class Over(Runner):
     def circuits_per_row(self, wrt: int) -> int:
         return sum(each.circuits_per_row(wrt) for each in self.runners)
 
+    def shortcut(self) -> str:
+        return min((each.shortcut() for each in self.runners), key=bool)
+
     def truncation(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.asarray(np.max([each.truncation(inputs, weights) for each in self.runners], axis=0))
 

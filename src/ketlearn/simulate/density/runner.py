@@ -31,7 +31,7 @@ from ketlearn.simulate.density.program import (
 from ketlearn.simulate.density.reading import Reading, Terms, qubits_read
 from ketlearn.simulate.density.route import Route, plan_route
 from ketlearn.simulate.density.waves import Waves
-from ketlearn.simulate.method import Executable
+from ketlearn.simulate.method import Executable, is_small_part
 from ketlearn.simulate.runner import ROWS_EXPLAINED
 from ketlearn.simulate.statevector.starts import Register
 
@@ -56,6 +56,7 @@ class DensityRunner(Executable):
     def __init__(self, noisy: Noisy, readout: Measured, dtype: np.dtype, most: int = 4**MOST_QUBITS) -> None:
         """`most` bounds a state."""
         self.noisy, self.dtype, self.most = noisy, dtype, min(most, 4**MOST_QUBITS)
+        self.polynomial |= is_small_part(MOST_QUBITS, noisy.circuit.n_qubits)
         self.is_last_resort = self.most == 4**MOST_QUBITS  # no state vector is smaller
         if isinstance(readout, Probs):
             self.columns, plans = 2 ** len(readout.qubits or ()), [self._plan([readout])]

@@ -35,7 +35,7 @@ class _Product(NamedTuple):
 class ChainRunner(Executable):
     """A circuit and its observables on matrix product states."""
 
-    name = "matrix product states"
+    name, polynomial = "matrix product states", True
 
     def __init__(
         self,

@@ -38,6 +38,9 @@ class MatrixProducts(Factor):
         a, b = self.alike(a, b)
         return pairs.moduli(a, b, self.source.owner_of(a).sweep, upper)
 
+    def shortcut(self, width: int) -> str:
+        return "matrix product states"
+
     def truncation(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.source.errors(rows, weights)
 

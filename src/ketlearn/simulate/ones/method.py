@@ -17,8 +17,6 @@ class FixedOnes(Method):
 
     def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
         narrowest(rivals, LEAST_BITS)
-        if self.from_rows and not request.circuit.n_inputs:
-            raise LimitError("There are no features.")
         if request.everything.starts:
             raise LimitError("It cannot start from amplitudes().")
         found = find(request.everything.steps, self.from_rows)
@@ -30,4 +28,7 @@ class FixedOnes(Method):
 class OnesFromRows(FixedOnes):
     """Its cost is known only at a call, which it then compares with its rivals'. So it is planned after them."""
 
-    name, from_rows = "as many ones as each row sets", True
+    name, from_rows = "a number of ones that each row sets", True
+
+    def obstacle(self, request: Request) -> str:
+        return super().obstacle(request) if request.circuit.n_inputs else "There are no features."

@@ -123,6 +123,11 @@ class OnesRunner(Executable):
         size = comb(n, self.ones)
         return f"{moves} keep {self.ones:,} one(s) among {n:,} qubits: {size:,} amplitudes, {size_text(16 * size)}."
 
+    def shortcut(self) -> str:
+        """With ones on a large share of the qubits, the cost is exponential again."""
+        n, counts = len(self.qubits), list(self._programs) if self.features else [self.ones]
+        return self.name if counts and all(comb(n, ones) ** 2 <= 2**n for ones in counts) else ""
+
     def _starts(self, inputs: np.ndarray) -> dict[int, list[tuple[int, int]]]:
         """For each number of ones, its rows and their first states."""
         if not self.features:

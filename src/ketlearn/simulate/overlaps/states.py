@@ -9,6 +9,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_WEIGHTS
 from ketlearn.runtime.blas import inner_products, single_threaded
 from ketlearn.runtime.memory import require
+from ketlearn.simulate.method import is_small_part
 from ketlearn.simulate.overlaps.tiles import Back, Factor, place
 from ketlearn.simulate.runner import Runner
 
@@ -30,6 +31,9 @@ class StateVectors(Factor):
         states = self.runner.forward(checked_inputs(self.circuit, rows), weights)
         # Real states take a quarter of the arithmetic.
         return states if states[-1].imag.any() or states.imag.any() else np.ascontiguousarray(states.real)
+
+    def shortcut(self, width: int) -> str:
+        return "state vectors of its small, unconnected parts" * is_small_part(self.circuit.n_qubits, width)
 
     def overlaps(self, a: np.ndarray, b: np.ndarray, upper: bool) -> np.ndarray:
         return inner_products(a, b, upper)

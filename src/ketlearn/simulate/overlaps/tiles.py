@@ -47,6 +47,10 @@ class Factor(ABC):
         """Two sets of states, in arrays of one width."""
         return a, b
 
+    def shortcut(self, width: int) -> str:
+        """As `Runner.shortcut`, for its part of a circuit of this width."""
+        return ""
+
     def truncation(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """As `Runner.truncation`."""
         return np.zeros(len(rows))

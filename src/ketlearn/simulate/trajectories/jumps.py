@@ -36,8 +36,6 @@ CYCLES_PER_AMPLITUDE, CYCLES_PER_EVENT = 0.5, 20_000  # for each column of a blo
 class Jumps(Sampler):
     """Qubits take the bits of a state's index in order of first use, and a block passes over those so far."""
 
-    bits: int
-
     def __init__(self, request: Request, operations: Sequence[Operation], reading: Reading) -> None:
         (self.blocks, angles), self.reading = blocks_of(request, operations), reading
         self.angles, self.places, self.passes = LinearAngles.of(angles), dict[int, int](), []

@@ -75,6 +75,9 @@ class TrajectoryRunner(Executable):
             f"within {self.tolerance:g}. {self.sampler.explain()}"
         )
 
+    def shortcut(self) -> str:
+        return self.sampler.shortcut()
+
     def _stream(self, inputs: np.ndarray, weights: np.ndarray, purpose: int) -> np.random.Generator:
         if self.seed is None:
             return np.random.default_rng()

@@ -21,7 +21,6 @@ class Sampler(ABC):
     """
 
     share = 1.0
-    bits: int | None = None
     state_bytes: int
     numbers_each = 0  # that it holds for every trajectory of a call
     angles: LinearAngles
@@ -31,6 +30,9 @@ class Sampler(ABC):
 
     @abstractmethod
     def explain(self) -> str: ...
+
+    def shortcut(self) -> str:
+        return ""
 
     @abstractmethod
     def values(

@@ -50,7 +50,7 @@ class Signs(Sampler):
             Operation("rx", (pi / 2 * (1 - s),), (q,)) for q, s in zip(valued, signs, strict=False)
         ]
         self.ideal = Planner(Request(circuit, readout, request.precision))
-        self.bits, self.state_bytes = self.ideal.ranked(64)[0].bits, self.ideal.state_bytes
+        self.state_bytes = self.ideal.state_bytes
         self.numbers_each = len(self._chances) + circuit.n_inputs + reading.size
 
     def _tabulate(self, sites: list[dict[int, float]]) -> None:
@@ -75,6 +75,9 @@ class Signs(Sampler):
             f"Pauli errors at {len(self._chances):,} places change the signs of angles; the run with none has "
             f"chance {1 - self.share:.2g}, and is weighed exactly. Each runs on {self.ideal.ranked(64)[0].name}."
         )
+
+    def shortcut(self) -> str:
+        return self.ideal.shortcut()
 
     def _draw(self, rng: np.random.Generator | None, count: int) -> np.ndarray:
         """`(count, signs)`, true where reversed. Each has at least one error: the first is drawn first."""

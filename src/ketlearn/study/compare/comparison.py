@@ -19,7 +19,7 @@ from ketlearn.study.compare.verdict import Judge
 from ketlearn.study.data.metrics import METRICS, Scores
 from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
-from ketlearn.study.search.ablation import has_entanglement
+from ketlearn.study.search.ablation import has_entanglement, shortcut_of
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM, UNENTANGLED, Candidate
 from ketlearn.study.text import counted, listing
 
@@ -30,6 +30,7 @@ class Comparison:
     `table` has a row for each model, best first; `fold_scores` a column for each. `verdict` is the answer in
     words, `outcome` is "quantum", "classical" or "none", and `p_value` allows for the number of models tried.
     `cautions` name any column that gives the target away, and `notes` say how the scores were made.
+    `shortcuts` names the method of each entangled model that was simulated at less than exponential cost.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Comparison:
         self.entangled = [
             name for name in kinds if kinds[name] == QUANTUM and has_entanglement(self.fitted(name))
         ]
+        self.shortcuts = {name: way for name in self.entangled if (way := shortcut_of(self.fitted(name)))}
         found = {
             name: outcomes(problem, design.rows, self.predicted(name), self.confidence(name))
             for name in trials
@@ -57,7 +59,7 @@ class Comparison:
         scores = {name: design.scores(metric, found[name]) for name in trials}
         for name in (name for name in kinds if kinds[name] == CHANCE and np.ptp(scores[name].rows) < 1e-9):
             scores[name] = Scores(scores[name].rows)  # a fixed guess would score just this on any other rows
-        judge = Judge(scores, kinds, self.entangled, design, metric)
+        judge = Judge(scores, kinds, self.entangled, design, metric, self.shortcuts)
         self.finding = judge.finding("groups" if problem.grouped else "rows", missing)
         self.outcome, self.p_value = self.finding.outcome, self.finding.p_value
         self.fold_scores = pd.DataFrame(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ketlearn.printing import writable
 from ketlearn.study.compare.statistics import FEWEST_UNITS, LEVEL, Estimate, HeldOut
@@ -38,6 +38,7 @@ class Judge:
     entangled: Collection[str]
     design: HeldOut
     metric: Metric
+    shortcuts: Mapping[str, str] = field(default_factory=dict)  # the method of each that is cheap to simulate
 
     def finding(self, units: str = "rows", missing: str = "") -> Finding:
         """The best model wins for its side only if it beats every model of the other, and guessing too.
@@ -52,10 +53,14 @@ class Judge:
         own, rivals = (quantum, classical) if leader in quantum else (classical, quantum)
         if math.isnan(self.scores[leader].mean):
             need = f"They hold a single class, and {self._title} needs two. Test on other rows."
-            return Finding(NONE, 1.0, "The test rows cannot tell the models apart.", (need,))
+            return Finding(
+                NONE, 1.0, "The test rows cannot tell the models apart.", (need, *self._simulated())
+            )
         if self.design.too_few:
             need = f"The test rows hold {self.design.n_units} separate {units}; a test needs {FEWEST_UNITS}."
-            return Finding(NONE, 1.0, f"There are too few {units} to tell the models apart.", (need,))
+            return Finding(
+                NONE, 1.0, f"There are too few {units} to tell the models apart.", (need, *self._simulated())
+            )
         p, rival, lead = self._closest(leader, rivals, len(own))
         sentences = [self._contest(leader, rival, lead, p, len(own), quantum)]
         outcome, headline = NONE, NO_DIFFERENCE
@@ -78,7 +83,7 @@ class Judge:
             sentences.append(
                 f"With the same allowance, these rows do not prove that any model beats guessing in {self._title}."
             )
-        return Finding(outcome, p, headline, (*sentences, *self._entanglement()))
+        return Finding(outcome, p, headline, (*sentences, *self._entanglement(), *self._simulated()))
 
     @property
     def _title(self) -> str:
@@ -132,6 +137,13 @@ class Judge:
                 yield f"Without its entangling gates, {name} goes {scores}: {meaning}."
             if name not in self.entangled:
                 yield f"The model {name!r} has no entanglement, so it counts as a classical one."
+
+    def _simulated(self) -> Iterator[str]:
+        for name, method in self.shortcuts.items():
+            yield (
+                f"The model {name!r} was simulated with {method}, at a cost that does not grow exponentially with "
+                "its width. However well it scores, it can hold no quantum advantage at this size."
+            )
 
 
 def _p(value: float) -> str:

@@ -65,6 +65,7 @@ def write_report(
         place=lambda score: round(100 * np.interp(score, (low, high), (0, 1))),
         kinds=[(kind, meaning) for kind, meaning in KINDS.items() if kind in set(table["kind"])],
         notes=comparison.notes,
+        shortcuts=comparison.shortcuts,
         kind_of=table["kind"],
         classes=comparison.leaders_by_class(),
         lost=lost,

@@ -32,6 +32,24 @@ def has_entanglement(fitted: Any) -> bool:
     return any(not type(model).__module__.startswith(("sklearn.", "ketlearn.")) for model in models)
 
 
+def shortcut_of(fitted: Any) -> str:
+    """The method that simulates a model, if every circuit within it has one whose cost is not exponential."""
+    found = [answer for answer in map(_shortcut, _parts(fitted, MOST_WRAPPERS)) if answer is not None]
+    return min(found, key=bool, default="")
+
+
+def _shortcut(model: Any) -> str | None:
+    """None where there is no circuit to look at."""
+    model = getattr(model := final_step(model), "machine_", model)
+    if (kernel := kernel_of(model)) is not None:
+        return kernel._shortcut()
+    if getattr(model, "readout_", None) is not None and circuit_of(model) is not None:
+        model = model._function()
+    if isinstance(model, Function):
+        return model.runner.shortcut()
+    return None if _entangles(model) is None else ""
+
+
 def _parts(value: Any, depth: int) -> Iterator[Any]:
     """A model and what it holds, down to ketlearn's own objects."""
     if isinstance(value, (list, tuple)) and depth:
