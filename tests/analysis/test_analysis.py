@@ -12,7 +12,6 @@ from random_circuits import random_circuit
 
 import ketlearn as kl
 from ketlearn import analysis
-from ketlearn.analysis import entanglement
 
 
 def product(n, depth=1):
@@ -110,9 +109,7 @@ def test_effective_dimension_equals_the_closed_form_for_a_constant_fisher_matrix
         assert_allclose(one.dimensions, np.log1p(3 * kappa) / np.log(kappa), rtol=1e-6)
 
 
-@pytest.mark.parametrize("by_paulis", [False, True])
-def test_reduced_states_and_entropies_equal_pennylanes(by_paulis, monkeypatch):
-    monkeypatch.setattr(entanglement, "MOST_STATE_QUBITS", 0 if by_paulis else 18)
+def test_reduced_states_and_entropies_equal_pennylanes():
     rng = np.random.default_rng(0)
     circuit, X, W = random_circuit(rng, 4, 30), rng.normal(size=(2, 3)), rng.normal(size=5)
     states = naive.run(circuit, kl.State(), X, W)

@@ -1,6 +1,5 @@
 """Reduced states and entanglement entropy, of a circuit or of given states."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -12,16 +11,11 @@ from ketlearn.backends.function import compile
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import qubit_tuple
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Observable, State, Term
+from ketlearn.circuit.readouts import DensityMatrix
 from ketlearn.circuit.rows import weights_of
-from ketlearn.circuit.steps import turn
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.transforms.partials import blocks
-
-# Past this width, a few qubits are read through Pauli strings, which need their light cone and no more.
-MOST_STATE_QUBITS, MOST_TOMOGRAPHY_QUBITS = 18, 5
-PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
 def reduced_states(
@@ -105,29 +99,13 @@ def _run(
     circuit: Circuit, kept: tuple[int, ...], X: Any, W: Any, per_row: bool, all_at_once: bool
 ) -> Iterator[np.ndarray]:
     """The reduced states, a batch of rows at a time."""
-    by_paulis = circuit.is_dynamic or (
-        circuit.n_qubits > MOST_STATE_QUBITS and len(kept) <= MOST_TOMOGRAPHY_QUBITS
-    )
     _require_matrices(1, len(kept))
-    function = compile(circuit, _pauli_strings(kept) if by_paulis else State())
+    function = compile(circuit, DensityMatrix(kept))
     inputs, weights = function.arguments(X, W, per_row)
     if all_at_once:
         _require_matrices(len(inputs), len(kept))
-    yield np.zeros((0, 2 ** len(kept), 2 ** len(kept)), complex)
-    for rows in blocks(len(inputs), 48 * function.output_shape[0] + 16 * 4 ** len(kept)):
+    yield np.zeros((0, *function.output_shape), complex)
+    for rows in blocks(len(inputs), 64 * 4 ** len(kept)):
         with NamingFaults(circuit, inputs, weights):
             outputs = function.runner.forward(inputs[rows], weights_of(rows, weights))
-        yield _from_paulis(outputs, len(kept)) if by_paulis else _traced(outputs, kept, circuit.n_qubits)
-
-
-def _pauli_strings(qubits: tuple[int, ...]) -> list[Observable]:
-    turns = (turn("".join(word), 0.0, qubits) for word in itertools.product("IXYZ", repeat=len(qubits)))
-    return [Observable((Term(1.0, x, z),)) for x, z, _ in turns]
-
-
-def _from_paulis(expectations: np.ndarray, n_qubits: int) -> np.ndarray:
-    tensor = expectations.reshape(len(expectations), *(4,) * n_qubits)
-    for _ in range(n_qubits):
-        tensor = np.tensordot(tensor, PAULIS / 2, (1, 0))
-    order = (0, *range(1, 2 * n_qubits, 2), *range(2, 2 * n_qubits + 1, 2))
-    return tensor.transpose(order).reshape(len(tensor), 2**n_qubits, 2**n_qubits)
+        yield outputs.reshape(-1, *function.output_shape)

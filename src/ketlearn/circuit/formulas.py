@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.evaluation import mended
-from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, Expression, fold
+from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, Expression, fold, gradient
 
 NUMBER = "number"
 
@@ -69,3 +69,22 @@ class Formulas:
             mended(values[:, :count], self._angles, inputs, weights)
             mended(values[:, count:], self._slopes, inputs, weights, self._by)
         return values
+
+
+class ChainRule:
+    """Carries cotangents of some angles back to the symbols of one `kind`: ON_INPUTS or ON_WEIGHTS.
+
+    Each link joins an angle, which `owners` numbers, to one of its symbols. `slopes` gives their derivatives.
+    """
+
+    def __init__(self, angles: Sequence[Angle], kind: int) -> None:
+        every = ((k, *link) for k, angle in enumerate(angles) for link in gradient(angle))
+        links = sorted((link for link in every if link[1].depends & kind), key=lambda link: link[1].index)
+        self.owners, symbols = np.array([k for k, _, _ in links], int), [s for _, s, _ in links]
+        self.slopes = Formulas([], [slope for _, _, slope in links], symbols)
+        self._places, self._firsts = np.unique(np.array([s.index for s in symbols], int), return_index=True)
+
+    def add_to(self, total: np.ndarray, by_links: np.ndarray) -> None:
+        """Add `(rows, links)` products of cotangent and slope to a gradient, which all rows may share."""
+        parts = np.add.reduceat(by_links, self._firsts, axis=1)
+        total[..., self._places] += parts if total.ndim == 2 else parts.sum(axis=0)

@@ -9,7 +9,7 @@ import numpy as np
 from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import SlopeError
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, Angle, dependence
-from ketlearn.circuit.formulas import Formulas
+from ketlearn.circuit.formulas import ChainRule, Formulas
 from ketlearn.circuit.readouts import Combination, DensityMatrix, Observable, Part, columns_of
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.runner import Pull, Runner
@@ -57,7 +57,7 @@ class Weighted(Over):
         self.inner, self.coefficients, self.counts = inner, coefficients, np.array(counts)
         self._firsts, self._values = np.cumsum(self.counts) - self.counts, Formulas(coefficients)
         self._features = sorted({node.index for node in expressions.walk(coefficients) if node.op == INPUT})
-        self._slopes: dict[int, tuple[np.ndarray, np.ndarray, Formulas]] = {}
+        self._rules: dict[int, ChainRule] = {}
         self.numbers_per_row += 3 * len(coefficients) + self._values.size * bool(self._features)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -104,22 +104,15 @@ class Weighted(Over):
     def _add_chain_rule(
         self, total: np.ndarray, by_shares: np.ndarray, inputs: np.ndarray, weights: np.ndarray, flag: int
     ) -> None:
-        if flag not in self._slopes:
-            every = ((k, *link) for k, c in enumerate(self.coefficients) for link in expressions.gradient(c))
-            links = [link for link in every if link[1].depends & flag]
-            self._slopes[flag] = (
-                np.array([k for k, _, _ in links], int),
-                np.array([leaf.index for _, leaf, _ in links], int),
-                Formulas([], [slope for _, _, slope in links], [leaf for _, leaf, _ in links]),
-            )
-        owners, symbols, formulas = self._slopes[flag]
-        slopes, by_links = self._evaluated(formulas, inputs, weights), by_shares[:, owners]
+        if flag not in self._rules:
+            self._rules[flag] = ChainRule(self.coefficients, flag)
+        rule = self._rules[flag]
+        slopes, by_links = self._evaluated(rule.slopes, inputs, weights), by_shares[:, rule.owners]
         if not np.isfinite(slopes).all():
             for row, k in np.argwhere(~np.isfinite(slopes) & (by_links != 0))[:1]:
                 raise SlopeError(
-                    f"In row {row}, the readout's coefficient {self.coefficients[owners[k]]} has an "
+                    f"In row {row}, the readout's coefficient {self.coefficients[rule.owners[k]]} has an "
                     "infinite or undefined derivative."
                 )
             slopes = np.where(np.isfinite(slopes), slopes, 0)
-        parts = by_links * slopes
-        np.add.at(total.T, symbols, parts.T if total.ndim == 2 else parts.sum(axis=0))
+        rule.add_to(total, by_links * slopes)

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from ketlearn.circuit import matrices
 from ketlearn.circuit.channels import family_parts, strongest
-from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, Angle, Expression, dependence, gradient
-from ketlearn.circuit.formulas import Formulas
+from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, Angle, Expression, dependence
+from ketlearn.circuit.formulas import ChainRule, Formulas
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.paulis import string_entries, strings
 from ketlearn.errors import KetlearnError, NotFiniteError
@@ -65,17 +65,8 @@ class Values(Source):
         return Formulas(self.angles)
 
     @cached_property
-    def _chain_rule(self) -> dict[int, tuple[Formulas, Array, Array, Array]]:
-        """For each kind of symbol: the slopes in the symbols' order, their angles, and each symbol's first slope."""
-        links = [(k, s, slope) for k, angle in enumerate(self.angles) for s, slope in gradient(angle)]
-        links.sort(key=lambda link: link[1].index)
-        rules = {}
-        for kind in ON_INPUTS, ON_WEIGHTS:
-            if own := [link for link in links if link[1].depends == kind]:
-                angles, symbols, slopes = zip(*own, strict=True)
-                places, firsts = np.unique([s.index for s in symbols], return_index=True)
-                rules[kind] = Formulas([], slopes, symbols), np.array(angles), places, firsts
-        return rules
+    def _rules(self) -> dict[int, ChainRule]:
+        return {kind: ChainRule(self.angles, kind) for kind in (ON_INPUTS, ON_WEIGHTS) if kind & self.depends}
 
     def make(self, call: Call) -> tuple[Array, Spread]:
         per_row = self.depends & ON_INPUTS or (self.depends and call.weights.ndim == 2)
@@ -84,11 +75,10 @@ class Values(Source):
             raise NotFiniteError("An angle is NaN or infinite.")
 
         def spread(cotangent: Array) -> None:
-            for kind, (slopes, angles, places, firsts) in self._chain_rule.items():
+            for kind, rule in self._rules.items():
                 if kind & call.wrt:
-                    parts = np.add.reduceat(slopes(inputs, weights) * cotangent[:, angles], firsts, axis=1)
                     total = call.by_inputs if kind == ON_INPUTS else call.by_weights
-                    total[..., places] += parts if total.ndim == 2 else parts.sum(axis=0)
+                    rule.add_to(total, rule.slopes(inputs, weights) * cotangent[:, rule.owners])
 
         return values, spread
 
