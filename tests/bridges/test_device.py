@@ -3,15 +3,15 @@
 import re
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from scipy.stats import unitary_group
 
 import ketlearn as kl
-from ketlearn.pennylane import plans
+from ketlearn.pennylane import plans, tapes
 from ketlearn.simulate import cache
 
 qml = pytest.importorskip("pennylane")
@@ -23,7 +23,7 @@ DEVICES = ("ketlearn.qubit", "default.qubit")
 @pytest.fixture
 def translations(mocker):
     cache.clear()
-    return mocker.spy(plans, "_circuit")
+    return mocker.spy(tapes, "_plan")
 
 
 def test_pennylanes_own_device_tests(tmp_path):
@@ -86,96 +86,123 @@ def layers(x, w):
     qml.StronglyEntanglingLayers(w, WIRES)
 
 
-def amplitudes(x, w):
-    qml.AmplitudeEmbedding(x, WIRES[1:], pad_with=0.3, normalize=True)
-    qml.BasicEntanglerLayers(w[..., 0], WIRES, rotation=qml.RY)
+@pytest.fixture
+def jax():
+    jax = pytest.importorskip("jax")
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield jax
+    jax.config.update("jax_enable_x64", before)
 
 
-def inverses(x, w):
-    qml.IQPEmbedding(x, WIRES, n_repeats=2)
-    qml.adjoint(qml.StronglyEntanglingLayers)(w, WIRES)
-    qml.ctrl(qml.AngleEmbedding, "a", control_values=[0])(x[..., :2], WIRES[:2])
-
-
-def loose_gates(x, w):
-    qml.BasisState(np.array([1, 0]), ["a", "c"])
-    qml.Rot(x[..., 0], w[0, 0, 0], w[0, 0, 0] * x[..., 1], 0)
-    qml.QubitUnitary(MATRIX, ["a", 0])
-    qml.SingleExcitation(w[1, 1, 1], ["c", "a"])
-    qml.CRot(*w[1, 2], ["a", 0])
-    qml.PauliRot(x[..., 2], "XIY", WIRES)
-    qml.ctrl(qml.GlobalPhase(w[0, 1, 2]), 0)
-    qml.QFT(WIRES)
-
-
-MEASUREMENTS = {
-    "expectations": lambda: [qml.expval(qml.Z("a")), qml.expval(0.5 * qml.X(0) @ qml.Y("c") + qml.Z(0))],
-    "mixed": lambda: [qml.probs(["a", "c"]), qml.expval(qml.Hermitian(MATRIX + MATRIX.conj().T, [0, "c"]))],
-    "from the state": lambda: [qml.var(qml.X("c")), qml.probs(op=qml.X(0)), qml.purity(["a"])],
-    "state": lambda: [qml.state()],
-}
-
-
-def flat(results):
-    joined = qml.math.concatenate([qml.math.reshape(qml.math.real(r * (1 + 2j)), (-1,)) for r in results])
-    return joined * qml.math.convert_like(np.cos(np.arange(len(joined))), joined)
-
-
-def arguments(batch):
-    rng = np.random.default_rng(0)
-    return rng.normal(size=(*batch, 3)), rng.normal(size=(2, 3, 3))
-
-
-def qnode(name, gates, measurements, **options):
-    def circuit(x, w):
-        gates(x, w)
-        return MEASUREMENTS[measurements]()
-
-    return qml.QNode(circuit, qml.device(name, wires=WIRES), **options)
-
-
-@pytest.mark.parametrize("batch", [(), (1,), (3,)], ids=str)
-@pytest.mark.parametrize("measurements", MEASUREMENTS)
-@pytest.mark.parametrize("gates", [layers, amplitudes, inverses, loose_gates])
-def test_values_and_torch_gradients_equal_default_qubits(gates, measurements, batch):
-    found = []
-    for name in DEVICES:
-        x, w = (torch.tensor(a, requires_grad=True) for a in arguments(batch))
-        results = qnode(name, gates, measurements)(x, w)
-        flat(results).sum().backward()
-        found.append([*(r.detach() for r in results), x.grad, w.grad])
-    for ours, theirs in zip(*found, strict=True):
-        assert ours.shape == theirs.shape
-        np.testing.assert_allclose(ours, theirs, atol=1e-11)
-
-
+@pytest.mark.parametrize("library", ["autograd", "torch", "jax"])
 @pytest.mark.parametrize(
-    ("interface", "measurements", "batch"),
+    "options",
     [
-        ("autograd", "expectations", ()),
-        ("autograd", "mixed", (3,)),
-        ("jax-jit", "expectations", (2,)),
-        ("jax-vjp", "mixed", (2,)),
+        {"diff_method": "adjoint"},
+        {"device_vjp": True},
+        {"diff_method": "adjoint", "device_vjp": True, "grad_on_execution": True},
+        {"diff_method": "backprop", "max_diff": 2},
+        {"diff_method": "parameter-shift"},
     ],
+    ids=str,
 )
-def test_other_interfaces_equal_torch(request, interface, measurements, batch):
-    x, w = arguments(batch)
-    reference = qnode("default.qubit", layers, measurements)
-    expected = torch.autograd.functional.jacobian(
-        lambda *a: flat(reference(*a)), (torch.tensor(x), torch.tensor(w))
-    )
-    ours = qnode("ketlearn.qubit", layers, measurements, device_vjp=interface == "jax-vjp")
-    if interface == "autograd":
-        found = qml.jacobian(lambda *a: flat(ours(*a)))(qml.numpy.array(x), qml.numpy.array(w))
+def test_each_way_of_asking_for_a_gradient(jax, library, options):
+    @qml.qnode(qml.device("ketlearn.qubit", wires=1), **options)
+    def height(x, w):
+        qml.RX(x, 0)
+        qml.BasicEntanglerLayers(w, [0])
+        return qml.expval(qml.Z(0))
+
+    x, w = np.array([0.1, 0.5, 0.9]), np.array([[0.2], [0.3]])
+    if library == "autograd":
+        found = qml.grad(lambda w: height(x, w).sum())(qml.numpy.array(w))
+    elif library == "jax":
+        found = jax.jit(jax.grad(lambda w: height(x, w).sum()))(w)
     else:
-        jax = pytest.importorskip("jax")
-        # JAX calls the device on another thread, which its context manager does not reach.
-        request.addfinalizer(partial(jax.config.update, "jax_enable_x64", jax.config.jax_enable_x64))
-        jax.config.update("jax_enable_x64", True)
-        jacobian = jax.jacobian(lambda *a: flat(ours(*a)), (0, 1))
-        found = (jax.jit(jacobian) if interface == "jax-jit" else jacobian)(*map(jax.numpy.array, (x, w)))
-    for part, wanted in zip(found, expected, strict=True):
-        np.testing.assert_allclose(part, wanted, atol=1e-11)
+        w = torch.tensor(w, requires_grad=True)
+        (found,) = torch.autograd.grad(height(torch.tensor(x), w).sum(), w)
+    np.testing.assert_allclose(found, np.full((2, 1), -np.sin(x + 0.5).sum()))
+
+
+def test_mapped_rows_are_inputs_and_the_rest_are_shared_weights(jax, translations):
+    @qml.qnode(qml.device("ketlearn.qubit"))
+    def height(x, w):
+        for k in range(3):
+            qml.RY(x[k % 2] if k < 2 else w[0], 0)
+        return qml.expval(qml.Z(0))
+
+    x, w = np.random.default_rng(0).normal(size=(5, 2)), np.array([0.4])
+    by_jax = jax.vmap(jax.grad(height, 1), (0, None))(x, jax.numpy.array(w))
+    by_torch = torch.vmap(torch.func.grad(height, 1), (0, None))(torch.tensor(x), torch.tensor(w))
+    for found in (by_jax, by_torch):
+        np.testing.assert_allclose(found, -np.sin(x.sum(1, keepdims=True) + w))
+    circuit = translations.spy_return.functions[0].circuit
+    assert (circuit.n_inputs, circuit.n_weights) == (2, 1)
+
+
+def test_results_have_the_types_of_default_qubits():
+    def circuit(t):
+        qml.RX(t, 0)
+        return qml.expval(qml.Z(0)), qml.probs(0), qml.var(qml.Z(0)), qml.state()
+
+    for t in (
+        1,
+        np.float32(0.5),
+        qml.numpy.array(0.5),
+        torch.tensor(0.5),
+        torch.ones(1, dtype=torch.bfloat16),
+    ):
+        for interface in ("auto", "torch") if isinstance(t, int) else ("auto",):
+            ours = qml.QNode(circuit, qml.device("ketlearn.qubit"), interface)(t)
+            theirs = qml.QNode(circuit, qml.device("default.qubit"), interface)(
+                t.float() if torch.is_tensor(t) else t
+            )
+            assert [(type(r), r.dtype, r.shape) for r in ours] == [
+                (type(r), r.dtype, r.shape) for r in theirs
+            ]
+            np.testing.assert_allclose(ours[1], theirs[1], atol=1e-6)
+
+
+def test_a_layer_trains_under_autocast():
+    @qml.qnode(qml.device("ketlearn.qubit"))
+    def circuit(inputs, w):
+        layers(inputs, w)
+        return qml.expval(qml.Z(0))
+
+    torch.manual_seed(0)
+    model, rows, found = (
+        torch.nn.Sequential(torch.nn.Linear(2, 3), qml.qnn.TorchLayer(circuit, {"w": (1, 3, 3)})),
+        torch.rand(4, 2),
+        [],
+    )
+    for enabled in (False, True):
+        with torch.autocast("cpu", enabled=enabled):
+            found.append(torch.autograd.grad(model(rows).float().sum(), list(model.parameters())))
+    torch.testing.assert_close(*found, atol=0.1, rtol=0)
+
+
+def test_a_third_derivative_in_autograd():
+    @qml.qnode(qml.device("ketlearn.qubit"))
+    def height(t):
+        qml.AngleEmbedding(t * np.ones((2, 1)), [0])
+        qml.RX(2 * t, 0)
+        return qml.expval(qml.Z(0))
+
+    third = qml.grad(qml.grad(qml.grad(lambda t: height(t).sum())))(qml.numpy.array(0.2))
+    assert third == pytest.approx(2 * 27 * np.sin(0.6))
+
+
+def test_matrices_and_coefficients_that_keep_changing_stop_making_plans(translations):
+    def circuit(matrix, share):
+        qml.H(0)
+        qml.QubitUnitary(matrix, [1, 0])
+        return qml.expval(share * qml.X(0) + qml.Z(1))
+
+    ours, theirs = (qml.QNode(circuit, qml.device(name)) for name in DEVICES)
+    for k, matrix in enumerate(unitary_group.rvs(4, 20, random_state=0)):
+        assert ours(matrix, k / 7) == pytest.approx(theirs(matrix, k / 7))
+    assert translations.call_count == plans.MOST_VARIANTS + 1
 
 
 def test_a_torch_layer_trains_on_one_plan_without_shifts(translations):
@@ -195,7 +222,7 @@ def test_a_torch_layer_trains_on_one_plan_without_shifts(translations):
                 optimizer.step()
         trained.append(layer.w.detach())
     torch.testing.assert_close(*trained)
-    assert (translations.call_count, tracker.totals["simulations"], tracker.totals["vjps"]) == (1, 3, 3)
+    assert (translations.call_count, tracker.totals["simulations"]) == (1, 3)
 
 
 def test_constant_tensors_may_stand_anywhere():
@@ -252,24 +279,84 @@ def test_plans_are_never_shared_between_different_circuits():
         np.testing.assert_allclose(qml.execute([tape], ours), qml.execute([tape], theirs), atol=1e-13)
 
 
-def test_shots_repeat_under_a_seed_and_mid_circuit_measurements_are_deferred():
+@pytest.mark.parametrize("seed", ["global", 3, "key"])
+def test_seeds_give_the_samples_of_default_qubit(jax, seed):
+    def circuit():
+        layers(np.array([0.3, 1.1, 2.0]), np.ones((1, 3, 3)))
+        return qml.sample(wires=["a", 0]), qml.expval(qml.X(0) + qml.Z(0)), qml.counts(qml.Y("c"))
+
+    found = []
+    for name in DEVICES:
+        np.random.seed(1)
+        device = qml.device(name, wires=WIRES, seed=jax.random.PRNGKey(2) if seed == "key" else seed)
+        node = qml.QNode(circuit, device, shots=[20, 30])
+        found.append(jax.tree.map(np.asarray, (node(), node(), np.random.rand())))
+    np.testing.assert_equal(*found)
+
+
+@pytest.mark.parametrize("last", [qml.Z, qml.X])
+def test_shots_after_measurements_keep_their_correlations_and_lose_rejected_ones(last):
+    def circuit():
+        qml.H(2)
+        qml.measure(2, postselect=1)
+        qml.RY(1.0, 0)
+        bit = qml.measure(0, reset=True)
+        qml.cond(bit, qml.X)(1)
+        if last is qml.X:
+            qml.H(1)
+        return qml.sample(bit), qml.sample(last(1)), qml.expval(2 * bit), qml.counts(wires=[0, 2])
+
+    device = qml.device("ketlearn.qubit", seed=1)
+    bits, signs, mean, counts = qml.QNode(circuit, device, shots=4000)()
+    np.testing.assert_array_equal(signs, 1 - 2 * bits)
+    assert counts == {"01": len(bits)} and abs(len(bits) - 2000) < 150
+    assert mean == pytest.approx(2 * np.sin(0.5) ** 2, abs=0.08)
+    assert len(qml.QNode(circuit, device, shots=50, postselect_mode="fill-shots")()[0]) == 50
+
+
+def test_bits_that_the_user_defers_are_read_from_their_wires():
     def circuit():
         qml.RY(1.0, 0)
-        qml.cond(qml.measure(0), qml.X)(1)
-        return qml.probs([1])
+        qml.CRY(2.0, [0, 1])
+        bit = qml.measure(0)
+        qml.measure(1, postselect=0)
+        return qml.expval(3 * bit)
 
-    exact = qml.QNode(circuit, qml.device("ketlearn.qubit"))()
-    np.testing.assert_allclose(exact, [np.cos(0.5) ** 2, np.sin(0.5) ** 2])
-    first, second = (qml.QNode(circuit, qml.device("ketlearn.qubit", seed=1), shots=4000) for _ in range(2))
-    np.testing.assert_array_equal(sampled := first(), second())
-    assert (first() != sampled).any() and abs(sampled - exact).max() < 0.03
+    ours, theirs = (qml.defer_measurements(qml.QNode(circuit, qml.device(name, seed=0))) for name in DEVICES)
+    assert ours() == pytest.approx(theirs())
+    assert qml.set_shots(ours, 10_000)() == pytest.approx(theirs(), abs=0.04)
+
+
+def test_a_wide_sparse_observable_is_differentiated():
+    @qml.qnode(qml.device("ketlearn.qubit"))
+    def number(t):
+        qml.RY(t, 0)
+        return qml.expval(qml.SparseHamiltonian(csr_matrix(np.diag(np.arange(32.0))), range(5)))
+
+    assert qml.grad(number)(qml.numpy.array(0.3)) == pytest.approx(8 * np.sin(0.3))
+
+
+def test_many_resets_need_no_more_wires():
+    @qml.qnode(qml.device("ketlearn.qubit", wires=2))
+    def kept(t):
+        for _ in range(60):
+            qml.RY(t, 0)
+            qml.CNOT([0, 1])
+            qml.measure(0, reset=True)
+        return qml.expval(qml.Z(1))
+
+    assert qml.grad(kept)(qml.numpy.array(0.1)) == pytest.approx(-60 * np.cos(0.1) ** 59 * np.sin(0.1))
 
 
 @pytest.mark.parametrize(
     ("gates", "error", "message"),
     [
         (lambda: qml.RX(np.nan, 0), kl.KetlearnError, "NaN"),
-        (lambda: qml.BitFlip(0.1, 0), qml.exceptions.DeviceError, "not supported"),
+        (lambda: qml.TShift(0), qml.exceptions.DeviceError, "TShift is not supported"),
+        (lambda: qml.BitFlip(0.1, 0), kl.KetlearnError, "has no meaning"),
+        (lambda: qml.RX(1j, 0), kl.KetlearnError, "complex"),
+        (lambda: qml.RX(np.ones((2, 2)), 0), kl.KetlearnError, "axes"),
+        (lambda: qml.QubitUnitary(np.ones((2, 2)), 0), kl.KetlearnError, "not unitary"),
         (lambda: qml.QFT(range(60)), kl.LimitError, "memory"),
     ],
 )

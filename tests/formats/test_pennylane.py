@@ -1,7 +1,9 @@
 import naive
+import naive_mixed
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from pennylane_programs import DYNAMIC, GATES, N_FEATURES, N_WEIGHTS, program
 from random_circuits import random_circuit, seeds
 
 import ketlearn as kl
@@ -26,7 +28,7 @@ def qnode(function, n, measure=qml.state):
 def test_the_tables_names_mean_the_same_matrix(name):
     gate = gates_by_name("pennylane")[name]
     angles = [0.3, -1.1, 2.5][: gate.n_angles]
-    [op] = qml.tape.make_qscript(kl.Circuit(3).add(gate.name, angles, range(gate.n_qubits)).to_pennylane())()
+    [op] = qml.tape.make_qscript(kl.Circuit(4).add(gate.name, angles, range(gate.n_qubits)).to_pennylane())()
     assert op.name == name
     assert_same(qml.matrix(op), naive.MATRICES[gate.name](*angles))
 
@@ -134,8 +136,14 @@ def test_measurements_become_readouts():
     ("function", "message"),
     [
         (lambda x: qml.X(0) if x[0] > 0 else None, "depend on the values"),
-        (lambda x: qml.cond(qml.measure(0), qml.X)(1), "mid-circuit"),
-        (lambda x: qml.BitFlip(0.1, 0), "BitFlip"),
+        (lambda x: qml.ResetError(x[0], 0.1, 0), "ResetError"),
+        (lambda x: qml.exp(qml.X(0), x[0]), "not unitary"),
+        (lambda x: qml.DiagonalQubitUnitary(np.array([1, 2]), 0), "not unitary"),
+        (lambda x: qml.TShift(0), "TShift"),
+        (lambda x: qml.Displacement(0.1, 0.2, 0), "Displacement"),
+        (lambda x: qml.SWAP([0, 0]), "WireError"),
+        (lambda x: qml.MottonenStatePreparation(x, 0), "cannot be called with symbols"),
+        (lambda x: qml.RX(1j * x[0], 0), "complex"),
         (lambda x: qml.RX(x, 0), "batch"),
         (lambda x, w: None, "missing a required argument: 'w'"),
     ],
@@ -145,3 +153,76 @@ def test_what_is_not_a_fixed_circuit_is_refused(function, message):
         kl.from_pennylane(function, {"x": 2})
     with pytest.raises(ValueError, match="norm"):
         qml.AmplitudeEmbedding([1.0, 1.0], 0)
+
+
+@pytest.mark.parametrize("name", GATES | DYNAMIC)
+def test_each_operator_is_read_with_symbols_and_written_back(name):
+    function, wires, _ = program(0, name, "density matrix")
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=N_FEATURES), rng.normal(size=N_WEIGHTS)
+    circuit = kl.from_pennylane(function, {"x": N_FEATURES, "w": N_WEIGHTS}, wires=wires)
+    measured = qml.tape.make_qscript(function)(x, w).measurements[0]
+    expected = qml.QNode(function, qml.device("default.qubit"))(x, w)
+    assert_same(kl.compile(circuit, kl.readout_from_pennylane(measured))([x], w)[0], expected)
+    assert_same(
+        qnode(circuit.to_pennylane(), None, lambda: qml.density_matrix(measured.wires))(x, w), expected
+    )
+
+
+def test_channels_agree_with_default_mixed_both_ways():
+    def function(x):
+        qml.RY(x[0], 0)
+        qml.CRX(1.1, [0, 1])
+        for k, kind in enumerate([qml.AmplitudeDamping, qml.PhaseDamping, qml.BitFlip, qml.PhaseFlip]):
+            kind(x[1], k % 2)
+            qml.DepolarizingChannel(x[1] if k else 0.9, k // 2)
+            qml.Rot(0.3, x[0], 0.5, k % 2)
+        qml.GeneralizedAmplitudeDamping(0.2, 0.3, 1)
+        qml.PauliError("XY", 0.2, [1, 0])
+        qml.ThermalRelaxationError(0.1, 2.0, 1.5, 0.4, 0)
+        return qml.density_matrix([0, 1])
+
+    x, mixed = np.array([0.7, 0.1]), qml.device("default.mixed", wires=2)
+    expected, circuit = qml.QNode(function, mixed)(x), kl.from_pennylane(function, {"x": 2})
+    assert_same(kl.compile(circuit, kl.DensityMatrix())([x])[0], expected)
+    assert_same(qml.QNode(function, qml.device("ketlearn.qubit"))(x), expected)
+    assert_same(qml.QNode(lambda: circuit.to_pennylane()(x) or qml.state(), mixed)(), expected)
+
+
+def test_dense_gates_bits_and_resets_are_written_for_a_batch_and_come_back():
+    c = kl.Circuit(3)
+    x, w = c.inputs(2), c.weights(3)
+    c.ry(x[0], [0, 1, 2]).trained_unitary([2, 0]).diagonal([w[0], x[1], 0.3, w[1] * x[0]], [1, 2])
+    c.unitary([[np.cos(x[1]), 1j * np.sin(x[1])], [1j * np.sin(x[1]), np.cos(x[1])]], 1)
+    a, b = c.measure(0, reset=True), c.measure(1)
+    with c.when(~(a ^ b)):
+        c.evolve(w[2] * kl.X(0) @ kl.Y(2) + kl.Z(0), w[1])
+    with c.when(a | b):
+        c.add("rx", [w[0]], 1, controls=2)
+    c.reset(2).cry(0.8, 0, 2)
+    rng = np.random.default_rng(0)
+    X, W = rng.normal(size=(2, 2)), rng.normal(size=c.n_weights)
+    expected = naive_mixed.run(c, [kl.X(0) @ kl.Y(1), kl.Z(2), kl.Z(b)], X, W)
+
+    def function(device):
+        def circuit():
+            bits = c.to_pennylane()(X, W)
+            return qml.expval(qml.X(0) @ qml.Y(1)), qml.expval(qml.Z(2)), qml.expval(1 - 2 * bits[1])
+
+        return np.transpose(qml.QNode(circuit, qml.device(device))())
+
+    assert_same(function("default.qubit"), expected)
+    assert_same(function("ketlearn.qubit"), expected)
+    back = kl.from_pennylane(c.to_pennylane())
+    assert_same(naive_mixed.run(back, [kl.X(0) @ kl.Y(1), kl.Z(2), kl.Z(back.bits[1])], X, W), expected)
+    with c.when(a):
+        c.reset(1)
+    with pytest.raises(kl.KetlearnError, match="under a condition"):
+        c.to_pennylane()
+
+
+def test_bits_may_be_features():
+    circuit = kl.from_pennylane(lambda x: qml.BasisEmbedding(x, [1, 0]), {"x": 2})
+    assert_same(kl.compile(circuit, kl.State())([[0, 0], [0, 1], [1, 0], [1, 1]]), np.eye(4)[[0, 2, 1, 3]])
+    with pytest.raises(ValueError, match="0s and 1s"):
+        qml.BasisEmbedding([0, 2], [0, 1])

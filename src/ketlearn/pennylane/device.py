@@ -3,76 +3,128 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pennylane as qml
-from pennylane.devices import Device, ExecutionConfig
+from pennylane.devices import Device, ExecutionConfig, preprocess
+from pennylane.devices.default_qubit import accepted_analytic_measurement, accepted_sample_measurement
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
+from pennylane.devices.qubit.sampling import jax_random_split
 from pennylane.exceptions import DeviceError
 from pennylane.math import Interface
+from pennylane.measurements import ClassicalShadowMP, ShadowExpvalMP
 
 from ketlearn.backends.simulator import Simulator
-from ketlearn.pennylane.job import TapeRun
-from ketlearn.pennylane.preprocessing import NAME, prepare
+from ketlearn.formats.pennylane.lowering import Lowering, check_known
+from ketlearn.pennylane.libraries import NUMPY, Library, library_named
+from ketlearn.pennylane.readings import reading
+from ketlearn.pennylane.sampling import sampled
+from ketlearn.pennylane.tapes import exact
 from ketlearn.runtime.streams import stream
+
+NAME = "ketlearn.qubit"
 
 
 @simulator_tracking
 @single_tape_support
 class KetlearnDevice(Device):
-    """A state-vector simulator with broadcasting and adjoint gradients.
+    """A simulator that takes the place of `default.qubit`, and is differentiated in the same ways.
 
-    Each circuit structure is planned once and reused while only its numbers change.
-    `seed` fixes the samples drawn with shots. `precision` is "double" or "single".
+    Each circuit structure is planned once and reused while only its numbers change. `seed` starts the samples
+    drawn with shots: "global" takes it from NumPy's global generator, None from the operating system, and a
+    JAX key draws with JAX. `precision` is "double" or "single".
     """
 
     name = NAME
 
     def __init__(
-        self, wires: Any = None, shots: Any = None, seed: Any = None, precision: str = "double"
+        self, wires: Any = None, shots: Any = None, seed: Any = "global", precision: str = "double"
     ) -> None:
         super().__init__(wires, shots)
-        self._backend = Simulator(precision=precision)
-        self._rng = stream(seed)
+        self.backend = Simulator(precision=precision)
+        if isinstance(seed, str) and seed == "global":
+            seed = np.random.randint(
+                10_000_000
+            )  # as default.qubit does, so that later draws are the same too
+        self._key = seed if qml.math.get_interface(seed) == "jax" else None
+        self._rng = stream(seed if self._key is None else None)
+        self._key_is_traced = qml.math.is_abstract(self._key)
 
     def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
         if execution_config is None:
             return True
-        if circuit is not None and (
-            circuit.shots or any(isinstance(m.obs, qml.SparseHamiltonian) for m in circuit.measurements)
-        ):
-            return False
-        first_order = execution_config.derivative_order == 1
-        return first_order and execution_config.gradient_method in ("best", "adjoint", "device")
-
-    supports_vjp = supports_derivatives
+        is_exact = circuit is None or not circuit.shots
+        return is_exact and execution_config.gradient_method in ("best", "backprop", "adjoint", "device")
 
     def setup_execution_config(self, config: Any = None, circuit: Any = None) -> Any:
         config = config or ExecutionConfig()
-        if config.mcm_config.mcm_method not in (None, "deferred"):
-            raise DeviceError(f"mcm_method={config.mcm_config.mcm_method!r} is not supported on {NAME}.")
-        if config.use_device_gradient or not self.supports_derivatives(config, circuit):
-            return config
-        # A QNode asks for whole Jacobians by default, which cost one pass for each output and cannot be
-        # broadcast. JAX is left the choice, since its forward mode cannot use vector-Jacobian products.
-        by_choice = config.interface in (Interface.JAX, Interface.JAX_JIT)
-        return replace(
-            config,
-            gradient_method="adjoint",
-            use_device_gradient=True,
-            use_device_jacobian_product=bool(config.use_device_jacobian_product) or not by_choice,
-            grad_on_execution=False,
-            convert_to_numpy=config.interface is not Interface.TORCH,  # it would rebuild every operator
-        )
+        if (method := config.mcm_config.mcm_method) not in (
+            None,
+            "deferred",
+            "one-shot",
+            "tree-traversal",
+            "device",
+        ):
+            raise DeviceError(f"mcm_method={method!r} is not supported on {NAME}.")
+        if self.supports_derivatives(config, circuit):
+            # PennyLane then hands over the library's own arrays. The engine's gradient is the adjoint method.
+            changes = {
+                "gradient_method": "backprop",
+                "use_device_gradient": True,
+                "use_device_jacobian_product": False,
+            }
+        else:  # PennyLane's own conversion to NumPy rebuilds every operator
+            changes = {"convert_to_numpy": not (config.interface is Interface.TORCH or self._key_is_traced)}
+        is_set = all(getattr(config, name) == value for name, value in changes.items())
+        return config if is_set else replace(config, **changes)
 
     def preprocess_transforms(self, execution_config: Any = None) -> Any:
-        return qml.CompilePipeline(prepare(wires=self.wires, config=execution_config or ExecutionConfig()))
+        is_exact = execution_config is not None and execution_config.gradient_method == "backprop"
+        return qml.CompilePipeline(prepare(wires=self.wires, is_exact=is_exact))
 
     def execute(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(TapeRun(tape, self._backend).results(self._rng) for tape in circuits)
+        config, key, results = execution_config or ExecutionConfig(), self._key, []
+        for tape in circuits:
+            with qml.QueuingManager.stop_recording():
+                lowering = Lowering(tape.operations, complex_amplitudes=True)
+                readings = [] if tape.shots else [reading(each, lowering) for each in tape.measurements]
+            least = self._least_library(config, tape)
+            key, own = jax_random_split(key)  # split as on default.qubit, for the same samples
+            if tape.shots:
+                fills = config.mcm_config.postselect_mode not in (None, "hw-like") or config.interface in _JAX
+                random = {"rng": self._rng, "prng_key": jax_random_split(own)[1]}
+                results.append(sampled(tape, lowering, self.backend, least, fills, **random))
+            else:
+                found, _ = exact(lowering.parts, readings, self.backend, least)
+                results.append(found[0] if len(found) == 1 else tuple(found))
+        return tuple(results)
 
-    def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(TapeRun(tape, self._backend).jacobian() for tape in circuits)
-
-    def compute_vjp(self, circuits: Any, cotangents: Any, execution_config: Any = None) -> Any:
-        return tuple(
-            TapeRun(tape, self._backend).vjp(dy) for tape, dy in zip(circuits, cotangents, strict=True)
+    def _least_library(self, config: Any, tape: Any) -> Library | None:
+        """None where PennyLane differentiates the results by itself, and so wants NumPy's."""
+        if config.gradient_method == "backprop":
+            return library_named(config.interface.value)
+        return (
+            None if (tape.shots or config.interface is Interface.TORCH) and not self._key_is_traced else NUMPY
         )
+
+
+_JAX = Interface.JAX, Interface.JAX_JIT
+
+
+@qml.transform
+def prepare(tape: Any, wires: Any, is_exact: bool) -> tuple[Any, Any]:
+    """Only checks, but for wires that are allocated and shadows of a batch."""
+    if is_exact and tape.shots:
+        raise DeviceError(f"Finite shots are not supported with backprop on {NAME}.")
+    for op in tape.operations:
+        check_known(op)
+    if any(type(op) is qml.allocation.Allocate for op in tape.operations):
+        [tape], _ = preprocess.device_resolve_dynamic_wires(tape, wires)
+    [tape], _ = preprocess.validate_device_wires.tape_transform(tape, wires, NAME)
+    accepts = accepted_sample_measurement if tape.shots else accepted_analytic_measurement
+    for each in tape.measurements:
+        if not accepts(each):
+            when = "with finite shots" if tape.shots else "for analytic simulation"
+            raise DeviceError(f"Measurement {each} not accepted {when} on {NAME}.")
+    if any(isinstance(each, ClassicalShadowMP | ShadowExpvalMP) for each in tape.measurements):
+        return qml.transforms.broadcast_expand(tape)  # they have no place for a batch
+    return (tape,), preprocess.null_postprocessing

@@ -1,124 +1,100 @@
-"""A tape split into a structure, which is compiled once, and the numbers of one call."""
+"""Circuits and readouts that are compiled once, for all the calls that differ only in their numbers."""
 
-from collections.abc import Hashable, Sequence
-from math import prod
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
+from typing import Any
 
-import numpy as np
-import pennylane as qml
-
-from ketlearn.backends.function import compile
+from ketlearn.backends.function import Function, compile
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Resolved
-from ketlearn.errors import KetlearnError
-from ketlearn.formats.pennylane.operators import Translator, as_numpy
-from ketlearn.pennylane.support import innermost, structure
-from ketlearn.simulate.cache import cached
-from ketlearn.simulate.runner import Runner
+from ketlearn.circuit.readouts import DensityMatrix, Probs, Readout, State
+from ketlearn.formats.pennylane.observables import OBSERVABLES, observable
+from ketlearn.formats.pennylane.operators import Placed, translate
+from ketlearn.formats.pennylane.parts import as_numpy, wire_order, wires_of
+from ketlearn.pennylane.layout import Layout
+from ketlearn.pennylane.libraries import Library
+from ketlearn.pennylane.readings import PROBS, STATE
+
+MOST_VARIANTS, MOST_VARIANT_BYTES = 8, 2**12
 
 
-class TapeParameter(NamedTuple):
-    """Where one parameter of a tape lies among the circuit's inputs or weights."""
+class Plan:
+    """`circuit` has only the symbols that `layout` declared. `order` lists the wire of each qubit."""
 
-    is_input: bool
-    batched: bool
-    shape: tuple[int, ...]  # of one row
-    start: int
-    stop: int
+    def __init__(
+        self,
+        circuit: Circuit,
+        layout: Layout,
+        gates: Sequence[Placed],
+        read: Sequence[Placed],
+        backend: Simulator,
+    ) -> None:
+        forms = [form for form, _ in read]
+        wires = chain.from_iterable(
+            form.setting or form.wires if form.kind == STATE else form.wires for form in forms
+        )
+        listed = [wire for form in forms if form.kind == STATE for wire in form.wires]
+        self.order = list(dict.fromkeys([*listed, *wire_order(wires_of(form for form, _ in gates), wires)]))
+        self.layout, places = layout, {wire: q for q, wire in enumerate(self.order)}
+        circuit.n_qubits = Circuit(max(len(places), 1)).n_qubits
+        translate(gates, circuit, places)
+
+        means = {k: observable(*each, places) for k, each in enumerate(read) if each[0].kind in OBSERVABLES}
+        self._means = list(means) if len(means) > 1 else []  # the readings that share the first function
+        readouts: list[tuple[Readout, int]] = [(list(means.values()), -1)] if self._means else []
+        for k, form in enumerate(forms):
+            qubits = [places[wire] for wire in form.wires]
+            if form.kind == PROBS:
+                readouts.append((Probs([*(circuit.bits[bit] for bit in form.setting), *qubits] or None), k))
+            elif k not in means:
+                readouts.append((State() if form.kind == STATE else DensityMatrix(qubits or None), k))
+            elif not self._means:
+                readouts.append((means[k], k))
+        numbers: dict[Hashable, int] = {}  # equal readouts share a function
+        self.functions: list[Function] = []
+        self._sources = [0] * len(forms)
+        for readout, k in readouts:
+            if (number := numbers.setdefault(k if k < 0 or k in means else readout, len(numbers))) == len(
+                self.functions
+            ):
+                self.functions.append(compile(circuit, readout, backend))
+            if k >= 0:
+                self._sources[k] = number
+
+    def outputs(self, library: Library, inputs: Any, weights: Any) -> list[Any]:
+        """What the engine reads for each measurement."""
+        found = [library.run(function, inputs, weights) for function in self.functions]
+        outputs = [found[number] for number in self._sources]
+        if self._means:
+            for k, column in zip(self._means, library.columns(found[0]), strict=True):
+                outputs[k] = column
+        return outputs
 
 
-class Arguments:
-    """The numbers of a tape, as a runner takes them.
+class Plans:
+    """One structure's. The arrays at the places in `steady` are constants of a plan, until they often change.
 
-    Broadcast parameters are the inputs and the rest are the weights. Amplitudes may be complex, so where
-    there are any they alone are the inputs.
+    `make` takes the places of those that are constants, and a call's arrays.
     """
 
-    def __init__(self, operations: Sequence[Any]) -> None:
-        self.labels = tuple(op.wires.labels for op in operations)
-        prepared = bool(operations) and isinstance(operations[0], qml.StatePrep)
-        self.slots: list[TapeParameter | None] = []  # None for a matrix, which is part of the structure
-        self.batch_size: int | None = None
-        parts: tuple[list[np.ndarray], list[np.ndarray]] = [], []
-        sizes = [0, 0]
-        for position, op in enumerate(operations):
-            if not op.data:
-                continue
-            op = innermost(op)
-            if type(op) is qml.QubitUnitary:
-                self.slots.append(None)
-                continue
-            for value, ndim in zip(op.data, op.ndim_params, strict=True):
-                array = as_numpy(value)
-                batched = array.ndim > ndim
-                shape = array.shape[batched:]
-                is_input, size = position == 0 if prepared else batched, prod(shape)
-                if batched:
-                    self._note_batch(len(array))
-                parts[is_input].append(array.reshape(len(array) if batched else 1, size))
-                self.slots.append(
-                    TapeParameter(is_input, batched, shape, sizes[is_input], sizes[is_input] + size)
-                )
-                sizes[is_input] += size
-        rows = self.batch_size or 1
-        self.inputs = _joined(parts[True], rows, complex_allowed=prepared)
-        per_row = prepared and any(len(part) > 1 for part in parts[False])
-        self.weights = _joined(parts[False], rows) if per_row else _joined(parts[False], 1)[0]
+    def __init__(self, steady: Sequence[int], make: Callable[[Sequence[int], Sequence[Any]], Plan]) -> None:
+        self._steady, self._make = steady, make
+        self._plans: dict[tuple[bytes, ...], Plan] = {}  # the plan with no constants is under ()
 
-    def _note_batch(self, size: int) -> None:
-        if not size:
-            raise KetlearnError("A broadcast parameter needs at least one row.")
-        if self.batch_size not in (None, size):
-            raise KetlearnError(
-                f"Broadcast parameters have {self.batch_size} and {size} rows; they must agree."
-            )
-        self.batch_size = size
+    @property
+    def held_bytes(self) -> int:
+        return sum(f.runner.held_bytes for plan in tuple(self._plans.values()) for f in plan.functions)
+
+    def plan(self, values: Sequence[Any]) -> Plan:
+        key = tuple([_bytes(values[k]) for k in self._steady]) if self._steady else ()
+        if (plan := self._plans.get(key)) is None:
+            count = len(self._plans)
+            if count >= MOST_VARIANTS or count * sum(map(len, key)) > MOST_VARIANT_BYTES:
+                key = ()
+            if (plan := self._plans.get(key)) is None:
+                plan = self._plans[key] = self._make(self._steady if key else (), values)
+        return plan
 
 
-def _joined(parts: list[np.ndarray], rows: int, complex_allowed: bool = False) -> np.ndarray:
-    if not parts:
-        return np.empty((rows, 0))
-    joined = np.concatenate([p if len(p) == rows else np.repeat(p, rows, 0) for p in parts], axis=1)
-    if joined.dtype.kind == "c" and not complex_allowed:
-        if joined.imag.any():
-            raise KetlearnError("A gate's angle is complex; angles must be real.")
-        joined = joined.real
-    if not np.isfinite(joined).all():
-        raise KetlearnError("A gate's parameter is NaN or infinite.")
-    return np.ascontiguousarray(joined, complex if joined.dtype.kind == "c" else float)
-
-
-def runner_of(
-    operations: Sequence[Any],
-    arguments: Arguments,
-    order: Sequence[Hashable],
-    readout: Resolved,
-    backend: Simulator,
-) -> Runner:
-    """It is cached under the tape's own structure, which spares translating the tape."""
-    key = (
-        tuple(map(structure, operations)),
-        arguments.labels,
-        tuple(arguments.slots),
-        tuple(order),
-        readout,
-        backend,
-    )
-    return cached(key, lambda: compile(_circuit(operations, arguments, order), readout, backend).runner)
-
-
-def _circuit(operations: Sequence[Any], arguments: Arguments, order: Sequence[Hashable]) -> Circuit:
-    circuit = Circuit(max(len(order), 1))
-    symbols = circuit.weights(arguments.weights.shape[-1]), circuit.inputs(arguments.inputs.shape[1])
-    translator, slots = Translator(circuit, {wire: q for q, wire in enumerate(order)}), iter(arguments.slots)
-    with qml.QueuingManager.stop_recording():
-        for op in operations:
-            data = [
-                value
-                if slot is None
-                else symbols[slot.is_input][slot.start : slot.stop].reshape(slot.shape)[()]
-                for value, slot in zip(op.data, slots, strict=False)
-            ]
-            translator.add(op, data)
-    return circuit
+def _bytes(value: Any) -> bytes:
+    return as_numpy(value).astype(complex, copy=False).tobytes()

@@ -1,125 +1,109 @@
-"""PennyLane's operators as gates. The reader and the device share this."""
+"""Parts as a circuit's operations. The reader, the device and `jit` share this."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import reduce
+from math import pi
+from operator import and_
+from typing import TypeAlias
 
-import autoray
 import numpy as np
 import pennylane as qml
-from pennylane.exceptions import DecompositionUndefinedError
 
-from ketlearn.circuit.checks import MOST_MATRIX_QUBITS
+from ketlearn.circuit import operations
+from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.conditions import ALWAYS, FIRST_BIT, NEVER, Condition
 from ketlearn.circuit.expressions import Expression
-from ketlearn.circuit.gates import gates_by_name
-from ketlearn.circuit.operations import PAULI_ROT, UNITARY
 from ketlearn.errors import KetlearnError
+from ketlearn.formats.pennylane.lowering import BASIS, IDLE, PHASE, TEMPLATE, Lowering
+from ketlearn.formats.pennylane.observables import MATRIX, hermitian_part, observable
+from ketlearn.formats.pennylane.parts import Form, Part, TruthTable, as_angles
 
-# PennyLane asks autoray which library an angle belongs to. NumPy's functions work on symbols.
-autoray.register_backend(Expression, "numpy")
-
-GATE_NAMES = {
-    getattr(qml, name): gate.name for name, gate in gates_by_name("pennylane").items() if name.isidentifier()
-}
-IDLE = (qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot)
-
-
-class Translator:
-    """Adds operators to a circuit, whose qubit for each wire is in `places`."""
-
-    def __init__(self, circuit: Circuit, places: Mapping[Hashable, int]) -> None:
-        self.circuit, self.places = circuit, places
-
-    def add(self, op: Any, data: Sequence[Any] | None = None, controls: tuple[int, ...] = ()) -> None:
-        """Add one operator, with `data` in place of its own parameters if given."""
-        kind, circuit = type(op), self.circuit
-        values = op.data if data is None else data
-        if kind in IDLE:
-            return
-        if kind is qml.GlobalPhase:
-            circuit.add("gphase", [-_angle(values[0], op)], (), controls)
-        elif kind in GATE_NAMES:
-            circuit.add(GATE_NAMES[kind], [_angle(v, op) for v in values], self._qubits(op.wires), controls)
-        elif kind in (qml.PauliRot, qml.MultiRZ):
-            word = op.hyperparameters.get("pauli_word", "Z" * len(op.wires))
-            circuit.add(PAULI_ROT, [_angle(values[0], op)], self._qubits(op.wires), controls, word=word)
-        elif kind is qml.QubitUnitary and len(op.wires) <= MOST_MATRIX_QUBITS:
-            matrix = as_numpy(values[0]) if op.has_matrix else op.sparse_matrix().toarray()
-            circuit.add(UNITARY, (), self._qubits(op.wires), controls, matrix=matrix)
-        elif isinstance(op, qml.StatePrep) and not controls and self._can_prepare(op, values[0]):
-            circuit.amplitudes(as_numpy(values[0]), self._qubits(op.wires))
-        elif isinstance(op, qml.ops.Adjoint) and not isinstance(op.base, qml.StatePrep):
-            start = len(circuit.operations)
-            self.add(op.base, data, controls)
-            circuit.operations[start:] = [gate.inverse() for gate in reversed(circuit.operations[start:])]
-        elif isinstance(op, qml.ops.Controlled):
-            self._add_controlled(op, data, controls)
-        elif isinstance(op, (qml.ops.MidMeasure, qml.ops.Conditional)):
-            raise KetlearnError(
-                f"{op.name} is a mid-circuit measurement or depends on one, so this is not a fixed circuit. "
-                "Apply qml.defer_measurements first."
-            )
-        else:
-            for part in _parts(op, data):
-                self.add(part, None, controls)
-
-    def _qubits(self, wires: Any) -> tuple[int, ...]:
-        return tuple(self.places[wire] for wire in wires)
-
-    def _can_prepare(self, op: Any, state: Any) -> bool:
-        if op.is_sparse or np.iscomplexobj(as_numpy(state)):
-            return False
-        used = {q for gate in self.circuit.operations for q in gate.qubits + gate.controls}
-        return used.isdisjoint(self._qubits(op.wires))
-
-    def _add_controlled(self, op: Any, data: Sequence[Any] | None, controls: tuple[int, ...]) -> None:
-        added = self._qubits(op.control_wires)
-        on_zero = [q for q, value in zip(added, op.control_values, strict=True) if not value]
-        for q in on_zero:
-            self.circuit.x(q)
-        self.add(op.base, data, controls + added)
-        for q in on_zero:
-            self.circuit.x(q)
+Placed: TypeAlias = tuple[
+    Form, Sequence[np.ndarray]
+]  # with its numbers as `as_angles` gives them, for one row
 
 
-def decomposition(op: Any) -> Sequence[Any]:
-    """PennyLane's own decomposition of an operator or, where it has none, its matrix."""
-    with qml.QueuingManager.stop_recording():
-        try:
-            return op.decomposition()
-        except DecompositionUndefinedError:
-            if not op.has_matrix:
-                raise
-            return [qml.QubitUnitary(op.matrix(), op.wires)]
+def placed(parts: Iterable[Part]) -> list[Placed]:
+    """For parts that hold constants or symbols."""
+    found: list[Placed] = [(form, list(map(as_angles, data, form.roles))) for form, data in parts]
+    for form, angles in found:
+        if any(
+            array.ndim != role.ndim + role.is_complex for array, role in zip(angles, form.roles, strict=True)
+        ):
+            name = form.setting[0].__name__ if form.kind == TEMPLATE else form.kind
+            raise KetlearnError(f"{name} has a batch of parameters; write the circuit for one row.")
+    return found
 
 
-def wire_order(tape: Any, labels: Sequence[Sequence[Hashable]] = ()) -> list[Hashable]:
-    """As on `default.qubit`: by number where the wires are 0 to n - 1, and otherwise by first use.
-
-    `labels` lists each operator's wires, if they are at hand: PennyLane is slow to give them.
-    """
-    used = dict.fromkeys(chain.from_iterable(labels or (op.wires.labels for op in tape.operations)))
-    every = used | dict.fromkeys(wire for measurement in tape.measurements for wire in measurement.wires)
-    numbered = used.keys() == set(range(len(used))) and every.keys() == set(range(len(every)))
-    return list(range(len(every)) if numbered else every)
-
-
-def _parts(op: Any, data: Sequence[Any] | None) -> Sequence[Any]:
-    if data is not None:
-        return op.compute_decomposition(*data, wires=op.wires, **op.hyperparameters)
-    try:
-        return decomposition(op)
-    except DecompositionUndefinedError as error:
-        raise KetlearnError(f"{op.name} has neither a decomposition nor a unitary matrix.") from error
+def translate(parts: Iterable[Placed], circuit: Circuit, places: Mapping[Hashable, int]) -> None:
+    """Add them to a circuit, whose qubit for each wire is in `places`."""
+    for form, angles in parts:
+        start = len(circuit.operations)
+        _add(form, angles, circuit, places)
+        added = circuit.operations[start:]
+        if form.inverted:
+            added = [op.inverse() for op in reversed(added)]
+        if form.controls:
+            controls = tuple(places[wire] for wire, _ in form.controls)
+            flips = [operations.Operation("x", (), (places[w],)) for w, value in form.controls if not value]
+            added = [*flips, *(op._replace(controls=controls + op.controls) for op in added), *flips]
+        if (condition := reduce(and_, map(_condition, form.conditions), ALWAYS)) != ALWAYS:
+            added = [op._replace(condition=condition) for op in added if condition != NEVER]
+        circuit.operations[start:] = added
 
 
-def as_numpy(value: Any) -> np.ndarray:
-    return value.numpy(force=True) if hasattr(value, "detach") else np.asarray(value)
+def _add(form: Form, angles: Sequence[np.ndarray], circuit: Circuit, places: Mapping[Hashable, int]) -> None:
+    qubits, values = tuple(places[wire] for wire in form.wires), [array[()] for array in angles]
+    match form.kind:
+        case operations.PAULI_ROT:
+            circuit.pauli_rot(values[0], form.setting, qubits)
+        case operations.AMPLITUDES:
+            circuit.amplitudes(values[0], qubits)
+        case operations.DIAGONAL:
+            circuit.diagonal(values[0], qubits)
+        case operations.UNITARY if angles[0].dtype == object:
+            circuit.add(form.kind, angles[0].flat, qubits)
+        case operations.UNITARY:
+            circuit.unitary(angles[0].view(complex)[..., 0], qubits)
+        case operations.EVOLVE if form.setting.kind != MATRIX:
+            circuit.evolve(observable(form.setting, angles[1:], places), values[0])
+        case operations.EVOLVE if angles[1].dtype == object:
+            circuit.add(operations.TRAINED_UNITARY, (angles[1].sum(-1) * angles[0]).flat, qubits)
+        case operations.EVOLVE:
+            circuit.evolve(hermitian_part(angles[1]), values[0], qubits)
+        case operations.MEASURE:
+            circuit.measure(qubits, *form.setting)
+        case operations.CHANNEL if values:
+            strength = values[0] * (4 / 3 if form.setting == "depolarizing" else 1)
+            circuit.channel(getattr(Channel, form.setting)(strength), qubits)
+        case operations.CHANNEL:
+            circuit.channel(form.setting, qubits)
+        case kind if kind == PHASE:
+            circuit.gphase(-values[0])
+        case kind if kind == BASIS:
+            for bit, qubit in zip(values[0], qubits, strict=True):
+                if isinstance(bit, Expression):
+                    circuit.rx(pi * bit, qubit).gphase(pi / 2 * bit)
+                elif bit:
+                    circuit.x(qubit)
+        case kind if kind == TEMPLATE:
+            template, settings = form.setting
+            settings = {} if template is qml.QFT else dict(settings)  # which does not take its own
+            ops = template.compute_decomposition(*values, wires=qml.wires.Wires(form.wires), **settings)
+            translate(placed(Lowering(ops).parts), circuit, places)
+        case kind if kind != IDLE:
+            circuit.add(kind, values, qubits)
 
 
-def _angle(value: Any, op: Any) -> Any:
-    array = as_numpy(value)
-    if array.ndim:
-        raise KetlearnError(f"{op.name} has a batch of angles; write the circuit for one row.")
-    return array.item()
+def _condition(table: TruthTable) -> Condition:
+    """A case for each string that satisfies it or, if they are fewer, for each term of its polynomial."""
+    wires = [FIRST_BIT + bit for bit in table[0]]
+    strings = np.array(table[1]).reshape((2,) * len(wires))
+    terms = reduce(lambda array, axis: np.logical_xor.accumulate(array, axis), range(len(wires)), strings)
+    by_terms = terms.sum() <= strings.sum()
+    cases = (
+        tuple(sorted((wire, bit) for wire, bit in zip(wires, bits, strict=True) if bit or not by_terms))
+        for bits in np.argwhere(terms if by_terms else strings).tolist()
+    )
+    return Condition(tuple(sorted(cases)))

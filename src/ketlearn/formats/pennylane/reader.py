@@ -1,8 +1,7 @@
 """A PennyLane circuit, read by calling it once with symbols."""
 
 import inspect
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,10 @@ from pennylane.measurements import CountsMP, ProbabilityMP, SampleMP
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.parameters import DEFAULT_INPUTS, InputNames
-from ketlearn.formats.pennylane.operators import Translator, wire_order
+from ketlearn.formats.pennylane.lowering import Lowering
+from ketlearn.formats.pennylane.operators import placed, translate
+from ketlearn.formats.pennylane.parts import wire_order, wires_of
+from ketlearn.formats.pennylane.symbols import tracing
 from ketlearn.formats.pennylane.writer import QuantumFunction
 
 
@@ -30,15 +32,18 @@ def from_pennylane(
     elif wires is None and isinstance(source, qml.QNode):
         wires = source.device.wires
     circuit = Circuit(1)  # widened below: the symbols are needed before the wires are known
-    with _tracing():
+    with tracing():
         tape = _tape(source, circuit, shapes or {}, inputs, fixed or {})
-        places = {wire: q for q, wire in enumerate(_wires(tape, wires))}
+        parts = placed(Lowering(tape.operations).parts)
+        used = [*(wire for op in tape.operations for wire in op.wires), *wires_of(form for form, _ in parts)]
+        used = wire_order(list(dict.fromkeys(used)), tape.wires)
+        places = {wire: q for q, wire in enumerate(_wires(used, wires))}
         circuit.n_qubits = Circuit(max(len(places), 1)).n_qubits
-        translator = Translator(circuit, places)
-        for op in tape.operations:
-            translator.add(op)
+        translate(parts, circuit, places)
     outcomes = (m for m in tape.measurements if isinstance(m, (ProbabilityMP, SampleMP, CountsMP)))
-    circuit.measured = list({places[wire]: None for m in outcomes if m.obs is None for wire in m.wires})
+    circuit.measured = list(
+        {places[wire]: None for m in outcomes if m.obs is m.mv is None for wire in m.wires}
+    )
     return circuit
 
 
@@ -82,8 +87,7 @@ def _features(inputs: InputNames, names: list[str]) -> list[str]:
     return wanted
 
 
-def _wires(tape: Any, wires: int | Iterable[Hashable] | None) -> list[Hashable]:
-    used = wire_order(tape)
+def _wires(used: list[Hashable], wires: int | Iterable[Hashable] | None) -> list[Hashable]:
     if wires is None:
         numbers = [int(wire) for wire in used if isinstance(wire, (int, np.integer)) and wire >= 0]
         if len(numbers) < len(used):
@@ -93,27 +97,3 @@ def _wires(tape: Any, wires: int | Iterable[Hashable] | None) -> list[Hashable]:
     if len(set(listed)) < len(listed) or not set(listed).issuperset(used):
         raise KetlearnError(f"wires must list each of the circuit's wires {used} once, not {listed}.")
     return listed
-
-
-@contextmanager
-def _tracing() -> Iterator[None]:
-    """Let symbols through StatePrep, which has no switch for testing the norm of a state that it pads."""
-    checked = qml.StatePrep._preprocess
-
-    def preprocess(state: Any, wires: Any, pad_with: Any, normalize: bool, validate_norm: bool) -> Any:
-        if not isinstance(state, (list, tuple, np.ndarray)) or np.asarray(state).dtype != object:
-            return checked(state, wires, pad_with, normalize, validate_norm)
-        missing = 0 if pad_with is None else 2 ** len(qml.wires.Wires(wires)) - len(state)
-        return checked(np.array([*state, *[pad_with] * missing]), wires, None, False, False)
-
-    qml.StatePrep._preprocess = staticmethod(preprocess)
-    try:
-        with qml.QueuingManager.stop_recording():
-            yield
-    except TypeError as error:
-        raise KetlearnError(
-            f"The circuit cannot be called with symbols ({error}). Its gates must not depend on the values "
-            "of its arguments, and its angles may use only arithmetic and NumPy's functions."
-        ) from error
-    finally:
-        qml.StatePrep._preprocess = staticmethod(checked)
