@@ -119,7 +119,17 @@ def test_bad_dynamic_circuits_are_named():
         "no inverse": c.inverse,
         "cannot control": c.controlled,
         "postselect must be": lambda: c.measure(0, postselect=2),
+        "postselect must be None": lambda: c.measure([0, 1], postselect=np.array([0, 1])),
+        "reset must be": lambda: c.measure([0, 1], reset=[True, False]),
         "with circuit.when": lambda: bool(m),
+        "in place of `if`": lambda: bool(m == 1),
+        "no arithmetic": lambda: 2 * m,
+        "cannot hold a measured bit": lambda: c.evolve(kl.Z(m)),
+        "evolve: qubit 2": lambda: c.evolve(kl.Z(2)),
+        "2 x 2 matrix": lambda: c.evolve([[1, 1], [0]], 0.1, 0),
+        "at least one qubit": lambda: c.trained_unitary([]),
+        "an entry has the size": lambda: c.unitary([[1e200, 1e200], [1e200, -1e200]], 0),
+        "row 0, the matrix": lambda: kl.compile(kl.Circuit(1).input_unitary(0), kl.Z(0))([[1e200] * 8]),
         "another circuit": lambda: m & other.measure(0),
         "not unitary": lambda: c.unitary([[1, 1], [0, 1]], 0),
         "not Hermitian": lambda: c.evolve([[1, 1], [0, 1]], 0.1, 0),
@@ -127,6 +137,32 @@ def test_bad_dynamic_circuits_are_named():
         with pytest.raises(kl.KetlearnError, match=words):
             attempt()
     assert (len(c.operations), c.n_bits) == (1, 1)
+
+
+def test_a_bit_compares_with_a_number():
+    m = kl.Circuit(1).measure(0)
+    assert [m == 1, m == 0, m != 1, m != 0] == [m, ~m, ~m, m]
+
+
+def test_a_readout_takes_a_bit_only_where_it_has_kept_its_number():
+    zero, one = kl.Circuit(1), kl.Circuit(1).x(0)
+    zero.measure(0)
+    m = one.measure(0)
+    for readout in m, -kl.Z(m), kl.Z(m) @ kl.Z(0), 2 * kl.Projector([1], m) - 1, kl.Probs([m]), [kl.Probs(m)]:
+        for same in one, one.bind(), (one + zero).bind(), kl.Circuit(1) + one:
+            assert kl.compile(same, readout)().flat[-1] == pytest.approx(1)
+        for other in zero, zero + one:
+            with pytest.raises(kl.KetlearnError, match="another circuit"):
+                kl.compile(other, readout)
+
+
+def test_the_widest_declared_matrices_compose_without_being_written_out():
+    wide = kl.Circuit(12).input_unitary(range(12)).trained_unitary(range(12))
+    both = (kl.ansatze.hardware_efficient(12) + wide).controlled()
+    assert [[end.index for end in op.run] for op in both.operations[-2:]] == [
+        [0, 2**25 - 1],
+        [24, 4**12 + 23],
+    ]
 
 
 def test_basis_encoding_and_ranges():

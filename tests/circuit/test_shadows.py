@@ -165,3 +165,10 @@ def test_a_postselected_shadow_has_all_its_snapshots(backend):
     shadow = kl.classical_shadow(postselecting()[0], [[2.0]], snapshots=3000, backend=backend, random_state=0)
     assert shadow.bits[..., 2][shadow.recipes[..., 2] == 2].all()
     assert_allclose(shadow.expectation([kl.Z(2), kl.Z(1), kl.X(1)]), [[-1, 0, 0]], atol=0.12)
+
+
+def test_a_shadow_estimates_the_fidelity_to_a_circuit():
+    bell = kl.Circuit(2).h(0).cnot(0, 1)
+    shadow = kl.classical_shadow(bell, snapshots=200, random_state=0)
+    by_circuit, by_vector = (kl.Fidelity(state) for state in (bell, np.array([1, 0, 0, 1]) / np.sqrt(2)))
+    assert shadow.expectation(by_circuit) == pytest.approx(shadow.expectation(by_vector), abs=1e-12)

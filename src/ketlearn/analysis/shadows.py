@@ -21,6 +21,7 @@ from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import members
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
+from ketlearn.transforms.combined import with_vector
 
 NUMBERS_PER_BLOCK = 2**20
 # One qubit's estimate of its density matrix, for each recipe and bit.
@@ -93,7 +94,8 @@ class ClassicalShadow:
         sizes, outputs = np.diff(firsts, append=snapshots), np.zeros((rows, len(columns)))
         codes = self._codes(self.qubits)
         for k, column in enumerate(columns):
-            for term in column.terms:
+            blocks = tuple(with_vector(block, exact=False) for block in column.blocks)
+            for term in Observable(column.strings, blocks).terms:
                 means = np.add.reduceat(self._values(term, codes), firsts, axis=1) / sizes
                 outputs[:, k] += term.coefficient * np.median(means, axis=1)
         return outputs.reshape(rows, *shape)

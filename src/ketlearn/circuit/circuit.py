@@ -19,7 +19,15 @@ from ketlearn.circuit.conditions import FIRST_BIT, MOST_BITS, Condition, bit_on
 from ketlearn.circuit.evolution import evolutions
 from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, structure_of, symbol
 from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import AMPLITUDES, MEASURE, UNITARY, Operation, angles_of, rebound
+from ketlearn.circuit.operations import (
+    AMPLITUDES,
+    MEASURE,
+    UNITARY,
+    Operation,
+    Renumbered,
+    angles_of,
+    rebound,
+)
 from ketlearn.circuit.placing import checked
 from ketlearn.errors import KetlearnError
 
@@ -71,6 +79,7 @@ class Circuit:
     """
 
     n_bits = 0  # that its measurements have written
+    _bit_owners: frozenset[int] = frozenset()  # appended circuits whose bits have kept their numbers
     _condition: Condition | None = None  # within `when`
 
     def __init__(self, n_qubits: int) -> None:
@@ -243,9 +252,10 @@ class Circuit:
         The time and the observable's coefficients may be expressions.
         """
         if qubits is not None:
-            return self.add(operations.EVOLVE, [time], qubits, matrix=np.asarray(hamiltonian))
+            matrix = matrices.square(hamiltonian, len(checks.qubit_tuple(qubits, "evolve")), "evolve")
+            return self.add(operations.EVOLVE, [time], qubits, matrix=matrix)
         with self._all_or_nothing():
-            for op in evolutions(hamiltonian, self._own(time, "evolve")):
+            for op in evolutions(hamiltonian, self._own(time, "evolve"), self.n_qubits):
                 self.add(op.name, op.angles, op.qubits, word=op.word)
         return self
 
@@ -254,8 +264,10 @@ class Circuit:
 
         `reset` then returns the qubit to |0>. `postselect` keeps only the runs that read that value.
         """
+        if not _is_flag(reset):
+            raise KetlearnError(f"measure: reset must be True or False, not {reset!r}.")
         kept = (
-            "" if postselect is None else str(int(postselect)) if postselect in (0, 1) else repr(postselect)
+            "" if postselect is None else str(int(postselect)) if _is_flag(postselect) else repr(postselect)
         )
         bits = []
         with self._all_or_nothing():
@@ -341,35 +353,45 @@ class Circuit:
         other = other.copy() if other is self else other
         moved = partial(_later_bit, self.n_bits)
         with self._all_or_nothing():
-            inputs = self._share_inputs(other) if inputs is None else inputs
-            weights = self._join_weights(other) if weights is None else weights
-            inputs = self._stand_ins(inputs, other.n_inputs, "inputs")
-            weights = self._stand_ins(weights, other.n_weights, "weights")
-            for op in rebound(other.operations, inputs, weights):
+            x = (
+                self._share_inputs(other)
+                if inputs is None
+                else self._stand_ins(inputs, other.n_inputs, "inputs")
+            )
+            w = (
+                self._join_weights(other)
+                if weights is None
+                else self._stand_ins(weights, other.n_weights, "weights")
+            )
+            for op in rebound(other.operations, x, w):
                 targets, inner = (tuple(places[q] for q in group) for group in (op.qubits, op.controls))
                 when = _ANYWAY if op.condition is None else self.when(op.condition.replaced(moved))
                 with when:
                     self.add(op.name, op.angles, targets, controls + inner, word=op.word, matrix=op.matrix)
+        if self.n_bits == other.n_bits > 0:
+            self._bit_owners = other._bit_owners | {other._owner}
         ends = [places[w] if w < FIRST_BIT else moved(w).wires[0] for w in other.measured]
         self.measured += [wire for wire in ends if wire not in self.measured]
         return self
 
     def _check_room(self, other: Circuit, new_weights: bool = True) -> None:
         checks.gate_count(len(self.operations) + len(other.operations))
-        checks.at_most(self.n_weights + new_weights * other.n_weights, checks.MOST_SYMBOLS, "weights")
+        count = self.n_weights + new_weights * other.n_weights
+        declared = count > checks.MOST_SYMBOLS and any(op.run for op in self.operations + other.operations)
+        checks.at_most(count, checks.MOST_DECLARED if declared else checks.MOST_SYMBOLS, "weights")
 
-    def _share_inputs(self, other: Circuit) -> np.ndarray:
+    def _share_inputs(self, other: Circuit) -> Renumbered:
         if not self.n_inputs:
             self.input_blocks += other.input_blocks
         elif other.n_inputs > self.n_inputs:
             self.input_blocks.append(Block("x", (other.n_inputs - self.n_inputs,)))
         self.n_inputs = max(self.n_inputs, other.n_inputs)
-        return self._symbols(INPUT, 0, other.n_inputs)
+        return Renumbered(0, self._owner)
 
-    def _join_weights(self, other: Circuit) -> np.ndarray:
+    def _join_weights(self, other: Circuit) -> Renumbered:
         self.weight_blocks += other.weight_blocks
         self.n_weights += other.n_weights
-        return self._symbols(WEIGHT, self.n_weights - other.n_weights, self.n_weights)
+        return Renumbered(self.n_weights - other.n_weights, self._owner)
 
     def _stand_ins(self, values: Any, count: int, what: str) -> list[Angle]:
         angles = [self._own(value, "append") for value in _flat(values)]
@@ -473,6 +495,10 @@ for _name in GATES:
 
 
 _ANYWAY = nullcontext()
+
+
+def _is_flag(value: object) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_) and value in (0, 1)
 
 
 def _later_bit(count: int, wire: int) -> Condition:

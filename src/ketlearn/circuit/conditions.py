@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
+from numbers import Real
 from operator import and_, xor
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from ketlearn.circuit.checks import MOST_QUBITS, at_most
 from ketlearn.errors import KetlearnError
@@ -78,6 +79,26 @@ class Condition:
             odd ^= {case}
         at_most(len(odd), MOST_CASES, "cases in one condition")
         return Condition(tuple(sorted(odd)), other.owner if self.owner is None else self.owner)
+
+    def __eq__(self, other: object) -> Any:
+        """`m == 1` is `m`, so that `if m == 1:` is refused and does not pass for False."""
+        if isinstance(other, Real):
+            return self if other == 1 else ~self if other == 0 else NEVER
+        return isinstance(other, Condition) and (self.cases, self.owner) == (other.cases, other.owner)
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other) if isinstance(other, Real) else not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.cases, self.owner))
+
+    def __add__(self, other: object = None) -> NoReturn:
+        raise KetlearnError(
+            f"{self} is a measured bit, and takes no arithmetic. Steer a gate with `with circuit.when(m):`, "
+            "and in a readout write Projector([1], [m]) or Z(m)."
+        )
+
+    __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __add__
 
     def __bool__(self) -> NoReturn:
         raise KetlearnError(

@@ -51,7 +51,10 @@ class Dense(NamedTuple):
     def matrix(self) -> np.ndarray:
         """Without the coefficient."""
         if not isinstance(self.entries, np.ndarray):
-            raise KetlearnError("This needs the state of a Fidelity as a vector, not as a circuit.")
+            raise KetlearnError(
+                "This needs the state of a Fidelity as a vector, not as a circuit: "
+                "give it compile(circuit, State())()[0]."
+            )
         return self.entries if self.entries.ndim == 2 else np.outer(self.entries, self.entries.conj())
 
     def paulis(self) -> list[Term]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ketlearn.circuit.checks import MOST_QUBITS, qubit_tuple
+from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.expressions import Angle, dependence
 from ketlearn.circuit.operations import EVOLVE, PAULI_ROT, Operation
 from ketlearn.circuit.readouts import Observable
@@ -12,12 +14,15 @@ from ketlearn.circuit.steps import Turn, members
 from ketlearn.errors import KetlearnError
 
 
-def evolutions(hamiltonian: Any, time: Angle) -> Iterator[Operation]:
+def evolutions(hamiltonian: Any, time: Angle, n_qubits: int = MOST_QUBITS) -> Iterator[Operation]:
     """A term that commutes with all others is a turn."""
     if not isinstance(hamiltonian, Observable):
         raise KetlearnError(
             f"evolve takes an observable, or a matrix and its qubits, not {hamiltonian!r:.60}."
         )
+    if hamiltonian.support >> FIRST_BIT:
+        raise KetlearnError("evolve: a Hamiltonian cannot hold a measured bit; use when().")
+    qubit_tuple(members(hamiltonian.support), "evolve", n_qubits)
     shares: dict[tuple[int, int], Angle] = {}
     for string in (string for term in hamiltonian.terms for string in term.paulis()):
         shares[string.x, string.z] = shares.get((string.x, string.z), 0.0) + string.coefficient

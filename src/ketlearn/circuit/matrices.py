@@ -15,6 +15,8 @@ _PROBES = 4
 
 
 def side_of(n_qubits: int, user: str, most: int = MOST_DENSE_QUBITS) -> int:
+    if not n_qubits:
+        raise KetlearnError(f"{user}: a matrix acts on at least one qubit.")
     if n_qubits > most:
         raise LimitError(f"{user}: a matrix may act on {most} qubits at most, not {n_qubits}.")
     return 2**n_qubits
@@ -28,7 +30,8 @@ def square(matrix: Any, n_qubits: int, user: str, most: int = MOST_DENSE_QUBITS)
     except (TypeError, ValueError):
         array = np.array(matrix, dtype=object)
     if array.shape != (side, side):
-        raise KetlearnError(f"{user}: {n_qubits} qubits need a {side} x {side} matrix, not {array.shape}.")
+        given = array.shape or type(matrix).__name__
+        raise KetlearnError(f"{user}: {n_qubits} qubits need a {side} x {side} matrix, not {given}.")
     if array.dtype == complex and not np.isfinite(array).all():
         raise KetlearnError(f"{user}: the matrix holds NaN or infinite values.")
     return array
@@ -57,13 +60,17 @@ def hermitian(matrix: Any, n_qubits: int, user: str, most: int = MOST_DENSE_QUBI
 def unitarity_error(matrices: np.ndarray) -> np.ndarray:
     """How far U^H U moves a few fixed vectors, for each of a stack. It costs far less than the product."""
     probes = np.exp(1j * np.arange(matrices.shape[-1] * _PROBES) ** 2.0).reshape(-1, _PROBES)
-    returned = (matrices @ probes).conj().mT @ matrices
-    return np.asarray(np.abs(returned - probes.conj().T).max(axis=(-2, -1)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        returned = (matrices @ probes).conj().mT @ matrices
+        errors = np.abs(returned - probes.conj().T).max(axis=(-2, -1))
+    return np.where(np.isnan(errors), np.inf, errors)
 
 
 def unitary(matrix: Any, n_qubits: int) -> np.ndarray:
     """The nearest unitary, for a matrix that is one but for rounding."""
     array = square(matrix, n_qubits, "unitary").astype(complex, copy=False)
+    if (largest := np.abs(array).max()) > 1e100:  # its square would overflow
+        raise KetlearnError(f"unitary: the matrix is not unitary; an entry has the size {largest:.2g}.")
     if len(array) <= 64 or unitarity_error(array) > 1e-13:
         excess = array.conj().T @ array - np.eye(len(array))
         if (error := np.abs(excess).max()) > checks.MATRIX_TOLERANCE:
@@ -93,7 +100,7 @@ def whole_run(first: Expression, last: Expression) -> tuple[Angle, ...]:
 
 def generator_of(reals: np.ndarray) -> np.ndarray:
     """The Hermitian matrix of a trained unitary: a real matrix's symmetric part, plus i times the rest."""
-    return ((1 + 1j) * reals + (1 - 1j) * reals.mT) / 2
+    return (0.5 + 0.5j) * reals + (0.5 - 0.5j) * reals.mT
 
 
 def exponential(generator: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ class Observable:
     strings: tuple[Term, ...]
     blocks: tuple[Dense, ...] = ()
     skew: tuple[Term, ...] = ()  # times i. Products leave these, and they must cancel before it is used
+    owners: frozenset[int] = frozenset()  # of the measured bits that it reads
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to __rmul__
 
     @cached_property
@@ -87,7 +88,8 @@ class Observable:
             other = Observable((Term(constant),) if constant else ())
         if not isinstance(other, Observable):
             return NotImplemented
-        return Observable(self.strings + other.strings, self.blocks + other.blocks, self.skew + other.skew)
+        parts = self.strings + other.strings, self.blocks + other.blocks, self.skew + other.skew
+        return Observable(*parts, self.owners | other.owners)
 
     def __mul__(self, factor: Angle) -> Observable:
         if isinstance(factor, Observable):
@@ -98,7 +100,7 @@ class Observable:
         def scaled(parts: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(part._replace(coefficient=part.coefficient * factor) for part in parts)
 
-        return Observable(scaled(self.strings), scaled(self.blocks), scaled(self.skew))
+        return Observable(scaled(self.strings), scaled(self.blocks), scaled(self.skew), self.owners)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -123,9 +125,11 @@ class Observable:
             if len(qubits := members(mine | theirs)) <= most and qubits[-1] < checks.MOST_QUBITS:
                 return _from_matrix(self._matrix(qubits) @ other._matrix(qubits), tuple(qubits))
         real, skew = multiplied((self._expanded(), self.skew), (other._expanded(), other.skew))
+        owners = self.owners | other.owners
         if not mine & theirs:
-            return Observable(tuple(real), (), tuple(skew))
-        return _covering(merged(real), mine | theirs) + Observable((), (), tuple(merged(skew, probing=True)))
+            return Observable(tuple(real), (), tuple(skew), owners)
+        left = Observable((), (), tuple(merged(skew, probing=True)), owners)
+        return _covering(merged(real), mine | theirs) + left
 
     def _matrix(self, qubits: list[int]) -> np.ndarray:
         matrix = matrix_on(qubits, self.strings, self.blocks)
@@ -163,6 +167,12 @@ def wire_tuple(wires: Any, user: str) -> tuple[int, ...]:
     return found  # type: ignore[return-value]
 
 
+def owners_of(wires: Any) -> frozenset[int]:
+    """The circuits that measured the bits among one wire or several."""
+    listed = wires if isinstance(wires, list | tuple) else [wires]
+    return frozenset(each.owner for each in listed if isinstance(each, Condition) and each.owner is not None)
+
+
 def _bit(qubit: int, user: str) -> int:
     return mask_of(checks.qubit_tuple([qubit], user))
 
@@ -179,18 +189,18 @@ def Y(qubit: int) -> Observable:
 
 def Z(qubit: int | Condition) -> Observable:
     """The Pauli Z observable. On a measured bit, it is 1 for 0 and -1 for 1."""
-    return Observable((Term(1.0, z=mask_of(wire_tuple([qubit], "Z"))),))
+    return Observable((Term(1.0, z=mask_of(wire_tuple([qubit], "Z"))),), owners=owners_of(qubit))
 
 
 def Projector(bits: Any, qubits: Any) -> Observable:
     """The probability that `qubits` read `bits`, given as 0s and 1s or as a string."""
-    qubits = wire_tuple(qubits, "Projector")
+    qubits, owners = wire_tuple(qubits, "Projector"), owners_of(qubits)
     listed = bits if np.iterable(bits) else [bits]
     values = [{"0": 0, "1": 1}.get(bit, bit) if isinstance(bit, str) else bit for bit in listed]
     if len(values) != len(qubits) or any(bit not in (0, 1) for bit in values):
         raise KetlearnError(f"Projector: {len(qubits)} qubits need as many 0s and 1s, not {bits!r}.")
     ones = mask_of(q for q, bit in zip(qubits, values, strict=True) if bit)
-    return Observable((Term(1.0, projected=mask_of(qubits), ones=ones),))
+    return Observable((Term(1.0, projected=mask_of(qubits), ones=ones),), owners=owners)
 
 
 def chance_of(condition: Condition) -> Observable:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ketlearn.circuit import matrices
 from ketlearn.circuit.conditions import Condition
-from ketlearn.circuit.expressions import Angle, Expression, dependence, substitute
+from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, apply, dependence, fold, symbol
 from ketlearn.circuit.gates import GATES
 from ketlearn.circuit.paulis import sum_of_strings
 from ketlearn.circuit.steps import Step, Turn, mask_of, members, turn, with_controls
@@ -161,9 +161,28 @@ def with_angles(operations: Iterable[Operation], angles: Iterable[Angle]) -> lis
     return [op._replace(angles=tuple(next(supply) for _ in op.angles)) for op in operations]
 
 
+class Renumbered(NamedTuple):
+    """A circuit's symbols from `start` on. None is made until it is asked for, so a `run` stays one."""
+
+    start: int
+    owner: int
+
+
 def rebound(
-    operations: Sequence[Operation], inputs: Sequence[Angle], weights: Sequence[Angle]
+    operations: Sequence[Operation],
+    inputs: Sequence[Angle] | Renumbered,
+    weights: Sequence[Angle] | Renumbered,
 ) -> list[Operation]:
     """The same operations with other angles in place of their symbols."""
-    operations = written_out(operations)
-    return with_angles(operations, substitute(angles_of(operations), inputs, weights))
+    supplies = {INPUT: inputs, WEIGHT: weights}
+
+    def stand_in(leaf: Expression) -> Angle:
+        if isinstance(supply := supplies[leaf.op], Renumbered):
+            return symbol(leaf.op, supply.start + leaf.index, supply.owner)
+        return supply[leaf.index]
+
+    result = with_angles(operations, fold(angles_of(operations), stand_in, apply))
+    for k, op in enumerate(operations):
+        if op.run is not None and not isinstance(supply := supplies[op.run[0].op], Renumbered):
+            result[k] = op._replace(angles=tuple(supply[op.run[0].index : op.run[1].index + 1]))
+    return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ from ketlearn.circuit.observables import Projector as Projector
 from ketlearn.circuit.observables import X as X
 from ketlearn.circuit.observables import Y as Y
 from ketlearn.circuit.observables import Z as Z
-from ketlearn.circuit.observables import chance_of, wire_tuple
+from ketlearn.circuit.observables import chance_of, owners_of, wire_tuple
 from ketlearn.circuit.steps import mask_of, members
 from ketlearn.circuit.stored_observables import spelled as spelled
 from ketlearn.circuit.synthesis import index_mask
@@ -36,9 +36,11 @@ class Probs:
     """The probabilities of `qubits`, the first as the high bit; by default the measured qubits, or all."""
 
     qubits: tuple[int, ...] | None
+    owners: frozenset[int] = field(default=frozenset(), compare=False, repr=False)  # of its measured bits
 
     def __init__(self, qubits: Any = None) -> None:
         object.__setattr__(self, "qubits", None if qubits is None else wire_tuple(qubits, "Probs"))
+        object.__setattr__(self, "owners", owners_of(qubits))
 
     @classmethod
     def on(cls, wires: Iterable[int]) -> Probs:
@@ -152,7 +154,7 @@ def expressions_of(readout: Resolved | Combination) -> list[Expression]:
 
 def _checked_probs(probs: Probs, circuit: Circuit) -> Probs:
     listed = (circuit.measured or range(circuit.n_qubits)) if probs.qubits is None else probs.qubits
-    _check_wires(listed, "Probs", circuit)
+    _check_wires(listed, "Probs", circuit, probs.owners)
     return Probs.on(listed)
 
 
@@ -164,16 +166,15 @@ def _checked_parts(item: Any, circuit: Circuit) -> Sequence[Part]:
         outcomes = (index_mask(k, wires) for k in range(columns_of(probs)))
         return [Observable((Term(1.0, projected=mask_of(wires), ones=ones),)) for ones in outcomes]
     if isinstance(item, Condition):
-        if item.owner not in (None, circuit._owner):
-            raise KetlearnError(f"readout: {item} is a bit from another circuit.")
+        _check_wires(item.wires, "readout", circuit, owners_of(item))
         item = chance_of(item)
     elif not isinstance(item, Observable):
         raise KetlearnError(
             "A readout is an observable such as Z(0), a measured bit, Probs(), or a list of those; "
             f"or State() or DensityMatrix() alone. It is not {item!r:.200}."
         )
-    _check_wires(members(item.support), "readout", circuit)
-    return [item if item.is_plain else _checked_observable(item, circuit)]
+    _check_wires(members(item.support), "readout", circuit, item.owners)
+    return [item if item.is_plain and not item.owners else _checked_observable(item, circuit)]
 
 
 def _checked_observable(observable: Observable, circuit: Circuit) -> Observable:
@@ -193,8 +194,13 @@ def _checked_observable(observable: Observable, circuit: Circuit) -> Observable:
     return Observable(observable.strings, observable.blocks)
 
 
-def _check_wires(wires: Sequence[int], user: str, circuit: Circuit) -> None:
+def _check_wires(
+    wires: Sequence[int], user: str, circuit: Circuit, owners: frozenset[int] = frozenset()
+) -> None:
     checks.qubit_tuple([wire for wire in wires if wire < FIRST_BIT], user, circuit.n_qubits)
+    if owners - circuit._bit_owners - {circuit._owner}:
+        bits = ", ".join(wire_name(wire) for wire in wires if wire >= FIRST_BIT)
+        raise KetlearnError(f"{user}: a bit from another circuit is among {bits}. Use this circuit's `bits`.")
     if (last := max(wires, default=0)) >= FIRST_BIT + circuit.n_bits:
         raise KetlearnError(f"{user}: the bit {wire_name(last)} is never measured in this circuit.")
 
@@ -210,6 +216,7 @@ WIRES = schema.each(schema.whole(0, FIRST_BIT + MOST_BITS - 1), container=tuple)
 schema.declare(
     Probs,
     settings={"qubits": schema.NONE | WIRES},
+    left_out=("owners",),
     build=lambda qubits: Probs() if qubits is None else Probs.on(qubits),
 )
 BITS = schema.whole(FIRST_BIT, FIRST_BIT + MOST_BITS - 1)

@@ -98,7 +98,7 @@ schema.declare(
         "dense": schema.each(schema.row(_ANGLE, _ENTRIES, _LIST, schema.FLAG)),
         "angles": schema.each(_NODE),
     },
-    left_out=("blocks", "skew"),
+    left_out=("blocks", "skew", "owners"),
     parts=_parts,
     build=_built,
 )

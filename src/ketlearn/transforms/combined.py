@@ -56,7 +56,7 @@ def combined(circuit: Circuit, readout: Combination, plan: Plan, exact: bool) ->
                 if exact and (undone := _undoing(circuit, block)):
                     sources.append((plan(undone), places))
                 else:
-                    blocks[block.qubits].append((places[0], _with_vector(block, exact)))
+                    blocks[block.qubits].append((places[0], with_vector(block, exact)))
     for group in blocks.values():
         if exact and (runner := expectations(circuit, [block for _, block in group], plan)):
             sources.append((runner, [column for column, _ in group]))
@@ -83,7 +83,7 @@ def _undoing(circuit: Circuit, block: Dense) -> Request | None:
     return Request(circuit.copy().append(target.inverse(), block.qubits), (zeros,))
 
 
-def _with_vector(block: Dense, exact: bool) -> Dense:
+def with_vector(block: Dense, exact: bool) -> Dense:
     if isinstance(block.entries, np.ndarray):
         return block
     if not exact:
