@@ -21,6 +21,7 @@ from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable, Method, is_small_part
 from ketlearn.simulate.mps.method import MatrixProductStates
 from ketlearn.simulate.ones.method import FixedOnes, OnesFromRows
+from ketlearn.simulate.paulis.method import PauliPropagation
 from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
@@ -44,6 +45,7 @@ METHODS: tuple[Method, ...] = (
     DensityMatrices(),
     MatrixProductStates(),
     OnesFromRows(),
+    PauliPropagation(),
     Trajectories(),
     OnGpu(),
 )
@@ -105,6 +107,7 @@ class Planner(Runner):
         self.state_bytes = min(each.state_bytes for each in self.executables)
         self.held_bytes = sum(  # a few spare states for each SIMD lane, and the tables
             min(24 * each.state_bytes, 2**26)
+            + each.held_bytes
             + 192 * each.numbers_per_row
             + 2000 * len(request.circuit.operations)
             for each in self.executables

@@ -1,0 +1,42 @@
+"""Pauli propagation as one of the planner's methods. The rest of this folder loads on first use."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ketlearn.circuit.readouts import Probs
+from ketlearn.errors import LimitError
+from ketlearn.runtime.memory import memory_limit
+from ketlearn.simulate.method import Executable, Method, narrowest
+from ketlearn.simulate.request import Request
+
+LEAST_BITS = 20
+LEAST_CYCLES = 3e5  # for each operation; a row that costs less is not worth planning for
+EXACT_SLOTS, LAST_RESORT_SLOTS = 2**18, 2**20
+MOST_TABLE_BYTES = 2**28
+PLANNING_SHARE = 0.5  # an exact search may take so much of the best rival's time for one row
+
+
+class PauliPropagation(Method):
+    name, readouts, noise, dynamic = "Pauli propagation", (tuple, Probs), (False, True), True
+
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
+        narrowest(rivals, LEAST_BITS)
+        sure = [way for way in rivals if way.differentiable and not way.may_give_up]
+        sure = [way for way in sure if way.state_bytes <= memory_limit()]
+        cycles = min((way.cost(1) for way in sure), default=float("inf"))
+        if cycles < LEAST_CYCLES * len(request.circuit.operations):
+            raise LimitError("Another method is quick enough.")
+        from ketlearn.simulate.paulis.graph import table_bytes
+        from ketlearn.simulate.paulis.program import Program
+        from ketlearn.simulate.paulis.runner import Exact, Tightening
+
+        program = Program(request)
+        slots = EXACT_SLOTS if sure or request.tolerance else LAST_RESORT_SLOTS
+        while table_bytes(program, slots) > MOST_TABLE_BYTES:
+            slots //= 2
+        if request.tolerance is None:
+            return [Exact(program, request.dtype, slots, PLANNING_SHARE * cycles)]
+        ways: list[Executable] = []
+        with suppress(LimitError):
+            ways.append(Exact(program, request.dtype, slots, PLANNING_SHARE * cycles))
+        return [*ways, Tightening(program, request.dtype, request.tolerance, sure + ways)]

@@ -1,0 +1,221 @@
+"""The two ways to propagate: with every string, or with as many as a tolerance needs."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ketlearn.errors import LimitError, TooEntangledError
+from ketlearn.runtime.lanes import DOUBLES
+from ketlearn.runtime.memory import require, size_text
+from ketlearn.simulate.method import Executable
+from ketlearn.simulate.paulis.graph import Call, Graph, Overfull, afford, from_lanes, table_bytes
+from ketlearn.simulate.paulis.guide import guide_for
+from ketlearn.simulate.paulis.program import Column, Program
+from ketlearn.simulate.paulis.search import Guide
+from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
+
+Array = np.ndarray
+
+FEWEST_SLOTS, MOST_SLOTS = 2**10, 2**22
+GROWTH, COMPARED = 4, 2  # each search has so many times the slots of the last, and is compared with so many
+MARGIN = 2  # on the extrapolation
+LEAST_PROGRESS = 0.02  # the share by which a loss counts as having fallen, if it has not
+CYCLES_PER_MEETING, CYCLES_PER_MOVE, CYCLES_PER_LETTER = 60, 5, 3
+CYCLES_PER_COLUMN, CYCLES_PER_ANGLE, CYCLES_PER_LEVEL = 4e5, 100, 5e4  # the last two, of the first state
+LEAST_THREADED_STEPS = 200
+
+
+class _Found(NamedTuple):
+    graph: Graph
+    values: Array
+    errors: Array
+
+
+class _Propagation(Executable):
+    polynomial = True
+
+    def __init__(self, program: Program, dtype: np.dtype) -> None:
+        self.program, self.dtype, start = program, dtype, program.start
+        turns = len(program.waves) * program.reuploads
+        self.numbers_per_row = 4 * start.possible.size + 7 * len(start.angles) + 6 * turns
+
+    @abstractmethod
+    def _find(self, call: Call, vectors: Array, waves: Array) -> list[_Found]:
+        """Each column."""
+
+    def _running_cost(self, rows: int, moves: float, letters: float) -> float:
+        program, blocks = self.program, -(-rows // DOUBLES)
+        replays = 2 * blocks if program.reuploads and rows > 1 else 1
+        angles = rows * len(program.start.angles) + replays * len(program.waves)
+        fixed = CYCLES_PER_COLUMN * (len(program.columns) + 1) + CYCLES_PER_LEVEL * len(program.start.levels)
+        return (
+            fixed
+            + CYCLES_PER_ANGLE * angles
+            + CYCLES_PER_MOVE * replays * moves
+            + CYCLES_PER_LETTER * blocks * letters
+        )
+
+    def _run(
+        self, inputs: Array, weights: Array
+    ) -> tuple[list[_Found], Callable[[Array, int], tuple[Array, Array]]]:
+        program = self.program
+        rows = inputs if program.reuploads or weights.ndim == 2 else inputs[:1]
+        require(64 * len(rows) * len(program.waves), "The angles of these rows")
+        (vectors, pull_vectors), waves = (
+            program.start.vectors(inputs, weights),
+            program.waves.evaluate(rows, weights),
+        )
+        found = self._find(call := Call(vectors, waves), vectors, waves)
+
+        def pull(cotangent: Array, wrt: int) -> tuple[Array, Array]:
+            call.resume()
+            by_vectors, by_angles = np.zeros_like(call.vectors), np.zeros_like(call.waves[:, ::2])
+            for each, own in zip(found, cotangent.T, strict=True):
+                if own.any():
+                    for total, part in zip((by_vectors, by_angles), each.graph.pull(call, own), strict=True):
+                        total += part
+            by_angles = by_angles if call.shared else np.ascontiguousarray(from_lanes(by_angles, len(rows)).T)
+            by_first = pull_vectors(from_lanes(by_vectors, len(inputs)).reshape(vectors.shape))
+            by_inputs, by_weights = program.start.waves.pull_back(inputs, weights, by_first, wrt)
+            later = program.waves.pull_back(rows, weights, by_angles, wrt)
+            return by_inputs + later[0], by_weights + later[1]
+
+        return found, pull
+
+    def forward(self, inputs: Array, weights: Array) -> Array:
+        return self.vjp(inputs, weights, 0)[0]
+
+    def vjp(self, inputs: Array, weights: Array, wrt: int) -> tuple[Array, Pull]:
+        found, pull = self._run(inputs, weights)
+        outputs = np.column_stack([each.values for each in found]).astype(self.dtype, copy=False)
+        return outputs, lambda cotangent: pull(cotangent, wrt)
+
+
+def _slots_for(column: Column, least: int) -> int:
+    return max(least, 1 << (2 * len(column.axes)).bit_length())
+
+
+class Exact(_Propagation):
+    """The strings follow from the wiring, so they are found once. It gives up past `most_slots` or `most_cycles`."""
+
+    name = "Pauli propagation"
+
+    def __init__(self, program: Program, dtype: np.dtype, most_slots: int, most_cycles: float) -> None:
+        super().__init__(program, dtype)
+        self.graphs: list[Graph] = []
+        work, slots = most_cycles / CYCLES_PER_MEETING, FEWEST_SLOTS
+        while len(self.graphs) < len(program.columns):
+            slots = _slots_for(column := program.columns[len(self.graphs)], slots)
+            try:
+                if slots > most_slots:
+                    raise LimitError(f"The readout spreads over more than {most_slots // 2:,} strings.")
+                self.graphs.append(graph := Graph(program, column, slots, None, work))
+            except Overfull:
+                slots = min(16 * slots, most_slots) if slots < most_slots else 2 * slots
+                continue
+            except TooEntangledError as error:
+                raise LimitError(str(error)) from None
+            work, self.held_bytes = work - graph.work, self.held_bytes + graph.nbytes
+            require(2 * self.held_bytes, "The strings of these readouts")
+        self._moves = sum(graph.n_moves for graph in self.graphs)
+        self._letters = sum(len(graph.letters) + 4 * len(graph.firsts) for graph in self.graphs)
+
+    def cost(self, rows: int) -> float:
+        return self._running_cost(rows, self._moves, self._letters)
+
+    def _find(self, call: Call, vectors: Array, waves: Array) -> list[_Found]:
+        return [_Found(graph, graph.values(call), np.zeros(call.rows)) for graph in self.graphs]
+
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
+        strings = sum(graph.n_values for graph in self.graphs)
+        return (
+            f"Pauli propagation, exactly: {strings:,} strings on {len(self.program.start.first)} qubits, "
+            f"in {size_text(self.held_bytes)}."
+        )
+
+
+def estimated_errors(values: Array, losses: Array) -> Array:
+    """For the last of some searches, from each one's values and the norm of what it dropped.
+
+    A value has moved at some rate as the loss has fallen. If it goes on at the highest such rate until the loss is
+    0, it moves by the error. So values that stand still are not trusted while the loss stands still too.
+    """
+    falls = np.maximum(losses[:-1] - losses[-1], LEAST_PROGRESS * losses[-1] + np.finfo(float).tiny)
+    moves = np.abs(values[:-1] - values[-1])
+    return np.asarray(np.maximum(moves[-1], (moves * (MARGIN * losses[-1] / falls)[:, None]).max(axis=0)))
+
+
+class Tightening(_Propagation):
+    """Each call searches afresh, with more and more strings, until `estimated_errors` are within the tolerance.
+
+    It gives up once one of the `exact` ways would be quicker.
+    """
+
+    name, may_give_up = "truncated Pauli propagation", True
+
+    def __init__(
+        self, program: Program, dtype: np.dtype, tolerance: float, exact: Sequence[Executable]
+    ) -> None:
+        super().__init__(program, dtype)
+        self.tolerance, self.exact = tolerance, exact
+
+    def cost(self, rows: int) -> float:
+        """A guess: errors fall roughly as the root of the number of strings."""
+        scales = np.array([np.abs(column.coefficients).sum() for column in self.program.columns])
+        slots = np.clip(scales / self.tolerance, (FEWEST_SLOTS * GROWTH**COMPARED) ** 0.5, 1e30) ** 2
+        meetings = float(slots.sum()) * len(self.program.tables.steps) / 10
+        return CYCLES_PER_MEETING * meetings + self._running_cost(rows, meetings / 4, 3 * float(slots.sum()))
+
+    def gradient_cost(self, rows: int) -> float:
+        return 2 * self.cost(rows)
+
+    def _find(self, call: Call, vectors: Array, waves: Array) -> list[_Found]:
+        guide, columns = guide_for(self.program, vectors, waves), self.program.columns
+        cycles = min((way.cost(call.rows) for way in self.exact), default=np.inf) / len(columns)
+        threaded = len(self.program.tables.steps) >= LEAST_THREADED_STEPS
+        return call.each(lambda k: self._tighten(call, guide, k, cycles), len(columns), threaded)
+
+    def _tighten(self, call: Call, guide: Guide, number: int, cycles: float) -> _Found:
+        program, column, reached = self.program, self.program.columns[number], ""
+        slots, values, losses = _slots_for(column, FEWEST_SLOTS), [], []
+        try:
+            while slots <= MOST_SLOTS:
+                with call.room_for(table_bytes(program, slots)):
+                    graph = Graph(program, column, slots, guide, cycles / CYCLES_PER_MEETING, call.check)
+                afford(graph.nbytes * len(program.columns))
+                values.append(graph.values(call))
+                losses.append(graph.lost)
+                if graph.is_exact:
+                    return _Found(graph, values[-1], np.zeros(call.rows))
+                if len(values) > COMPARED:
+                    errors = estimated_errors(
+                        np.array(values[-COMPARED - 1 :]), np.array(losses[-COMPARED - 1 :])
+                    )
+                    if errors.max() <= self.tolerance:
+                        return _Found(graph, values[-1], errors)
+                    reached = f" With {slots:,} strings, its estimated error is {errors.max():.2g}."
+                slots *= GROWTH
+            cause = f"It may hold {slots // GROWTH:,} strings at most."
+        except TooEntangledError as error:
+            cause = str(error)
+        raise TooEntangledError(
+            f"Pauli propagation cannot bring output {number} within the tolerance of {self.tolerance:g}."
+            f"{reached} {cause}"
+        )
+
+    def error(self, inputs: Array, weights: Array) -> Array:
+        return np.column_stack([each.errors for each in self._run(inputs, weights)[0]])
+
+    def explain(self, rows: int = ROWS_EXPLAINED) -> str:
+        program = self.program
+        return (
+            f"Truncated Pauli propagation through {len(program.waves):,} turns on {len(program.start.first)} qubits, "
+            f"to a tolerance of {self.tolerance:g}. "
+            + (
+                "Each row has its own coefficients."
+                if program.reuploads
+                else "One propagation serves all rows."
+            )
+        )
