@@ -213,7 +213,7 @@ def test_bad_input_is_refused(attempt, message):
 
 def test_too_many_joint_qubits_are_refused():
     with pytest.raises(LimitError, match="40 qubits together"):
-        kl.compile(kl.Circuit(40), kl.Probs(), kl.Simulator(shots=10))
+        kl.compile(kl.Circuit(40), kl.Probs(), kl.Simulator(shots=10))()
 
 
 def chain(n):

@@ -110,6 +110,7 @@ def jacobian(
         raise KetlearnError("A complex output has no single Jacobian by complex inputs; use vjp().")
     dtype = np.dtype(complex if is_complex or by_complex else float)
     columns, count = math.prod(function.output_shape), math.prod(shape)
+    function._require_rows(len(inputs))
     require(
         len(inputs) * columns * count * dtype.itemsize,
         f"A Jacobian of {len(inputs):,} x {columns:,} x {count:,}",

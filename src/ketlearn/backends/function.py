@@ -53,7 +53,8 @@ class Function:
         self._columns = math.prod(self.output_shape)
         self.dtype: type = complex if is_complex(self.readout) else float
         self._row_bytes = np.dtype(self.dtype).itemsize * self._columns
-        require(self._row_bytes, f"One row of this readout on {circuit.n_qubits} qubits")
+        if not self.runner.draws:
+            require(self._row_bytes, f"One row of this readout on {circuit.n_qubits} qubits")
 
     def arguments(self, X: Any, W: Any, per_row: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Check a user's inputs and weights, and return them as a `Runner` takes them."""
@@ -133,6 +134,7 @@ class Function:
             raise KetlearnError(
                 "A loss needs real outputs, not State() or DensityMatrix(), and at least one row."
             )
+        self._require_rows(1)
         head = np.zeros((2, self._columns))
         head[0] = 1
         objective = Objective(
@@ -173,6 +175,8 @@ class Function:
         return f"<Function of {self.circuit!r}, giving {self.output_shape} a row>"
 
     def _require_rows(self, rows: int) -> None:
+        if self.runner.draws:
+            self.runner.afford(rows)  # which refuses, and says what can be had
         require(rows * self._row_bytes, "The output for these rows")
 
     def _targets(self, y: Any, rows: int, loss: int) -> np.ndarray:

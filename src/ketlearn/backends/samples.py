@@ -22,6 +22,11 @@ def counts(function: Function, inputs: Any = None, weights: Any = None) -> list[
     The first qubit of the readout is the first character. Strings that never came up are left out.
     """
     rows, shots, width = _sizes("counts", function, inputs, weights)
+    if function.runner.draws:
+        require(rows * shots * (3 * width + BYTES_PER_COUNT), "The counts of these rows")
+        texts = ((bits + ord("0")).view(f"S{width}") for bits in _drawn(function, inputs, weights))
+        unique = (zip(*np.unique(each, return_counts=True), strict=True) for each in texts)
+        return [{text.decode(): int(count) for text, count in row} for row in unique]
     require(rows * ((16 << width) + BYTES_PER_COUNT * min(shots, 2**width)), "The counts of these rows")
     found = tallies(function, inputs, weights)
     return [{f"{k:0{width}b}": int(row[k]) for k in np.flatnonzero(row)} for row in found]
@@ -34,6 +39,10 @@ def sample(function: Function, inputs: Any = None, weights: Any = None) -> np.nd
     has as many shots as the row that kept the fewest.
     """
     rows, shots, width = _sizes("sample", function, inputs, weights)
+    if function.runner.draws:
+        require(3 * rows * shots * width, "The samples of these rows")
+        fewest = min(map(len, drawn := _drawn(function, inputs, weights)), default=shots)
+        return np.array([bits[:fewest] for bits in drawn], np.int8).reshape(rows, fewest, width)
     require(rows * ((16 << width) + shots * width) + 24 * shots, "The samples of these rows")
     rng = function.runner.rng  # a device has no stream of ours, but it may have a seed
     rng = rng or derived(function, "order", lambda: stream(getattr(function.backend, "seed", None)))
@@ -42,6 +51,12 @@ def sample(function: Function, inputs: Any = None, weights: Any = None) -> np.nd
     for own, row in zip(samples, found, strict=True):
         own[:] = shuffled_bits(row, rng)[: len(own)]
     return samples
+
+
+def _drawn(function: Function, inputs: Any, weights: Any) -> list[np.ndarray]:
+    (inputs, weights), runner = function.arguments(inputs, weights), function.runner
+    assert runner.shots is not None and runner.rng is not None
+    return runner.draw(inputs, weights, runner.shots, runner.rng) if len(inputs) else []
 
 
 def tallies(function: Function, inputs: Any, weights: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Overlap, Resolved
+from ketlearn.circuit.readouts import Overlap, Probs, Resolved
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.runtime.streams import stream
 from ketlearn.simulate.method import Plan
@@ -23,7 +23,7 @@ from ketlearn.transforms.guarded import guarded
 from ketlearn.transforms.ladders import laddered
 from ketlearn.transforms.measurement import refuse_state
 from ketlearn.transforms.shifted import Shifted
-from ketlearn.transforms.shots import Sampled, SampledOverlaps
+from ketlearn.transforms.shots import MOST_JOINT_QUBITS, Sampled, SampledOverlaps
 
 MOST_SHOTS = 10**15  # counts stay exact in double precision
 
@@ -88,6 +88,10 @@ class Simulator:
         if isinstance(readout, Overlap):
             return SampledOverlaps(Simulator().runner(circuit, readout), self.shots, stream(self.seed))
         sampled = partial(Sampled, shots=self.shots, rng=stream(self.seed))
+        if (
+            isinstance(readout, Probs) and len(readout.qubits or ()) > MOST_JOINT_QUBITS
+        ):  # shots, and no gradient
+            return stacked(laddered, *noise, sampled, over=plan)(request)
         return stacked(laddered, *noise, Shifted, sampled, over=plan)(request)
 
 

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.evaluation import mended
-from ketlearn.circuit.expressions import INPUT, OPERATORS, WEIGHT, Angle, Expression, fold, gradient
+from ketlearn.circuit.expressions import (
+    INPUT,
+    ON_INPUTS,
+    ON_WEIGHTS,
+    OPERATORS,
+    WEIGHT,
+    Angle,
+    Expression,
+    fold,
+    gradient,
+)
+from ketlearn.errors import NotFiniteError
 
 NUMBER = "number"
 
@@ -88,3 +99,27 @@ class ChainRule:
         """Add `(rows, links)` products of cotangent and slope to a gradient, which all rows may share."""
         parts = np.add.reduceat(by_links, self._firsts, axis=1)
         total[..., self._places] += parts if total.ndim == 2 else parts.sum(axis=0)
+
+
+class Angles:
+    """The values of some angles for many calls, and their pullback."""
+
+    def __init__(self, angles: Sequence[Angle]) -> None:
+        self._angles, self._formulas, self._rules = angles, Formulas(angles), dict[int, ChainRule]()
+
+    def values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`(rows, angles)`. Raises `NotFiniteError`."""
+        if not np.isfinite(values := self._formulas(inputs.real, weights)).all():
+            raise NotFiniteError("An angle is not finite.")
+        return values
+
+    def pull(
+        self, inputs: np.ndarray, weights: np.ndarray, cotangent: np.ndarray, wrt: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        totals = {ON_INPUTS: np.zeros(inputs.shape), ON_WEIGHTS: np.zeros(weights.shape)}
+        for kind in (kind for kind in totals if kind & wrt):
+            rule = self._rules[kind] = self._rules.get(kind) or ChainRule(self._angles, kind)
+            if len(rule.owners):
+                with np.errstate(invalid="ignore"):  # an infinite slope gives NaN, which the guard looks into
+                    rule.add_to(totals[kind], rule.slopes(inputs.real, weights) * cotangent[:, rule.owners])
+        return totals[ON_INPUTS], totals[ON_WEIGHTS]

@@ -1,14 +1,12 @@
-"""Angles as weighted sums of a few parts, which can be compared exactly and evaluated all at once."""
+"""Angles as weighted sums of a few parts, so that those which are equal or cancel can be told."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import TypeAlias
 
 import numpy as np
 
-from ketlearn.circuit.evaluation import evaluate, pull_back
-from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, walk
+from ketlearn.circuit.expressions import Angle, Expression, walk
 from ketlearn.circuit.terms import ROUNDING
-from ketlearn.errors import NotFiniteError
 
 Form: TypeAlias = dict[int, float]  # the share of each part, by its number
 ONE = 0  # the part that is the number 1
@@ -43,6 +41,9 @@ class Parts:
                     self._forms[id(node)] = node, self._read(node)
         return self._forms[id(angle)][1]
 
+    def angle(self, form: Form) -> Angle:
+        return sum((share * self.parts[part] for part, share in form.items()), 0.0)
+
     def _read(self, node: Expression) -> Form:
         forms = [self.form(operand) for operand in node.operands]
         if node.op in ("add", "subtract", "negative") and sum(map(len, forms)) <= MOST_PARTS:
@@ -63,49 +64,3 @@ class Parts:
         if (number := self._numbers.setdefault(key, len(self.parts))) == len(self.parts):
             self.parts.append(part)
         return number
-
-
-class LinearAngles:
-    """`evaluate` and `pull_back` for many angles, with no Python for those that are sums of symbols."""
-
-    def __init__(self, parts: Parts, forms: Sequence[Form]) -> None:
-        from scipy.sparse import csr_array
-
-        used = {part: parts.parts[part] for form in forms for part in form}
-        kinds = {part: a.op if isinstance(a, Expression) else "" for part, a in used.items()}
-        of_inputs, of_weights = ([part for part in used if kinds[part] == kind] for kind in (INPUT, WEIGHT))
-        others = [part for part in used if kinds[part] not in (INPUT, WEIGHT)]
-        self._inputs, self._weights = (
-            np.array([used[part].index for part in own], np.int64)  # type: ignore[union-attr]
-            for own in (of_inputs, of_weights)
-        )
-        self._others = [used[part] for part in others]
-        place = {part: k for k, part in enumerate([*of_inputs, *of_weights, *others])}
-        shares = np.array([share for form in forms for share in form.values()], float)
-        places = np.array([place[part] for form in forms for part in form], np.int64)
-        starts = np.cumsum([0, *map(len, forms)])
-        self._matrix = csr_array((shares, places, starts), shape=(len(forms), len(place)))
-        self._transposed = self._matrix.T
-
-    @classmethod
-    def of(cls, angles: Iterable[Angle]) -> "LinearAngles":
-        return cls(parts := Parts(), [parts.form(angle) for angle in angles])
-
-    def values(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """`(rows, angles)`. Raises `NotFiniteError`."""
-        own = np.broadcast_to(weights[..., self._weights], (len(inputs), len(self._weights)))
-        parts = np.hstack([inputs.real[:, self._inputs], own, evaluate(self._others, inputs.real, weights)])
-        if not np.isfinite(values := np.asarray(self._matrix @ parts.T).T).all():
-            raise NotFiniteError("An angle is not finite.")
-        return values
-
-    def pull(
-        self, inputs: np.ndarray, weights: np.ndarray, slopes: np.ndarray, wrt: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """From the derivatives by `values`, those by the inputs and the weights."""
-        ends = np.cumsum([len(self._inputs), len(self._weights)])
-        of_inputs, of_weights, others = np.split((self._transposed @ slopes.T).T, ends, axis=1)
-        by_inputs, by_weights = pull_back(self._others, inputs.real, weights, others, wrt)
-        by_inputs[:, self._inputs] += of_inputs
-        by_weights[..., self._weights] += of_weights if weights.ndim == 2 else of_weights.sum(axis=0)
-        return by_inputs, by_weights

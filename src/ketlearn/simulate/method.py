@@ -60,6 +60,7 @@ class Method(ABC):
     dynamic = False  # whether it takes measurements, resets and channels; the others get `request.deferred`
     dense = False  # whether it takes dense gates whole; the others need them as rotations
     device = "cpu"
+    draws = False  # whether it can draw shots without listing their probabilities
     truncates = False  # whether it heeds a kernel's `max_bond=`
 
     @abstractmethod
@@ -80,6 +81,8 @@ class Method(ABC):
             return "It does not cover noise." if noisy else "There is no noise."
         if not isinstance(request.readout, self.readouts):
             return "It does not give this kind of readout."
+        if request.draws and not self.draws:
+            return "It draws no single shots."
         method, max_bond = request.wish
         if method not in ("auto", self.option) or (method == "auto" and max_bond and not self.truncates):
             return "The kernel's method= or max_bond= rules it out."

@@ -164,6 +164,11 @@ class Planner(Runner):
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         return self._run(_vjp, wrt != 0, inputs, weights, wrt)
 
+    def draw(
+        self, inputs: np.ndarray, weights: np.ndarray, shots: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        return self._run(_draw, False, inputs, weights, shots, rng)
+
     def evaluate(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         return self._run(_evaluate, True, inputs, weights, objective)
 
@@ -227,6 +232,13 @@ def _obstacle(way: Executable, gradient: bool, per_row: bool) -> str:
 
 def _evaluate(way: Executable, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
     return way.evaluate(inputs, weights, objective)
+
+
+def _draw(
+    way: Executable, inputs: np.ndarray, weights: np.ndarray, shots: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    blocks = _blocks(way, len(inputs)) or [slice(None)]
+    return [bits for rows in blocks for bits in way.draw(inputs[rows], weights_of(rows, weights), shots, rng)]
 
 
 def _blocks(way: Executable, rows: int) -> list[slice]:

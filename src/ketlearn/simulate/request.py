@@ -30,11 +30,12 @@ class Request:
     misreads: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     tolerance: float | None = None  # the absolute error that each output may have; without one, none
     seed: int | None = None  # for a method that samples, and may keep no stream of its own
+    draws: bool = False  # whether `Probs` is wanted only through `Runner.draw`
 
     def about(self, circuit: Circuit, readout: Resolved) -> Request:
         """Another question, with the same settings and noise."""
         settings = self.precision, self.device, self.channels, self.misreads, self.tolerance, self.seed
-        return Request(circuit, readout, *settings)
+        return Request(circuit, readout, *settings, self.draws)
 
     def __reduce__(self) -> tuple[type[Request], tuple[object, ...]]:
         return Request, (
@@ -46,6 +47,7 @@ class Request:
             self.misreads,
             self.tolerance,
             self.seed,
+            self.draws,
         )
 
     @cached_property
@@ -56,7 +58,7 @@ class Request:
         contents = {name: transfer.tobytes() for name, transfer in distinct.items()}
         noise = tuple((count, each.qubits, contents[id(each.transfer)]) for count, each in placed)
         settings = self.precision, self.device, self.wish, self.channels is None, *self.misreads.items()
-        return self.circuit.key(), self.readout, settings, noise, self.tolerance, self.seed
+        return self.circuit.key(), self.readout, settings, noise, self.tolerance, self.seed, self.draws
 
     @property
     def dtype(self) -> np.dtype:

@@ -38,6 +38,7 @@ class Runner(ABC):
 
     shots: int | None = None  # behind each output, if it is sampled
     rng: np.random.Generator | None = None  # the stream that it samples from, which checkpoints store
+    draws = False  # whether its probabilities are too many to list, so that it answers only `draw`
     takes_tensors = False  # whether `on_tensors` leaves them on their device
     overlaps: Overlaps | None = None  # for an `Overlap` readout, a quicker way than through `forward`
     numbers_per_row = 0  # that it holds, beyond its arguments and results
@@ -55,6 +56,12 @@ class Runner(ABC):
     def tallies(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For probabilities from shots: how many runs gave each outcome."""
         return np.asarray(np.rint(self.forward(inputs, weights) * (self.shots or 0)), np.int64)
+
+    def draw(
+        self, inputs: np.ndarray, weights: np.ndarray, shots: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """For probabilities: each row's `(shots, bits)`, less any shots that postselection drops."""
+        raise KetlearnError(f"{type(self).__name__} draws no single shots.")
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return f"Run by {type(self).__name__}."

@@ -46,7 +46,9 @@ def combined(circuit: Circuit, readout: Combination, plan: Plan, exact: bool) ->
     for part in readout.parts:
         places = range(end, end := end + columns_of(part))
         if isinstance(part, Probs):
-            sources.append((plan(Request(circuit, part)), places))
+            sources.append((of_probs := plan(Request(circuit, part)), places))
+            if of_probs.draws:
+                of_probs.afford(1)  # which refuses
         elif isinstance(part, DensityMatrix):
             sources.append((density_matrix(circuit, part.qubits or (), plan, exact), places))
         else:

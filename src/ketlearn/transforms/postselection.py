@@ -23,9 +23,12 @@ from ketlearn.simulate.method import Plan
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss, Pull, Runner
 from ketlearn.transforms.measurement import settings_for
+from ketlearn.transforms.shots import MOST_JOINT_QUBITS
+from ketlearn.transforms.summed import Over
 
 ROUNDINGS = 256  # a chance within so many of 0 is 0
 MOST_AT_ONCE = 4  # a method may find the chance of so many outcomes together only to rounding
+NONE_KEPT = "postselection kept none of the {:,} shots: the outcome is impossible, or needs more."
 
 Outcomes = Mapping[int, int]  # the values that some wires must have
 Columns = np.ndarray | slice
@@ -35,7 +38,16 @@ def postselected(request: Request, plan: Plan) -> Runner:
     """The requests that it passes on keep every run, and ask for the state only of a circuit of gates."""
     if isinstance(request.readout, State) and request.circuit.is_dynamic:
         return PostselectedState(request, plan)
-    return Postselected(request, plan) if kept_outcomes(request.circuit) else plan(request)
+    if not (kept := kept_outcomes(request.circuit)):
+        return plan(request)
+    if isinstance(request.readout, Probs):
+        read = request.readout.qubits or ()
+        wires = list(dict.fromkeys([*read, *kept]))
+        if MOST_JOINT_QUBITS < len(wires) <= 2 * len(read) or len(read) > MOST_JOINT_QUBITS:
+            runner = plan(request.about(keeping_all(request.circuit), Probs.on(wires)))
+            if runner.draws:
+                return KeptShots(runner, len(read), {wires.index(bit): value for bit, value in kept.items()})
+    return Postselected(request, plan)
 
 
 def kept_outcomes(circuit: Circuit) -> Outcomes:
@@ -44,6 +56,29 @@ def kept_outcomes(circuit: Circuit) -> Outcomes:
 
 def keeping_all(circuit: Circuit) -> Circuit:
     return circuit.copy(op._replace(word="") if op.name == MEASURE else op for op in circuit.operations)
+
+
+class KeptShots(Over):
+    """Shots that are drawn one by one, less those in which the columns of `kept` have other values."""
+
+    draws = True
+
+    def __init__(self, inner: Runner, width: int, kept: Outcomes) -> None:
+        super().__init__([inner])
+        self.inner, self.width, self.kept = inner, width, kept
+
+    def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.inner.forward(inputs, weights)  # which refuses
+
+    def draw(
+        self, inputs: np.ndarray, weights: np.ndarray, shots: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        rows = self.inner.draw(inputs, weights, shots, rng)
+        places, values = list(self.kept), list(self.kept.values())
+        kept = [bits[(bits[:, places] == values).all(axis=1), : self.width] for bits in rows]
+        for row in (row for row, bits in enumerate(kept) if not len(bits)):
+            raise RowError(NONE_KEPT.format(shots), row, inputs, weights)
+        return kept
 
 
 class Fraction(NamedTuple):
@@ -151,8 +186,7 @@ class Postselected(Runner):
         if self.shots is None:
             self._check_possible(inputs, weights, np.arange(len(inputs)), 0, len(self.kept), 1.0, chances)
         elif not chances.all():
-            fault = f"postselection kept none of the {self.shots:,} shots: the outcome is impossible, or needs more."
-            raise RowError(fault, int(chances.argmin()), inputs, weights)
+            raise RowError(NONE_KEPT.format(self.shots), int(chances.argmin()), inputs, weights)
         quotients = np.zeros((len(outputs), self.request.columns), outputs.dtype)
         quotients[:, fraction.given] = outputs[:, fraction.taken] / chances[:, None] ** self.power
         return quotients, chances[:, None]

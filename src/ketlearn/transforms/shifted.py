@@ -69,6 +69,9 @@ class Shifted(Runner):
         with NamingFaults(self.circuit, inputs, weights):
             return self.inner.forward(*self.shifts.arguments(points))
 
+    def shortcut(self) -> str:
+        return self.inner.shortcut()
+
     def afford(self, rows: int) -> None:
         self.inner.afford(rows)
 

@@ -1,6 +1,7 @@
-"""Simulated shots: draws from exact probabilities, at a cost that does not grow with their number."""
+"""Simulated shots: draws from exact probabilities, whose cost does not grow with their number; or else one by one."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from ketlearn.simulate.structure import connected, union
 from ketlearn.transforms.measurement import Setting, refuse_state, settings_for
 
 MOST_JOINT_QUBITS = 26
-OUTCOMES_PER_BLOCK = 2**20
+MOST_SINGLE_SHOTS = 10**8
+OUTCOMES_PER_BLOCK, BITS_PER_BLOCK = 2**20, 2**24
 BYTES_PER_OUTCOME = 24  # beside the call's outputs: its chance, its count and a run's own output
 
 
@@ -44,6 +46,11 @@ class _Joint(NamedTuple):
     qubits: Sequence[int]
     setting: Setting | None
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has too many outcomes to list, so that its shots are drawn one by one."""
+        return len(self.qubits) > MOST_JOINT_QUBITS
+
 
 class Sampled(Runner):
     """A transform that draws samples with the joint distribution that a device's would have.
@@ -61,7 +68,8 @@ class Sampled(Runner):
         lone: list[Setting] = []
         if isinstance(readout, Probs):
             self._joint.append(_joint(request, plan, readout.qubits or (), None))
-            self._constants, self._n_settings = np.zeros(2 ** len(readout.qubits or ())), 1
+            self.draws = self._joint[0].is_wide
+            self._constants, self._n_settings = np.zeros(0 if self.draws else request.columns), 1
         else:
             self._constants, settings = settings_for(readout)
             self._n_settings, pasts = len(settings), request.noisy.pasts()
@@ -71,9 +79,15 @@ class Sampled(Runner):
                     self._joint.append(_joint(request, plan, part.qubits, part))
                 else:
                     lone.append(part)
+        if shots > MOST_SINGLE_SHOTS and any(joint.is_wide for joint in self._joint):
+            raise LimitError(
+                f"Shots from over {MOST_JOINT_QUBITS} qubits together are drawn one by one, and may number "
+                f"{MOST_SINGLE_SHOTS:.0e} at most."
+            )
         self.columns = len(self._constants)
         self._working_bytes = max(
-            (_bytes(len(each.qubits), each.runner.state_bytes) for each in self._joint), default=0
+            (_bytes(len(each.qubits), each.runner.state_bytes) for each in self._joint if not each.is_wide),
+            default=0,
         )
         alone = tuple(Observable(tuple(part.terms)) for part in lone)
         self._lone = plan(request.about(request.circuit, alone)) if lone else None
@@ -81,6 +95,8 @@ class Sampled(Runner):
         self._lowest = np.array([0.0 if part.terms[0].projected else -1.0 for part in lone])
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if self.draws:
+            self.afford(len(inputs))
         outputs = np.tile(self._constants, (len(inputs), 1))
         if self._lone is not None:
             span = 1 - self._lowest
@@ -89,9 +105,27 @@ class Sampled(Runner):
                 values = self._lowest + span * frequencies(chances, self.shots, self.rng)
                 outputs[rows] += values @ self._lone_coefficients
         for joint in self._joint:
+            if joint.is_wide:
+                self._add_means(joint, inputs, weights, outputs)
+                continue
             for rows in row_blocks(len(inputs), OUTCOMES_PER_BLOCK >> len(joint.qubits)):
                 outputs[rows] += self._sums(joint, inputs[rows], weights_of(rows, weights)) / self.shots
         return outputs
+
+    def draw(
+        self, inputs: np.ndarray, weights: np.ndarray, shots: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        return self._joint[0].runner.draw(inputs, weights, shots, rng)
+
+    def _add_means(self, joint: _Joint, inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray) -> None:
+        assert joint.setting is not None
+        most = BITS_PER_BLOCK // max(len(joint.qubits), len(joint.setting.terms))
+        for rows in row_blocks(len(inputs), most // self.shots):
+            for first in range(0, self.shots, most):
+                shots = min(most, self.shots - first)
+                bits = np.array(joint.runner.draw(inputs[rows], weights_of(rows, weights), shots, self.rng))
+                sums = joint.setting.values(bits, joint.qubits).sum(axis=1)
+                outputs[rows] += sums @ joint.setting.coefficients / self.shots
 
     def _sums(self, joint: _Joint, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         chances = np.maximum(joint.runner.forward(inputs, weights), 0, dtype=float)
@@ -109,7 +143,16 @@ class Sampled(Runner):
 
     def afford(self, rows: int) -> None:
         """Simulated shots are free, but for their memory."""
+        if self.draws:
+            raise LimitError(
+                f"The probabilities of {len(self._joint[0].qubits)} qubits together are too many to list; "
+                f"the limit is {MOST_JOINT_QUBITS}. counts() and sample() give the shots."
+            )
         require(8 * rows * self.columns + self._working_bytes, f"Drawing the shots of {rows:,} run(s)")
+
+    def shortcut(self) -> str:
+        runners = [joint.runner for joint in self._joint] + ([self._lone] if self._lone else [])
+        return min((runner.shortcut() for runner in runners), key=bool, default="")
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         first = self._lone or next((joint.runner for joint in self._joint), None)
@@ -130,15 +173,20 @@ def _bytes(n_qubits: int, state_bytes: int = 0) -> int:
 
 
 def _joint(request: Request, plan: Plan, qubits: Sequence[int], setting: Setting | None) -> _Joint:
-    if len(qubits) > MOST_JOINT_QUBITS:
-        raise LimitError(
-            f"Shots must be drawn from {len(qubits)} qubits together; the limit is {MOST_JOINT_QUBITS}."
-        )
-    require(_bytes(len(qubits)), f"Drawing shots from {len(qubits)} qubits together")
     circuit = request.circuit.copy()
     if setting is not None:
         for q, angles in zip(qubits, setting.basis_change(qubits).tolist(), strict=True):
             circuit.operations += [
                 Operation(n, (a,), (q,)) for n, a in zip(("rz", "ry"), angles, strict=True) if a
             ]
-    return _Joint(plan(request.about(circuit, Probs.on(qubits))), qubits, setting)
+    asked = request.about(circuit, Probs.on(qubits))
+    if len(qubits) <= MOST_JOINT_QUBITS:
+        require(_bytes(len(qubits)), f"Drawing shots from {len(qubits)} qubits together")
+        return _Joint(plan(asked), qubits, setting)
+    head = f"Shots must be drawn from {len(qubits)} qubits together; the limit is {MOST_JOINT_QUBITS}"
+    if request.channels is not None:
+        raise LimitError(f"{head} with noise.")
+    try:
+        return _Joint(plan(replace(asked, draws=True)), qubits, setting)
+    except LimitError as refusal:
+        raise LimitError(f"{head}, unless a method can draw them one by one. {refusal}") from None

@@ -21,6 +21,7 @@ LEAST_UNREAD_BITS = 8  # with fewer, the probabilities are nearly as large as th
 
 class MatrixProductStates(Method):
     name, option, readouts, truncates = "matrix product states", "mps", (tuple, Probs, Overlap), True
+    draws = True
 
     def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
         bits, readout = narrowest(rivals, LEAST_CHAIN_BITS), request.readout
@@ -31,10 +32,13 @@ class MatrixProductStates(Method):
             raise LimitError("They cannot start from amplitudes().")
         from ketlearn.simulate.mps.expectations import ChainRunner
         from ketlearn.simulate.mps.probabilities import ChainProbabilities
+        from ketlearn.simulate.mps.sampling import ChainSamples
 
         if isinstance(readout, tuple):
             return [ChainRunner(request.circuit, readout, request.wish.max_bond, request.dtype)]
         assert isinstance(readout, Probs)
+        if request.draws:
+            return [ChainSamples(request.circuit, readout.qubits or (), request.dtype)]
         if not readout.qubits or len(readout.qubits) + LEAST_UNREAD_BITS > bits:
             raise LimitError("Too many qubits are read together.")
         return [ChainProbabilities(request.circuit, readout.qubits, request.dtype)]

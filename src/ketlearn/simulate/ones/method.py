@@ -13,7 +13,7 @@ LEAST_BITS = 10
 
 class FixedOnes(Method):
     name, readouts = "a fixed number of ones", (tuple, Probs)
-    from_rows = False
+    draws, from_rows = True, False
 
     def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
         narrowest(rivals, LEAST_BITS)

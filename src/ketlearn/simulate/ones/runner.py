@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketlearn.circuit.linear import LinearAngles, summed
+from ketlearn.circuit.formulas import Angles
 from ketlearn.circuit.readouts import Observable, Probs
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import Turn, members
@@ -67,6 +67,7 @@ class OnesRunner(Executable):
 
     def __init__(self, name: str, found: Found, request: Request, rivals: Sequence[Executable]) -> None:
         self.name, self.columns, self.dtype, readout = name, request.columns, request.dtype, request.readout
+        self.draws, self.columns = request.draws, 0 if request.draws else self.columns
         self.may_give_up, self.rivals = bool(found.set_by), rivals if found.set_by else []
         observables = readout if isinstance(readout, tuple) else ()
         self.readings = _readings(observables, found)
@@ -81,8 +82,8 @@ class OnesRunner(Executable):
         if all(action.kind == PHASE for action in self.moves):
             raise LimitError("No gate that the readout sees moves a one.")
         # But for a global phase, a turn about Z is a phase of twice its angle on the states of one parity.
-        doubled = [summed([(2 if action.kind == PHASE else 1, angle)]) for action, angle in moves]
-        self.angles, self.qubits = LinearAngles(found.parts, doubled), members(cone.qubits() | read)
+        doubled = [found.parts.angle(form) * (2 if action.kind == PHASE else 1) for action, form in moves]
+        self.angles, self.qubits = Angles(doubled), members(cone.qubits() | read)
         self.start = np.array([found.ones >> q & 1 for q in self.qubits], bool)
         self.set_places = [k for k, q in enumerate(self.qubits) if q in found.set_by]
         self.features = [found.set_by[self.qubits[k]] for k in self.set_places]
@@ -159,7 +160,7 @@ class OnesRunner(Executable):
             (rows, starts), size = np.array(listed).T, comb(len(self.qubits), ones)
             if (program := self._programs.get(ones)) is None:
                 known = None if self.features else starts[0]
-                own = self.moves, self.readings, self.outcome_bits, self.columns
+                own = self.moves, self.readings, [] if self.draws else self.outcome_bits, self.columns
                 program = self._programs[ones] = assemble(Sector(self.qubits, ones), known, *own)
             lanes = self._cycles(len(rows), ones)[1]
             groups = min(STATES_PER_TASK // (size * lanes), WORK_PER_CALL // 16 // int(self._works[ones]))
@@ -169,6 +170,29 @@ class OnesRunner(Executable):
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.vjp(inputs, weights, 0)[0]
+
+    def draw(
+        self, inputs: np.ndarray, weights: np.ndarray, shots: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        tasks, angles = self._tasks(inputs), self.angles.values(inputs, weights)
+        bits, seeds = (
+            np.empty((len(inputs), shots, len(self.outcome_bits)), np.int8),
+            rng.integers(2**63, size=len(inputs)),
+        )
+
+        def find_bits(task: _Task) -> Iterator[None]:
+            turns, states = _begin(task, angles)
+            yield from _move(task, turns, states)
+            for row, squares in zip(task.rows, task.unpacked(states) ** 2, strict=True):
+                drawn = np.random.default_rng(seeds[row]).choice(
+                    task.size, shots, p=squares[::2] + squares[1::2]
+                )
+                for k, (mask, flipped) in enumerate(self.outcome_bits):
+                    bits[row, :, k] = task.program.sector.parity(mask, drawn) ^ flipped
+                    yield
+
+        for_each_pausing(find_bits, tasks, max(48 * task.size * task.lanes for task in tasks))
+        return list(bits)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         """A feature that sets a qubit has no slope at 0 or 1, since no reading joins two numbers of ones."""

@@ -24,6 +24,7 @@ class Program(NamedTuple):
     Its `slot` is a move's angle or a reading's column. The entries are cut into runs that each take one call.
     """
 
+    sector: "Sector"
     lists: np.ndarray
     moves: list[np.ndarray]
     readings: list[np.ndarray]
@@ -44,13 +45,13 @@ class Sector:
             for top, block in zip(tops, lower, strict=True):
                 self.bytes[top // 8, at : (at := at + block.shape[1])] |= 1 << top % 8
 
-    def parity(self, mask: int) -> np.ndarray:
+    def parity(self, mask: int, states: np.ndarray | slice = slice(None)) -> np.ndarray:
         by_byte: dict[int, int] = {}
         for place in map(self.place.__getitem__, members(mask)):
             by_byte[place // 8] = by_byte.get(place // 8, 0) | 1 << place % 8
-        folded = np.zeros(self.size, np.uint8)
+        folded = np.zeros_like(self.bytes[0, states])
         for byte, bits in by_byte.items():
-            folded ^= self.bytes[byte] & bits
+            folded ^= self.bytes[byte, states] & bits
         return (np.bitwise_count(folded) & 1).view(bool)
 
     def where(self, parities: Iterable[tuple[int, int]]) -> np.ndarray:
@@ -98,7 +99,9 @@ def assemble(
 
     def entry(kind: int, first: np.ndarray, second: np.ndarray, slot: int, share: float) -> tuple[float, ...]:
         nonlocal length
-        if length < MOST_PRUNED_ENTRIES and not (live := reached[first] | reached[second]).all():
+        if length < MOST_PRUNED_ENTRIES and (live := reached[first] | reached[second]).sum() < 0.8 * len(
+            first
+        ):
             first = first[live]
             second = first if kind == PHASE else second[live]
         for states in first, second:
@@ -107,7 +110,7 @@ def assemble(
         require(12 * length, "The lists of states that its gates join")
         return kind, lists[id(first)][0], lists[id(second)][0], len(first), slot, share
 
-    moved, read, constants = [], [], np.zeros(columns)
+    moved, read, constants = [], [], np.zeros(0 if outcome_bits else columns)
     for slot, action in enumerate(moves):
         for first, second, share in pieces(action)[1]:
             moved.append(entry(action.kind, first, second, slot, np.sign(share)))
@@ -121,7 +124,7 @@ def assemble(
     for mask, flipped in outcome_bits:
         outcomes = 2 * outcomes + (sector.parity(mask) ^ bool(flipped))
     joined = np.concatenate([np.empty(0, np.uint32), *(states for _, states in lists.values())])
-    return Program(joined, _calls(moved), _calls(read), constants, outcomes)
+    return Program(sector, joined, _calls(moved), _calls(read), constants, outcomes)
 
 
 def _calls(entries: list[tuple[float, ...]]) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.conditions import FIRST_BIT, Condition
-from ketlearn.circuit.linear import LinearAngles
+from ketlearn.circuit.formulas import Angles
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.readouts import Term
 from ketlearn.circuit.rows import row_blocks
@@ -38,7 +38,7 @@ class Jumps(Sampler):
 
     def __init__(self, request: Request, operations: Sequence[Operation], reading: Reading) -> None:
         (self.blocks, angles), self.reading = blocks_of(request, operations), reading
-        self.angles, self.places, self.passes = LinearAngles.of(angles), dict[int, int](), []
+        self.angles, self.places, self.passes = Angles(angles), dict[int, int](), []
         for block in self.blocks:
             offsets = [0]
             for q in block.qubits:

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from ketlearn.circuit.linear import LinearAngles
+from ketlearn.circuit.formulas import Angles
 from ketlearn.circuit.operations import CHANNEL, Operation
 from ketlearn.errors import LimitError
 from ketlearn.simulate.density.noisy import Measured, Noisy, causes, read_qubits
@@ -23,7 +23,7 @@ class Sampler(ABC):
     share = 1.0
     state_bytes: int
     numbers_each = 0  # that it holds for every trajectory of a call
-    angles: LinearAngles
+    angles: Angles
 
     @abstractmethod
     def cost(self, count: int) -> float: ...

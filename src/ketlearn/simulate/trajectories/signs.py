@@ -11,7 +11,7 @@ from operator import xor
 
 import numpy as np
 
-from ketlearn.circuit.linear import LinearAngles
+from ketlearn.circuit.formulas import Angles
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, Operation, operation_for
 from ketlearn.circuit.readouts import Observable, Probs
 from ketlearn.circuit.rows import row_blocks
@@ -37,7 +37,7 @@ class Signs(Sampler):
         turns = [each for each in events if isinstance(each, Turn) and quarters_in(each.angle) is None]
         self.n_terms, self.n_signs = len(reading.terms), len(reading.terms) + len(valued) + len(turns)
         self._tabulate([*_errors(events, reading, valued, self.n_signs)])
-        self.angles = LinearAngles.of(turn.angle for turn in turns)
+        self.angles = Angles([turn.angle for turn in turns])
 
         circuit = request.circuit.copy(starts)
         signs = list(circuit.inputs(self.n_signs - self.n_terms + 1, name="sign"))  # a block cannot be empty
