@@ -28,6 +28,7 @@ BESIDE_PEERS = (
     "frameworks.py",
     "pennylane_demos.py",
     "qiskit_ml.py",
+    "wide_methods.py",
 )  # in one process
 
 
