@@ -94,9 +94,9 @@ def twice_in_torch(along):
 GRADIENTS = by_autograd, by_torch, by_jax, by_jax_vmap, by_torch_vmap
 ALONG_A_LINE = forward_in_jax, forward_in_torch, twice_in_autograd, twice_in_jax, twice_in_torch
 WAYS = GRADIENTS + ALONG_A_LINE
-# Those come from shifted runs, so they are refused by name where a dense gate moves.
+# Second and forward-mode derivatives come from shifted runs, so they are refused by name where a dense gate moves.
 NO_SHIFTS = re.compile(
-    "matrix|evolve|exp|SpecialUnitary|diagonal|DoubleExcitation|postselection|complex state"
+    "matrix on|(inverse|controlled|a trained) matrix|evolve trained|scaled|Special|diagonal|postsel|complex"
 )
 if os.environ.get("KETLEARN_WIDE"):
     CASES = [

@@ -93,6 +93,21 @@ def test_arguments_may_be_containers_constants_and_complex():
     np.testing.assert_allclose(*(each["angles"] for each in slopes))
 
 
+def test_whole_numbers_that_choose_gates_are_traced_for_each_value():
+    calls = []
+
+    def gates(t, bits):
+        calls.append(1)
+        for wire in np.flatnonzero(bits):
+            qml.RX(t, wire)
+
+    ours, _ = height(gates)
+    for t in (0.3, 0.6):
+        calls.clear()
+        assert [ours(t, bits) for bits in np.eye(2, dtype=int)] == pytest.approx([np.cos(t), 1])
+    assert not calls
+
+
 def scaled(t):
     qml.RX(SCALE * t, 0)
 

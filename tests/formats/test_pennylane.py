@@ -143,6 +143,7 @@ def test_measurements_become_readouts():
         (lambda x: qml.Displacement(0.1, 0.2, 0), "Displacement"),
         (lambda x: qml.SWAP([0, 0]), "WireError"),
         (lambda x: qml.MottonenStatePreparation(x, 0), "cannot be called with symbols"),
+        (lambda x: qml.adjoint(qml.StatePrep)(x, 0), "first on its wires"),
         (lambda x: qml.RX(1j * x[0], 0), "complex"),
         (lambda x: qml.RX(x, 0), "batch"),
         (lambda x, w: None, "missing a required argument: 'w'"),

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterator
 from copy import copy
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
@@ -22,10 +22,31 @@ from ketlearn.pennylane.watch import Watch
 SIMULATORS = NAME, "default.qubit", "lightning.qubit"
 MOST_KEPT = 256
 MOST_UNUSED = 32  # traces in a row, with no call that reuses one
-MOST_NUMBERS = 2**16  # in one call's arguments; beside more, building the tape costs little
+MOST_NUMBERS = 2**14  # in one call's arguments; beside more, building the tape costs little
+
+
+class _WholeNumbers(NamedTuple):
+    """An array of them as a constant, for a function that cannot take it as symbols."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    data: bytes
+
 
 _ARRAYS = {np.ndarray, np.float64, qml.numpy.tensor}
-_VALUES = {int, bool, str, bytes, range, type(None), np.int64, np.int32, np.bool_, qml.wires.Wires}
+_VALUES = {
+    int,
+    bool,
+    str,
+    bytes,
+    range,
+    type(None),
+    np.int64,
+    np.int32,
+    np.bool_,
+    qml.wires.Wires,
+    _WholeNumbers,
+}
 _NUMBERS = float, complex, np.floating, np.complexfloating
 
 
@@ -48,6 +69,10 @@ def jit(qnode: Any) -> Any:
     return jitted
 
 
+class _Retry(Exception):
+    """The trace failed, and may not with arrays of whole numbers as constants: they may be wires or indices."""
+
+
 class _Traced:
     """The outcome of tracing for one outline of arguments: a trace, or the reason that there is none."""
 
@@ -64,19 +89,26 @@ class Jitted(qml.QNode):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = dict(state)
         self._traced: dict[Hashable, _Traced] = {}
-        self._unused = 0
+        self._unused, self._fixes_whole_numbers = 0, False
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_traced": None}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         arrays: list[Any] = []
-        outline = _outline((*args, *kwargs.values()) if kwargs else args, arrays), tuple(kwargs)
+        given = (*args, *kwargs.values()) if kwargs else args
+        if self._fixes_whole_numbers:
+            given = tuple(map(_fixed, given))
+        outline = _outline(given, arrays), tuple(kwargs)
         traced = self._traced.get(outline)
         if traced is not None and traced.watch.unchanged():
             self._unused = 0
         else:
-            traced = self._trace(outline, arrays, args, kwargs)
+            try:
+                traced = self._trace(outline, arrays, given, list(kwargs))
+            except _Retry:
+                self._fixes_whole_numbers = True
+                return self(*args, **kwargs)
         if traced is not None and traced.trace is not None and not self.device.tracker.active:
             kinds = tuple(map(type, arrays))  # which is all of it for NumPy and Autograd
             if kinds not in traced.compiled and (kinds := tuple(map(_kind, arrays))) not in traced.compiled:
@@ -85,19 +117,19 @@ class Jitted(qml.QNode):
                 return results
         return super().__call__(*args, **kwargs)
 
-    def _trace(self, outline: Hashable, arrays: list[Any], args: Any, kwargs: Any) -> _Traced | None:
+    def _trace(self, outline: Hashable, arrays: list[Any], given: Any, names: list[str]) -> _Traced | None:
+        """The last of the `given` arguments have `names`."""
         self._unused += 1
         if self._unused > MOST_UNUSED:
             _warn(self, "a constant argument, or a value that it reads, is new at each call")
             return None
-        given = (*args, *kwargs.values())
-        traced = _Traced(Watch([self.func, *_constants(given)]))
+        traced, named = _Traced(Watch([self.func, *_constants(given)])), len(given) - len(names)
 
         def call(symbols: list[Any]) -> Any:
             every = _rebuilt(given, iter(symbols))
-            return self.func(*every[: len(args)], **dict(zip(kwargs, every[len(args) :], strict=True)))
+            return self.func(*every[:named], **dict(zip(names, every[named:], strict=True)))
 
-        if self.shots or ("shots" in kwargs and not self._qfunc_uses_shots_arg):
+        if self.shots or ("shots" in names and not self._qfunc_uses_shots_arg):
             _warn(self, "it has shots")
         elif self.compile_pipeline:
             _warn(self, "it has transforms")
@@ -107,6 +139,8 @@ class Jitted(qml.QNode):
             try:
                 traced.trace = Trace(call, arrays, self.device.wires)
             except KetlearnError as error:
+                if any(_fixed(each) is not each for each in given):
+                    raise _Retry from None
                 _warn(self, error)
         if len(self._traced) >= MOST_KEPT:
             self._traced.clear()
@@ -159,6 +193,11 @@ def _is_array(value: Any) -> bool:
     )
 
 
+def _fixed(value: Any) -> Any:
+    is_whole = isinstance(value, np.ndarray) and value.dtype.kind in "ibu"
+    return _WholeNumbers(value.shape, value.dtype, value.tobytes()) if is_whole else value
+
+
 def _is_sequence(value: Any) -> bool:
     """Autograd wraps a list or a tuple that it differentiates."""
     return type(value) in (list, tuple, SequenceBox)
@@ -194,6 +233,8 @@ def _is_mapping(value: Any) -> bool:
 
 def _rebuilt(value: Any, arrays: Iterator[Any]) -> Any:
     """The same argument with the next of `arrays` in place of each of its own."""
+    if type(value) is _WholeNumbers:
+        return np.frombuffer(value.data, value.dtype).reshape(value.shape)[()].copy()
     if _is_sequence(value):
         return (tuple if type(value) is tuple else list)([_rebuilt(each, arrays) for each in value])
     if _is_mapping(value):
@@ -205,7 +246,7 @@ def _constants(values: Any) -> Iterator[Any]:
     for value in values:
         if _is_sequence(value) or _is_mapping(value):
             yield from _constants([value[name] for name in value] if _is_mapping(value) else value)
-        elif not _is_array(value):
+        elif not _is_array(value) and type(value) not in _VALUES:
             yield value
 
 

@@ -89,7 +89,8 @@ class _Torch(Library):
         return values[0] if len(values) == 1 else self.numpy.stack(values, axis)
 
     def widened(self, array: Any) -> Any:
-        return array.cdouble() if array.is_complex() else array.double()
+        # The product resolves a lazy conjugate, whose imaginary part vmap cannot take.
+        return array.cdouble() * 1 if array.is_complex() else array.double()
 
     def is_complex(self, array: Any) -> bool:
         return bool(array.is_complex())

@@ -1,16 +1,15 @@
 """Circuits and readouts that are compiled once, for all the calls that differ only in their numbers."""
 
-from collections.abc import Callable, Hashable, Sequence
-from itertools import chain
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from ketlearn.backends.function import Function, compile
+from ketlearn.backends.function import compile
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import DensityMatrix, Probs, Readout, State
 from ketlearn.formats.pennylane.observables import OBSERVABLES, observable
 from ketlearn.formats.pennylane.operators import Placed, translate
-from ketlearn.formats.pennylane.parts import as_numpy, wire_order, wires_of
+from ketlearn.formats.pennylane.parts import Form, as_numpy, wire_order, wires_of
 from ketlearn.pennylane.layout import Layout
 from ketlearn.pennylane.libraries import Library
 from ketlearn.pennylane.readings import PROBS, STATE
@@ -29,37 +28,21 @@ class Plan:
         read: Sequence[Placed],
         backend: Simulator,
     ) -> None:
-        forms = [form for form, _ in read]
-        wires = chain.from_iterable(
-            form.setting or form.wires if form.kind == STATE else form.wires for form in forms
-        )
-        listed = [wire for form in forms if form.kind == STATE for wire in form.wires]
-        self.order = list(dict.fromkeys([*listed, *wire_order(wires_of(form for form, _ in gates), wires)]))
-        self.layout, places = layout, {wire: q for q, wire in enumerate(self.order)}
+        self.layout, self.order = layout, _order([form for form, _ in gates], [form for form, _ in read])
+        places = {wire: q for q, wire in enumerate(self.order)}
         circuit.n_qubits = Circuit(max(len(places), 1)).n_qubits
         translate(gates, circuit, places)
-
-        means = {k: observable(*each, places) for k, each in enumerate(read) if each[0].kind in OBSERVABLES}
-        self._means = list(means) if len(means) > 1 else []  # the readings that share the first function
-        readouts: list[tuple[Readout, int]] = [(list(means.values()), -1)] if self._means else []
-        for k, form in enumerate(forms):
-            qubits = [places[wire] for wire in form.wires]
-            if form.kind == PROBS:
-                readouts.append((Probs([*(circuit.bits[bit] for bit in form.setting), *qubits] or None), k))
-            elif k not in means:
-                readouts.append((State() if form.kind == STATE else DensityMatrix(qubits or None), k))
-            elif not self._means:
-                readouts.append((means[k], k))
-        numbers: dict[Hashable, int] = {}  # equal readouts share a function
-        self.functions: list[Function] = []
-        self._sources = [0] * len(forms)
-        for readout, k in readouts:
-            if (number := numbers.setdefault(k if k < 0 or k in means else readout, len(numbers))) == len(
-                self.functions
-            ):
-                self.functions.append(compile(circuit, readout, backend))
-            if k >= 0:
-                self._sources[k] = number
+        readouts = [_readout(form, angles, circuit, places) for form, angles in read]
+        # Several means are the columns of one function, the first. Readouts that are equal share one too.
+        means = [k for k, (form, _) in enumerate(read) if form.kind in OBSERVABLES]
+        self._means = means if len(means) > 1 else []
+        together = tuple(readouts[k] for k in self._means)
+        numbers: dict[Any, int] = {together: 0} if together else {}
+        shared = set(self._means)
+        self._sources = [
+            0 if k in shared else numbers.setdefault(r, len(numbers)) for k, r in enumerate(readouts)
+        ]
+        self.functions = [compile(circuit, readout, backend) for readout in numbers]
 
     def outputs(self, library: Library, inputs: Any, weights: Any) -> list[Any]:
         """What the engine reads for each measurement."""
@@ -69,6 +52,22 @@ class Plan:
             for k, column in zip(self._means, library.columns(found[0]), strict=True):
                 outputs[k] = column
         return outputs
+
+
+def _order(gates: Sequence[Form], read: Sequence[Form]) -> list[Hashable]:
+    """A state that lists its wires decides."""
+    listed = [wire for form in read if form.kind == STATE for wire in form.wires]
+    needed = [wire for form in read for wire in (*form.wires, *(form.setting if form.kind == STATE else ()))]
+    return list(dict.fromkeys([*listed, *wire_order(wires_of(gates), needed)]))
+
+
+def _readout(form: Form, angles: Sequence[Any], circuit: Circuit, places: Mapping[Hashable, int]) -> Readout:
+    qubits = [places[wire] for wire in form.wires]
+    if form.kind == PROBS:
+        return Probs([*(circuit.bits[bit] for bit in form.setting), *qubits] or None)
+    if form.kind in OBSERVABLES:
+        return observable(form, angles, places)
+    return State() if form.kind == STATE else DensityMatrix(qubits or None)
 
 
 class Plans:

@@ -19,7 +19,7 @@ MOST_MATRIX_WIRES = 4  # on more, a pure state is smaller than an observable's d
 
 
 class Reading(NamedTuple):
-    """For PROBS, the form's `setting` numbers the measured bits that come before its wires.
+    """The form's `setting` lists, for PROBS, the bits that come before its wires; for STATE, more wires to hold.
 
     `finish` takes the engine's output, and the wire of each qubit. It may use the numbers in `held`.
     """

@@ -48,7 +48,7 @@ def exact(
     plan = cast(Plans, plans).plan(values)
     outputs = plan.outputs(library, *plan.layout.arguments(values, library, rows))
     if AMPLITUDES in roles:
-        outputs = _rescaled(outputs, parts, library if least else None)
+        _rescale(outputs, parts, library if least else None)
     return finished(outputs, readings, plan, library), plan.order
 
 
@@ -130,7 +130,7 @@ def _plan(
     return Plan(circuit, layout, parts[:n_gates], parts[n_gates:], backend)
 
 
-def _rescaled(outputs: list[Any], parts: Sequence[Part], library: Library | None) -> list[Any]:
+def _rescale(outputs: list[Any], parts: Sequence[Part], library: Library | None) -> None:
     """The engine normalises amplitudes, and `default.qubit` takes them as they are. Their gradients show it."""
     forms = [form for form, _ in parts[len(parts) - len(outputs) :]]
     for form, data in parts:
@@ -143,11 +143,6 @@ def _rescaled(outputs: list[Any], parts: Sequence[Part], library: Library | None
             squares = own.numpy.sum(own.numpy.real(state * own.numpy.conj(state)), -1)
             if own is NUMPY:
                 squares = (library or NUMPY).adopt(squares, outputs)
-            outputs = [
-                output
-                * (squares**0.5 if read.kind == STATE else squares).reshape(
-                    squares.shape + (1,) * (output.ndim - squares.ndim)
-                )
-                for output, read in zip(outputs, forms, strict=True)
-            ]
-    return outputs
+            for k, read in enumerate(forms):
+                scale = squares.reshape(squares.shape + (1,) * (outputs[k].ndim - squares.ndim))
+                outputs[k] = outputs[k] * (scale**0.5 if read.kind == STATE else scale)

@@ -197,6 +197,10 @@ def _inverse(form: Form, data: tuple[Any, ...]) -> Part:
 
 def _decomposition(op: Any) -> list[Any]:
     """PennyLane's own or, where it has none, an evolution or the operator's matrix."""
+    if isinstance(op, qml.StatePrep) and is_symbolic(op.data[0]):
+        raise UnsupportedError(
+            f"{op.name} takes symbols only if it is first on its wires, not inverted or controlled."
+        )
     # A root of a gate has several values, and default.qubit takes its matrix's unless the gate is trained.
     is_root = isinstance(op, qml.ops.Pow) and not isinstance(op.z, int) and op.has_matrix
     if not is_root or any(is_symbolic(value) or qml.math.requires_grad(value) for value in op.data):

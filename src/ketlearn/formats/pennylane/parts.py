@@ -112,5 +112,5 @@ def as_angles(value: Any, role: Role) -> np.ndarray:
     if not role.steady and any(
         isinstance(part, Expression) or abs(part) > 1e-12 for part in pairs[..., 1].flat
     ):
-        raise UnsupportedError(f"Only a matrix may be complex here, not the {role.name} {value}.")
+        raise UnsupportedError(f"An operator's {role.name} must be real here; only a matrix may be complex.")
     return pairs[..., 0]
