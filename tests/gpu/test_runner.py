@@ -73,6 +73,20 @@ def test_what_is_not_covered_is_refused_by_name(settings, message):
         kl.Simulator(**settings)
 
 
+@pytest.mark.parametrize(
+    ("circuit", "message"),
+    [
+        (kl.Circuit(2).trained_unitary([0, 1]), "trained_unitary on qubits"),
+        (kl.Circuit(1).input_unitary(0), "unitary on qubits"),
+        (kl.Circuit(9).unitary(np.eye(512), range(9)), "too wide"),
+        (kl.Circuit(1).channel(Channel.bit_flip(0.1), 0), "channels, such as bit_flip"),
+    ],
+)
+def test_an_operation_that_is_not_covered_is_refused_by_name(circuit, message):
+    with pytest.raises(LimitError, match=message):
+        kl.compile(circuit, kl.Z(0), CUDA)
+
+
 def test_a_state_too_wide_for_the_device_is_refused_when_compiled():
     with pytest.raises(LimitError, match=r"60 entangled qubits.*GPU memory.*Matrix product states"):
         kl.compile(chain(60, 2), kl.Z(59), CUDA)

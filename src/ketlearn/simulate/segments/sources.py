@@ -150,10 +150,12 @@ class Exponential(Derived):
 
     def derive(self, values: Array) -> tuple[Array, Callable[[Array], Array]]:
         shape = -1, self.side, self.side
+        # Shots and Jacobians give each row its own copy of the weights.
+        distinct = values[:1] if len(values) > 1 and (values == values[0]).all() else values
         if self.words:
-            generator = (self._strings @ values.T).T.reshape(shape)
+            generator = (self._strings @ distinct.T).T.reshape(shape)
         else:
-            generator = matrices.generator_of(values.reshape(shape))
+            generator = matrices.generator_of(distinct.reshape(shape))
         energies, basis = np.linalg.eigh(generator)
         halves, inverse = np.exp(-0.5j * energies), basis.conj().mT
 
@@ -166,7 +168,8 @@ class Exponential(Derived):
                 return (self._strings.T @ by_generator.reshape(len(values), -1).T.conj()).T.real
             return ((1 - 1j) * by_generator + (1 + 1j) * by_generator.mT).real.reshape(values.shape) / 2
 
-        return (basis * halves[:, None] ** 2) @ inverse, pull
+        stack = (basis * halves[:, None] ** 2) @ inverse
+        return stack if distinct is values else stack.repeat(len(values), axis=0), pull
 
 
 def superoperator(transfer: Array) -> Array:

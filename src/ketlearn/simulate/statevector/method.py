@@ -60,10 +60,14 @@ class OnGpu(Method):
         from ketlearn.simulate.statevector.cuda.runner import moved
 
         ways: list[StateVector | Started | LightCones] = []
-        with suppress(LimitError):
+        try:
             ways += WholeState().plan(request, ways)
+        except LimitError as refusal:
+            reason = f"{refusal} Try device='cpu'."
         with suppress(LimitError):
             ways.append(_cones(request, ways))
+        if not ways:
+            raise LimitError(reason)
         return moved(request, ways)
 
     def factors(
