@@ -95,6 +95,15 @@ def test_noise_models_and_readout_errors(forced, channel, readout):
     check(circuit, readout, kl.compile(circuit, readout, kl.Simulator(noise=model)), model, 0.02)
 
 
+@pytest.mark.parametrize("readout", [kl.Z(1), kl.Probs([1])])
+def test_postselection_keeps_the_tolerance(forced, readout):
+    circuit = kl.Circuit(2)
+    x, w = circuit.inputs(), circuit.weights(4)
+    circuit.ry(np.sqrt(x) + w[2], 0).ry(w[0], 1).cnot(0, 1).channel(Channel.amplitude_damping(0.2), 0)
+    circuit.measure(0, postselect=1)
+    check(circuit, readout, lambda X, W: naive_mixed.run(circuit, readout, X, W), tolerance=0.05)
+
+
 def test_a_start_from_amplitudes(forced):
     circuit = kl.Circuit(2)
     x, w = circuit.inputs(), circuit.weights(4)

@@ -103,7 +103,7 @@ class Planner(Runner):
                 self.refusals[method.name] = refusal.with_traceback(None)
         if not self.executables:
             raise self._refusal("No method can simulate this.")
-        self.takes_tensors = self.executables[0].takes_tensors
+        self.takes_tensors, self.tolerance = self.executables[0].takes_tensors, request.tolerance
         self.state_bytes = min(each.state_bytes for each in self.executables)
         self.held_bytes = sum(  # a few spare states for each SIMD lane, and the tables
             min(24 * each.state_bytes, 2**26)
@@ -199,6 +199,9 @@ class Planner(Runner):
         if self.request.tolerance is None:
             return super().error(inputs, weights)
         return self._run(_error, False, inputs, weights)
+
+    def tightened(self, factor: float) -> Runner:
+        return plan(self.request.tightened(factor))
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         request, ranking, lines = self._plain, self.ranked(rows), []

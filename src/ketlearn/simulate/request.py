@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,9 @@ class Request:
         """Another question, with the same settings and noise."""
         settings = self.precision, self.device, self.channels, self.misreads, self.tolerance, self.seed
         return Request(circuit, readout, *settings, self.draws)
+
+    def tightened(self, factor: float) -> Request:
+        return replace(self, tolerance=self.tolerance and self.tolerance * factor)
 
     def __reduce__(self) -> tuple[type[Request], tuple[object, ...]]:
         return Request, (

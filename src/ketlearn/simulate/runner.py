@@ -39,6 +39,7 @@ class Runner(ABC):
     shots: int | None = None  # behind each output, if it is sampled
     rng: np.random.Generator | None = None  # the stream that it samples from, which checkpoints store
     draws = False  # whether its probabilities are too many to list, so that it answers only `draw`
+    tolerance: float | None = None  # within which it holds `error`, if `tightened` can lower that
     takes_tensors = False  # whether `on_tensors` leaves them on their device
     overlaps: Overlaps | None = None  # for an `Overlap` readout, a quicker way than through `forward`
     numbers_per_row = 0  # that it holds, beyond its arguments and results
@@ -88,6 +89,10 @@ class Runner(ABC):
     def record(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> Recording | None:
         """Its work on these arrays, each with a first axis of sets, if that can be repeated without Python."""
         return None
+
+    def tightened(self, factor: float) -> Runner:
+        """The same, with its `tolerance` multiplied by the factor."""
+        raise KetlearnError(f"{type(self).__name__} has no tolerance.")
 
     def on_tensors(self, inputs: Tensor, weights: Tensor, wrt: int) -> tuple[Tensor, TensorPull]:
         """As `vjp`, for torch's tensors. Results are where the inputs are."""

@@ -46,6 +46,7 @@ class Guarded(Runner):
     def __init__(self, request: Request, plan: Plan) -> None:
         self.request, self.plan, self.inner = request, plan, plan(request)
         self.takes_tensors, self.held_bytes = self.inner.takes_tensors, self.inner.held_bytes
+        self.tolerance = self.inner.tolerance
 
     @cached_property
     def _careful(self) -> Careful:
@@ -53,6 +54,9 @@ class Guarded(Runner):
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return self.inner.explain(rows)
+
+    def tightened(self, factor: float) -> Runner:
+        return Guarded(self.request.tightened(factor), self.plan)
 
     def shortcut(self) -> str:
         return self.inner.shortcut()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -136,9 +136,35 @@ class Postselected(Runner):
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         self._prepare(len(inputs))
         results = (
-            self._divided(f, f.runner.forward(inputs, weights), inputs, weights) for f in self.fractions
+            self._divided(f, f.runner.forward(inputs, weights), inputs, weights)
+            for f, _ in self._held(inputs, weights)
         )
         return np.asarray(sum(quotients for quotients, _ in results))
+
+    def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.asarray(sum(errors for _, errors in self._held(inputs, weights)))
+
+    def _held(self, inputs: np.ndarray, weights: np.ndarray) -> Iterator[tuple[Fraction, np.ndarray]]:
+        """Each fraction with its error. A small chance magnifies that, so its runner is tightened to match."""
+        for fraction in self.fractions:
+            errors, tolerance = np.zeros((len(inputs), 1)), fraction.runner.tolerance
+            while tolerance and (errors := self._errors(fraction, inputs, weights)).max() > tolerance:
+                factor = 0.5 if errors.max() < 2 * tolerance else 0.25
+                fraction = fraction._replace(runner=fraction.runner.tightened(factor))
+            yield fraction, errors
+
+    def _errors(self, fraction: Fraction, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        errors = np.zeros((len(inputs), self.request.columns))
+        if (own := fraction.runner.error(inputs, weights)).any():
+            outputs, own = np.broadcast_arrays(fraction.runner.forward(inputs, weights), own)
+            chances, doubts = (
+                each[:, fraction.counted].sum(axis=1, keepdims=True) for each in (outputs, own)
+            )
+            if (chances <= doubts).any():
+                return errors + np.inf
+            moved = own[:, fraction.taken] + np.abs(outputs[:, fraction.taken]) * doubts / chances
+            errors[:, fraction.given] = moved / (chances - doubts)
+        return errors
 
     def tallies(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         (fraction,) = self.fractions
@@ -150,7 +176,7 @@ class Postselected(Runner):
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         self._prepare(len(inputs), wrt)
         parts = []
-        for fraction in self.fractions:
+        for fraction, _ in self._held(inputs, weights):
             outputs, pull_one = fraction.runner.vjp(inputs, weights, wrt)
             quotients, chances = self._divided(fraction, outputs, inputs, weights)
             parts.append(

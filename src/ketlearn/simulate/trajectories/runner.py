@@ -42,7 +42,7 @@ class TrajectoryRunner(Executable):
 
     def __init__(self, request: Request, tolerance: float) -> None:
         assert not isinstance(request.readout, State)
-        self.tolerance, self.seed, self.dtype = tolerance, request.seed, request.dtype
+        self._tolerance, self.seed, self.dtype = tolerance, request.seed, request.dtype
         require(64 * request.columns, "The outputs of one trajectory")
         self.reading = Reading(request.readout, request.misreads)
         operations = operations_of(request.noisy, request.readout)
@@ -53,7 +53,7 @@ class TrajectoryRunner(Executable):
 
     def _needed(self, variances: np.ndarray) -> float:
         """The count at which `_errors` would reach the tolerance."""
-        scale = min(STANDARD_ERRORS * self.sampler.share / self.tolerance, 1e30)
+        scale = min(STANDARD_ERRORS * self.sampler.share / self._tolerance, 1e30)
         half = variances * scale**2 / 2
         return float(np.max(half + np.hypot(half, self.reading.ranges * scale)))
 
@@ -72,7 +72,7 @@ class TrajectoryRunner(Executable):
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return (
             f"The mean of random trajectories, drawn for each row until {STANDARD_ERRORS} standard errors are "
-            f"within {self.tolerance:g}. {self.sampler.explain()}"
+            f"within {self._tolerance:g}. {self.sampler.explain()}"
         )
 
     def shortcut(self) -> str:
@@ -96,11 +96,11 @@ class TrajectoryRunner(Executable):
                 mean = mean + apart.sum(axis=0) / count
                 squares = squares + np.sum(apart * (values - mean), axis=0)
             variances = np.maximum(squares, 0) / (count - 1)
-            if (errors := self._errors(variances, count)).max() > self.tolerance:
+            if (errors := self._errors(variances, count)).max() > self._tolerance:
                 if (needed := self._needed(variances)) > MOST_COUNT:
                     raise TooEntangledError(
                         f"{count:,} trajectories reached an error of {errors.max():.2g}. A tolerance of "
-                        f"{self.tolerance:g} would take about {needed:.1g}; the limit is {MOST_COUNT:,} a row."
+                        f"{self._tolerance:g} would take about {needed:.1g}; the limit is {MOST_COUNT:,} a row."
                     )
                 wanted = FIRST_COUNT * ceil(min(1.02 * needed, 4 * count) / FIRST_COUNT)
         return _Estimate((1 - sampler.share) * clean + sampler.share * mean, errors, count)
