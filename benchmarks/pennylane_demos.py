@@ -210,7 +210,7 @@ def digit_kernel(qnode, size):
 
     chosen, count = np.isin(DIGITS.target, (3, 6)), size(36)
     points, classes = PCA(8, whiten=True).fit_transform(DIGITS.data[chosen]), DIGITS.target[chosen]
-    svm = SVC(kernel=lambda A, B: np.array([[similarity(a, b, 8) for b in B] for a in A]))
+    svm = SVC(kernel=lambda A, B: np.array([[similarity(a, b, 8) for b in B] for a in A]), tol=1e-10)
     return svm.fit(points[:count], classes[:count]).decision_function(points[count : 2 * count])
 
 
