@@ -48,9 +48,12 @@ nav:
       - kernels.md
       - torch.md
       - backends.md
+      - wide.md
+      - wide-methods.md
       - gpu.md
       - analysis.md
       - formats.md
+      - pennylane.md
       - qiskit.md
       - migrating.md
   - Studies:

@@ -28,6 +28,9 @@ BESIDE_PEERS = (
     "frameworks.py",
     "pennylane_demos.py",
     "qiskit_ml.py",
+    "readouts.py",
+    "wide.py",
+    "wide_methods.py",
     "wide_methods.py",
 )  # in one process
 
