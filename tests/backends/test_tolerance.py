@@ -57,6 +57,14 @@ def test_transforms_pass_errors_on(monkeypatch, noise):
     assert np.allclose(kl.compile(c, kl.DensityMatrix([0]), backend).error([[0.3]], [1.0]), 0.1)
 
 
+@pytest.mark.parametrize("more", [[], [kl.Probs(range(5))]])
+def test_a_trained_coefficient_does_not_take_the_error_past_the_tolerance(monkeypatch, more):
+    monkeypatch.setattr(planner, "METHODS", (Guessing(),))
+    c = kl.Circuit(5)
+    f = kl.compile(c, [c.weights() * kl.Z(0), *more], kl.Simulator(tolerance=0.2))
+    assert 0.02 < f.error(weights=100.0)[0, 0] <= 0.2
+
+
 @pytest.mark.parametrize("kind", [kl.FidelityKernel, kl.ProjectedKernel])
 def test_kernels_take_a_tolerance(kind):
     X, feature_map = np.random.default_rng(0).normal(size=(5, 3)), kl.feature_maps.zz(3)

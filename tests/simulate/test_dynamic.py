@@ -121,6 +121,14 @@ def test_random_channels(seed, monkeypatch):
         check(rng, circuit, random_dynamic_readout(rng, circuit))
 
 
+def test_an_infinite_slope_of_a_coefficient_is_named_beside_a_damping_channel():
+    c = kl.Circuit(1).x(0)
+    w = c.weights(2)
+    f = kl.compile(c.channel(kl.Channel.amplitude_damping(w[0]), 0), np.sqrt(w[1]) * kl.Z(0))
+    with pytest.raises(kl.KetlearnError, match="coefficient"):
+        f.jacobian(weights=[0.1, 0])
+
+
 def rounds(count, n=3):
     """Each round measures qubit 0, turns qubit 1 if it read 1, and resets qubit 2."""
     c = kl.Circuit(n)

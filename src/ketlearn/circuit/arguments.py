@@ -166,7 +166,8 @@ def check_slopes(
     masks = np.broadcast_to(suspects, (len(inputs), len(places))).T
     for (position, op, angle), mask in zip(places, masks, strict=True):
         slopes = [angle] if mask.any() else []
-        if slopes and op.name == CHANNEL and op.word.endswith("damping") and dependence(angle) & orders[0]:
+        is_damping = op.name == CHANNEL and op.word.endswith("damping")
+        if slopes and is_damping and orders and dependence(angle) & orders[0]:
             for row in np.flatnonzero(mask & (evaluate(slopes, inputs.real, weights)[:, 0] == 1))[:1]:
                 raise SlopeError(
                     f"In row {row}, the strength {angle} of gate {position} ({op.word} on qubits "

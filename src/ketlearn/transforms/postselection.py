@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ class KeptShots(Over):
 
     def __init__(self, inner: Runner, width: int, kept: Outcomes) -> None:
         super().__init__([inner])
-        self.inner, self.width, self.kept = inner, width, kept
+        self.width, self.kept = width, kept
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.inner.forward(inputs, weights)  # which refuses
@@ -105,6 +106,13 @@ class Postselected(Runner):
         self.shots, self.rng, self.batch_bytes = runners[0].shots, runners[0].rng, runners[0].batch_bytes
         self.state_bytes = max(runner.state_bytes for runner in runners)
         self.held_bytes = sum(runner.held_bytes for runner in runners)
+        self.tolerance = runners[0].tolerance
+
+    def tightened(self, factor: float) -> Runner:
+        twin = copy(self)
+        twin.fractions = [each._replace(runner=each.runner.tightened(factor)) for each in self.fractions]
+        twin.tolerance = twin.fractions[0].runner.tolerance
+        return twin
 
     def _fractions(self) -> list[Fraction]:
         readout = self.request.readout

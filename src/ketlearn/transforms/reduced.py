@@ -32,7 +32,7 @@ class Mapped(Over):
 
     def __init__(self, inner: Runner, read: Read, circuit: Circuit, numbers_per_row: int = 0) -> None:
         super().__init__([inner])
-        self.inner, self.read, self.circuit = inner, read, circuit
+        self.read, self.circuit = read, circuit
         self.numbers_per_row += numbers_per_row
         self._most_rows = NUMBERS_PER_BLOCK // max(numbers_per_row, 1)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 
 import numpy as np
 
@@ -19,6 +20,17 @@ class Over(Runner):
         self.numbers_per_row = sum(each.numbers_per_row for each in runners)
         self.state_bytes = max(each.state_bytes for each in runners)
         self.held_bytes = sum(each.held_bytes for each in runners)
+        self.tolerance = next((each.tolerance for each in runners if each.tolerance), None)
+
+    @property
+    def inner(self) -> Runner:
+        return self.runners[0]
+
+    def tightened(self, factor: float) -> Runner:
+        twin = copy(self)
+        twin.runners = [each.tightened(factor) if each.tolerance else each for each in self.runners]
+        twin.tolerance = self.tolerance and self.tolerance * factor
+        return twin
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return "\nAnother part of the readout: ".join(each.explain(rows) for each in self.runners)

@@ -54,7 +54,7 @@ class Weighted(Over):
 
     def __init__(self, inner: Runner, coefficients: Sequence[Angle], counts: Sequence[int]) -> None:
         super().__init__([inner])
-        self.inner, self.coefficients, self.counts = inner, coefficients, np.array(counts)
+        self.coefficients, self.counts = coefficients, np.array(counts)
         self._firsts, self._values = np.cumsum(self.counts) - self.counts, Formulas(coefficients)
         self._features = sorted({node.index for node in expressions.walk(coefficients) if node.op == INPUT})
         self._rules: dict[int, ChainRule] = {}
@@ -62,11 +62,11 @@ class Weighted(Over):
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         shares = self._shares(inputs, weights)
-        return self._sums(self.inner.forward(inputs, weights), shares)
+        return self._sums(self._held(inputs, weights, shares).forward(inputs, weights), shares)
 
     def vjp(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> tuple[np.ndarray, Pull]:
         shares = self._shares(inputs, weights)
-        values, pull_values = self.inner.vjp(inputs, weights, wrt)
+        values, pull_values = self._held(inputs, weights, shares).vjp(inputs, weights, wrt)
 
         def pull(cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             totals = np.zeros_like(inputs), np.zeros(weights.shape)
@@ -80,7 +80,20 @@ class Weighted(Over):
         return self._sums(values, shares), pull
 
     def error(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._sums(self.inner.error(inputs, weights), np.abs(self._shares(inputs, weights)))
+        shares = self._shares(inputs, weights)
+        return self._error(self._held(inputs, weights, shares), inputs, weights, shares)
+
+    def _error(
+        self, inner: Runner, inputs: np.ndarray, weights: np.ndarray, shares: np.ndarray
+    ) -> np.ndarray:
+        return self._sums(inner.error(inputs, weights), np.abs(shares))
+
+    def _held(self, inputs: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> Runner:
+        """Coefficients magnify the error of `inner`, so it is tightened to match."""
+        inner, tolerance = self.inner, self.tolerance
+        while tolerance and (error := self._error(inner, inputs, weights, shares).max()) > tolerance:
+            inner = inner.tightened(0.5 if error < 2 * tolerance else 0.25)
+        return inner
 
     def _sums(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values * shares, self._firsts, axis=1).astype(values.dtype, copy=False)

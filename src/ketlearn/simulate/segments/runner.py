@@ -58,7 +58,9 @@ def ways(request: Request, thorough: bool = True) -> list[Segmented]:
         except LimitError as refusal:
             reasons.append(str(refusal))
     if not found:
-        raise LimitError(" ".join(reasons) or "Density matrices run channels among ordinary gates faster.")
+        raise LimitError(
+            " ".join(dict.fromkeys(reasons)) or "Density matrices run channels among ordinary gates faster."
+        )
     return found
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ketlearn.circuit import matrices
+from ketlearn.circuit.arguments import SlopeError
 from ketlearn.circuit.channels import family_parts, strongest
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, Angle, Expression, dependence
 from ketlearn.circuit.formulas import ChainRule, Formulas
@@ -198,7 +199,9 @@ class Strength(Derived):
             with np.errstate(divide="ignore", invalid="ignore"):
                 slopes = along - np.where(across == 0, 0, across / (2 * root.ravel()))
             if not np.isfinite(slopes).all() and np.isfinite(by_matrix).all():
-                raise KetlearnError("A damping channel has an infinite derivative at the strength 1.")
+                raise SlopeError(
+                    "A damping channel has an infinite derivative at the strength 1.", (self.depends,)
+                )
             return slopes[:, None]
 
         return fixed + p * linear + root * rooted, pull
