@@ -127,6 +127,7 @@ def test_bad_dynamic_circuits_are_named():
         "cannot hold a measured bit": lambda: c.evolve(kl.Z(m)),
         "evolve: qubit 2": lambda: c.evolve(kl.Z(2)),
         "2 x 2 matrix": lambda: c.evolve([[1, 1], [0]], 0.1, 0),
+        "must be a string": lambda: c.trained_unitary(0, 1),
         "at least one qubit": lambda: c.trained_unitary([]),
         "an entry has the size": lambda: c.unitary([[1e200, 1e200], [1e200, -1e200]], 0),
         "row 0, the matrix": lambda: kl.compile(kl.Circuit(1).input_unitary(0), kl.Z(0))([[1e200] * 8]),

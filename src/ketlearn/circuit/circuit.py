@@ -113,6 +113,8 @@ class Circuit:
 
     def _declare(self, kind: str, block: Block, most: int) -> int:
         """Add a block, and return the position of its first symbol."""
+        if not isinstance(block.name, str):
+            raise KetlearnError(f"The name of some {kind}s must be a string, not {block.name!r}.")
         start = self.n_inputs if kind == INPUT else self.n_weights
         checks.at_most(start + block.size, most, f"{kind}s")
         if kind == INPUT:
