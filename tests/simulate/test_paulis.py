@@ -191,7 +191,7 @@ def test_a_refusal_says_what_it_reached(wide, monkeypatch):
 def test_it_yields_to_a_state_vector():
     circuit = lattice(4, 5, 8)
     X, W = draw(circuit, 1, 1.0)
-    with forced({(runner.Tightening, "cost"): lambda *_: 0, (paulis, "LEAST_CYCLES"): 0}):
+    with forced({(runner.Tightening, "cost"): lambda *_: 0}):
         f = kl.compile(circuit, kl.Z(7), kl.Simulator(tolerance=1e-6))
         assert "Truncated Pauli" in f.explain()
         assert_array_equal(f.error(X, W), 0)
@@ -237,6 +237,18 @@ def test_a_classifier_trains_on_a_wide_lattice(wide):
     model = kl.VariationalClassifier(wide, readout=kl.Z(24), initial_weights=W, backend=backend, max_iter=8)
     assert model.set_params(random_state=0).fit(X, y).score(X, y) > 0.9
     assert model.loss_curve_[-1] < 0.8 * model.loss_curve_[0]
+
+
+def test_a_layer_takes_a_tolerance(wide):
+    torch = pytest.importorskip("torch")
+    from ketlearn.torch import QuantumLayer
+
+    (X, W), backend = draw(wide, 3, 0.2), kl.Simulator(tolerance=0.1)
+    layer = QuantumLayer(wide, kl.Z(24), backend=backend).double()
+    (weights,) = layer.parameters()
+    weights.data = torch.tensor(W).reshape(weights.shape)
+    layer(torch.tensor(X)).sum().backward()
+    assert_allclose(weights.grad.ravel(), kl.compile(wide, kl.Z(24), backend).vjp(X, W)[1](np.ones(3))[1])
 
 
 def test_a_projected_kernel_takes_a_tolerance():

@@ -21,7 +21,7 @@ from ketlearn.simulate.paulis.program import Column, Program
 Array = np.ndarray
 T = TypeVar("T")
 
-WORK_PER_CALL = 2**22  # strings met, or letters read, between two chances for Ctrl-C
+WORK_PER_CALL = 2**21  # strings met, or letters read, between two chances for Ctrl-C
 WORK_PER_TASK = 2**18
 MOST_TASKS = 32  # among which the rows are shared
 MOST_LOGGED = 2**20  # in one call, beyond what one step may need

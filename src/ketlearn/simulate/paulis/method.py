@@ -9,8 +9,9 @@ from ketlearn.runtime.memory import memory_limit
 from ketlearn.simulate.method import Executable, Method, narrowest
 from ketlearn.simulate.request import Request
 
-LEAST_BITS = 20
-LEAST_CYCLES = 3e5  # for each operation; a row that costs less is not worth planning for
+# A smaller state, or a row of fewer cycles for each operation, is not worth planning for: first without a
+# tolerance, when the search seldom succeeds, and then with one.
+LEAST_BITS, LEAST_CYCLES = (20, 14), (1e5, 1e3)
 EXACT_SLOTS, LAST_RESORT_SLOTS = 2**18, 2**20
 MOST_TABLE_BYTES = 2**28
 PLANNING_SHARE = 0.5  # an exact search may take so much of the best rival's time for one row
@@ -20,18 +21,19 @@ class PauliPropagation(Method):
     name, readouts, noise, dynamic = "Pauli propagation", (tuple, Probs), (False, True), True
 
     def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
-        narrowest(rivals, LEAST_BITS)
+        may_drop = request.tolerance is not None
+        narrowest(rivals, LEAST_BITS[may_drop])
         sure = [way for way in rivals if way.differentiable and not way.may_give_up]
         sure = [way for way in sure if way.state_bytes <= memory_limit()]
         cycles = min((way.cost(1) for way in sure), default=float("inf"))
-        if cycles < LEAST_CYCLES * len(request.circuit.operations):
+        if cycles < LEAST_CYCLES[may_drop] * len(request.circuit.operations):
             raise LimitError("Another method is quick enough.")
         from ketlearn.simulate.paulis.graph import table_bytes
         from ketlearn.simulate.paulis.program import Program
         from ketlearn.simulate.paulis.runner import Exact, Tightening
 
         program = Program(request)
-        slots = EXACT_SLOTS if sure or request.tolerance else LAST_RESORT_SLOTS
+        slots = EXACT_SLOTS if sure or may_drop else LAST_RESORT_SLOTS
         while table_bytes(program, slots) > MOST_TABLE_BYTES:
             slots //= 2
         if request.tolerance is None:

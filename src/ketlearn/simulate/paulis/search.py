@@ -38,7 +38,7 @@ class Strings(NamedTuple):
     held: Array  # a bit for each slot
     table: Array  # open addressing: the high bits of a hash, and slot + 1. An entry may outlive its string
     free: Array
-    seen: Array  # the union of all keys so far
+    seen: Array  # (words, slots / 64 + 1): a union of the keys in each word of slots, and last of all of them
     waiting: Array
     shares: Array  # (slots, 2), for each of `waiting`
     bins: Array
@@ -59,7 +59,7 @@ class Strings(NamedTuple):
             np.zeros(slots // 64, np.int64),
             np.zeros(2 * slots, np.int64),
             np.arange(slots - 1, -1, -1, dtype=np.int32),
-            np.zeros(words, np.int64),
+            np.zeros((words, slots // 64 + 1), np.int64),
             np.empty(slots, np.int64),
             np.empty((slots, 2)),
             np.empty(BINS, np.int64),
@@ -83,8 +83,8 @@ def _ones(_: Any, bits: Any) -> Any:
 
 
 @inlined(_nrt=False)
-def _mark(tables: t.Tables, axis: int, keys: Array, within: Array, words: int, out: Array, at: int) -> None:
-    """Set the bits of the slots `within` a set whose strings anticommute with an axis."""
+def _mark(tables: t.Tables, axis: int, s: Strings, words: int, out: Array, at: int) -> None:
+    """Set the bits of the slots whose strings anticommute with an axis."""
     for w in range(words):
         out[unsigned(at + w)] = 0
     mask, last = 0, tables.axes[axis, t.LAST_LETTER]
@@ -92,13 +92,13 @@ def _mark(tables: t.Tables, axis: int, keys: Array, within: Array, words: int, o
         letter = tables.letters[k]
         mask |= _crossed(letter)
         if k + 1 == last or tables.letters[k + 1] >> 7 != letter >> 7:
-            row = keys[letter >> 7]
+            row, seen = s.keys[letter >> 7], s.seen[letter >> 7]
             for w in range(words):
-                if within[unsigned(w)]:
+                if seen[unsigned(w)] & mask:
                     bits = 0
                     for j in range(64):
                         bits |= parity(row[unsigned(64 * w) + j] & mask) << j
-                    out[unsigned(at + w)] ^= bits & within[unsigned(w)]
+                    out[unsigned(at + w)] ^= bits & s.held[unsigned(w)]
             mask = 0
 
 
@@ -119,7 +119,7 @@ def _is_felt(tables: t.Tables, step: int, seen: Array) -> bool:
     for j in range(first, first + tables.steps[step, t.N_AXES]):
         axis = tables.step_axes[j]
         for k in range(tables.axes[axis, t.FIRST_LETTER], tables.axes[axis, t.LAST_LETTER]):
-            if seen[tables.letters[k] >> 7] & _crossed(tables.letters[k]):
+            if seen[tables.letters[k] >> 7, -1] & _crossed(tables.letters[k]):
                 return True
     return False
 
@@ -205,7 +205,8 @@ def _find_or_add(s: Strings) -> tuple[int, int]:
     s.table[place], s.hashes[slot] = hashed >> 32 << 32 | slot + 1, hashed
     for w in range(len(s.keys)):
         s.keys[w, slot] = s.keys[w, spare]
-        s.seen[w] |= s.keys[w, spare]
+        s.seen[w, slot >> 6] |= s.keys[w, spare]
+        s.seen[w, -1] |= s.keys[w, spare]
     s.moments[slot, MEAN] = s.moments[slot, SIZE] = 0.0
     s.held[slot >> 6] |= 1 << (slot & 63)
     s.counts[HELD] += 1
@@ -240,6 +241,20 @@ def _cull(s: Strings, keep: int) -> None:
 
 
 @inlined(_nrt=False)
+def _forget(s: Strings) -> None:
+    """Take the dropped strings out of the unions."""
+    for word in range(len(s.keys)):
+        row, every = s.keys[word], 0
+        for w in range(s.counts[TOP]):
+            union, held = 0, s.held[w]
+            if s.seen[word, w]:
+                for j in range(64):
+                    union |= row[unsigned(64 * w) + j] & -(held >> j & 1)
+            s.seen[word, w], every = union, every | union
+        s.seen[word, -1] = every
+
+
+@inlined(_nrt=False)
 def _sweep(s: Strings) -> None:
     """Free at least half of the slots."""
     slots = len(s.free)
@@ -263,6 +278,7 @@ def _sweep(s: Strings) -> None:
             while s.table[place]:
                 place = unsigned(place + 1 & len(s.table) - 1)
             s.table[place] = s.hashes[slot] >> 32 << 32 | slot + 1
+    _forget(s)
     s.counts[WORK] += slots
 
 
@@ -373,7 +389,7 @@ def _mark_all(tables: t.Tables, step: int, s: Strings, log: Array, at: int) -> i
     axes, words, count = tables.steps[step, t.N_AXES], s.counts[TOP], 0
     for j in range(axes):
         axis = tables.step_axes[tables.steps[step, t.FIRST_AXIS] + j]
-        _mark(tables, axis, s.keys, s.held, words, log, at + j * words)
+        _mark(tables, axis, s, words, log, at + j * words)
     for w in range(words):
         count += _ones(touched(log, at, axes, words, w))
     return count
