@@ -327,6 +327,60 @@ def test_bits_that_the_user_defers_are_read_from_their_wires():
     assert qml.set_shots(ours, 10_000)() == pytest.approx(theirs(), abs=0.04)
 
 
+def test_the_metric_tensor_of_gates_whose_generators_are_not_unitary():
+    def circuit(w):
+        qml.RY(w[0], "a")
+        qml.CRX(w[1], ["a", 0])
+        qml.SingleExcitation(w[2], [0, "a"])
+        qml.ControlledPhaseShift(w[3], [0, "a"])
+        return qml.expval(qml.Z(0))
+
+    w = qml.numpy.array([0.3, 0.8, 1.4, 0.5])
+    ours, theirs = (qml.metric_tensor(qml.QNode(circuit, qml.device(n, ["a", 0, 1])))(w) for n in DEVICES)
+    np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+def test_the_variance_of_a_repeated_pauli_word():
+    tape = qml.tape.QuantumScript([qml.RY(0.3, 0)], [qml.var(qml.X(0) + qml.X(0))])
+    assert qml.execute([tape], qml.device("ketlearn.qubit"))[0] == pytest.approx(4 * np.cos(0.3) ** 2)
+
+
+def test_a_template_takes_a_list_of_trained_numbers():
+    @qml.qnode(qml.device("ketlearn.qubit"))
+    def listed(t):
+        qml.AngleEmbedding([t, 0.2], [0, 1])
+        qml.BasicEntanglerLayers([[2 * t]], [0])
+        return qml.expval(qml.Z(0))
+
+    assert qml.grad(listed)(qml.numpy.array(0.3)) == pytest.approx(-3 * np.sin(0.9))
+
+
+def test_torch_results_can_be_changed_in_place():
+    @qml.qnode(qml.device("ketlearn.qubit"))
+    def pair(t):
+        qml.RY(t, 0)
+        return qml.expval(qml.Z(0)), qml.expval(qml.X(0))
+
+    t = torch.tensor(0.3, dtype=torch.float64, requires_grad=True)
+    total, other = pair(t)
+    total += other
+    assert torch.autograd.grad(total, t)[0] == pytest.approx(np.cos(0.3) - np.sin(0.3))
+
+
+@pytest.mark.parametrize(("basis", "expected"), [(qml.Z, np.cos(1.0)), (qml.X, 0)])
+def test_shots_after_a_measurement_with_a_traced_key(jax, basis, expected):
+    def mean(key, t):
+        @qml.qnode(qml.device("ketlearn.qubit", seed=key), shots=10_000)
+        def copied():
+            qml.RY(t, 0)
+            qml.cond(qml.measure(0), qml.X)(1)
+            return qml.expval(basis(1))
+
+        return copied()
+
+    assert float(jax.jit(mean)(jax.random.PRNGKey(0), 1.0)) == pytest.approx(expected, abs=0.04)
+
+
 def test_a_wide_sparse_observable_is_differentiated():
     @qml.qnode(qml.device("ketlearn.qubit"))
     def number(t):

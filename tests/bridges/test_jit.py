@@ -188,6 +188,11 @@ def swallowing(t):
         qml.RX(1.0, 0)
 
 
+@torch.no_grad()
+def frozen(t):
+    return 2 * t
+
+
 TRAINED = torch.tensor(0.3, requires_grad=True)
 GENERATOR = np.random.default_rng(0)
 
@@ -202,6 +207,10 @@ GENERATOR = np.random.default_rng(0)
         (lambda t: qml.RX(t[0] + 0 * GENERATOR.normal(), 0), "GENERATOR"),
         (lambda t: (qml.RX(t[0], 0), qml.RX(0 * torch.rand(()), 0)), "torch.rand"),
         (lambda t: (qml.RX(t[0], 0), qml.RX(TRAINED, 0)), "TRAINED"),
+        (lambda t: qml.RX(qml.math.detach(t[0]), 0), "stop a gradient"),
+        (lambda t: qml.RX(frozen(t[0]), 0), "stop a gradient"),
+        (lambda t: qml.RX(np.abs(t, out=t)[0], 0), "read-only"),
+        (lambda t: qml.RX(np.exp(1j * t).imag[0], 0), "imag"),
         (lambda t: qml.RX(np.cumsum(t), 0), "batch"),
         (lambda t: qml.RX(t * t[0], 0), "batch"),
         (lambda t: qml.StatePrep(t / np.linalg.norm(t), 0), "normalize=True"),
@@ -216,6 +225,29 @@ def test_what_cannot_be_traced_says_why_and_stays_right(gates, reason):
         qml.math.unwrap(found), qml.math.unwrap([theirs(row) for row in rows]), atol=1e-6
     )
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "angle",
+    [lambda x: x.transpose(0, 1)[0, 1], lambda x: x[0].repeat(2)[1], lambda x: x.std(), lambda x: x.var()],
+)
+def test_a_tensors_methods_keep_torchs_meaning(angle):
+    ours, theirs = height(lambda x: qml.RX(angle(x), 0))
+    x = torch.tensor([[0.1, 0.7], [1.5, 0.4]], dtype=torch.float64)
+    with warnings.catch_warnings(action="ignore"):
+        torch.testing.assert_close(ours(x), theirs(x))
+
+
+def test_a_change_to_the_qnode_itself_is_seen():
+    ours, _ = height(lambda t: qml.RX(t, 0))
+    assert ours(0.0) == pytest.approx(1)
+    ours.func = lambda t: qml.probs()
+    assert len(ours(0.0)) == 4
+    ours.device = qml.device("ketlearn.qubit", wires=1)
+    assert len(ours(0.0)) == 2
+    ours.compile_pipeline.append(qml.transform(lambda tape: ([tape], lambda results: 3 * results[0])))
+    with pytest.warns(UserWarning, match="transforms"):
+        assert ours(0.0)[0] == pytest.approx(3)
 
 
 def test_a_value_that_is_new_at_each_call_ends_the_tracing():

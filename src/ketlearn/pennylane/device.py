@@ -15,8 +15,8 @@ from pennylane.measurements import ClassicalShadowMP, ShadowExpvalMP
 
 from ketlearn.backends.simulator import Simulator
 from ketlearn.formats.pennylane.lowering import Lowering, check_known
+from ketlearn.pennylane.generators import lowered
 from ketlearn.pennylane.libraries import NUMPY, Library, library_named
-from ketlearn.pennylane.readings import reading
 from ketlearn.pennylane.sampling import sampled
 from ketlearn.pennylane.tapes import exact
 from ketlearn.runtime.streams import stream
@@ -85,8 +85,9 @@ class KetlearnDevice(Device):
         config, key, results = execution_config or ExecutionConfig(), self._key, []
         for tape in circuits:
             with qml.QueuingManager.stop_recording():
-                lowering = Lowering(tape.operations, complex_amplitudes=True)
-                readings = [] if tape.shots else [reading(each, lowering) for each in tape.measurements]
+                lowering, readings = (
+                    (Lowering(tape.operations, complex_amplitudes=True), []) if tape.shots else lowered(tape)
+                )
             least = self._least_library(config, tape)
             key, own = jax_random_split(key)  # split as on default.qubit, for the same samples
             if tape.shots:

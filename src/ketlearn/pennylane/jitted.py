@@ -99,7 +99,13 @@ class Jitted(qml.QNode):
         given = (*args, *kwargs.values()) if kwargs else args
         if self._fixes_whole_numbers:
             given = tuple(map(_fixed, given))
-        outline = _outline(given, arrays), tuple(kwargs)
+        outline = (
+            _outline(given, arrays),
+            tuple(kwargs),
+            id(self.func),
+            self.device,
+            len(self.compile_pipeline),
+        )
         traced = self._traced.get(outline)
         if traced is not None and traced.watch.unchanged():
             self._unused = 0

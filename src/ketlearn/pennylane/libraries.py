@@ -109,7 +109,7 @@ class _Torch(Library):
         return self._run(function, inputs, weights)
 
     def columns(self, outputs: Any) -> Sequence[Any]:
-        return list(outputs.unbind(-1))
+        return [column.clone() for column in outputs.unbind(-1)]  # torch forbids `+=` on these views
 
     def is_mapped(self, value: Any) -> bool:
         functorch = self.numpy._C._functorch  # torch has no public names for these

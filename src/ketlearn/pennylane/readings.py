@@ -43,7 +43,7 @@ def reading(measurement: Any, lowering: Lowering) -> Reading:
                 "qml.state() has no meaning after a mid-circuit measurement or a channel; use qml.density_matrix."
             )
         return Reading((Form({ProbabilityMP: PROBS, StateMP: STATE}.get(kind, DENSITY), wires, (), ()), ()))
-    if kind is VarianceMP and op is not None and not op.data and len(op.pauli_rep or ()) == 1:
+    if kind is VarianceMP and op is not None and not op.data and [*(op.pauli_rep or {}).values()] == [1]:
         return Reading(observed(op), lambda mean, _: 1 - mean * mean)
     held = () if op is None else op.data
     is_known = kind.__module__.startswith("pennylane.")  # another's may not take a density matrix
@@ -54,7 +54,7 @@ def reading(measurement: Any, lowering: Lowering) -> Reading:
             raise UnsupportedError(
                 "A batch of observables is not supported after a measurement or a channel."
             )
-    return Reading((Form(STATE, (), (), wires), ()), partial(_from_state, measurement), held)
+    return Reading((Form(STATE, (), (), wires), ()), partial(from_state, measurement), held)
 
 
 def bits_of(measurement: Any, lowering: Lowering) -> tuple[int, ...]:
@@ -99,7 +99,7 @@ def _entries(op: Any, order: Sequence[Hashable], like: Any) -> tuple[Any, np.nda
     return qml.math.convert_like(matrix.data + 0j, like), matrix.row.astype(int), matrix.col.astype(int)
 
 
-def _from_state(measurement: Any, state: Any, order: Sequence[Hashable]) -> Any:
+def from_state(measurement: Any, state: Any, order: Sequence[Hashable]) -> Any:
     if _is_sparse(measurement):
         shares, rows, columns = _entries(measurement.obs, order, state)
         return qml.math.real((qml.math.conj(state[..., rows]) * state[..., columns]) @ shares)

@@ -15,7 +15,7 @@ from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.operations import MEASURE
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.lowering import Lowering
-from ketlearn.formats.pennylane.parts import Form, wire_order, wires_of
+from ketlearn.formats.pennylane.parts import Form, UnsupportedError, wire_order, wires_of
 from ketlearn.pennylane.libraries import Library
 from ketlearn.pennylane.readings import DENSITY, PROBS, STATE, Reading, bits_of, by_qubit, numbered
 from ketlearn.pennylane.tapes import exact
@@ -27,11 +27,14 @@ def sampled(
     """`random` gives `rng` and `prng_key`. Unless it `fills`, the shots that postselection rejects are lost."""
     shots, measurements = tape.shots, tape.measurements
     if lowering.is_dynamic:
-        state, measurements = _stand_in(measurements, lowering, backend)
+        state, measurements = _stand_in(measurements, lowering, backend, least)
         shots = shots if fills else _surviving(shots, lowering, backend, random["rng"])
         if any(isinstance(each, SampleMP) and each.mv is not None for each in measurements):
             # Each group of measurements then draws the same numbers, and so the same bits: they are the high qubits.
-            key = random["prng_key"]
+            if qml.math.is_abstract(key := random["prng_key"]):
+                raise UnsupportedError(
+                    "Samples of a mid-circuit measurement are not supported with a traced JAX key."
+                )
             seed = random["rng"].integers(2**63) if key is None else import_module("jax").random.bits(key)
             random = {"rng": int(seed)}
     else:
@@ -45,7 +48,9 @@ def sampled(
     return tuple(part[0] for part in results) if shots.has_partitioned_shots else results[0]
 
 
-def _stand_in(measurements: Sequence[Any], lowering: Lowering, backend: Simulator) -> tuple[Any, list[Any]]:
+def _stand_in(
+    measurements: Sequence[Any], lowering: Lowering, backend: Simulator, least: Library | None
+) -> tuple[Any, list[Any]]:
     """A pure state with the same statistics, which has a qubit for each bit, and the measurements on it."""
     bits = tuple(dict.fromkeys(bit for m in measurements for bit in bits_of(m, lowering)))
     wires = tuple(dict.fromkeys(wire for m in measurements if not bits_of(m, lowering) for wire in m.wires))
@@ -54,14 +59,14 @@ def _stand_in(measurements: Sequence[Any], lowering: Lowering, backend: Simulato
     with qml.QueuingManager.stop_recording():
         is_plain = all(isinstance(m, SampleMeasurement) and _is_diagonal(m.obs) for m in measurements)
     if is_plain:
-        [chances], _ = exact(lowering.parts, [Reading((Form(PROBS, wires, (), bits), ()))], backend, None)
-        state = np.sqrt(chances.clip(0))
+        [chances], _ = exact(lowering.parts, [Reading((Form(PROBS, wires, (), bits), ()))], backend, least)
+        state = chances.clip(0) ** 0.5
     else:
         copies = {bit: object() for bit in bits}
         flips = [(Form("x", (copies[bit],), conditions=(((bit,), (False, True)),)), ()) for bit in bits]
         read = Reading((Form(DENSITY, (*copies.values(), *wires)), ()))
-        shares, vectors = np.linalg.eigh(exact([*lowering.parts, *flips], [read], backend, None)[0][0])
-        state = (vectors * np.sqrt(shares.clip(0))[..., None, :]).reshape(*shares.shape[:-1], -1)
+        shares, vectors = qml.math.linalg.eigh(exact([*lowering.parts, *flips], [read], backend, least)[0][0])
+        state = (vectors * shares.clip(0)[..., None, :] ** 0.5).reshape(*shares.shape[:-1], -1)
 
     def moved(value: Any) -> Any:
         stand_ins = [MidMeasure(bits.index(bit), meas_uid=str(bit)) for bit in lowering.numbers_of(value)]

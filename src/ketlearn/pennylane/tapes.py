@@ -6,6 +6,7 @@ from itertools import count
 from operator import attrgetter
 from typing import Any, cast
 
+import numpy as np
 import pennylane as qml
 
 from ketlearn.backends.simulator import Simulator
@@ -23,7 +24,7 @@ from ketlearn.formats.pennylane.parts import (
     is_traced,
 )
 from ketlearn.pennylane.layout import Layout, Slot
-from ketlearn.pennylane.libraries import NUMPY, Library, detached, library_of, on_host
+from ketlearn.pennylane.libraries import AUTOGRAD, NUMPY, Library, detached, library_of, on_host
 from ketlearn.pennylane.plans import Plan, Plans
 from ketlearn.pennylane.readings import STATE, Reading
 from ketlearn.simulate.cache import cached
@@ -36,7 +37,12 @@ def exact(
     parts = [*gates, *(each.part for each in readings)]
     forms = tuple([form for form, _ in parts])
     roles = [role for form in forms for role in form.roles]
-    values = [value for _, data in parts for value in data]
+    # PennyLane leaves a list of Autograd's numbers as an array of objects.
+    values = [
+        AUTOGRAD.numpy.array(v.tolist()) if isinstance(v, np.ndarray) and v.dtype == object else v
+        for _, data in parts
+        for v in data
+    ]
     if least is None:
         values, library = list(map(detached, values)), NUMPY
     else:

@@ -122,7 +122,9 @@ class Trace:
 
 def _joined(parts: np.ndarray, array: Any) -> Any:
     symbols = np.asarray(parts[..., 0] + 1j * parts[..., 1] if parts.shape[-1] == 2 else parts[..., 0])
-    return (symbols.view(Symbols) if qml.math.get_interface(array) == "torch" else symbols)[()]
+    is_torch = qml.math.get_interface(array) == "torch"
+    symbols.flags.writeable = not (is_torch or isinstance(array, np.ndarray))  # the caller would see a change
+    return (symbols.view(Symbols) if is_torch else symbols)[()]
 
 
 def _indices(arrays: Sequence[np.ndarray]) -> set[int]:

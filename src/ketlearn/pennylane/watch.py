@@ -35,9 +35,13 @@ _TYPE_TESTS = {
     "dtype",
     "isscalar",
     "is_tensor",
+    "is_abstract",
+    "get_interface",
     "requires_grad",
     "__class__",
 }
+_STOPS = {"detach", "stop_gradient", "unwrap", "toarray", "to_numpy", "getval"}  # symbols pass through these
+_STOPS |= {"no_grad", "set_grad_enabled", "inference_mode"}
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")  # where a torch module keeps its attributes
 _FIXED = (str, bytes, Number, np.generic, np.dtype, range, slice, frozenset, type(None), type(...))
 _WRAPPERS = (MethodType, partial, staticmethod, classmethod, property)
@@ -70,6 +74,10 @@ class Watch:
                     waiting += self._visit(name, value)
         if not self._names.isdisjoint(("except", "suppress")):
             self.obstacle = "it catches errors, which could hide that its gates depend on a value"
+        if stops := self._names & _STOPS:
+            self.obstacle = f"it uses {min(stops)}, which may stop a gradient"
+        if parts := self._names & {"real", "imag"}:
+            self.obstacle = f"it uses {min(parts)}, which NumPy does not apply to an array of symbols"
         self.tests_types = not self._names.isdisjoint(_TYPE_TESTS)
 
     def unchanged(self) -> bool:
@@ -122,6 +130,8 @@ class Watch:
     def _foreign(self, name: str, value: Any, home: str) -> Found:
         is_module, is_torch = isinstance(value, ModuleType), home.startswith("torch")
         found = self._names & vars(value).keys() if is_module else {str(getattr(value, "__name__", ""))}
+        if home == "torch.utils._contextlib":  # it wraps a function under @torch.no_grad()
+            self._names.add("no_grad")
         draws = [f"torch.{each}" for each in found if is_torch and each.startswith(_TORCH_DRAWS)]
         if draws or not _UNSTEADY.isdisjoint(home.split(".")):
             self._unsteady(draws[0] if draws else home if is_module else name)

@@ -31,6 +31,15 @@ class Symbols(np.ndarray):
 
     __torch_function__: Any = classmethod(_in_numpy)
 
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise TypeError("a tensor's repeat, std and var differ from NumPy's")
+
+    repeat = std = var = _refuse
+
+    def transpose(self, *axes: Any) -> Any:
+        """Given two numbers, torch swaps those axes."""
+        return self.swapaxes(*axes) if len(axes) == 2 else super().transpose(*axes)
+
 
 Expression.__torch_function__ = classmethod(_in_numpy)  # type: ignore[attr-defined]
 
