@@ -381,6 +381,24 @@ def test_shots_after_a_measurement_with_a_traced_key(jax, basis, expected):
     assert float(jax.jit(mean)(jax.random.PRNGKey(0), 1.0)) == pytest.approx(expected, abs=0.04)
 
 
+def test_torchs_vectorized_jacobians_and_hessians():
+    def circuit(w):
+        qml.RY(w[0], 0)
+        qml.CRX(w[0] * w[1], [0, 1])
+        return qml.probs([0, 1])
+
+    w, functional = torch.tensor([0.3, 0.8], dtype=torch.float64), torch.autograd.functional
+    ours, theirs = (
+        (
+            functional.jacobian(node, w, vectorize=True),
+            functional.hessian(lambda w, node=node: node(w).square().sum(), w, vectorize=True),
+            functional.jacobian(lambda w, node=node: functional.jacobian(node, w, True, vectorize=True), w),
+        )
+        for node in (qml.QNode(circuit, qml.device(name)) for name in DEVICES)
+    )
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_a_wide_sparse_observable_is_differentiated():
     @qml.qnode(qml.device("ketlearn.qubit"))
     def number(t):

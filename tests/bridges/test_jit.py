@@ -238,6 +238,19 @@ def test_a_tensors_methods_keep_torchs_meaning(angle):
         torch.testing.assert_close(ours(x), theirs(x))
 
 
+@pytest.mark.parametrize(
+    "gates",
+    [
+        lambda w: qml.TrotterProduct(qml.dot(w[:2], [qml.X(0), qml.Y(0) @ qml.Y(1)]), w[2], n=2, order=2),
+        lambda w: qml.pow(qml.Rot(*w, 0), -2),
+    ],
+)
+def test_trained_trotter_coefficients_and_negative_powers_are_traced(gates):
+    ours, theirs = height(lambda w: (qml.RX(0.4, 0), gates(w)))
+    w = np.array([0.3, 0.8, 1.4])
+    assert ours(w) == pytest.approx(theirs(w))
+
+
 def test_a_change_to_the_qnode_itself_is_seen():
     ours, _ = height(lambda t: qml.RX(t, 0))
     assert ours(0.0) == pytest.approx(1)

@@ -20,7 +20,7 @@ from ketlearn.backends.autodiff import (
 )
 from ketlearn.errors import KetlearnError
 from ketlearn.torch.cuda import on_device
-from ketlearn.torch.transforms import Gradients, in_double, values
+from ketlearn.torch.transforms import Gradients, in_double, member_by_member, values
 
 if TYPE_CHECKING:
     from ketlearn.backends.function import Function
@@ -97,6 +97,7 @@ class _Plain(torch.autograd.Function):
         return torch.from_numpy(outputs).to(inputs.device, dtype, copy=True)
 
     @staticmethod
+    @member_by_member
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weights = ctx.saved_tensors
         # The pullback holds states; like torch's own buffers, they go once used, though the graph lives on.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -30,6 +30,31 @@ def values(derivative: Derivative, inputs: Tensor, weights: Tensor) -> Tensor:
     return Values.apply(derivative, inputs, weights)
 
 
+def member_by_member(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """For `is_grads_batched=True`, whose older kind of batch has no rules for us to give, and no public names."""
+    is_batched = torch._C._functorch.is_legacy_batchedtensor
+
+    @wraps(backward)
+    def looped(ctx: Any, *cotangents: Tensor | None) -> Any:
+        stacks = {
+            k: torch._remove_batch_dim(each, 1, 0, 0)
+            for k, each in enumerate(cotangents)
+            if each is not None and is_batched(each)
+        }
+        if not stacks:
+            return backward(ctx, *cotangents)
+        results = [
+            backward(ctx, *(stacks[k][n] if k in stacks else each for k, each in enumerate(cotangents)))
+            for n in range(len(next(iter(stacks.values()))))
+        ]
+        return tuple(
+            None if parts[0] is None else torch._add_batch_dim(torch.stack(parts), 0, 1)
+            for parts in zip(*results, strict=True)
+        )
+
+    return looped
+
+
 class Values(torch.autograd.Function):
     """The output of a `Derivative`."""
 
@@ -43,6 +68,7 @@ class Values(torch.autograd.Function):
         _keep(ctx, inputs[1:])
 
     @staticmethod
+    @member_by_member
     def backward(ctx: Any, cotangent: Tensor | None) -> tuple[Tensor | None, ...]:
         needs = ctx.needs_input_grad[1:]
         if cotangent is None:
@@ -77,6 +103,7 @@ class Gradients(torch.autograd.Function):
         _keep(ctx, inputs[2:])
 
     @staticmethod
+    @member_by_member
     def backward(ctx: Any, *direction: Tensor | None) -> tuple[Tensor | None, ...]:
         """The gradients' product with a direction is the cotangent's product with the derivative along it."""
         inputs, weights, cotangent = ctx.saved_tensors

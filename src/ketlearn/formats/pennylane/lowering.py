@@ -201,6 +201,8 @@ def _decomposition(op: Any) -> list[Any]:
         raise UnsupportedError(
             f"{op.name} takes symbols only if it is first on its wires, not inverted or controlled."
         )
+    if isinstance(op, qml.ops.Pow) and isinstance(op.z, int) and op.z < 0:
+        return [qml.adjoint(op.base)] * -op.z
     # A root of a gate has several values, and default.qubit takes its matrix's unless the gate is trained.
     is_root = isinstance(op, qml.ops.Pow) and not isinstance(op.z, int) and op.has_matrix
     if not is_root or any(is_symbolic(value) or qml.math.requires_grad(value) for value in op.data):

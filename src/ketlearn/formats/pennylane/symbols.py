@@ -99,10 +99,17 @@ def _abstract(is_abstract: Callable[..., bool]) -> Callable[..., bool]:
     return lambda value, like=None: is_symbolic(value) or is_abstract(value, like=like)
 
 
+def _dtype_name(named: Callable[[Any], str]) -> Callable[[Any], str]:
+    """An operator asks this of its coefficient, to tell whether it is Hermitian."""
+    names: dict[type, str] = {Expression: "float64", Complex: "complex128"}
+    return lambda value: names.get(type(value)) or named(value)
+
+
 _WRAPPERS: tuple[tuple[Any, str, Callable[[Any], Any]], ...] = (
     (qml.StatePrep, "_preprocess", _amplitudes),
     (qml.BasisState, "__init__", _bits),
     (qml.math, "is_abstract", _abstract),
+    (qml.math, "get_dtype_name", _dtype_name),
     (
         qml.operation,
         "TensorLike",
