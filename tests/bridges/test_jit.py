@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.stats import uniform
 
 import ketlearn as kl
 from ketlearn.pennylane import jit
@@ -128,9 +129,11 @@ def test_a_change_to_anything_that_it_reads_is_seen(monkeypatch):
     offset, table, array, model = 0.0, {"angles": [0.1]}, np.zeros(2), Model()
     options, tensor = types.SimpleNamespace(flip=False), torch.zeros(1, dtype=torch.float64)
 
+    layer = torch.nn.Linear(1, 1, dtype=torch.float64).requires_grad_(False)
+
     def gates(t):
         qml.adjoint(scaled)(t + offset + sum(table["angles"]) + array[1])
-        qml.RY(tensor[0], 0)
+        qml.RY(layer(tensor)[0], 0)
         model(t)
         if options.flip:
             qml.X(0)
@@ -147,6 +150,7 @@ def test_a_change_to_anything_that_it_reads_is_seen(monkeypatch):
         lambda: table["angles"].append(0.2),
         lambda: array.fill(0.3),
         lambda: tensor.data.add_(0.4),
+        lambda: layer.bias.add_(0.4),
         lambda: monkeypatch.setattr(Model, "depth", 2),
         lambda: setattr(model, "depth", 3),
         lambda: setattr(options, "flip", True),
@@ -194,6 +198,8 @@ def frozen(t):
 
 
 TRAINED = torch.tensor(0.3, requires_grad=True)
+DROPOUT = torch.nn.Sequential(torch.nn.Dropout())
+SAMPLED = qml.QNode(lambda: qml.expval(qml.Z(0)), DEVICE, shots=3)
 GENERATOR = np.random.default_rng(0)
 
 
@@ -211,6 +217,9 @@ GENERATOR = np.random.default_rng(0)
         (lambda t: qml.RX(frozen(t[0]), 0), "stop a gradient"),
         (lambda t: qml.RX(np.abs(t, out=t)[0], 0), "read-only"),
         (lambda t: qml.RX(np.exp(1j * t).imag[0], 0), "imag"),
+        (lambda t: qml.RX(t[0] + 0 * uniform.rvs(), 0), "rvs"),
+        (lambda t: qml.RX(t[0] + 0 * DROPOUT(torch.ones(1)).item(), 0), "DROPOUT"),
+        (lambda t: qml.RX(t[0] + SAMPLED(), 0), "SAMPLED"),
         (lambda t: qml.RX(np.cumsum(t), 0), "batch"),
         (lambda t: qml.RX(t * t[0], 0), "batch"),
         (lambda t: qml.StatePrep(t / np.linalg.norm(t), 0), "normalize=True"),

@@ -74,6 +74,8 @@ class Watch:
                     waiting += self._visit(name, value)
         if not self._names.isdisjoint(("except", "suppress")):
             self.obstacle = "it catches errors, which could hide that its gates depend on a value"
+        if "rvs" in self._names:  # SciPy's draws
+            self._unsteady("rvs")
         if stops := self._names & _STOPS:
             self.obstacle = f"it uses {min(stops)}, which may stop a gradient"
         if parts := self._names & {"real", "imag"}:
@@ -118,7 +120,7 @@ class Watch:
             yield "self", getattr(value, "__self__", None)
             parts = ("__func__", "func", "args", "keywords", "fget")
             yield from ((name, getattr(value, part, None)) for part in parts)
-        elif isinstance(value, Iterator):
+        elif isinstance(value, Iterator) or (isinstance(value, qml.QNode) and value.shots):
             self._unsteady(name)
         elif not self._is_own(home := _home(value)):
             yield from self._foreign(name, value, home)
@@ -139,6 +141,13 @@ class Watch:
             yield from ((each, vars(value)[each]) for each in found if inspect.ismodule(vars(value)[each]))
         elif isinstance(value, qml.operation.Operator | qml.measurements.MeasurementProcess):
             yield name, getattr(value, "data", None) or getattr(value, "obs", None)
+        elif home.endswith(".dropout") and getattr(value, "training", False):
+            self._same(name, partial(getattr, value, "training", None))
+            self._unsteady(name)
+        elif is_torch and _MODULE_TABLES[0] in getattr(value, "__dict__", ()):  # one of torch's own layers
+            self._same(name, partial(getattr, value, "training"))
+            yield from ((name, vars(value)[table]) for table in _MODULE_TABLES)
+            yield from self._attributes(name, value)
         elif callable(value):  # it may wrap the user's, as qml.adjoint(f) does
             yield name, getattr(value, "__wrapped__", None)
             yield from self._attributes(name, value) if is_torch else ()
