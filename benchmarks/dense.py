@@ -15,6 +15,7 @@ from scipy.sparse.linalg import expm_multiply
 from scipy.stats import unitary_group
 
 import ketlearn as kl
+from ketlearn.pennylane import jit
 from ketlearn.simulate import cache as plans
 
 jax.config.update("jax_enable_x64", True)
@@ -29,13 +30,13 @@ def report(job, ours, peers, seconds=1.0):
         row(job, name, f"{1e3 * taken:.3g}", f"{1e3 * own:.3g}", f"{taken / own:.1f}x")
 
 
-def gradient(n, layers, rows):
-    """Features first; then each constant matrix is followed by trained turns."""
+def gradient(n, layers, rows, turned):
+    """Features first; then each constant matrix is followed by trained turns on `turned` qubits."""
     matrices = unitary_group.rvs(2**n, size=layers, random_state=0)
-    X, W, y = RNG.normal(size=(rows, n)), RNG.normal(size=(layers, n)), RNG.normal(size=rows)
+    X, W, y = RNG.normal(size=(rows, n)), RNG.normal(size=(layers, turned)), RNG.normal(size=rows)
     c = kl.feature_maps.angle(n, "Y")
-    for matrix, w in zip(matrices, c.weights(layers, n), strict=True):
-        c.unitary(matrix, range(n)).ry(w, range(n))
+    for matrix, w in zip(matrices, c.weights(layers, turned), strict=True):
+        c.unitary(matrix, range(n)).ry(w, range(turned))
     f = kl.compile(c, kl.Z(0))
 
     @qml.qnode(qml.device("default.qubit", wires=n))
@@ -43,13 +44,15 @@ def gradient(n, layers, rows):
         qml.AngleEmbedding(X, range(n), "Y")
         for matrix, w in zip(matrices, W, strict=True):
             qml.QubitUnitary(matrix, range(n))
-            qml.AngleEmbedding(w, range(n), "Y")
+            qml.AngleEmbedding(w, range(turned), "Y")
         return qml.expval(qml.Z(0))
 
     step = jax.jit(jax.grad(lambda W, X: ((node(X, W) - y) ** 2).mean()))
     peers = {"PennyLane + JAX": lambda: np.asarray(step(W, X))}
     report(
-        f"Gradient, {layers} matrices on {n} qubits, {rows} rows", lambda: f.loss_and_grad(X, W, y)[1], peers
+        f"Gradient, {layers} matrices on {n} qubits, {W.size} weights, {rows} rows",
+        lambda: f.loss_and_grad(X, W, y)[1],
+        peers,
     )
 
 
@@ -79,7 +82,8 @@ def new_matrix(n):
     matrix = unitary_group.rvs(2**n, random_state=0)
     f, X = kl.compile(kl.Circuit(n).input_unitary(range(n)), kl.Z(0)), matrix.reshape(1, -1).view(float)
 
-    def on_device(name):
+    def on_device(name, wrap=lambda node: node):
+        @wrap
         @qml.qnode(qml.device(name, wires=n), diff_method=None)
         def node(matrix):
             qml.QubitUnitary(matrix, range(n))
@@ -90,6 +94,7 @@ def new_matrix(n):
     peers = {f"`{name}`": on_device(name) for name in ("default.qubit", "lightning.qubit")}
     report(f"A new matrix on {n} qubits at each call", lambda: f(X)[0], peers)
     report("The same through the PennyLane device", on_device("ketlearn.qubit"), peers)
+    report("The same with `jit`", on_device("ketlearn.qubit", jit), peers)
 
 
 def ising(n, paulis):
@@ -146,12 +151,13 @@ def reservoir(n, steps, rows):
 def main(smoke):
     table("Job", "Peer", "Peer, ms", "ketlearn, ms", "Speed-up", text=(0, 1))
     if smoke:
-        gradient(3, 2, 4)
+        gradient(3, 2, 4, 1)
         one_matrix(3, 4)
         reservoir(3, 3, 4)
         return
-    gradient(6, 6, 256)
-    gradient(8, 4, 2048)
+    gradient(6, 6, 256, 1)
+    gradient(6, 6, 256, 6)
+    gradient(8, 4, 2048, 8)
     one_matrix(8, 256)
     one_matrix(11, 64)
     new_matrix(6)

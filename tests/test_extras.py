@@ -75,7 +75,7 @@ def test_the_error_names_the_extra(messages, extra, use):
 def test_the_table_matches_the_declared_extras():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     declared = {
-        extra: tuple(re.match(r"\w+", requirement)[0] for requirement in requirements)
+        extra: tuple(re.match(r"[\w-]+", requirement)[0].replace("-", "_") for requirement in requirements)
         for extra, requirements in project["optional-dependencies"].items()
         if extra != "dev"
     }

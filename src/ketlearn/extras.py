@@ -12,7 +12,7 @@ MODULES = {
     "parquet": ("pyarrow",),
     "pennylane": ("pennylane",),
     "qiskit": ("qiskit",),
-    "qiskit-ml": ("qiskit_machine_learning",),
+    "qiskit-ml": ("qiskit", "qiskit_machine_learning"),
     "torch": ("torch",),
 }
 # An older Qiskit, installed without the extra, would have some of its angles read wrongly and silently.
@@ -22,7 +22,8 @@ OLDEST_QISKIT = (2, 4)
 def require_extra(extra: str, purpose: str) -> None:
     """Refuse `purpose`, with the command that mends it, unless this extra's libraries are installed."""
     missing = [name for name in MODULES[extra] if find_spec(name) is None]
-    if extra == "qiskit" and not missing and tuple(map(int, version(extra).split(".")[:2])) < OLDEST_QISKIT:
+    has_qiskit = "qiskit" in MODULES[extra] and not missing
+    if has_qiskit and tuple(map(int, version("qiskit").split(".")[:2])) < OLDEST_QISKIT:
         missing = ["qiskit {}.{} or newer".format(*OLDEST_QISKIT)]
     if missing:
         raise MissingExtraError(f"{purpose} needs {' and '.join(missing)}: pip install 'ketlearn[{extra}]'.")

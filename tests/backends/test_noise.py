@@ -22,7 +22,9 @@ import ketlearn as kl
 from ketlearn.backends.noise.model import Wiring
 from ketlearn.circuit.steps import members
 from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.simulate import planner
 from ketlearn.simulate.density import program
+from ketlearn.simulate.density.method import DensityMatrices
 
 PAULIS = {(0, 0): np.eye(2), (1, 0): [[0, 1], [1, 0]], (1, 1): [[0, -1j], [1j, 0]], (0, 1): [[1, 0], [0, -1]]}
 
@@ -183,7 +185,8 @@ def ghz(n):
     return c
 
 
-def test_twelve_qubits_at_once():
+def test_twelve_qubits_at_once(monkeypatch):
+    monkeypatch.setattr(planner, "METHODS", (DensityMatrices(),))
     model = kl.NoiseModel().after(kl.Channel.phase_damping(0.19), "cnot", qubits=11)
     f = kl.compile(
         ghz(12).cz(11, 0).cz(0, 11).append(ghz(12).inverse(), weights=[0.0]),

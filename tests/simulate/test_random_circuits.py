@@ -5,10 +5,10 @@ from functools import partial
 import naive
 import numpy as np
 import pytest
+import random_circuits
 from hypothesis import given, settings
 from random_circuits import (
     check_against_naive,
-    forced,
     random_circuit,
     random_observable,
     random_readout,
@@ -91,6 +91,11 @@ KERNEL_CHOICES = {
     "matrix product states": ("mps", {}),
     "compressed": ("mps", COMPRESSED),
 }
+
+
+def forced(choices):
+    """Dense gates are written as rotations, so that they reach every method."""
+    return random_circuits.forced(choices | {(planner, "PLANNING_CYCLES"): 0})
 
 
 def check(seed, choice, precision="double", tolerance=1e-11, features=False, structured=False):

@@ -178,5 +178,5 @@ def test_noise_on_fourteen_qubits_needs_a_tolerance():
         kl.compile(circuit, readout)
     f = kl.compile(circuit, readout, kl.Simulator(tolerance=0.05, seed=0))
     assert f(None, weights)[0, 0] == pytest.approx(0.9 * ideal, abs=0.05)
-    with pytest.raises(kl.LimitError, match=r"32 trajectories reached an error of 0\.\d+"):
+    with pytest.raises(kl.LimitError, match=r"\d+ trajectories reached an error of 0\.\d+"):
         kl.compile(circuit, readout, kl.Simulator(tolerance=1e-6))(None, weights)

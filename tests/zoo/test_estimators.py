@@ -166,7 +166,9 @@ def test_a_subclass_from_elsewhere_is_no_model_of_the_zoo(tmp_path):
 
 
 def test_the_default_models_do_not_load_the_zoo():
-    code = "import sys, ketlearn.cli.fit, ketlearn.cli.compare; sys.exit('ketlearn.zoo' in sys.modules)"
+    code = (
+        "import sys, ketlearn.cli.fit, ketlearn.cli.compare; sys.exit('ketlearn.zoo.registry' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

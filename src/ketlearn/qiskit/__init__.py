@@ -9,6 +9,5 @@ import lazy_loader
 from ketlearn.extras import require_extra
 
 require_extra("qiskit-ml", "ketlearn.qiskit")
-require_extra("qiskit", "ketlearn.qiskit")  # for its version
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

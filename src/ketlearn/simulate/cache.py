@@ -1,4 +1,4 @@
-"""The one cache of plans. It holds only exact runners on the CPU, which have no random stream and no changing state.
+"""The one cache of plans. It holds only runners on the CPU, which have no random stream and no changing state.
 
 It takes no lock, so a fork cannot leave one held: threads that race each plan, and the last one's is kept.
 """

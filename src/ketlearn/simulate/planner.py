@@ -50,6 +50,7 @@ METHODS: tuple[Method, ...] = (
     OnGpu(),
 )
 CALLS_REMEMBERED = 64
+CALLS_EXPECTED = 200  # over which the planning of a dense gate's rotations may pay
 FEW_EVENTS = 24  # measurements and resets; up to so many, a deferral is always planned
 PLANNING_CYCLES = 1e5  # for each operation of a deferral, and each rotation of a dense gate
 
@@ -92,7 +93,9 @@ class Planner(Runner):
         lowering = PLANNING_CYCLES * sum(op.rotations() for op in dense)
         for method in methods:
             try:
-                if not method.dense and any(way.cost(ROWS_EXPLAINED) < lowering for way in self.executables):
+                if not method.dense and any(
+                    CALLS_EXPECTED * way.cost(1) < lowering for way in self.executables
+                ):
                     raise LimitError("Writing the dense gates as rotations would not pay.")
                 for each in method.plan(request if method.dynamic else self._deferred(len(events)), rivals):
                     rivals.append(each)
