@@ -49,11 +49,8 @@ def gradient(n, layers, rows, turned):
 
     step = jax.jit(jax.grad(lambda W, X: ((node(X, W) - y) ** 2).mean()))
     peers = {"PennyLane + JAX": lambda: np.asarray(step(W, X))}
-    report(
-        f"Gradient, {layers} matrices on {n} qubits, {W.size} weights, {rows} rows",
-        lambda: f.loss_and_grad(X, W, y)[1],
-        peers,
-    )
+    job = f"Gradient, {layers} matrices on {n} qubits, {W.size} weights, {rows} rows"
+    report(job, lambda: f.loss_and_grad(X, W, y)[1], peers)
 
 
 def on_default_qubit(n, matrix, X):

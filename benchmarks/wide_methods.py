@@ -96,7 +96,7 @@ def trajectories(smoke):
         (way,) = (each for each in f.runner.executables if each.name == "trajectories")
         arguments = f.arguments(None, weights)
         found = way._estimate(*arguments)  # its error allows for unseen outcomes, and Aer's would not
-        allowance = way.sampler.share * way.reading.ranges[0] / found.drawn
+        allowance = found.sampler.share * way.reading.ranges[0] / found.drawn
         error = np.sqrt((found.errors[0] / STANDARD_ERRORS) ** 2 - allowance**2)
         ours, _ = timed(lambda: way.vjp(*arguments, 2)[1](np.ones((1, 1))), 2, 3)  # noqa: B023
         each, values = aer_trajectories(circuit.bind(weights=weights), kinds[kind][1], count)

@@ -6,8 +6,10 @@ that of the normalised state would miss how p itself changes.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -30,11 +32,15 @@ from ketlearn.simulate.trajectories.sampler import Sampler
 AMPLITUDES_PER_BATCH, MOST_PER_BATCH = 2**19, 256
 MOST_GROWTH = 1e5  # of rounding errors as blocks are undone; past it, the state before a block is saved
 SAVED_STATES = 2  # for each trajectory on average; past them, a state is found again from the start
+LEAST_CALM = 0.2  # the chance of no jump at all, from which it pays to weigh that run exactly
 CYCLES_PER_AMPLITUDE, CYCLES_PER_EVENT = 0.5, 20_000  # for each column of a block's matrix; for a batch
 
 
 class Jumps(Sampler):
     """Qubits take the bits of a state's index in order of first use, and a block passes over those so far."""
+
+    hazards: np.ndarray | None = None  # for one row: each event's chance of a jump, if none came before
+    calm: np.ndarray  # what is read from that row with no jump
 
     def __init__(self, request: Request, operations: Sequence[Operation], reading: Reading) -> None:
         (self.blocks, angles), self.reading = blocks_of(request, operations), reading
@@ -55,6 +61,28 @@ class Jumps(Sampler):
         self.n_events = sum(len(block.events) for block in self.blocks)
         self.state_bytes += 32 * self.batch * sum(len(b.events) << 2 * len(b.qubits) for b in self.blocks)
         self.numbers_each = reading.size
+
+    def for_row(self, inputs: np.ndarray, weights: np.ndarray) -> Self:
+        batch = _Batch(self, self.angles.values(inputs, weights)[0], self._draws(None), [])
+        values = np.empty((self.batch, self.reading.size))
+        for_each_pausing(lambda _: chain(batch.run(keep=False), batch.read(values)), [None], self.state_bytes)
+        if (chance := np.prod(1 - np.array(batch.hazards))) < LEAST_CALM:
+            return self
+        own = copy.copy(self)
+        own.share, own.hazards, own.calm = 1 - chance, np.array(batch.hazards), values[:1]
+        return own
+
+    def _draws(self, rng: np.random.Generator | None) -> np.ndarray:
+        """For each event and trajectory; a low one jumps. Given `hazards`, the first jump is drawn first."""
+        if rng is None:
+            return np.full((self.n_events, self.batch), 1 - 1e-9)  # only an almost certain jump happens
+        draws = rng.random((self.n_events, self.batch))
+        if self.hazards is not None:
+            by_now = 1 - np.cumprod(1 - self.hazards)
+            first = np.searchsorted(by_now, rng.random(self.batch) * by_now[-1])
+            draws[first, np.arange(self.batch)] *= self.hazards[first]
+            draws[np.arange(self.n_events)[:, None] < first] = 1
+        return draws
 
     def cost(self, count: int) -> float:
         work = sum(len(offsets) * size for offsets, size in self.passes) + (
@@ -78,14 +106,17 @@ class Jumps(Sampler):
         count: int,
     ) -> None:
         """Each has its own stream, so that no thread's pace changes what another draws."""
-        assert rng is not None
         parts = row_blocks(count, self.batch)
-        own = zip(parts, rng.spawn(len(parts)), strict=True)
-        for_each_pausing(lambda each: task(_Batch(self, angles, each[1]), each[0]), own, self.state_bytes)
+        own = zip(parts, rng.spawn(len(parts)) if rng else [None], strict=True)
+        for_each_pausing(
+            lambda each: task(_Batch(self, angles, self._draws(each[1])), each[0]), own, self.state_bytes
+        )
 
     def values(
         self, inputs: np.ndarray, weights: np.ndarray, rng: np.random.Generator | None, count: int
     ) -> np.ndarray:
+        if rng is None:
+            return self.calm
         values = np.empty((count + self.batch, self.reading.size))
 
         def task(batch: _Batch, part: slice) -> Iterator[None]:
@@ -128,10 +159,13 @@ class _Passed(NamedTuple):
 
 
 class _Batch:
-    """Trajectories that run together. Their states are not normalised."""
+    """Trajectories that run together. Their states are not normalised. `hazards`, if given, is filled for the first."""
 
-    def __init__(self, plan: Jumps, angles: np.ndarray, rng: np.random.Generator) -> None:
-        self.plan, self.angles, self.rng, self.count = plan, angles, rng, plan.batch
+    def __init__(
+        self, plan: Jumps, angles: np.ndarray, draws: np.ndarray, hazards: list[float] | None = None
+    ) -> None:
+        self.plan, self.angles, self.count = plan, angles, plan.batch
+        self.draws, self.hazards = iter(draws), hazards
         self.states, self.spare = self._zeros(1 << plan.bits), self._zeros(16)[0]
         self.states[:, 0] = 1
         self.records: dict[int, np.ndarray] = {}
@@ -180,18 +214,22 @@ class _Batch:
         """The state is looked at only if some draw is low enough that it matters."""
         same, density, trail = np.eye(len(offsets)), None, []
         product = same
-        for event, draws in zip(block.events, self.rng.random((len(block.events), self.count)), strict=True):
+        for event, draws in zip(block.events, self.draws, strict=False):
             picks: np.ndarray | int = 0
-            if event.bound and draws.min() < event.bound:
+            chances = np.zeros((1, 1))
+            if event.bound and (draws.min() < event.bound or self.hazards is not None):
                 if density is None:
                     routines.reduce(self.states, sums := self._zeros(same.size), offsets, size)
                     density = self._unpacked(sums, *same.shape)
-                picks = _picks(event, product @ density @ product.conj().mT, draws)
+                chances = _chances(event, product @ density @ product.conj().mT)
+                picks = ((draws[:, None] >= chances.cumsum(axis=1)).sum(axis=1) + 1) % len(event.matrices)
             own = event.matrices[picks]
             own = own if event.slot is None else turned(own, self.angles[event.slot])
             acts: np.ndarray | bool = True
             if event.condition is not None:
                 own = np.where((acts := self._holds(event.condition))[:, None, None], own, same)
+            if self.hazards is not None:
+                self.hazards.append(min(max(chances[0].sum(), 0), 1) * np.ravel(acts)[0])
             if event.bit is not None:
                 self.records[event.bit] = np.broadcast_to(picks % 2 * acts, self.count)
             trail.append((own, product := own @ product, acts))
@@ -273,9 +311,8 @@ class _Batch:
                 yield routines.apply(self.states, self._packed(passed.matrix), *own, self.spare)
 
 
-def _picks(event: Event, densities: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Low draws go to the later operators, whose chances sum to the event's bound at most."""
+def _chances(event: Event, densities: np.ndarray) -> np.ndarray:
+    """Of each operator but the first. Together they come to the event's bound at most."""
     later = event.matrices[1:]
     chances = np.einsum("kab,tba->tk", later.conj().mT @ later, densities).real
-    levels = draws * np.trace(densities, axis1=1, axis2=2).real
-    return np.asarray(((levels[:, None] >= chances.cumsum(axis=1)).sum(axis=1) + 1) % len(event.matrices))
+    return np.asarray(chances / np.trace(densities, axis1=1, axis2=2).real[:, None])

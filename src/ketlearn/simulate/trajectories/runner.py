@@ -29,6 +29,7 @@ class _Estimate(NamedTuple):
     values: np.ndarray
     errors: np.ndarray
     drawn: int
+    sampler: Sampler
 
 
 class TrajectoryRunner(Executable):
@@ -51,19 +52,19 @@ class TrajectoryRunner(Executable):
         self.numbers_per_row = 2 * self.columns
         self._most_at_once = NUMBERS_PER_BLOCK // (self.sampler.numbers_each + self.columns)
 
-    def _needed(self, variances: np.ndarray) -> float:
+    def _needed(self, variances: np.ndarray, share: float) -> float:
         """The count at which `_errors` would reach the tolerance."""
-        scale = min(STANDARD_ERRORS * self.sampler.share / self._tolerance, 1e30)
+        scale = min(STANDARD_ERRORS * share / self._tolerance, 1e30)
         half = variances * scale**2 / 2
         return float(np.max(half + np.hypot(half, self.reading.ranges * scale)))
 
-    def _errors(self, variances: np.ndarray, count: int) -> np.ndarray:
+    def _errors(self, variances: np.ndarray, count: int, share: float) -> np.ndarray:
         """As if one more trajectory had lain a whole range away, since a rare outcome may not have come up yet."""
         spread = np.sqrt(variances / count + (self.reading.ranges / count) ** 2)
-        return np.asarray(STANDARD_ERRORS * self.sampler.share * spread)
+        return np.asarray(STANDARD_ERRORS * share * spread)
 
     def cost(self, rows: int) -> float:
-        count = max(self._needed((LIKELY_SPREAD * self.reading.ranges) ** 2), FIRST_COUNT)
+        count = max(self._needed((LIKELY_SPREAD * self.reading.ranges) ** 2, self.sampler.share), FIRST_COUNT)
         return rows * (CYCLES_PER_ROW + self.sampler.cost(ceil(min(count, 1e15))))
 
     def gradient_cost(self, rows: int) -> float:
@@ -85,7 +86,8 @@ class TrajectoryRunner(Executable):
         return np.random.default_rng([int.from_bytes(digest), purpose, self.seed])
 
     def _estimate(self, inputs: np.ndarray, weights: np.ndarray) -> _Estimate:
-        sampler, reading, rng = self.sampler, self.reading, self._stream(inputs, weights, VALUES)
+        sampler, reading = self.sampler.for_row(inputs, weights), self.reading
+        rng = self._stream(inputs, weights, VALUES)
         clean = reading.mixed(sampler.values(inputs, weights, None, 1))[0] if sampler.share < 1 else 0.0
         mean, squares, errors = np.zeros((3, self.columns))
         count, wanted = 0, FIRST_COUNT if sampler.share else 0
@@ -96,14 +98,14 @@ class TrajectoryRunner(Executable):
                 mean = mean + apart.sum(axis=0) / count
                 squares = squares + np.sum(apart * (values - mean), axis=0)
             variances = np.maximum(squares, 0) / (count - 1)
-            if (errors := self._errors(variances, count)).max() > self._tolerance:
-                if (needed := self._needed(variances)) > MOST_COUNT:
+            if (errors := self._errors(variances, count, sampler.share)).max() > self._tolerance:
+                if (needed := self._needed(variances, sampler.share)) > MOST_COUNT:
                     raise TooEntangledError(
                         f"{count:,} trajectories reached an error of {errors.max():.2g}. A tolerance of "
                         f"{self._tolerance:g} would take about {needed:.1g}; the limit is {MOST_COUNT:,} a row."
                     )
                 wanted = FIRST_COUNT * ceil(min(1.02 * needed, 4 * count) / FIRST_COUNT)
-        return _Estimate((1 - sampler.share) * clean + sampler.share * mean, errors, count)
+        return _Estimate((1 - sampler.share) * clean + sampler.share * mean, errors, count, sampler)
 
     def _estimates(self, inputs: np.ndarray, weights: np.ndarray) -> list[_Estimate]:
         self.sampler.angles.values(inputs, weights)  # a fault is found here, where its row is known
@@ -131,7 +133,7 @@ class TrajectoryRunner(Executable):
     def _slopes(
         self, inputs: np.ndarray, weights: np.ndarray, estimate: _Estimate, cotangent: np.ndarray, wrt: int
     ) -> np.ndarray:
-        sampler, rng = self.sampler, self._stream(inputs, weights, SLOPES)
+        sampler, rng = estimate.sampler, self._stream(inputs, weights, SLOPES)
         asked = self.reading.pulled(cotangent), float(cotangent @ estimate.values), wrt
         total = np.zeros(inputs.size + len(weights), inputs.dtype)
         if sampler.share < 1:

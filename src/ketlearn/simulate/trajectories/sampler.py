@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import reduce
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class Sampler(ABC):
     state_bytes: int
     numbers_each = 0  # that it holds for every trajectory of a call
     angles: Angles
+
+    def for_row(self, inputs: np.ndarray, weights: np.ndarray) -> Self:
+        """The sampler for this row, where its `share` depends on the row."""
+        return self
 
     @abstractmethod
     def cost(self, count: int) -> float: ...
