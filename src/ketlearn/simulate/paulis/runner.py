@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ketlearn.errors import LimitError, TooEntangledError
 from ketlearn.runtime.lanes import DOUBLES
@@ -18,10 +19,10 @@ from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
 
 Array = np.ndarray
 
-FEWEST_SLOTS, MOST_SLOTS = 2**10, 2**22
-GROWTH, COMPARED = 4, 2  # each search has so many times the slots of the last, and is compared with so many
-MARGIN = 2  # on the extrapolation
-LEAST_PROGRESS = 0.02  # the share by which a loss counts as having fallen, if it has not
+FEWEST_SLOTS, MOST_SLOTS = 2**8, 2**24
+GROWTH, COMPARED = 4, 3  # each search has so many times the slots of the last, and so many precede an estimate
+CONFIDENCE = 0.95
+LEAST_PROGRESS = 0.04  # the share by which a squared loss counts as having fallen, if it has not
 CYCLES_PER_MEETING, CYCLES_PER_MOVE, CYCLES_PER_LETTER = 60, 5, 3
 CYCLES_PER_COLUMN, CYCLES_PER_ANGLE, CYCLES_PER_LEVEL = 4e5, 100, 5e4  # the last two, of the first state
 LEAST_THREADED_STEPS = 200
@@ -139,12 +140,12 @@ class Exact(_Propagation):
 def estimated_errors(values: Array, losses: Array) -> Array:
     """For the last of some searches, from each one's values and the norm of what it dropped.
 
-    A value has moved at some rate as the loss has fallen. If it goes on at the highest such rate until the loss is
-    0, it moves by the error. So values that stand still are not trusted while the loss stands still too.
+    Dropped strings add to the value as independent terms do, so the variance of their sum is some multiple of their
+    squared norm. Each search takes in a part of that norm, and how far it moves the value is a sample of the multiple.
     """
-    falls = np.maximum(losses[:-1] - losses[-1], LEAST_PROGRESS * losses[-1] + np.finfo(float).tiny)
-    moves = np.abs(values[:-1] - values[-1])
-    return np.asarray(np.maximum(moves[-1], (moves * (MARGIN * losses[-1] / falls)[:, None]).max(axis=0)))
+    falls = np.maximum(-np.diff(losses**2), LEAST_PROGRESS * losses[1:] ** 2 + np.finfo(float).tiny)
+    multiples = np.mean(np.diff(values, axis=0) ** 2 / falls[:, None], axis=0)
+    return np.asarray(stdtrit(len(falls), (1 + CONFIDENCE) / 2) * losses[-1] * np.sqrt(multiples))
 
 
 class Tightening(_Propagation):
@@ -190,9 +191,7 @@ class Tightening(_Propagation):
                 if graph.is_exact:
                     return _Found(graph, values[-1], np.zeros(call.rows))
                 if len(values) > COMPARED:
-                    errors = estimated_errors(
-                        np.array(values[-COMPARED - 1 :]), np.array(losses[-COMPARED - 1 :])
-                    )
+                    errors = estimated_errors(np.array(values), np.array(losses))
                     if errors.max() <= self.tolerance:
                         return _Found(graph, values[-1], errors)
                     reached = f" With {slots:,} strings, its estimated error is {errors.max():.2g}."
