@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from random_circuits import random_circuit
 
 import ketlearn as kl
-from ketlearn.circuit.readouts import Observable
+from ketlearn.circuit.observables import Observable
 from ketlearn.transforms import reduced
 
 N = 5

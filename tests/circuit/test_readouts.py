@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from random_circuits import random_circuit
 
 import ketlearn as kl
-from ketlearn.circuit.readouts import Observable
+from ketlearn.circuit.observables import Observable
 
 I, X, Y, Z = (naive.PAULI[letter] for letter in "IXYZ")  # noqa: E741
 ZERO, ONE = np.diag([1, 0]), np.diag([0, 1])

@@ -163,8 +163,12 @@ def test_weights_at_zero_have_their_slopes():
 
 def test_standing_values_are_not_trusted_while_much_is_lost():
     values = np.array([[0.500], [0.501], [0.502]])
-    assert runner.estimated_errors(values, np.array([0.30, 0.29, 0.28])) > 0.05
-    assert runner.estimated_errors(values, np.array([0.30, 0.03, 0.003])) < 0.002
+    standing, falling = (
+        runner.estimated_errors(values, np.array(each)) for each in ([3, 2.9, 2.8], [3, 0.3, 0.03])
+    )
+    # Student's 97.5% point for two samples is 4.3027, and the squared loss falls by 0.59, then 0.57.
+    assert standing == pytest.approx(4.3027 * 2.8 * 0.001 * np.sqrt((1 / 0.59 + 1 / 0.57) / 2), rel=1e-4)
+    assert falling < standing / 10
 
 
 @pytest.fixture(scope="module")

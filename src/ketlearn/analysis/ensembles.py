@@ -9,7 +9,7 @@ import numpy as np
 from ketlearn.analysis.entanglement import checked_states, reduced_states
 from ketlearn.analysis.sampling import Draw, Seed, generator, random_rows, uniform_angles
 from ketlearn.backends.function import compile
-from ketlearn.circuit import readouts
+from ketlearn.circuit import observables
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import NOT_UNITARY
@@ -90,7 +90,7 @@ def _sampled_fidelities(
     circuit: Circuit, X: Any, samples: int, draw: Draw, random_state: Seed
 ) -> Iterator[np.ndarray]:
     require(48 << circuit.n_qubits, f"A pair of states of {circuit.n_qubits} qubits")
-    function, generators = compile(circuit, readouts.State()), generator(random_state).spawn(2)
+    function, generators = compile(circuit, observables.State()), generator(random_state).spawn(2)
     sides = [random_rows(function, samples, rng, X, draw, 32 << circuit.n_qubits) for rng in generators]
     for left, right in zip(*sides, strict=True):
         yield _fidelities(function(*left, per_row=True), function(*right, per_row=True))
@@ -122,7 +122,7 @@ def entangling_capability(
         n = circuit.n_qubits
         # Bloch vectors need only each qubit's light cone, so a wide, shallow circuit is no harder.
         function = compile(
-            circuit, [axis(q) for q in range(n) for axis in (readouts.X, readouts.Y, readouts.Z)]
+            circuit, [axis(q) for q in range(n) for axis in (observables.X, observables.Y, observables.Z)]
         )
         batches = random_rows(function, samples, generator(random_state), X, draw, 24 * n)
         measures = np.concatenate([1 - (function(x, w, per_row=True) ** 2).sum(1) / n for x, w in batches])

@@ -12,7 +12,7 @@ from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Observable, Projector, Z
+from ketlearn.circuit.observables import Observable, Projector, Z
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ketlearn.backends.function import Function
-from ketlearn.circuit.readouts import Observable, Z
+from ketlearn.circuit.observables import Observable, Z
 from ketlearn.errors import KetlearnError
 from ketlearn.transforms.partials import blocks
 

@@ -15,10 +15,12 @@ from ketlearn.backends.snapshots import measured_bits
 from ketlearn.circuit.arguments import checked_inputs, checked_weights
 from ketlearn.circuit.checks import qubit_tuple, whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.paulis import PAULIS, digit
-from ketlearn.circuit.readouts import QUBITS, Combination, Observable, Readout, Term, resolve
+from ketlearn.circuit.readouts import QUBITS, Combination, Readout, resolve
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import members
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.transforms.combined import with_vector

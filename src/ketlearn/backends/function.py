@@ -15,7 +15,8 @@ from ketlearn.circuit.arguments import checked_inputs, checked_weights
 from ketlearn.circuit.checks import numeric
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.circuit.readouts import Observable, Readout, is_complex, resolve
+from ketlearn.circuit.observables import Observable
+from ketlearn.circuit.readouts import Readout, is_complex, resolve
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.descent import Descent

@@ -8,8 +8,8 @@ import numpy as np
 from ketlearn.circuit.checks import MOST_QUBITS, qubit_tuple
 from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.expressions import Angle, dependence
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import EVOLVE, PAULI_ROT, Operation
-from ketlearn.circuit.readouts import Observable
 from ketlearn.circuit.steps import Turn, members
 from ketlearn.errors import KetlearnError
 

@@ -12,17 +12,10 @@ from ketlearn import schema
 from ketlearn.circuit import checks
 from ketlearn.circuit.conditions import FIRST_BIT, MOST_BITS, Condition, wire_name
 from ketlearn.circuit.expressions import Expression
-from ketlearn.circuit.observables import Hermitian as Hermitian
-from ketlearn.circuit.observables import Observable as Observable
-from ketlearn.circuit.observables import Projector as Projector
-from ketlearn.circuit.observables import X as X
-from ketlearn.circuit.observables import Y as Y
-from ketlearn.circuit.observables import Z as Z
-from ketlearn.circuit.observables import chance_of, owners_of, wire_tuple
+from ketlearn.circuit.observables import Observable, chance_of, owners_of, wire_tuple
 from ketlearn.circuit.steps import mask_of, members
-from ketlearn.circuit.stored_observables import spelled as spelled
 from ketlearn.circuit.synthesis import index_mask
-from ketlearn.circuit.terms import Term as Term
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 
 if TYPE_CHECKING:

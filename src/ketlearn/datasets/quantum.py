@@ -7,7 +7,7 @@ import numpy as np
 from ketlearn.backends.function import compile
 from ketlearn.circuit import ansatze, feature_maps
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Z
+from ketlearn.circuit.observables import Z
 from ketlearn.datasets.generators import Labelled, first_of_each, halves, not_negative, sizes, stream
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require

@@ -8,8 +8,10 @@ from sklearn.base import BaseEstimator
 from ketlearn.backends.function import Function
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, walk
-from ketlearn.circuit.readouts import Combination, Observable, Term, expressions_of
+from ketlearn.circuit.observables import Observable
+from ketlearn.circuit.readouts import Combination, expressions_of
 from ketlearn.circuit.steps import mask_of
+from ketlearn.circuit.terms import Term
 from ketlearn.simulate.structure import unused_inputs
 
 SAMPLED_ROWS = 8

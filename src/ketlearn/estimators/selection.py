@@ -4,7 +4,7 @@ import numpy as np
 
 from ketlearn.backends.protocol import Backend, check_backend, runner_for
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Z
+from ketlearn.circuit.observables import Z
 from ketlearn.kernels.bandwidth import sample_rows
 
 FEWEST_ROWS = 30  # with fewer, the best of several settings is only the luckiest

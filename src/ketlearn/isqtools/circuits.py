@@ -11,9 +11,11 @@ import numpy as np
 
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import Operation
-from ketlearn.circuit.readouts import Observable, Probs, State, Term
+from ketlearn.circuit.readouts import Probs, State
 from ketlearn.circuit.steps import mask_of
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.files import read_circuit
 from ketlearn.formats.languages.qcis import from_qcis

@@ -20,9 +20,11 @@ from ketlearn.backends.simulator import is_ideal
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.circuit.readouts import Observable, Term, Wish
+from ketlearn.circuit.readouts import Wish
 from ketlearn.circuit.rows import row_blocks
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.kernels.aligning import Alignment, aligning_plan, target_columns
 from ketlearn.kernels.bandwidth import choose_bandwidth

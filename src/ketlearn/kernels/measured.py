@@ -7,7 +7,7 @@ import numpy as np
 from ketlearn.backends.function import compile
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Projector
+from ketlearn.circuit.observables import Projector
 from ketlearn.runtime.blas import single_threaded
 from ketlearn.simulate.overlaps.tiles import empty_matrix
 

@@ -9,8 +9,9 @@ from ketlearn import schema
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.checks import positive
+from ketlearn.circuit.observables import X, Y, Z
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.circuit.readouts import Wish, Wished, X, Y, Z
+from ketlearn.circuit.readouts import Wish, Wished
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.runtime.blas import inner_products

@@ -13,6 +13,7 @@ import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.conditions import Case, Condition, bit_on
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import (
     CHANNEL,
     DENSE,
@@ -23,8 +24,9 @@ from ketlearn.circuit.operations import (
     RESET,
     Operation,
 )
-from ketlearn.circuit.readouts import Observable, Probs, Term, Wished
+from ketlearn.circuit.readouts import Probs, Wished
 from ketlearn.circuit.steps import Turn, mask_of, members
+from ketlearn.circuit.terms import Term
 
 DEPHASING = np.diag([1.0, 0, 0, 1])
 

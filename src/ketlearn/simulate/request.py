@@ -10,8 +10,9 @@ import numpy as np
 
 from ketlearn.circuit.checks import MOST_QUBITS, at_most
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.observables import Observable, Projector
 from ketlearn.circuit.operations import CHANNEL
-from ketlearn.circuit.readouts import Observable, Overlap, Probs, Projector, Resolved, State, Wish, Wished
+from ketlearn.circuit.readouts import Overlap, Probs, Resolved, State, Wish, Wished
 from ketlearn.errors import LimitError
 from ketlearn.simulate.deferral import Deferral
 from ketlearn.simulate.density.noisy import Noisy, Placed

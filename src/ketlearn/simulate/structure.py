@@ -11,6 +11,7 @@ import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, Angle, dependence, walk
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import (
     AMPLITUDES,
     DENSE,
@@ -20,8 +21,9 @@ from ketlearn.circuit.operations import (
     Operation,
     angles_of,
 )
-from ketlearn.circuit.readouts import Observable, Probs, Resolved, State, Term
+from ketlearn.circuit.readouts import Probs, Resolved, State
 from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members, support
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import LimitError
 from ketlearn.simulate.deferral import Deferral
 

@@ -9,7 +9,7 @@ from ketlearn.schema import declarations_of
 NAMESPACES = {"ketlearn": "", "ketlearn.zoo": "zoo."}
 # The others, under the module that declares them.
 LISTED = {
-    "ketlearn.circuit.readouts": "Observable",
+    "ketlearn.circuit.stored_observables": "Observable",
     "ketlearn.backends.noise.model": "Rule Wiring",
     "ketlearn.estimators.unentangled": "Unentangled",
     "ketlearn.study.data.preparation": "Columns Encoder",

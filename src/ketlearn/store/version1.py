@@ -7,7 +7,8 @@ plain values and circuits have kept their form. What comes out is checked as any
 from typing import Any
 
 from ketlearn.circuit.checks import MOST_QUBITS
-from ketlearn.circuit.readouts import Term, spelled
+from ketlearn.circuit.stored_observables import spelled
+from ketlearn.circuit.terms import Term
 from ketlearn.schema import expect
 from ketlearn.store.classes import class_named
 from ketlearn.store.records import UNFITTED, is_note, layout_of

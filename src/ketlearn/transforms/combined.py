@@ -9,18 +9,10 @@ import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.dense import MOST_STRING_QUBITS, Dense, check_string_width
+from ketlearn.circuit.observables import Observable, Projector
 from ketlearn.circuit.operations import AMPLITUDES
-from ketlearn.circuit.readouts import (
-    Combination,
-    DensityMatrix,
-    Observable,
-    Probs,
-    Projector,
-    State,
-    Term,
-    columns_of,
-    expressions_of,
-)
+from ketlearn.circuit.readouts import Combination, DensityMatrix, Probs, State, columns_of, expressions_of
+from ketlearn.circuit.terms import Term
 from ketlearn.runtime.memory import require
 from ketlearn.simulate import planner
 from ketlearn.simulate.method import Plan

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ketlearn.circuit.readouts import Observable, Resolved, State, Term
+from ketlearn.circuit.observables import Observable
+from ketlearn.circuit.readouts import Resolved, State
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import members
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.density.noisy import Measured

@@ -12,9 +12,11 @@ import numpy as np
 from ketlearn.circuit.arguments import NamingFaults, RowError
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.conditions import wire_name
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import MEASURE, NOT_UNITARY, RESET, Operation
-from ketlearn.circuit.readouts import Observable, Probs, State, Term
+from ketlearn.circuit.readouts import Probs, State
 from ketlearn.circuit.steps import mask_of
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.deferral import like

@@ -13,9 +13,11 @@ from ketlearn.circuit import paulis
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.dense import MOST_STRING_QUBITS, Dense, check_string_width
-from ketlearn.circuit.readouts import Observable, State, Term
+from ketlearn.circuit.observables import Observable
+from ketlearn.circuit.readouts import State
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.method import Plan

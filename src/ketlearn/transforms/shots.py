@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import Operation
-from ketlearn.circuit.readouts import Observable, Probs
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
 from ketlearn.errors import KetlearnError, LimitError

@@ -10,7 +10,8 @@ from ketlearn.circuit import expressions
 from ketlearn.circuit.arguments import SlopeError
 from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, Angle, dependence
 from ketlearn.circuit.formulas import ChainRule, Formulas
-from ketlearn.circuit.readouts import Combination, DensityMatrix, Observable, Part, columns_of
+from ketlearn.circuit.observables import Observable
+from ketlearn.circuit.readouts import Combination, DensityMatrix, Part, columns_of
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.runner import Pull, Runner
 from ketlearn.transforms.summed import Over, add_gradients

@@ -6,7 +6,8 @@ import numpy as np
 
 from ketlearn.circuit import ansatze
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.circuit.observables import Z
+from ketlearn.circuit.readouts import Readout
 from ketlearn.zoo.base import RATES, estimator, unchanged
 from ketlearn.zoo.circuits import check_amplitudes
 from ketlearn.zoo.trained import FusedModel

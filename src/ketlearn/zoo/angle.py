@@ -8,7 +8,8 @@ from scipy.special import expit
 from ketlearn.circuit import ansatze
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.circuit.observables import Z
+from ketlearn.circuit.readouts import Readout
 from ketlearn.errors import KetlearnError
 from ketlearn.zoo.base import RATES, estimator
 from ketlearn.zoo.circuits import iqp

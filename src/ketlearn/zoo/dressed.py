@@ -9,7 +9,8 @@ from ketlearn import schema
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
-from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.circuit.observables import Z
+from ketlearn.circuit.readouts import Readout
 from ketlearn.runtime.jit import entry
 from ketlearn.simulate.losses import CROSS_ENTROPY, score_row
 from ketlearn.training.problem import Evaluated

@@ -7,7 +7,8 @@ import numpy as np
 from ketlearn import schema
 from ketlearn.circuit.checks import gate_count
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.circuit.observables import Z
+from ketlearn.circuit.readouts import Readout
 from ketlearn.zoo.base import RATES, estimator, two_sided
 from ketlearn.zoo.circuits import leading
 from ketlearn.zoo.trained import FusedModel

@@ -9,7 +9,8 @@ from scipy.special import expit, softmax
 from ketlearn import schema
 from ketlearn.circuit import feature_maps
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Readout, Z
+from ketlearn.circuit.observables import Z
+from ketlearn.circuit.readouts import Readout
 from ketlearn.training.problem import Evaluated
 from ketlearn.zoo.base import SMALL_RATES, estimator, image_side, unchanged
 from ketlearn.zoo.circuits import CircuitModel, check_amplitudes

@@ -17,9 +17,11 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.conditions import FIRST_BIT, Condition, bit_on
 from ketlearn.circuit.expressions import Angle
 from ketlearn.circuit.gates import GATES
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, MEASURE, RESET, UNITARY, Operation
-from ketlearn.circuit.readouts import Observable, Probs, Term
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.builder import Builder
 from ketlearn.formats.qiskit.angles import read_angle

@@ -9,7 +9,8 @@ import numpy as np
 
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.conditions import FIRST_BIT, bit_on
-from ketlearn.circuit.readouts import Observable, Projector, Readout, Z
+from ketlearn.circuit.observables import Observable, Projector, Z
+from ketlearn.circuit.readouts import Readout
 from ketlearn.errors import KetlearnError
 
 MOST_FEATURES, COMPONENTS = 100, 32  # a wider table is reduced to so many principal components

@@ -3,8 +3,10 @@
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.expressions import dependence
-from ketlearn.circuit.readouts import Combination, Observable, Probs, Readout, State, Term, resolve
+from ketlearn.circuit.observables import Observable
+from ketlearn.circuit.readouts import Combination, Probs, Readout, State, resolve
 from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.structure import axes
 

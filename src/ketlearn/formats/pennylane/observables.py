@@ -10,17 +10,10 @@ from pennylane.measurements import DensityMatrixMP, ExpectationMP, MeasurementPr
 from pennylane.ops.qubit.observables import BasisStateProjector
 
 from ketlearn.circuit.matrices import side_of
-from ketlearn.circuit.readouts import (
-    DensityMatrix,
-    Hermitian,
-    Observable,
-    Probs,
-    Projector,
-    Readout,
-    State,
-    Term,
-)
+from ketlearn.circuit.observables import Hermitian, Observable, Projector
+from ketlearn.circuit.readouts import DensityMatrix, Probs, Readout, State
 from ketlearn.circuit.steps import turn
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.parts import (
     COEFFICIENT,

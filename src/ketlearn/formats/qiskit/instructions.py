@@ -16,6 +16,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.evolution import evolutions
 from ketlearn.circuit.expressions import Angle, dependence
 from ketlearn.circuit.gates import GATES, gates_by_name
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import (
     AMPLITUDES,
     CHANNEL,
@@ -28,8 +29,8 @@ from ketlearn.circuit.operations import (
     Operation,
 )
 from ketlearn.circuit.placing import checked
-from ketlearn.circuit.readouts import Observable, Term
 from ketlearn.circuit.steps import turn
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.builder import Builder
 from ketlearn.formats.lowering import lower

@@ -8,7 +8,8 @@ import numpy as np
 from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 
 from ketlearn.circuit import checks
-from ketlearn.circuit.readouts import Hermitian, Observable, Projector, Term, X, Y, Z
+from ketlearn.circuit.observables import Hermitian, Observable, Projector, X, Y, Z
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 
 _FACTORS = {

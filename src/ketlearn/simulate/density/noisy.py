@@ -9,8 +9,9 @@ import numpy as np
 from ketlearn.circuit.channels import MOST_CHANNEL_QUBITS, family_parts, strongest
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import Angle
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, Operation
-from ketlearn.circuit.readouts import Observable, Probs
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members, support, turns_to_z
 from ketlearn.errors import LimitError
 from ketlearn.simulate.structure import union

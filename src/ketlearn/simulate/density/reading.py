@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.paulis import digit
-from ketlearn.circuit.readouts import Probs, Term
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.terms import Term
 from ketlearn.simulate.density.noisy import Placed
 from ketlearn.simulate.density.route import Route
 from ketlearn.simulate.structure import union

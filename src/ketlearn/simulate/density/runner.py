@@ -11,9 +11,10 @@ import numpy as np
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.circuit.operations import AMPLITUDES, Operation
 from ketlearn.circuit.paulis import combinations, traces
-from ketlearn.circuit.readouts import Probs, Term
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import LimitError
 from ketlearn.runtime.memory import memory_limit, require, size_text
 from ketlearn.runtime.threads import for_each, thread_count

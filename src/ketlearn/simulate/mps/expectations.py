@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.circuit.steps import members
+from ketlearn.circuit.terms import Term
 from ketlearn.runtime.threads import for_each
 from ketlearn.simulate.method import Executable
 from ketlearn.simulate.mps.choice import states_for

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Projector
+from ketlearn.circuit.observables import Projector
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.mps.expectations import ChainRunner, sandwich, transfer
 from ketlearn.simulate.mps.tangents import Sites, mirrored

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.readouts import Projector
+from ketlearn.circuit.observables import Projector
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.simulate.mps.expectations import ENTRIES_PER_TASK, ChainRunner
 from ketlearn.simulate.mps.tangents import Sites

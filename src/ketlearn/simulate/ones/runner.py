@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.formulas import Angles
-from ketlearn.circuit.readouts import Observable, Probs
+from ketlearn.circuit.observables import Observable
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import Turn, members
 from ketlearn.errors import LimitError, TooEntangledError

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, Angle, dependence
+from ketlearn.circuit.observables import Observable, Projector
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, Operation
-from ketlearn.circuit.readouts import Observable, Probs, Projector, State
+from ketlearn.circuit.readouts import Probs, State
 from ketlearn.circuit.steps import members
 from ketlearn.errors import LimitError
 from ketlearn.simulate.density.dynamic import rewired

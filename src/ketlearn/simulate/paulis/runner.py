@@ -20,7 +20,10 @@ from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
 Array = np.ndarray
 
 FEWEST_SLOTS, MOST_SLOTS = 2**8, 2**24
-GROWTH, COMPARED = 4, 3  # each search has so many times the slots of the last, and so many precede an estimate
+GROWTH, COMPARED = (
+    4,
+    3,
+)  # each search has so many times the slots of the last, and so many precede an estimate
 CONFIDENCE = 0.95
 LEAST_PROGRESS = 0.04  # the share by which a squared loss counts as having fallen, if it has not
 CYCLES_PER_MEETING, CYCLES_PER_MOVE, CYCLES_PER_LETTER = 60, 5, 3

@@ -11,8 +11,9 @@ import numpy as np
 from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.expressions import dependence
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, MEASURE, RESET, Operation
-from ketlearn.circuit.readouts import Probs, State, Term
+from ketlearn.circuit.readouts import Probs, State
 from ketlearn.circuit.steps import members
+from ketlearn.circuit.terms import Term
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.segments.method import is_dense
 from ketlearn.simulate.segments.reading import Tap

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from ketlearn.circuit.conditions import FIRST_BIT
-from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.terms import Term
 from ketlearn.simulate.segments.call import Array, Back, Call, Link
 from ketlearn.simulate.statevector.compile.program import ON_START
 from ketlearn.simulate.statevector.compile.readers import Expectations, Parities, Reader

@@ -9,7 +9,7 @@ import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS
 from ketlearn.circuit.operations import Operation
-from ketlearn.circuit.readouts import Term
+from ketlearn.circuit.terms import Term
 from ketlearn.simulate.segments.branches import Branches
 from ketlearn.simulate.segments.events import (
     MOST_FUSED_QUBITS,

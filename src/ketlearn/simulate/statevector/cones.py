@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS
-from ketlearn.circuit.readouts import Observable, Term
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.steps import members, turns_to_z
+from ketlearn.circuit.terms import Term
 from ketlearn.simulate.method import Executable
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
 from ketlearn.simulate.statevector.compile.readers import Expectations, Parities

@@ -16,9 +16,9 @@ import numpy as np
 from ketlearn.circuit.conditions import FIRST_BIT, Condition
 from ketlearn.circuit.formulas import Angles
 from ketlearn.circuit.operations import Operation
-from ketlearn.circuit.readouts import Term
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import mask_of, members
+from ketlearn.circuit.terms import Term
 from ketlearn.runtime.lanes import DOUBLES, aligned
 from ketlearn.runtime.memory import require, size_text
 from ketlearn.runtime.pauses import for_each_pausing

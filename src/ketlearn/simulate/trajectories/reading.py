@@ -6,8 +6,9 @@ from math import prod
 import numpy as np
 from scipy.sparse import coo_array
 
-from ketlearn.circuit.readouts import Probs, Term
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import mask_of, members, subsets
+from ketlearn.circuit.terms import Term
 from ketlearn.errors import LimitError
 from ketlearn.simulate.density.noisy import Measured
 

@@ -12,8 +12,9 @@ from operator import xor
 import numpy as np
 
 from ketlearn.circuit.formulas import Angles
+from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, Operation, operation_for
-from ketlearn.circuit.readouts import Observable, Probs
+from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.circuit.steps import Flip, Step, Turn, mask_of, members
 from ketlearn.runtime.memory import require

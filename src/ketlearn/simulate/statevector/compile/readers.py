@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from ketlearn.circuit.readouts import Observable
+from ketlearn.circuit.observables import Observable
 
 
 class Expectations(NamedTuple):
