@@ -13,6 +13,7 @@ from ketlearn.circuit import observables
 from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import NOT_UNITARY
+from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 
@@ -90,7 +91,7 @@ def _sampled_fidelities(
     circuit: Circuit, X: Any, samples: int, draw: Draw, random_state: Seed
 ) -> Iterator[np.ndarray]:
     require(48 << circuit.n_qubits, f"A pair of states of {circuit.n_qubits} qubits")
-    function, generators = compile(circuit, observables.State()), generator(random_state).spawn(2)
+    function, generators = compile(circuit, State()), generator(random_state).spawn(2)
     sides = [random_rows(function, samples, rng, X, draw, 32 << circuit.n_qubits) for rng in generators]
     for left, right in zip(*sides, strict=True):
         yield _fidelities(function(*left, per_row=True), function(*right, per_row=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ketlearn import schema
 from ketlearn.analysis.sampling import Seed, generator
-from ketlearn.backends.protocol import Backend, check_backend
+from ketlearn.backends.protocol import Backend, check_backend, settings_of
 from ketlearn.backends.simulator import Simulator
 from ketlearn.backends.snapshots import measured_bits
 from ketlearn.circuit.arguments import checked_inputs, checked_weights
@@ -54,7 +54,7 @@ def classical_shadow(
     shape = len(inputs), whole_number(snapshots, "snapshots", 1), len(listed)
     require(shape[0] * shape[1] * (40 * shape[2] + 64), "These snapshots")
     # A stream apart from the one that the same seed gives a back end's shots.
-    rng = generator(getattr(backend, "seed", None) if random_state is None else random_state).spawn(1)[0]
+    rng = generator(settings_of(backend).seed if random_state is None else random_state).spawn(1)[0]
     recipes = rng.integers(3, size=shape, dtype=np.int8)
     bits = measured_bits(circuit, listed, backend or Simulator(), inputs, flat, recipes, rng)
     return ClassicalShadow(bits, recipes, listed)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from ketlearn import schema
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Combination, Resolved
 from ketlearn.errors import KetlearnError
@@ -39,6 +40,29 @@ class Backend(Protocol):
         """Raises `KetlearnError` for a readout that it cannot give. No measurement that it gets is postselected."""
 
 
+class Settings:
+    """What else a back end may declare about itself. `settings_of` gives these defaults to one that does not."""
+
+    seed: int | None = None
+
+    @property
+    def is_ideal(self) -> bool:
+        """Whether it has neither shots nor noise, though it may approximate."""
+        return False
+
+    def on_device(self, device: str) -> Backend | None:
+        """The same back end on that GPU, if it can move there."""
+        return None
+
+    def without_shots(self) -> Backend | None:
+        """The back end that its shots are drawn from, if there is one."""
+        return None
+
+
+def settings_of(backend: object) -> Settings:
+    return backend if isinstance(backend, Settings) else Settings()
+
+
 class _Completed(Runner):
     def __init__(self, inner: Runs) -> None:
         self.inner = inner
@@ -70,7 +94,11 @@ def plan_on(backend: Backend) -> Plan:
     return lambda request: runner_for(request.circuit, request.readout, backend)
 
 
+def is_ideal(backend: Backend | None) -> bool:
+    return backend is None or backend.exact or settings_of(backend).is_ideal
+
+
 def check_backend(backend: object) -> None:
     """For an argument, which may also be None."""
-    if backend is not None and not hasattr(backend, "runner"):
+    if not schema.BACKEND.admits(backend, {}):
         raise KetlearnError(f"backend must be a Simulator or a QiskitBackend, not {backend!r}.")

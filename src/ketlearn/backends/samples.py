@@ -8,6 +8,7 @@ import numpy as np
 
 from ketlearn.backends.derivatives import derived
 from ketlearn.backends.function import Function
+from ketlearn.backends.protocol import settings_of
 from ketlearn.circuit.readouts import Probs
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
@@ -45,7 +46,7 @@ def sample(function: Function, inputs: Any = None, weights: Any = None) -> np.nd
         return np.array([bits[:fewest] for bits in drawn], np.int8).reshape(rows, fewest, width)
     require(rows * ((16 << width) + shots * width) + 24 * shots, "The samples of these rows")
     rng = function.runner.rng  # a device has no stream of ours, but it may have a seed
-    rng = rng or derived(function, "order", lambda: stream(getattr(function.backend, "seed", None)))
+    rng = rng or derived(function, "order", lambda: stream(settings_of(function.backend).seed))
     found = tallies(function, inputs, weights)
     samples = np.empty((rows, found.sum(axis=1).min(initial=shots), width), np.int8)
     for own, row in zip(samples, found, strict=True):

@@ -6,7 +6,7 @@ from functools import partial
 
 from ketlearn import schema
 from ketlearn.backends.noise.model import NoiseModel
-from ketlearn.backends.protocol import Backend
+from ketlearn.backends.protocol import Settings
 from ketlearn.circuit.channels import Channel
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
@@ -29,7 +29,7 @@ MOST_SHOTS = 10**15  # counts stay exact in double precision
 
 
 @dataclass(frozen=True)
-class Simulator:
+class Simulator(Settings):
     """Run circuits on this machine, in "double" or "single" precision.
 
     With `shots`, outputs are sampled as a device's would be, and gradients come from parameter shifts. Each
@@ -72,6 +72,16 @@ class Simulator:
     def exact(self) -> bool:
         return self.shots is None and self.noise is None and self.tolerance is None
 
+    @property
+    def is_ideal(self) -> bool:
+        return self.shots is None and self.noise is None
+
+    def on_device(self, device: str) -> "Simulator | None":
+        return replace(self, device=device) if self.exact and self.device != device else None
+
+    def without_shots(self) -> "Simulator":
+        return replace(self, shots=None)
+
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         if self.noise is None:
             request, noise = Request(circuit, readout, self.precision, self.device), []
@@ -93,13 +103,6 @@ class Simulator:
         ):  # shots, and no gradient
             return stacked(laddered, *noise, sampled, over=plan)(request)
         return stacked(laddered, *noise, Shifted, sampled, over=plan)(request)
-
-
-def is_ideal(backend: Backend | None) -> bool:
-    """Whether it has neither shots nor noise, though it may have a tolerance."""
-    if isinstance(backend, Simulator):
-        return backend.shots is None and backend.noise is None
-    return backend is None or backend.exact
 
 
 def _noisy(request: Request, plan: Plan, model: NoiseModel) -> Runner:

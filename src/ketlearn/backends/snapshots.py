@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from math import pi
 
 import numpy as np
 
 from ketlearn.backends.function import Function
-from ketlearn.backends.protocol import Backend, plan_on, runner_for
+from ketlearn.backends.protocol import Backend, plan_on, runner_for, settings_of
 from ketlearn.backends.samples import shuffled_bits, tallies
-from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.dense import MOST_STRING_QUBITS
@@ -40,8 +38,7 @@ def measured_bits(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The outcomes for `(rows, snapshots, qubits)` recipes, in the same shape."""
-    if isinstance(backend, Simulator):  # its shots are drawn from exact values, and so can these be
-        backend = replace(backend, shots=None)
+    backend = settings_of(backend).without_shots() or backend
     if backend.exact:
         with suppress(LimitError):
             if found := state_of(circuit, qubits, plan_on(backend)):

@@ -15,8 +15,7 @@ from sklearn.utils import check_random_state
 
 from ketlearn import schema
 from ketlearn.backends.function import is_unchanged
-from ketlearn.backends.protocol import Backend, check_backend
-from ketlearn.backends.simulator import is_ideal
+from ketlearn.backends.protocol import Backend, check_backend, is_ideal
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ketlearn import schema
 from ketlearn.backends.function import WRT, compile
 from ketlearn.backends.hardware.journal import Journal
+from ketlearn.backends.protocol import Settings
 from ketlearn.circuit.checks import qubit_tuple, whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import CHANNEL
@@ -35,7 +36,7 @@ class Cost(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QiskitBackend:
+class QiskitBackend(Settings):
     """Run circuits on a Qiskit `BackendV2`. Gradients come from parameter shifts.
 
     Parameters
