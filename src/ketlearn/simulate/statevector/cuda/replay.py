@@ -2,7 +2,7 @@
 
 from collections import Counter
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +11,9 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.simulate.statevector.cuda import device as gpu
 from ketlearn.simulate.statevector.cuda.angles import Gradients
 from ketlearn.simulate.statevector.cuda.whole import Pull
+
+if TYPE_CHECKING:
+    from ketlearn.simulate.statevector.cuda.runner import OnDevice
 
 CALLS_BEFORE_RECORDING = 3  # recording takes about as long as these do
 MOST_RECORDINGS, SHARE_RECORDED = 8, 1 / 64  # for one function, since a recording keeps its memory
@@ -21,7 +24,7 @@ MOST_SHAPES_COUNTED = 256
 class Step(NamedTuple):
     """A method's `vjp` on widened arguments, with the outputs' type and each gradient in `wrt`."""
 
-    method: Any
+    method: "OnDevice"
     dtype: torch.dtype
     wrt: int
 
