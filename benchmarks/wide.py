@@ -249,7 +249,8 @@ def gradient_row(name, layers, reupload, batch, tolerance):
 def gradients(options):
     """Values and gradients at new weights. The peer records one graph for all rows or one for each, as suits it."""
     start_comparing()
-    gradient_row("One row at a time (4 of them), 5 layers", 5, False, 1, 0.1 if options.smoke else 0.02)
+    for tolerance in (0.1, 0.05, 0.02)[: 1 if options.smoke else None]:
+        gradient_row("One row at a time (4 of them), 5 layers", 5, False, 1, tolerance)
     if not options.smoke:
         gradient_row("256 rows, features first, 4 layers", 4, False, 256, 0.02)
         gradient_row("256 rows, re-uploading, 4 layers", 4, True, 256, 0.05)

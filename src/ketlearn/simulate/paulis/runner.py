@@ -20,10 +20,8 @@ from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
 Array = np.ndarray
 
 FEWEST_SLOTS, MOST_SLOTS = 2**8, 2**24
-GROWTH, COMPARED = (
-    4,
-    3,
-)  # each search has so many times the slots of the last, and so many precede an estimate
+GROWTH = 4  # each search has so many times the slots of the last
+COMPARED = 3  # so many searches precede the first estimate
 CONFIDENCE = 0.95
 LEAST_PROGRESS = 0.04  # the share by which a squared loss counts as having fallen, if it has not
 CYCLES_PER_MEETING, CYCLES_PER_MOVE, CYCLES_PER_LETTER = 60, 5, 3
@@ -46,7 +44,7 @@ class _Propagation(Executable):
         self.numbers_per_row = 4 * start.possible.size + 7 * len(start.angles) + 6 * turns
 
     @abstractmethod
-    def _find(self, call: Call, vectors: Array, waves: Array) -> list[_Found]:
+    def _find(self, call: Call, vectors: Array, waves: Array, gradient: bool) -> list[_Found]:
         """Each column."""
 
     def _running_cost(self, rows: int, moves: float, letters: float) -> float:
@@ -62,7 +60,7 @@ class _Propagation(Executable):
         )
 
     def _run(
-        self, inputs: Array, weights: Array
+        self, inputs: Array, weights: Array, gradient: bool = False
     ) -> tuple[list[_Found], Callable[[Array, int], tuple[Array, Array]]]:
         program = self.program
         rows = inputs if program.reuploads or weights.ndim == 2 else inputs[:1]
@@ -71,7 +69,7 @@ class _Propagation(Executable):
             program.start.vectors(inputs, weights),
             program.waves.evaluate(rows, weights),
         )
-        found = self._find(call := Call(vectors, waves), vectors, waves)
+        found = self._find(call := Call(vectors, waves), vectors, waves, gradient)
 
         def pull(cotangent: Array, wrt: int) -> tuple[Array, Array]:
             call.resume()
@@ -92,7 +90,7 @@ class _Propagation(Executable):
         return self.vjp(inputs, weights, 0)[0]
 
     def vjp(self, inputs: Array, weights: Array, wrt: int) -> tuple[Array, Pull]:
-        found, pull = self._run(inputs, weights)
+        found, pull = self._run(inputs, weights, wrt != 0)
         outputs = np.column_stack([each.values for each in found]).astype(self.dtype, copy=False)
         return outputs, lambda cotangent: pull(cotangent, wrt)
 
@@ -129,7 +127,7 @@ class Exact(_Propagation):
     def cost(self, rows: int) -> float:
         return self._running_cost(rows, self._moves, self._letters)
 
-    def _find(self, call: Call, vectors: Array, waves: Array) -> list[_Found]:
+    def _find(self, call: Call, vectors: Array, waves: Array, gradient: bool) -> list[_Found]:
         return [_Found(graph, graph.values(call), np.zeros(call.rows)) for graph in self.graphs]
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
@@ -175,9 +173,10 @@ class Tightening(_Propagation):
     def gradient_cost(self, rows: int) -> float:
         return 2 * self.cost(rows)
 
-    def _find(self, call: Call, vectors: Array, waves: Array) -> list[_Found]:
+    def _find(self, call: Call, vectors: Array, waves: Array, gradient: bool) -> list[_Found]:
         guide, columns = guide_for(self.program, vectors, waves), self.program.columns
-        cycles = min((way.cost(call.rows) for way in self.exact), default=np.inf) / len(columns)
+        costs = (way.gradient_cost(call.rows) if gradient else way.cost(call.rows) for way in self.exact)
+        cycles = min(costs, default=np.inf) / len(columns)
         threaded = len(self.program.tables.steps) >= LEAST_THREADED_STEPS
         return call.each(lambda k: self._tighten(call, guide, k, cycles), len(columns), threaded)
 
