@@ -16,6 +16,7 @@ OBSERVABLES = [
     kl.Y(0) + kl.Z(2),
 ]
 ISOMETRY = np.linalg.qr(np.random.default_rng(0).normal(size=(12, 4, 2)) @ [1, 1j])[0]
+RARE = Channel.thermal_relaxation(60, 80, 1, 0.2)
 
 
 @pytest.fixture
@@ -93,6 +94,13 @@ def test_noise_models_and_readout_errors(forced, channel, readout):
     circuit = noisy(feedback if readout is OBSERVABLES and channel.name[0] == "a" else lambda c, w: None)
     model = kl.NoiseModel().after(channel).with_readout_error(0.05, 0.2)
     check(circuit, readout, kl.compile(circuit, readout, kl.Simulator(noise=model)), model, 0.02)
+
+
+@pytest.mark.parametrize("readout", [OBSERVABLES, kl.Probs([2, 0])])
+def test_rare_jumps_are_weighed_without_bias(forced, readout):
+    """The run with no jump is counted exactly, so that a tight tolerance is in reach."""
+    circuit = noisy(lambda c, w: c.channel(Channel.amplitude_damping(0.02), 0).channel(RARE, 1))
+    check(circuit, readout, lambda X, W: naive_mixed.run(circuit, readout, X, W), tolerance=5e-4)
 
 
 @pytest.mark.parametrize("readout", [kl.Z(1), kl.Probs([1])])
