@@ -66,7 +66,7 @@ $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet uv
 	$(@D)/bin/uv pip compile --quiet --python $(@D) --resolution lowest-direct --no-deps $< -o $(@D)/pins.txt \
-		$(addprefix --extra=,dask jax parquet pennylane qiskit)
+		$(addprefix --extra=,dask jax parquet pennylane qiskit-ml)
 	grep -v '^rich=' $(@D)/pins.txt > $(@D)/constraints.txt
 	$(@D)/bin/pip install --quiet -c $(@D)/constraints.txt '$(TORCH)' -e '.[dev]'
 	$(@D)/bin/pip install --quiet --no-warn-conflicts -r $(@D)/pins.txt

@@ -98,9 +98,7 @@ class Simulator(Settings):
         if isinstance(readout, Overlap):
             return SampledOverlaps(Simulator().runner(circuit, readout), self.shots, stream(self.seed))
         sampled = partial(Sampled, shots=self.shots, rng=stream(self.seed))
-        if (
-            isinstance(readout, Probs) and len(readout.qubits or ()) > MOST_JOINT_QUBITS
-        ):  # shots, and no gradient
+        if isinstance(readout, Probs) and len(readout.qubits or ()) > MOST_JOINT_QUBITS:  # no gradient
             return stacked(laddered, *noise, sampled, over=plan)(request)
         return stacked(laddered, *noise, Shifted, sampled, over=plan)(request)
 

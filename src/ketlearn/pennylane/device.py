@@ -42,9 +42,7 @@ class KetlearnDevice(Device):
         super().__init__(wires, shots)
         self.backend = Simulator(precision=precision)
         if isinstance(seed, str) and seed == "global":
-            seed = np.random.randint(
-                10_000_000
-            )  # as default.qubit does, so that later draws are the same too
+            seed = np.random.randint(10_000_000)  # as default.qubit does, so that later draws agree too
         self._key = seed if qml.math.get_interface(seed) == "jax" else None
         self._rng = stream(seed if self._key is None else None)
         self._key_is_traced = qml.math.is_abstract(self._key)

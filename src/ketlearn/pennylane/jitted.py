@@ -213,9 +213,7 @@ def _outline(values: Any, arrays: list[Any]) -> tuple[Hashable, ...]:
     """All that a trace depends on. Each array is added to `arrays`, and leaves only its shape."""
     outline: list[Any] = []
     for value in values:
-        if (
-            type(value) in _ARRAYS and (dtype := value.dtype).kind in "fcibu"
-        ):  # the commonest, at the least cost
+        if type(value) in _ARRAYS and (dtype := value.dtype).kind in "fcibu":  # the commonest comes first
             arrays.append(value)
             outline.append((value.shape, dtype))
         elif type(value) in _VALUES:

@@ -27,10 +27,8 @@ class QuotientTangent:
             raise KetlearnError("A postselected State() has no second or forward-mode derivatives.")
         self._quotient, circuit = Postselected(request, plan), request.circuit
         (self._fraction,) = self._quotient.fractions
-        self._places, size = (
-            [np.arange(circuit.n_inputs)],
-            circuit.n_inputs,
-        )  # of each subset's inputs in a row
+        self._places = [np.arange(circuit.n_inputs)]  # of each subset's inputs in a row
+        size = circuit.n_inputs
         for wrt in directions:
             inputs, weights = size * bool(wrt & ON_INPUTS), circuit.n_weights * bool(wrt & ON_WEIGHTS)
             along_weights = size + inputs + np.arange(weights)

@@ -134,9 +134,7 @@ def _draw_conditions(axes: Axes, placed: list[Placed]) -> None:
         if mark.condition:
             low = y + height / 2 + 0.75 * GAP
             _write(axes, x, low, mark.condition, ANGLE_POINTS, ink=_ink(*mark.reads))
-            axes.texts[-1].set_bbox(
-                {"fc": "white", "ec": "none", "pad": 0.2}
-            )  # lines to later gates pass behind
+            axes.texts[-1].set_bbox({"fc": "white", "ec": "none", "pad": 0.2})  # hides lines to later gates
             for k, bit in enumerate(mark.reads if len(mark.reads) <= MOST_LINKS else ()):
                 if bit in meters:
                     (start, top), level = meters[bit], low + (k - (len(mark.reads) - 1) / 2) * GAP / 4

@@ -247,9 +247,7 @@ def _evolution(op: Any) -> Part:
         time, base = time * base.scalar, base.base
     form, data = observed(base)
     if form.kind == PAULIS:
-        if (
-            isinstance(time, complex) and time.imag and any(map(_is_complex, data))
-        ):  # as in exp(1j * A + 1j * B)
+        if isinstance(time, complex) and time.imag and any(map(_is_complex, data)):  # exp(1j * A + 1j * B)
             time, data = 1.0, tuple(time * each for each in data)
         data = tuple(_real(each, op) for each in data)
     elif data and not (is_symbolic(data[0]) or is_traced(data[0])):

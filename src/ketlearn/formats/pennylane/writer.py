@@ -112,9 +112,7 @@ def _alike(values: Sequence[Any]) -> Sequence[Any]:
 def _stacked(angles: Sequence[Any]) -> Any:
     """On a last axis, after the rows if any of them has rows."""
     zero = np.zeros(max(map(qml.math.shape, angles)))
-    if (
-        zero.ndim or qml.math.get_interface(*angles) == "torch"
-    ):  # which would round a float to single precision
+    if zero.ndim or qml.math.get_interface(*angles) == "torch":  # torch would round a float to float32
         angles = [_calculate("add", angle, zero) for angle in angles]
     return qml.math.stack(angles, axis=-1)
 
