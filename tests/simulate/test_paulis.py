@@ -263,3 +263,16 @@ def test_a_projected_kernel_takes_a_tolerance():
             circuit, bandwidth=1.0, gamma=0.3, weights=W, backend=kl.Simulator(tolerance=0.01)
         )(X)
     assert_allclose(found, kl.ProjectedKernel(circuit, bandwidth=1.0, gamma=0.3, weights=W)(X), atol=0.01)
+
+
+def test_a_noisy_projected_kernel_keeps_its_tolerance_while_it_fits():
+    circuit = lattice(3, 4, 3)
+    X, W = draw(circuit, 6, 0.2)
+    backend = kl.Simulator(noise=kl.Channel.depolarizing(0.01), tolerance=0.01)
+    settings = {"gamma": "scale", "weights": W, "max_iter": 0}
+    with forced(TRUNCATED):
+        found = kl.ProjectedKernel(circuit, backend=backend, **settings).fit(X)
+        noisy = found.features(X)
+    exact = kl.ProjectedKernel(circuit, **settings).fit(X)
+    assert found.gamma_ == pytest.approx(exact.gamma_, rel=0.01)
+    assert np.abs(noisy).sum() < 0.95 * np.abs(exact.features(X)).sum()

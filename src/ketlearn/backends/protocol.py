@@ -44,6 +44,7 @@ class Settings:
     """What else a back end may declare about itself. `settings_of` gives these defaults to one that does not."""
 
     seed: int | None = None
+    tolerance: float | None = None
 
     @property
     def is_ideal(self) -> bool:

@@ -15,7 +15,8 @@ from sklearn.utils import check_random_state
 
 from ketlearn import schema
 from ketlearn.backends.function import is_unchanged
-from ketlearn.backends.protocol import Backend, check_backend, is_ideal
+from ketlearn.backends.protocol import Backend, check_backend, is_ideal, settings_of
+from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.arguments import NamingFaults
 from ketlearn.circuit.checks import positive, whole_number
 from ketlearn.circuit.circuit import Circuit
@@ -149,7 +150,7 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what the parameters leave open, and train the map's weights by alignment with y.
 
-        Both happen in exact simulation, whatever the back end. Training starts from `weights`, if given.
+        Both happen without the back end's shots or noise. Training starts from `weights`, if given.
         """
         rows, circuit = self.checked_rows(X), self.feature_map
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**32, dtype=np.uint32))
@@ -234,7 +235,7 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
 
     @abstractmethod
     def _overlaps(self, backend: Backend | None, gamma: float | None = None) -> Overlaps:
-        """The plan on this kernel's back end, or on None for exact simulation."""
+        """The plan on this kernel's back end, or on its `_simulator`."""
 
     @property
     def _truncates(self) -> bool:
@@ -256,7 +257,11 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
 
     @property
     def _simulator(self) -> Backend | None:
-        return self.backend if self._exact else None
+        """What `fit` learns on: no shots or noise, but the tolerance that a wide map needs."""
+        if self._exact:
+            return self.backend
+        tolerance = settings_of(self.backend).tolerance
+        return None if tolerance is None else Simulator(tolerance=tolerance)
 
     @property
     def _budget(self) -> float:

@@ -66,7 +66,7 @@ class FidelityKernel(QuantumKernel):
 
     def _runner(self, backend: Backend | None) -> Runner:
         return self._once(
-            backend is None,
+            backend is self.backend,
             lambda: runner_for(self.feature_map.copy(), Overlap(self._wish), backend or Simulator()),
         )
 

@@ -88,7 +88,7 @@ class ProjectedKernel(QuantumKernel):
         return Overlaps([_Gaussian(self._function(backend), gamma or self._constant("gamma", "scale"))])
 
     def _function(self, backend: Backend | None) -> Function:
-        return self._once(backend is None, lambda: self._compile(backend))
+        return self._once(backend is self.backend, lambda: self._compile(backend))
 
     def _compile(self, backend: Backend | None) -> Function:
         circuit = self.feature_map
