@@ -94,8 +94,9 @@ KERNEL_CHOICES = {
 
 
 def forced(choices):
-    """Dense gates are written as rotations, so that they reach every method."""
-    return random_circuits.forced(choices | {(planner, "PLANNING_CYCLES"): 0})
+    """Segments have their own tests. Without them, dense gates become rotations and reach the forced path."""
+    others = tuple(method for method in planner.METHODS if not method.dense)
+    return random_circuits.forced(choices | {(planner, "METHODS"): others, (planner, "PLANNING_CYCLES"): 0})
 
 
 def check(seed, choice, precision="double", tolerance=1e-11, features=False, structured=False):
