@@ -227,3 +227,19 @@ def test_bits_may_be_features():
     assert_same(kl.compile(circuit, kl.State())([[0, 0], [0, 1], [1, 0], [1, 1]]), np.eye(4)[[0, 2, 1, 3]])
     with pytest.raises(ValueError, match="0s and 1s"):
         qml.BasisEmbedding([0, 2], [0, 1])
+
+
+def _sines(w):
+    return np.exp(1j * w).imag
+
+
+@pytest.mark.parametrize("angles", [_sines, lambda w: np.imag((1 + 2j) * w), lambda w: (2j * w + w).real])
+def test_parts_of_complex_symbols_are_refused(angles):
+    """NumPy gives 0 for the imaginary part of any array of objects."""
+    with pytest.raises(kl.KetlearnError, match=r"uses imag|must be real"):
+        kl.from_pennylane(lambda w: qml.RY(angles(w)[0], 0), {"w": 2})
+
+
+def test_parts_of_plain_numbers_are_taken():
+    circuit = kl.from_pennylane(lambda w: qml.RY(np.array([2j]).imag[0] * w[0], 0), {"w": 1})
+    assert kl.compile(circuit, kl.Z(0))(None, [0.3]) == pytest.approx(np.cos(0.6))

@@ -9,8 +9,11 @@ from ketlearn.circuit.expressions import Angle, Expression, apply
 
 
 class Complex:
+    made = 0  # so that an importer can tell whether a function used any
+
     def __init__(self, real: Angle, imag: Angle) -> None:
         self.real, self.imag = real, imag
+        Complex.made += 1
 
     def __add__(self, other: Any) -> Complex:
         if not isinstance(other, _SCALARS):

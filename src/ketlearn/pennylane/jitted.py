@@ -14,10 +14,10 @@ from autograd.numpy.numpy_boxes import ArrayBox
 from ketlearn.backends.simulator import Simulator
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.pennylane.parts import is_traced
+from ketlearn.formats.pennylane.watch import Watch
 from ketlearn.pennylane.device import NAME, KetlearnDevice
 from ketlearn.pennylane.libraries import library_named, library_of
 from ketlearn.pennylane.traces import Compiled, Trace
-from ketlearn.pennylane.watch import Watch
 
 SIMULATORS = NAME, "default.qubit", "lightning.qubit"
 MOST_KEPT = 256

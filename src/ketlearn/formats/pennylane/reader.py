@@ -9,12 +9,14 @@ import pennylane as qml
 from pennylane.measurements import CountsMP, ProbabilityMP, SampleMP
 
 from ketlearn.circuit.circuit import Circuit
+from ketlearn.circuit.complex import Complex
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.parameters import DEFAULT_INPUTS, InputNames
 from ketlearn.formats.pennylane.lowering import Lowering
 from ketlearn.formats.pennylane.operators import placed, translate
 from ketlearn.formats.pennylane.parts import wire_order, wires_of
 from ketlearn.formats.pennylane.symbols import tracing
+from ketlearn.formats.pennylane.watch import Watch
 from ketlearn.formats.pennylane.writer import QuantumFunction
 
 
@@ -56,7 +58,7 @@ def _tape(
         return source
     if not callable(source):
         raise KetlearnError(f"Expected a QNode, a quantum function or a tape, not {type(source).__name__}.")
-    signature = inspect.signature(source.func if isinstance(source, qml.QNode) else source)
+    signature = inspect.signature(function := source.func if isinstance(source, qml.QNode) else source)
     try:
         signature.bind(**shapes, **fixed)
     except TypeError as error:
@@ -70,9 +72,15 @@ def _tape(
         name: (circuit.inputs if name in features else circuit.weights)(shapes[name], name=name)
         for name in dict.fromkeys([*features, *declared])
     }
-    if isinstance(source, qml.QNode):
-        return qml.workflow.construct_tape(source)(**symbols, **fixed)
-    return qml.tape.make_qscript(source)(**symbols, **fixed)
+    made = Complex.made
+    recorded = qml.workflow.construct_tape if isinstance(source, qml.QNode) else qml.tape.make_qscript
+    tape = recorded(source)(**symbols, **fixed)
+    if Complex.made > made and Watch([function, *fixed.values()]).takes_imag:
+        raise KetlearnError(
+            "The function makes complex symbols and uses imag, which NumPy takes as 0 for an array of "
+            "symbols. Write that part by itself, as np.sin(w) for np.exp(1j * w).imag."
+        )
+    return tape
 
 
 def _features(inputs: InputNames, names: list[str]) -> list[str]:

@@ -80,6 +80,7 @@ class Watch:
             self.obstacle = f"it uses {min(stops)}, which may stop a gradient"
         if parts := self._names & {"real", "imag"}:
             self.obstacle = f"it uses {min(parts)}, which NumPy does not apply to an array of symbols"
+        self.takes_imag = "imag" in parts
         self.tests_types = not self._names.isdisjoint(_TYPE_TESTS)
 
     def unchanged(self) -> bool:
