@@ -25,7 +25,6 @@ import ketlearn as kl
 from ketlearn.circuit.evaluation import evaluate
 from ketlearn.circuit.steps import Turn
 from ketlearn.simulate import planner
-from ketlearn.simulate.paulis import runner
 from ketlearn.simulate.paulis.cliffords import Cliffords
 from ketlearn.simulate.paulis.method import PauliPropagation
 
@@ -135,7 +134,7 @@ def accuracy(options):
     questions = [random_circuit(rng, k % 3) for k in range(2 if options.smoke else 21)]
     planner.METHODS = tuple(method for method in methods if not isinstance(method, PauliPropagation))
     values = [kl.compile(*question)()[0] for question in questions]
-    planner.METHODS, runner.MOST_SLOTS = (PauliPropagation(),), 2**20  # past this, a state vector is quicker
+    planner.METHODS = (PauliPropagation(),)
     for tolerance in 0.1, 0.03, 0.01:
         errors = [true_error(tolerance, *each, value) for each, value in zip(questions, values, strict=True)]
         tally("Random, 20 to 26 qubits", tolerance, errors)
