@@ -2,7 +2,10 @@
 
 import argparse
 import math
+import os
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -53,3 +56,25 @@ def command_line(description):
     )
     parser.add_argument("--smoke", action="store_true", help="run a tiny size")
     return parser
+
+
+def run_sections(script, description, functions, **paths):
+    """Run the sections that the command line names, each in a process of its own.
+
+    `paths` are the script's further options, each with the environment variable that holds its default.
+    """
+    sections, parser = {each.__name__: each for each in functions}, command_line(description)
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}; by default all"
+    )
+    for option, variable in paths.items():
+        parser.add_argument(f"--{option}", default=os.environ.get(variable, ""))
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(sections):
+        parser.error(f"no section is named {unknown.pop()}")
+    if len(options.sections) == 1:
+        sections[options.sections[0]](options)
+        return
+    passed = [f"--{option}={getattr(options, option)}" for option in paths] + ["--smoke"] * options.smoke
+    for name in options.sections or sections:
+        subprocess.run([sys.executable, script, name, *passed], check=True)

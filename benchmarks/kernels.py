@@ -6,13 +6,10 @@ FILE (or the variable MNIST_FILE) holds MNIST as `images` and `labels`; without 
 Each section runs in a process of its own.
 """
 
-import os
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
-from harness import command_line, peak_mb, row, table, timed
+from harness import peak_mb, row, run_sections, table, timed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import fetch_openml
 from sklearn.decomposition import PCA
@@ -235,25 +232,8 @@ def alignment(options):
     show(["Map", "Gram matrix, ms", "Gradient, ms", "Ratio", "Held-out accuracy before", "After"], *lines)
 
 
-SECTIONS = {each.__name__: each for each in (gram, tutorial, pixels, zz, digits, landmarks, alignment)}
-
-
-def main():
-    parser = command_line(__doc__)
-    parser.add_argument(
-        "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all"
-    )
-    parser.add_argument("--mnist", default=os.environ.get("MNIST_FILE", ""))
-    options = parser.parse_args()
-    if unknown := set(options.sections) - set(SECTIONS):
-        parser.error(f"no section is named {unknown.pop()}")
-    if len(options.sections) == 1:
-        SECTIONS[options.sections[0]](options)
-        return
-    for name in options.sections or SECTIONS:
-        passed = ["--mnist", options.mnist, *["--smoke"] * options.smoke]
-        subprocess.run([sys.executable, __file__, name, *passed], check=True)
+SECTIONS = gram, tutorial, pixels, zz, digits, landmarks, alignment
 
 
 if __name__ == "__main__":
-    main()
+    run_sections(__file__, __doc__, SECTIONS, mnist="MNIST_FILE")

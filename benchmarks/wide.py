@@ -9,8 +9,6 @@ Nature 618, 500) as `problem.json`, and its exact values (Begusic, Gray and Chan
 
 import csv
 import json
-import os
-import subprocess
 import sys
 import warnings
 from functools import partial, reduce
@@ -18,7 +16,7 @@ from operator import matmul
 from pathlib import Path
 
 import numpy as np
-from harness import command_line, peak_mb, row, table, timed
+from harness import peak_mb, row, run_sections, table, timed
 from numpy.testing import assert_allclose
 
 import ketlearn as kl
@@ -338,26 +336,8 @@ def fermions(options):
     row(f"{n} qubits, {n} layers", f"{abs(found[0] - exact):.0e}", *times, f"{peak_mb() / 1000:.2f} GB")
 
 
-SECTIONS = {each.__name__: each for each in (accuracy, values, gradients, mnist, qcnn, fermions)}
-
-
-def main():
-    parser = command_line(__doc__)
-    parser.add_argument(
-        "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all"
-    )
-    parser.add_argument("--mnist", default=os.environ.get("MNIST_FILE", ""))
-    parser.add_argument("--ising", default=os.environ.get("KICKED_ISING", ""))
-    options = parser.parse_args()
-    if unknown := set(options.sections) - set(SECTIONS):
-        parser.error(f"no section is named {unknown.pop()}")
-    if len(options.sections) == 1:
-        SECTIONS[options.sections[0]](options)
-        return
-    for name in options.sections or SECTIONS:
-        passed = ["--mnist", options.mnist, "--ising", options.ising, *["--smoke"] * options.smoke]
-        subprocess.run([sys.executable, __file__, name, *passed], check=True)
+SECTIONS = accuracy, values, gradients, mnist, qcnn, fermions
 
 
 if __name__ == "__main__":
-    main()
+    run_sections(__file__, __doc__, SECTIONS, mnist="MNIST_FILE", ising="KICKED_ISING")
