@@ -10,16 +10,15 @@ from qiskit_machine_learning.state_fidelities import BaseStateFidelity, ComputeU
 from scipy.spatial.distance import cdist
 
 from ketlearn.backends.hardware.backend import QiskitBackend
-from ketlearn.backends.protocol import Backend, check_backend
-from ketlearn.backends.simulator import Simulator
+from ketlearn.backends.protocol import Backend
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.qiskit import from_qiskit
 from ketlearn.kernels.fidelity import FidelityKernel
 from ketlearn.kernels.measured import nearest_semidefinite
-from ketlearn.qiskit.primitives import check_alone, sampler_backend
+from ketlearn.qiskit.primitives import OnBackend, check_alone, sampler_backend
 
 
-class FidelityQuantumKernel(kernels.FidelityQuantumKernel):
+class FidelityQuantumKernel(OnBackend, kernels.FidelityQuantumKernel):
     """Qiskit Machine Learning's `FidelityQuantumKernel`: the squared overlap of two rows' states.
 
     Parameters
@@ -33,7 +32,7 @@ class FidelityQuantumKernel(kernels.FidelityQuantumKernel):
     backend : a ketlearn back end, in place of `fidelity`.
     """
 
-    _kernel: FidelityKernel | None = None
+    _compiled: FidelityKernel | None = None
 
     def __init__(
         self,
@@ -55,26 +54,16 @@ class FidelityQuantumKernel(kernels.FidelityQuantumKernel):
         )
         self.backend = backend or self._backend_of(self.fidelity)
 
-    @property
-    def backend(self) -> Backend:
-        """Where the circuits run. Assign another to move the kernel to shots, noise or hardware."""
-        return self._backend
-
-    @backend.setter
-    def backend(self, backend: Backend | None) -> None:
-        check_backend(backend)
-        self._backend, self._kernel = Simulator() if backend is None else backend, None
-
     def evaluate(self, x_vec: np.ndarray, y_vec: np.ndarray | None = None) -> np.ndarray:
         """The entries between the rows of `x_vec` and those of `y_vec` (by default, of `x_vec`)."""
         a, b = self._validate_input(x_vec, y_vec)  # which resizes a map from Qiskit's older library
-        if self._kernel is None or self._kernel.feature_map.n_inputs != self.feature_map.num_parameters:
+        if self._compiled is None or self._compiled.feature_map.n_inputs != self.feature_map.num_parameters:
             circuit = from_qiskit(self.feature_map, list(self.feature_map.parameters), [])
-            self._kernel = FidelityKernel(circuit, backend=self.backend)
+            self._compiled = FidelityKernel(circuit, backend=self.backend)
         b = a if b is None or np.array_equal(a, b) else b
         if not (len(a) and len(b)):
             return np.ones((len(a), len(b)))
-        matrix = self._kernel(a, b)
+        matrix = self._compiled(a, b)
         if self.backend.exact:
             return matrix
         if self.evaluate_duplicates == "none":
@@ -106,4 +95,4 @@ class FidelityQuantumKernel(kernels.FidelityQuantumKernel):
         return replace(backend, **changes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kernel": None}
+        return vars(self) | {"_compiled": None}

@@ -12,11 +12,9 @@ from qiskit_machine_learning.neural_networks import NeuralNetwork
 
 from ketlearn.backends.function import Function, compile
 from ketlearn.backends.hardware.backend import QiskitBackend
-from ketlearn.backends.protocol import Backend, check_backend
-from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.readouts import Readout
 from ketlearn.formats.qiskit import from_qiskit
-from ketlearn.qiskit.primitives import is_exact
+from ketlearn.qiskit.primitives import OnBackend, is_exact
 from ketlearn.runtime.memory import require
 
 # The gradients that give the true derivative, and where each keeps its primitive.
@@ -28,36 +26,26 @@ _ANALYTIC: dict[type, str] = {
 }
 
 
-class Network(NeuralNetwork):
+class Network(OnBackend, NeuralNetwork):
     """Comes before the original class among the bases, and replaces the two methods that run circuits."""
 
     gradient: Any
     _circuit: QuantumCircuit
-    _function: Function | None = None
+    _compiled: Function | None = None
     _replaced_gradient: object = None  # the `gradient` whose work the engine does
-
-    @property
-    def backend(self) -> Backend:
-        """Where the circuit runs. Assign another to move a trained network to shots, noise or hardware."""
-        return self._backend
-
-    @backend.setter
-    def backend(self, backend: Backend | None) -> None:
-        check_backend(backend)
-        self._backend, self._function = Simulator() if backend is None else backend, None
 
     @property
     def function(self) -> Function:
         """The compiled circuit. Its `explain()` tells how it is run."""
-        if self._function is None:
+        if self._compiled is None:
             # The original has renamed the parameters, so that the inputs come first and both keep their order.
             parameters, count = list(self._circuit.parameters), self.num_inputs
             circuit = from_qiskit(self._circuit, parameters[:count], parameters[count:])
             backend = self.backend
             if self._circuit.layout and isinstance(backend, QiskitBackend) and backend.layout is None:
                 backend = on_qubits(backend, range(circuit.n_qubits))  # it has been placed already
-            self._function = compile(circuit, self._readout(), backend)
-        return self._function
+            self._compiled = compile(circuit, self._readout(), backend)
+        return self._compiled
 
     @property
     def bins(self) -> np.ndarray | None:
@@ -142,7 +130,7 @@ class Network(NeuralNetwork):
         return COO.from_numpy(array)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_function": None}
+        return vars(self) | {"_compiled": None}
 
 
 def logical_qubits(circuit: QuantumCircuit) -> list[int]:

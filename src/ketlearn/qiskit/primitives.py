@@ -25,6 +25,22 @@ from ketlearn.errors import KetlearnError
 IBM_SHOTS = 4096  # where its sampler's options name no number
 
 
+class OnBackend:
+    """A network's or kernel's back end. Assigning another drops what was compiled for the last."""
+
+    _compiled: object = None
+
+    @property
+    def backend(self) -> Backend:
+        """Where the circuits run. Assign another to move to shots, noise or hardware."""
+        return self._backend
+
+    @backend.setter
+    def backend(self, backend: Backend | None) -> None:
+        check_backend(backend)
+        self._backend, self._compiled = Simulator() if backend is None else backend, None
+
+
 def check_alone(backend: Backend | None, **others: object) -> None:
     """Refuse `backend=` beside another argument that says where circuits run."""
     check_backend(backend)
