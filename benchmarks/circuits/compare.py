@@ -30,6 +30,7 @@ PEERS = [
     "tensorcircuit",
     "tensorcircuit_fused",
     "tensorcircuit_cotengra",
+    "tensorcircuit_cone",
     "mindquantum",
     "qulacs",
     "lightning",
@@ -50,7 +51,9 @@ def rows_for(peer, case):
     if peer == "tensorcircuit_fused":
         return case.rows * (case.n <= 22 and gates <= 1000)
     if peer == "tensorcircuit_cotengra":
-        return case.rows * (case.n <= 22 and gates <= 200)
+        return case.rows * (gates <= 1000)
+    if peer == "tensorcircuit_cone":
+        return case.rows * (case.readout == "z" and case.n >= 8 and gates <= 1000)
     if peer == "catalyst" and gates > 400:
         return 0
     if peer == "isqtools":

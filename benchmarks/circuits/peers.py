@@ -4,6 +4,8 @@ Peers that take one row at a time get their angles and chain rule from NumPy, an
 however many outputs there are.
 """
 
+import os
+
 import numpy as np
 from cases import excitation_generator, fixed_matrix, pauli_turns
 
@@ -157,11 +159,11 @@ def catalyst(case, X, y):
     return step
 
 
-def tensorcircuit(case, X, y, contractor="greedy"):
+def tensorcircuit(case, X, y, contractor="greedy", optimizer=None, light_cone=False):
     import tensorcircuit as tc
 
     tc.set_backend("jax"), tc.set_dtype("complex128")
-    tc.set_contractor(contractor, preprocessing=True)
+    tc.set_contractor(contractor, optimizer, preprocessing=True)
     jnp, (observables, matrix, constant) = _jax().numpy, _basis(case)
 
     def one_row(x, w):
@@ -179,6 +181,8 @@ def tensorcircuit(case, X, y, contractor="greedy"):
                 )
             else:
                 getattr(circuit, name)(*qubits, **dict(zip(["theta"], values, strict=False)))
+        if light_cone:
+            return circuit.expectation_ps(z=[0], reuse=False, enable_lightcone=not case.amplitudes).real[None]
         state = circuit.state()
         probabilities = state.real**2 + state.imag**2
 
@@ -206,9 +210,24 @@ def tensorcircuit_fused(case, X, y):
     return tensorcircuit(case, X, y, "plain-experimental")
 
 
-def tensorcircuit_cotengra(case, X, y):
-    """A search of up to 10 seconds for the order of contraction."""
-    return tensorcircuit(case, X, y, "cotengra-10-64")
+def tensorcircuit_cotengra(case, X, y, light_cone=False):
+    """The best order of contraction that 64 trials find. It is kept beside JAX's cache, so that it compiles once."""
+    import cotengra
+
+    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    search = cotengra.ReusableHyperOptimizer(
+        directory=cache and f"{cache}-orders",
+        methods=["greedy", "kahypar"],
+        minimize="combo",
+        max_repeats=64,
+        parallel=False,
+    )
+    return tensorcircuit(case, X, y, "custom", search, light_cone)
+
+
+def tensorcircuit_cone(case, X, y):
+    """cotengra on the light cone of one Z, which forms no state vector."""
+    return tensorcircuit_cotengra(case, X, y, light_cone=True)
 
 
 def lightning(case, X, y, device="lightning.qubit"):

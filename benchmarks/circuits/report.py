@@ -12,6 +12,7 @@ NAMES = {
     "tensorcircuit": "TensorCircuit-NG",
     "tensorcircuit_fused": "TensorCircuit-NG, fused",
     "tensorcircuit_cotengra": "TensorCircuit-NG, cotengra",
+    "tensorcircuit_cone": "TensorCircuit-NG, light cone",
     "mindquantum": "MindQuantum",
     "qulacs": "Qulacs",
     "lightning": "Lightning",
