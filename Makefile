@@ -6,7 +6,7 @@ LOWEST ?= .venv/lowest
 ARM ?= .venv/arm
 ENGINE_TESTS ?= $(addprefix tests/simulate/test_,less_work.py random_circuits.py)
 
-.PHONY: demo test lint format docs pictures bench gpu lowest avx2 arm
+.PHONY: demo test lint format docs pictures bench accuracy gpu lowest avx2 arm
 
 demo: .venv/.base
 	$(BIN)/ketlearn fit wine
@@ -49,8 +49,11 @@ pictures: .venv/.dev
 	$(BIN)/pytest -q tests/test_docs.py --basetemp .venv/pictures
 	find .venv/pictures -maxdepth 2 -name '*.png' -exec cp {} docs/images \;
 
-bench: .venv/.bench .venv/mindquantum/.ready .venv/pennylane-catalyst/.ready .venv/mitigation/.ready
-	$(BIN)/python benchmarks/run.py
+bench: .venv/.bench .venv/mindquantum/.ready .venv/pennylane-catalyst/.ready
+	$(BIN)/python benchmarks/run.py docs/performance.md
+
+accuracy: .venv/.bench .venv/mitigation/.ready
+	$(BIN)/python benchmarks/run.py docs/accuracy.md
 
 # nvidia-smi stops it early on a machine without a GPU. The check after it keeps the tests from falling back
 # to Triton's interpreter where torch cannot use that GPU.

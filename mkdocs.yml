@@ -103,6 +103,7 @@ nav:
       - clusters.md
   - Reference:
       - performance.md
+      - accuracy.md
       - limits.md
       - model-files.md
       - architecture.md

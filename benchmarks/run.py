@@ -1,21 +1,21 @@
-"""Run the benchmarks, and write what each prints between its marks in docs/performance.md.
+"""Run the benchmarks, and write what each prints between its marks on a page of the manual.
 
-python benchmarks/run.py [SECTION ...]
+python benchmarks/run.py PAGE [SECTION ...]
 
 A mark names a script and its arguments: <!-- run: kernels.py gram -->, up to <!-- end -->. A section is
-chosen by any part of that text.
+chosen by any part of that text. One that fails keeps its old figures, and is named at the end.
 """
 
 import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from harness import KEEP_FREED_MEMORY
 
 HERE = Path(__file__).resolve().parent
-PAGE = HERE.parent / "docs" / "performance.md"
 BESIDE_PEERS = (
     "kernels.py",
     "iris.py",
@@ -36,24 +36,32 @@ BESIDE_PEERS = (
 )  # in one process
 
 
-def main(chosen):
-    for command in re.findall(r"<!-- run: (.*) -->", PAGE.read_text()):
+def rewrite(page, command):
+    script, *arguments = command.split()
+    done = subprocess.run(
+        [sys.executable, HERE / script, *arguments],
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+        cwd=HERE.parent,
+        env=os.environ | (KEEP_FREED_MEMORY if script in BESIDE_PEERS else {}),
+    )
+    before, mark, after = page.read_text().partition(f"<!-- run: {command} -->")
+    page.write_text(f"{before}{mark}\n\n{done.stdout.strip()}\n\n{after[after.index('<!-- end -->') :]}")
+
+
+def main(page, chosen):
+    failed = []
+    for command in re.findall(r"<!-- run: (.*) -->", page.read_text()):
         if not chosen or any(text in command for text in chosen):
-            print(command, file=sys.stderr)
-            script, *arguments = command.split()
-            done = subprocess.run(
-                [sys.executable, HERE / script, *arguments],
-                stdout=subprocess.PIPE,
-                text=True,
-                check=True,
-                cwd=HERE.parent,
-                env=os.environ | (KEEP_FREED_MEMORY if script in BESIDE_PEERS else {}),
-            )
-            before, mark, after = PAGE.read_text().partition(f"<!-- run: {command} -->")
-            PAGE.write_text(
-                f"{before}{mark}\n\n{done.stdout.strip()}\n\n{after[after.index('<!-- end -->') :]}"
-            )
+            print(time.strftime("%H:%M:%S"), command, file=sys.stderr)
+            try:
+                rewrite(page, command)
+            except subprocess.CalledProcessError:
+                failed.append(command)
+    if failed:
+        sys.exit(f"Failed: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(Path(sys.argv[1]), sys.argv[2:])
