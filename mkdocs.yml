@@ -10,6 +10,13 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections, toc.follow]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: {icon: material/weather-night, name: Switch to dark}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: {icon: material/weather-sunny, name: Switch to light}
 plugins:
   - search
   - mkdocstrings:
@@ -74,33 +81,37 @@ nav:
       - Towards a device:
           - gallery/model_for_a_device.md
           - gallery/wide_circuit.md
-  - Library:
+  - Circuits:
       - circuits.md
       - readouts.md
       - measurement.md
       - matrices.md
+  - Models:
       - models.md
       - kernels.md
+      - torch.md
       - generative.md
       - forecasting.md
-      - torch.md
-      - backends.md
+      - zoo.md
+  - Testing a model:
+      - command.md
+      - compare.md
+      - analysis.md
+      - benchmark.md
+  - Noise and devices:
       - hardware.md
+      - backends.md
       - mitigation.md
+  - Large jobs:
       - wide.md
       - wide-methods.md
       - gpu.md
-      - analysis.md
-      - formats.md
+      - clusters.md
+  - Other libraries:
+      - migrating.md
       - pennylane.md
       - qiskit.md
-      - migrating.md
-  - Studies:
-      - command.md
-      - compare.md
-      - zoo.md
-      - benchmark.md
-      - clusters.md
+      - formats.md
   - Reference:
       - performance.md
       - accuracy.md
