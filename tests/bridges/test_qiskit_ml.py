@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+import warnings
 from functools import partial
 
 import numpy as np
@@ -439,7 +440,13 @@ def test_a_saved_model_predicts_the_same_and_can_move(name):
     kind = getattr(ours, name)
     model = kind(**SMALL, optimizer=optimizers.COBYLA(6)).fit(ROWS, SIGNS)
     model.to_dill("model")
-    loaded = kind.from_dill("model")
+    for load in kind.from_dill, kind.load:
+        with warnings.catch_warnings(action="ignore"), pytest.raises(kl.KetlearnError, match="any code"):
+            load("model")
+    fresh = kind(**SMALL).neural_network
+    close(fresh.forward(X, model.weights), model.neural_network.forward(X, model.weights))
+    with open("model", "rb") as file:
+        loaded = pytest.importorskip("dill").load(file)
     close(loaded.predict(X), model.predict(X))
     assert not loaded.neural_network.runs_gradient
     loaded.neural_network.backend = kl.Simulator(10, seed=0)

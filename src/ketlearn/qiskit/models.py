@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -13,11 +13,29 @@ from qiskit_machine_learning.optimizers import Minimizer, Optimizer, OptimizerRe
 from qiskit_machine_learning.utils.loss_functions import Loss
 
 from ketlearn.backends.protocol import Backend
+from ketlearn.errors import KetlearnError
 from ketlearn.qiskit.estimator_qnn import EstimatorQNN
 from ketlearn.qiskit.sampler_qnn import Interpret, SamplerQNN
 
 
-class VQC(algorithms.VQC):
+class _NeverUnpickled:
+    @classmethod
+    def from_dill(cls, file_name: str) -> NoReturn:
+        """Refuse to open a dill file, since that can run any code. The error gives the safe ways.
+
+        Parameters
+        ----------
+        file_name : str
+            The file, which is not read.
+        """
+        raise KetlearnError(
+            f"{cls.__name__}.from_dill is refused: opening a dill file can run any code. Keep model.weights with "
+            "np.save, and pass them to a new model's neural_network.forward(X, weights) or initial_point; or use "
+            "ketlearn's estimators with kl.save and kl.load. For a file that you trust, call dill.load yourself."
+        )
+
+
+class VQC(_NeverUnpickled, algorithms.VQC):
     """Qiskit Machine Learning's variational classifier, with the same arguments.
 
     A class's probability is that of the outcomes that `interpret` gives to it.
@@ -108,7 +126,7 @@ class VQC(algorithms.VQC):
         return super()._minimize(function)
 
 
-class VQR(algorithms.VQR):
+class VQR(_NeverUnpickled, algorithms.VQR):
     """Qiskit Machine Learning's variational regressor, with the same arguments.
 
     Parameters
