@@ -159,6 +159,26 @@ def test_a_change_to_anything_that_it_reads_is_seen(monkeypatch):
         assert float(ours(0.7)) == pytest.approx(float(theirs(0.7)))
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: qml.RX(0.2, 0),
+        lambda: qml.adjoint(qml.RX(0.2, 0)),
+        lambda: qml.ctrl(qml.Rot(0.1, 0.2, 0.3, 0), 1, control_values=[0]),
+        lambda: qml.prod(qml.RX(0.2, 0), qml.RY(0.3, 0)),
+        lambda: qml.pow(qml.RX(0.2, 0), 2),
+        lambda: qml.exp(qml.X(0), 0.2j),
+        lambda: qml.Select([qml.RX(0.2, 0), qml.RY(0.3, 0)], [1]),
+    ],
+)
+def test_an_assignment_to_an_operators_data_is_seen(make):
+    op = make()
+    ours, theirs = height(lambda t: (qml.RX(t, 0), qml.apply(op)))
+    for _ in range(2):
+        assert ours(0.7) == pytest.approx(theirs(0.7))
+        op.data = tuple(3 * each for each in op.data)
+
+
 class Network(torch.nn.Module):
     """Its circuit reads `self`, but not the trained weights that its other methods read."""
 
