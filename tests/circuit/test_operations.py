@@ -176,3 +176,13 @@ def test_basis_encoding_and_ranges():
     assert pairs == [(q, (q + reach) % 4) for reach in (3, 1) for q in range(4)]
     with pytest.raises(kl.KetlearnError, match="ranges"):
         kl.ansatze.strongly_entangling(4, 2, ranges=[4, 1])
+
+
+@pytest.mark.parametrize("widths", [[12], [10, 10, 10]])
+@pytest.mark.parametrize("use", [kl.Circuit.inverse, lambda c: kl.compile(c, kl.Z(0), kl.Simulator(shots=9))])
+def test_too_many_entries_are_refused_before_any_is_written_out(widths, use):
+    circuit = kl.Circuit(12)
+    for width in widths:
+        circuit.trained_unitary(range(width))
+    with pytest.raises(kl.LimitError, match=f"{sum(4**width for width in widths):,} entries"):
+        use(circuit)

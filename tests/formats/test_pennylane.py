@@ -233,11 +233,26 @@ def _sines(w):
     return np.exp(1j * w).imag
 
 
-@pytest.mark.parametrize("angles", [_sines, lambda w: np.imag((1 + 2j) * w), lambda w: (2j * w + w).real])
-def test_parts_of_complex_symbols_are_refused(angles):
-    """NumPy gives 0 for the imaginary part of any array of objects."""
-    with pytest.raises(kl.KetlearnError, match=r"uses imag|must be real"):
-        kl.from_pennylane(lambda w: qml.RY(angles(w)[0], 0), {"w": 2})
+@pytest.mark.parametrize(
+    "angles",
+    [
+        _sines,
+        lambda w: np.imag((1 + 2j) * w),
+        lambda w: (2j * w + w).real,
+        lambda w: np.outer(np.stack([w, 1j * w]).sum(axis=0), [2j, 1]).T.conj().imag[0],
+        lambda w: (np.array([[1j, 2], [0, 1]]) @ w).imag + w.imag,
+    ],
+)
+def test_parts_of_complex_symbols_are_those_of_numbers(angles):
+    by_hand, w = kl.Circuit(1), np.array([0.3, 0.8])
+    by_hand.ry(angles(by_hand.weights(2))[0], 0)
+    for circuit in by_hand, kl.from_pennylane(lambda w: qml.RY(angles(w)[0], 0), {"w": 2}):
+        assert kl.compile(circuit, kl.X(0))(None, w) == pytest.approx(np.sin(angles(w)[0]))
+
+
+def test_the_imaginary_part_that_numpy_loses_is_refused():
+    with pytest.raises(kl.KetlearnError, match="RY takes imag"):
+        kl.from_pennylane(lambda w: qml.RY(np.array([1j * w[0]]).imag[0], 0), {"w": 2})
 
 
 def test_parts_of_plain_numbers_are_taken():

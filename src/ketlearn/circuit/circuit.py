@@ -16,6 +16,7 @@ import numpy as np
 
 from ketlearn.circuit import checks, matrices, operations
 from ketlearn.circuit.channels import Channel, VaryingChannel
+from ketlearn.circuit.complex import SymbolArray
 from ketlearn.circuit.conditions import FIRST_BIT, MOST_BITS, Condition, bit_on
 from ketlearn.circuit.evolution import evolutions
 from ketlearn.circuit.expressions import INPUT, WEIGHT, Angle, Expression, structure_of, symbol
@@ -202,7 +203,7 @@ class Circuit:
         block = Block(name, tuple(checks.whole_number(n, f"The number of {kind}s") for n in shape))
         start = self._declare(kind, block, checks.MOST_SYMBOLS)
         self._is_sum = False
-        return self._symbols(kind, start, start + block.size).reshape(block.shape)[()]
+        return self._symbols(kind, start, start + block.size).reshape(block.shape).view(SymbolArray)[()]
 
     def _declare(self, kind: str, block: Block, most: int) -> int:
         """Add a block, and return the position of its first symbol."""
@@ -777,6 +778,7 @@ class Circuit:
         Circuit
             A new circuit, with the same inputs and weights.
         """
+        operations.check_written_out(self.operations)
         return self.copy(operation.inverse() for operation in reversed(self.operations))
 
     def controlled(self, n: int = 1) -> Circuit:

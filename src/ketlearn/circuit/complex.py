@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import numbers
+from operator import attrgetter
 from typing import Any
+
+import numpy as np
 
 from ketlearn.circuit.expressions import Angle, Expression, apply
 
 
 class Complex:
-    made = 0  # so that an importer can tell whether a function used any
-
     def __init__(self, real: Angle, imag: Angle) -> None:
         self.real, self.imag = real, imag
-        Complex.made += 1
 
     def __add__(self, other: Any) -> Complex:
         if not isinstance(other, _SCALARS):
@@ -51,6 +51,26 @@ class Complex:
 
     def __repr__(self) -> str:
         return f"{self.real} + 1j * ({self.imag})"
+
+
+class SymbolArray(np.ndarray):
+    """Symbols, and what NumPy makes of them. A plain array of objects gives itself as `real`, and 0 as `imag`."""
+
+    real: Any = property(np.frompyfunc(attrgetter("real"), 1, 1))
+    imag: Any = property(np.frompyfunc(attrgetter("imag"), 1, 1))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if array.ndim == 0 else _as_symbols(np.asarray(array))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _as_symbols(super().__array_function__(function, types, args, kwargs))
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def _as_symbols(value: Any) -> Any:
+    return value.view(SymbolArray) if type(value) is np.ndarray and value.dtype == object else value
 
 
 _SCALARS: Any = numbers.Complex, Expression, Complex

@@ -1,6 +1,6 @@
 """The matrices that users give, as checked numbers or as a list of angles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ketlearn.errors import KetlearnError, LimitError
 
 MOST_DENSE_QUBITS = 12
 MOST_DRIFT = 1e-4  # from unitary, at a call; it admits a matrix that was computed in single precision
+MOST_WRITTEN_OUT = 2**21  # entries of declared matrices as symbols, which take about 500 bytes each
 _PROBES = 4
 
 
@@ -93,8 +94,16 @@ def as_run(angles: Sequence[Angle]) -> tuple[Expression, Expression] | None:
     return (first, last) if in_a_row else None
 
 
+def check_runs(runs: Iterable[tuple[Expression, Expression]]) -> None:
+    if (count := sum(last.index - first.index + 1 for first, last in runs)) > MOST_WRITTEN_OUT:
+        raise LimitError(
+            f"This needs a symbol for each of the {count:,} entries of trained_unitary() and input_unitary(), and "
+            f"the limit is {MOST_WRITTEN_OUT:,}. Use narrower gates, or the exact simulator with no inverse()."
+        )
+
+
 def whole_run(first: Expression, last: Expression) -> tuple[Angle, ...]:
-    checks.at_most(last.index - first.index + 1, checks.MOST_SYMBOLS, "symbols written out")
+    check_runs([(first, last)])
     return tuple(symbol(first.op, k, first.owner) for k in range(first.index, last.index + 1))
 
 

@@ -151,8 +151,13 @@ def angles_of(operations: Iterable[Operation]) -> list[Angle]:
     return [angle for operation in operations for angle in operation.angles]
 
 
-def written_out(operations: Iterable[Operation]) -> list[Operation]:
+def check_written_out(operations: Iterable[Operation]) -> None:
+    matrices.check_runs(op.run for op in operations if op.name in DENSE and op.run is not None)
+
+
+def written_out(operations: Sequence[Operation]) -> list[Operation]:
     """The same operations with every symbol that they use among their angles."""
+    check_written_out(operations)
     return [op if op.run is None else op._replace(angles=op.entries()) for op in operations]
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import pennylane as qml
 from pennylane.measurements import CountsMP, ProbabilityMP, SampleMP
 
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.complex import Complex
+from ketlearn.circuit.evaluation import evaluate
 from ketlearn.errors import KetlearnError
 from ketlearn.formats.parameters import DEFAULT_INPUTS, InputNames
 from ketlearn.formats.pennylane.lowering import Lowering
 from ketlearn.formats.pennylane.operators import placed, translate
-from ketlearn.formats.pennylane.parts import wire_order, wires_of
+from ketlearn.formats.pennylane.parts import Role, as_angles, wire_order, wires_of
 from ketlearn.formats.pennylane.symbols import tracing
 from ketlearn.formats.pennylane.watch import Watch
 from ketlearn.formats.pennylane.writer import QuantumFunction
@@ -72,15 +73,30 @@ def _tape(
         name: (circuit.inputs if name in features else circuit.weights)(shapes[name], name=name)
         for name in dict.fromkeys([*features, *declared])
     }
-    made = Complex.made
     recorded = qml.workflow.construct_tape if isinstance(source, qml.QNode) else qml.tape.make_qscript
     tape = recorded(source)(**symbols, **fixed)
-    if Complex.made > made and Watch([function, *fixed.values()]).takes_imag:
-        raise KetlearnError(
-            "The function makes complex symbols and uses imag, which NumPy takes as 0 for an array of "
-            "symbols. Write that part by itself, as np.sin(w) for np.exp(1j * w).imag."
-        )
+    if Watch([function, *fixed.values()]).takes_imag:
+        _check_with_numbers(tape, partial(recorded(source), **fixed), symbols, circuit)
     return tape
+
+
+def _check_with_numbers(tape: Any, record: Any, symbols: Mapping[str, Any], circuit: Circuit) -> None:
+    """`np.array` makes a plain array of objects, whose `imag` is 0. Only a call with numbers can show that."""
+    rng, role = np.random.default_rng(0), Role("parameter", is_complex=True)
+    inputs, weights = rng.uniform(0.1, 0.9, (1, circuit.n_inputs)), rng.uniform(0.1, 0.9, circuit.n_weights)
+
+    def numbers(value: Any) -> np.ndarray:
+        parts = as_angles(value, role)
+        return evaluate(list(parts.flat), inputs, weights).reshape(parts.shape) @ [1, 1j]
+
+    plain = record(**{name: numbers(np.asarray(each)).real[()] for name, each in symbols.items()})
+    for traced, true in zip(tape.operations, plain.operations, strict=True):
+        pairs = () if isinstance(true, qml.StatePrep) else zip(traced.data, true.data, strict=True)
+        if not all(np.allclose(numbers(a), b, equal_nan=True) for a, b in pairs):
+            raise KetlearnError(
+                f"{true.name} takes imag of an array that np.array made from symbols, which NumPy takes as 0. "
+                "Take it entry by entry."
+            )
 
 
 def _features(inputs: InputNames, names: list[str]) -> list[str]:
