@@ -201,3 +201,33 @@ def test_a_projected_kernel_affords_both_sides_before_it_sends_one(device):
     with pytest.raises(kl.LimitError, match="needs 12 circuits"):
         kl.ProjectedKernel(kl.feature_maps.iqp(2), backend=backend)(X[:2], X[2:4])
     assert backend.spent == 0
+
+
+def test_ridge_regression_predicts_what_it_fitted_on_a_kernel_with_negative_eigenvalues():
+    rows = np.random.default_rng(0).uniform(0.2, 2, (12, 2))
+    y, backend = np.sin(rows.sum(axis=1)), kl.Mitigated(kl.Simulator(), flips=1)
+    kernel = kl.FidelityKernel(kl.feature_maps.iqp(2), backend=backend)
+    model = kl.KernelRegressor(kernel, alpha=0.01).fit(rows, y)
+    values, vectors = np.linalg.eigh(model.kernel_(rows, rows.copy()))
+    assert values[0] < -0.01
+    shares = np.maximum(values, 0) / (np.maximum(values, 0) + 0.01)
+    expected = y.mean() + vectors * shares @ vectors.T @ (y - y.mean())
+    np.testing.assert_allclose(model.predict(rows), expected, atol=1e-9)
+
+
+def test_a_seed_changes_a_devices_samples_and_not_the_circuit_that_was_rehearsed(device):
+    circuit = kl.ansatze.strongly_entangling(5, 3)
+    sent = {kl.compile(circuit, kl.Z(0), replace(device, seed=seed)).explain() for seed in (None, 1, 2)}
+    assert len(sent) == 1
+
+
+def test_a_device_is_found_by_name_but_never_by_a_file(device, tmp_path):
+    named = replace(device, backend="FakeManila")
+    assert kl.compile(kl.Circuit(1).x(0), kl.Z(0), named)() < -0.7
+    with pytest.raises(kl.KetlearnError, match="no fake device 'Manilla'"):
+        kl.QiskitBackend("Manilla")
+    kl.save(named, tmp_path / "device.ketl")
+    loaded = kl.load(tmp_path / "device.ketl")
+    for copy in loaded, replace(loaded, shots=5), pickle.loads(pickle.dumps(loaded)):
+        with pytest.raises(kl.KetlearnError, match="Attach one"):
+            kl.compile(kl.Circuit(1), kl.Z(0), copy)

@@ -17,6 +17,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 import ketlearn as kl
+from ketlearn.backends.hardware.backend import Detached
 from ketlearn.backends.noise.model import Wiring
 from ketlearn.estimators.unentangled import Unentangled
 from ketlearn.store.files import VERSION
@@ -119,7 +120,7 @@ def fitted_models():
 def plain_values():
     wired = kl.NoiseModel(wiring=Wiring("pair", 2, (("cz", ((0, 1),)), ("sx", ((0,), (1,))))))
     trial = Trial(LABELS, np.eye(3)[np.arange(24) % 3], 1, 0.5, 0.25, 1.0, [0.7], ["a warning"], None)
-    device = kl.QiskitBackend("some device", 77, run="first", folder="/runs", layout=[2, 0])
+    device = kl.QiskitBackend(Detached("some device"), 77, run="first", folder="/runs", layout=[2, 0])
     return {("model", 0): trial, "others": [wired, device, kl.Probs([1, 0]), kl.State()]}
 
 

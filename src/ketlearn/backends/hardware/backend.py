@@ -14,6 +14,7 @@ from typing import Any
 from ketlearn import schema
 from ketlearn.backends.cost import Cost, cost_of
 from ketlearn.backends.hardware.journal import Journal
+from ketlearn.backends.hardware.names import device_named
 from ketlearn.backends.hardware.providers import is_ibms
 from ketlearn.backends.protocol import Settings
 from ketlearn.circuit.checks import qubit_tuple, whole_number
@@ -30,6 +31,10 @@ from ketlearn.transforms.measurement import refuse_state
 _LOCAL = ("qiskit_aer.", "qiskit.providers.", "qiskit_ibm_runtime.fake_provider.")
 
 
+class Detached(str):
+    """A device's name in a file or a pickle. It is never looked up, so that opening one reaches no account."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class QiskitBackend(Settings):
     """The back end that runs circuits on a quantum computer, or on any other Qiskit `BackendV2`.
@@ -40,8 +45,9 @@ class QiskitBackend(Settings):
 
     Parameters
     ----------
-    backend : qiskit BackendV2
-        The device, real or fake.
+    backend : qiskit BackendV2 or str
+        The device, real or fake, or a name such as "fake_torino". One that begins with `ibm_` is a real machine,
+        from your saved account.
     shots : int, default=1024
         The number of shots for each circuit.
     budget : int or None, default=1_000_000
@@ -64,7 +70,7 @@ class QiskitBackend(Settings):
     sampler : qiskit BaseSamplerV2, default=None
         A sampler on this device, set up with a session or options of your own.
     seed : int, default=None
-        Seeds the transpiler and, where the device is simulated, its samples.
+        Seeds the samples, where the device is simulated. The transpiler always makes the same choices.
     verbose : bool, default=True
         Whether each call says what it will cost, on standard error.
 
@@ -113,20 +119,21 @@ class QiskitBackend(Settings):
                 settings[name] = whole_number(getattr(self, name), name, least)
         if self.layout is not None:
             settings["layout"] = qubit_tuple(self.layout, "layout")
+        if isinstance(self.backend, str) and not isinstance(self.backend, Detached):
+            settings["backend"] = device_named(self.backend)
         journal = Journal(folder / run, resume=self.run is not None)
         vars(self).update(settings, run=run, folder=str(folder), journal=journal)
 
     @property
     def name(self) -> str:
-        return self.backend if isinstance(self.backend, str) else self.backend.name
+        return str(self.backend) if isinstance(self.backend, str) else self.backend.name
 
     @property
     def device(self) -> Any:
         if isinstance(self.backend, str):
             raise KetlearnError(
-                f"Only the name of the device {self.backend!r} is here, and QiskitBackend needs the device itself, "
-                "such as qiskit_ibm_runtime.fake_provider.FakeTorino(). A saved model leaves the device out, "
-                "as it holds credentials. Attach one with set_params(backend=QiskitBackend(device))."
+                f"Only the name of the device {self.name!r} is here: a saved model leaves the device out, as it "
+                "holds credentials. Attach one with set_params(backend=QiskitBackend(device))."
             )
         return self.backend
 
@@ -222,9 +229,13 @@ class QiskitBackend(Settings):
         return _unpickled, (self.__getstate__() | ({"backend": self.backend} if local else {}),)
 
 
+def _stored(backend: Any, **settings: Any) -> QiskitBackend:
+    return QiskitBackend(Detached(backend) if isinstance(backend, str) else backend, **settings)
+
+
 def _unpickled(settings: dict[str, Any]) -> QiskitBackend:
     """A copy shares the run's budget, but not the samples of its calls."""
-    backend = QiskitBackend(**settings)
+    backend = _stored(**settings)
     vars(backend)["journal"] = Journal(backend.journal.folder, resume=False)
     return backend
 
@@ -241,4 +252,5 @@ schema.declare(
     },
     parts=lambda backend: {"backend": backend.name},  # the device and the sampler hold credentials
     left_out=("sampler",),
+    build=_stored,
 )

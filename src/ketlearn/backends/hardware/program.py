@@ -89,7 +89,7 @@ class Transpiled:
                 scheduling_method=None if self._last_stage is None else "default",
                 initial_layout=layout and list(layout),
                 optimization_level=settings.optimization_level,
-                seed_transpiler=settings.seed or 0,
+                seed_transpiler=0,  # so that what is sent is what `deployment` rehearsed
             )
         except TranspilerError as error:
             raise KetlearnError(

@@ -136,7 +136,11 @@ class KernelRegressor(RegressorMixin, KernelModel):
             dual, shift = landmarks.coefficients(landmarks.ridge(targets, weights, alpha))
         elif gram is not None:
             support = np.arange(len(rows))
+            # A repair drops directions of the Gram matrix that new rows' entries still have. Nothing has fitted
+            # the coefficients there, and they can be huge.
+            kept = _span(gram) if isinstance(kernel, QuantumKernel) and not kernel._exact else None
             dual, shift = _ridge(gram, targets, weights, alpha).T, np.zeros(mean.size)
+            dual = dual if kept is None else dual @ kept @ kept.T
         self.alpha_, self.dual_coef_ = alpha, dual.reshape(*mean.shape, -1)
         self.intercept_ = mean + shift.reshape(mean.shape)
         return support
@@ -152,6 +156,13 @@ def _ridge(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray, alpha: fl
             f"The Gram matrix is singular to rounding with alpha={alpha:g}; raise alpha."
         ) from error
     return scipy.linalg.cho_solve(factor, targets, check_finite=False)
+
+
+def _span(gram: np.ndarray) -> np.ndarray:
+    """The eigenvectors whose values are more than rounding."""
+    with single_threaded:
+        values, vectors = np.linalg.eigh(gram)
+    return vectors[:, values > len(gram) * np.finfo(float).eps * values[-1]]
 
 
 def _best_alpha(
