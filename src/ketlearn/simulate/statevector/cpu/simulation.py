@@ -1,7 +1,6 @@
 """A program on the compiled routines: values, adjoint gradients, fused losses and whole epochs."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ from ketlearn.simulate.method import Executable
 from ketlearn.simulate.recording import Recording
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss
 from ketlearn.simulate.statevector.compile.assemble import Assembled
-from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, MEASURE, ON_START, PASS
+from ketlearn.simulate.statevector.compile.program import ON_START
 from ketlearn.simulate.statevector.compile.schedule import Geometry
 from ketlearn.simulate.statevector.cpu.dispatch import (
     GRADIENT_FACTOR,
@@ -191,21 +190,14 @@ class Simulation(Executable):
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         plan = self.plan(rows)
-        program, kinds = plan.program, Counter(plan.program.operations["kind"].tolist())
-        lanes = f"{self.lanes} {'amplitudes' if program.wide else 'rows'} in each SIMD vector"
-        lanes += ", all real" * self.is_real
-        work = (
-            f"{kinds[JOIN]} products, {kinds[PASS]} passes, {kinds[DIAGONAL]} diagonal or fused layers and "
-            f"{kinds[MEASURE]} measuring passes"
-        )
-        states = int(program.stages["opens"].sum())
+        states = int(plan.program.stages["opens"].sum())
         head = (
             "State vector of" if states == 1 else f"{states} state vectors, one for each light cone, of up to"
         )
+        real = ", whose amplitudes are all real" * self.is_real
         return (
-            f"{head} {self.bits} qubits, {lanes}: {len(program.slots):,} rotations as {work}, in "
-            f"{len(program.stages)} cache-sized stage(s). Memory: {size_text(plan.state_bytes)} for "
-            f"{plan.group} row(s) at a time, and as much again for an adjoint gradient."
+            f"{head} {self.bits} qubits{real}. The gates become {len(plan.program.slots):,} rotations. It runs "
+            f"{plan.group} row(s) at a time in {size_text(plan.state_bytes)} of memory, or twice that for a gradient."
         )
 
     def _job(
