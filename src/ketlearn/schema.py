@@ -30,6 +30,7 @@ class Kind:
     admits: Callable[[Any, Sizes], Any]
     attribute: str | None = None
     required: bool = True
+    default: Callable[[Any], Any] | None = None
 
     def __or__(self, other: Kind) -> Kind:
         return Kind(f"{self.words} or {other.words}", lambda *it: self.admits(*it) or other.admits(*it))
@@ -49,6 +50,14 @@ class Kind:
     @property
     def if_present(self) -> Kind:
         return replace(self, required=False)
+
+    def if_absent(self, default: Callable[[Any], Any]) -> Kind:
+        """For a learned field that older files lack. It is then `default(made)`, once the others are set."""
+        return replace(self, required=False, default=default)
+
+    @property
+    def none_if_absent(self) -> Kind:
+        return (NONE | self).if_absent(lambda _: None)
 
 
 def expect(holds: Any, what: str) -> None:

@@ -2,19 +2,20 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ketlearn.backends.function import Function
+from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
-from ketlearn.estimators.compiled import Compiled
+from ketlearn.estimators.derived import Derived
 from ketlearn.estimators.validation import checked_data, checked_weights
 from ketlearn.training.loop import train
 from ketlearn.training.plan import Plan, TrainingState
@@ -55,7 +56,11 @@ class Model(BaseEstimator, ABC):
     """An estimator that a failed fit leaves as it was. A subclass needs only `_learn`."""
 
     backend: Backend | None
-    _unsaved: tuple[str, ...] = ("_compiled",)
+    _unsaved: tuple[str, ...] = ("_derived",)
+
+    @cached_property
+    def _derived(self) -> Derived:
+        return Derived()
 
     @abstractmethod
     def _learn(self, table: Table, fresh: bool) -> None:
@@ -91,8 +96,8 @@ class Model(BaseEstimator, ABC):
         """
         fresh = not self._goes_on()
         with self._rolled_back_on_error():
-            if fresh:  # a seeded back end starts its shots anew
-                self.__dict__.pop("_compiled", None)
+            if fresh:  # a device is read again, and a seeded back end starts its shots anew
+                self._derived = Derived()
             self._learn(self._table(X, y, sample_weight, fresh), fresh)
         return self
 
@@ -135,13 +140,10 @@ class Model(BaseEstimator, ABC):
 
     def _function(self, training: bool = False) -> Function:
         """`circuit_` and `readout_`, compiled. With shots, training has its own, with its own stream."""
-        backend = self._runs_on(training)
-        role = backend is not self._runs_on() or (training and backend is not None and not backend.exact)
-        compiled = self.__dict__.setdefault("_compiled", {})
-        source = self.circuit_, self.readout_, backend
-        if role not in compiled or not compiled[role].serves(*source):
-            compiled[role] = Compiled(*source)
-        return compiled[role].function
+        circuit, readout, backend = self.circuit_, self.readout_, self._runs_on(training)
+        apart = backend is not self._runs_on() or (training and backend is not None and not backend.exact)
+        sources = [circuit, list(readout) if isinstance(readout, Collection) else readout, backend]
+        return self._derived.kept(("function", apart), sources, lambda: compile(circuit, readout, backend))
 
     def _outputs(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The circuit's `(rows, columns)` outputs for prepared rows, from which the model predicts."""

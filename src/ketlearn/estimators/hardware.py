@@ -98,7 +98,6 @@ class HardwareModel(Model):
     hardware: Any
     n_qubits: int | None
     hardware_: Placement | None
-    _unsaved = (*Model._unsaved, "_placed", "_calibrated")
 
     def _check_settings(self) -> None:
         if self.n_qubits is not None:
@@ -106,14 +105,11 @@ class HardwareModel(Model):
         if not (self.hardware is None or isinstance(self.hardware, str) or is_device(self.hardware)):
             calibration_of(self.hardware)  # which refuses all but a whole device's
 
-    def _chip(self, again: bool = True) -> Chip | None:
-        """The device as it is calibrated now. That is slow to read, so without `again` the last reading serves."""
+    def _chip(self) -> Chip | None:
+        """The device as it was calibrated when the last fit began. That is slow to read."""
         if self.hardware is None:
             return None
-        source, chip = vars(self).get("_calibrated", (None, None))
-        if again or source is not self.hardware:
-            self._calibrated = self.hardware, (chip := Chip.of(self.hardware))
-        return chip
+        return self._derived.kept("chip", [self.hardware], lambda: Chip.of(self.hardware))
 
     def _shots(self) -> int:
         return settings_of(self.backend).shots or SHOTS
@@ -122,11 +118,10 @@ class HardwareModel(Model):
         """A model with a place on a device trains here, under its noise: only predictions go to `backend`."""
         if (placement := vars(self).get("hardware_")) is None:
             return self.backend
-        given, known = None if training else self.backend, self.__dict__.setdefault("_placed", {})
-        role = given is None
-        if role not in known or known[role][0] is not placement or known[role][1] is not given:
-            known[role] = placement, given, placement.backend_for(given)
-        return known[role][2]
+        given = None if training else self.backend
+        return self._derived.kept(
+            ("backend", given is None), [placement, given], lambda: placement.backend_for(given)
+        )
 
     def __sklearn_clone__(self) -> Self:
         if not is_device(self.hardware):
@@ -142,8 +137,8 @@ class HardwareModel(Model):
 def stored_hardware(model: HardwareModel) -> dict[str, Any]:
     if not is_device(model.hardware):
         return {"hardware": model.hardware}
-    source, chip = vars(model).get("_calibrated", (None, None))
-    return {"hardware": chip.noise if source is model.hardware else calibration_of(model.hardware)}
+    chip = model._chip() if model._derived.holds("chip", [model.hardware]) else None
+    return {"hardware": calibration_of(model.hardware) if chip is None else chip.noise}
 
 
 def _stored_placement(**settings: Any) -> Placement:
@@ -155,10 +150,6 @@ def _stored_placement(**settings: Any) -> Placement:
     )
     schema.expect(fits, "noise must be that of its qubits")
     return placement
-
-
-def _finish_stored(model: HardwareModel) -> None:
-    model.__dict__.setdefault("hardware_", None)
 
 
 schema.declare(
@@ -179,6 +170,5 @@ schema.declare(
         "hardware": schema.NONE | schema.TEXT | schema.instance(NoiseModel),
         "n_qubits": schema.NUMBER_FOR_FIT,
     },
-    learned={"placement": (schema.NONE | schema.instance(Placement)).at("hardware_").if_present},
-    finish=_finish_stored,
+    learned={"placement": schema.instance(Placement).none_if_absent.at("hardware_")},
 )

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -23,19 +22,17 @@ from ketlearn.estimators.hardware import HardwareModel
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.simulate.runner import Runner
 
-T = TypeVar("T")
 # From outputs to what they would have been where the model was fitted.
 Correction: TypeAlias = Callable[[np.ndarray], np.ndarray]
-Measure: TypeAlias = Callable[[np.ndarray, int], np.ndarray]  # from the probes, the first so many outputs
+Measure: TypeAlias = Callable[[int], np.ndarray]  # runs the first so many probes
 # From the probes' expected and corrected outputs, what the model makes of each.
 Effect: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 UNCORRECTED: Correction = np.asarray
-_NO_ROWS = np.empty((0, 0))
 PROBES, FEWEST_PROBES, CANDIDATES = 32, 8, 256
 FEWEST_SUMMED_ROWS, MOST_SUMMED_ROWS = 10, 1000  # the mean and spread of fewer would give the rows away
-# What noise is thought to do before any probe is run: the spread of a gain about 1, and of an offset about 0.
-GAIN_SPREAD, OFFSET_SPREAD = 0.5, 0.1
+# What noise is thought to do before any probe is run: the spread of a scale about 1, and of an offset about 0.
+SCALE_SPREAD, OFFSET_SPREAD = 0.5, 0.1
 LEAST_SCATTER = 1e-9  # of the outputs' size, for rounding
 MOST_ERROR = (
     0.5  # the mean square that is left after the correction, over the variance of the model's outputs
@@ -57,7 +54,7 @@ class MovingWarning(TrainingWarning):
 
 
 def undoing(expected: np.ndarray, measured: np.ndarray) -> Correction:
-    """For each column, the inverse of the line `measured = gain * expected + offset`.
+    """For each column, the inverse of the line `measured = scale * expected + offset`.
 
     The line is a Bayesian fit, so that a column which hardly varies over the probes gets no wild slope.
     """
@@ -67,13 +64,13 @@ def undoing(expected: np.ndarray, measured: np.ndarray) -> Correction:
     residuals = y[..., None] - design @ (np.linalg.pinv(design, 1e-9) @ y[..., None])
     scatter = np.sum(residuals**2, axis=(1, 2)) / (len(expected) - 2) + LEAST_SCATTER**2
     # The prior is two more rows of the least-squares problem.
-    prior = np.sqrt(scatter)[:, None, None] * np.diag([1 / GAIN_SPREAD, 1 / OFFSET_SPREAD])
+    prior = np.sqrt(scatter)[:, None, None] * np.diag([1 / SCALE_SPREAD, 1 / OFFSET_SPREAD])
     solver = np.linalg.pinv(np.concatenate([design, prior], axis=1))
-    gain, offset = (solver[..., : len(expected)] @ (y - x)[..., None])[..., 0].T + np.array([[1], [0]])
-    # Noise does not turn an output upside down: a negative gain is the scatter's doing.
-    slope = np.abs(gain) / (gain**2 + scatter * np.sum(solver[:, 0] ** 2, axis=1))
+    scale, offset = (solver[..., : len(expected)] @ (y - x)[..., None])[..., 0].T + np.array([[1], [0]])
+    # Noise does not turn an output upside down: a negative scale is the scatter's doing.
+    slope = np.abs(scale) / (scale**2 + scatter * np.sum(solver[:, 0] ** 2, axis=1))
     middle = x.mean(axis=1)
-    bias = size * (middle - slope * (gain * middle + offset))
+    bias = size * (middle - slope * (scale * middle + offset))
     return lambda outputs: slope * outputs + bias
 
 
@@ -84,13 +81,11 @@ def _warn(message: str) -> None:
 class Recalibration:
     """Probes, with their outputs where the model was fitted. They run before its first rows on a new back end."""
 
-    def __init__(
-        self, probes: np.ndarray = _NO_ROWS, expected: np.ndarray = _NO_ROWS, effect: Effect | None = None
-    ) -> None:
-        self.probes, self.expected, self.effect = probes, expected, effect
+    def __init__(self, measure: Measure, expected: np.ndarray, effect: Effect | None = None) -> None:
+        self.measure, self.expected, self.effect = measure, expected, effect
         self.pending, self.correct = len(expected), UNCORRECTED
 
-    def correction(self, measure: Measure, runners: Sequence[Runner], runs: int) -> Correction:
+    def correction(self, runners: Sequence[Runner], runs: int) -> Correction:
         """For so many runs on each runner, which are refused if they alone pass the budget.
 
         The probes are a call of their own. Their number depends on the budget, and a restarted run must still
@@ -101,7 +96,7 @@ class Recalibration:
         while self.pending and count >= FEWEST_PROBES:
             with suppress(LimitError):
                 afford(runners, runs, count)
-                self._learn(measure(self.probes, count))
+                self._learn(self.measure(count))
             count //= 2
         if self.pending:
             _warn(
@@ -124,11 +119,8 @@ class Recalibration:
                 "more shots, or fit the model under this noise, as hardware= does."
             )
 
-    def outputs(
-        self, rows: np.ndarray, run: Callable[[np.ndarray], np.ndarray], runners: Sequence[Runner]
-    ) -> np.ndarray:
-        """The rows' corrected outputs, where a probe is a row like any other."""
-        return self.correction(lambda probes, count: run(probes[:count]), runners, len(rows))(run(rows))
+
+NO_PROBES = Recalibration(lambda count: np.empty(0), np.empty(0))
 
 
 def simulated_noise(backend: Backend | None) -> Simulator | None:
@@ -149,8 +141,7 @@ class MovableModel(HardwareModel):
 
     recalibrate: bool
     fitted_on_: Simulator | None
-    input_moments_: np.ndarray | None = None
-    _unsaved = (*HardwareModel._unsaved, "_probed")
+    input_moments_: np.ndarray | None
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -186,13 +177,15 @@ class MovableModel(HardwareModel):
 
     def _settle(self, rows: np.ndarray | None = None) -> None:
         """Note the noise that the model is being fitted under and, for a new fit, where its prepared rows lie."""
-        placement = vars(self).get("hardware_")
-        self.fitted_on_ = placement.backend_for(None) if placement else simulated_noise(self._runs_on())
-        self.__dict__.pop("_probed", None)
+        self.fitted_on_ = self._training_noise()
         if rows is not None:
             sample = rows.real
             enough = len(sample) >= FEWEST_SUMMED_ROWS and np.abs(sample).max(initial=0) < schema.LARGE
             self.input_moments_ = np.array([sample.mean(axis=0), sample.std(axis=0)]) if enough else None
+
+    def _training_noise(self) -> Simulator | None:
+        placement = vars(self).get("hardware_")
+        return placement.backend_for(None) if placement else simulated_noise(self._runs_on())
 
     def _needs_correction(self) -> bool:
         """Whether it runs under other noise than it was fitted under. Shots alone move no mean."""
@@ -204,28 +197,17 @@ class MovableModel(HardwareModel):
 
     def _calibration(self) -> Recalibration:
         if not self._needs_correction():
-            return Recalibration()
-        return self._kept("calibration", self._probing)
+            return NO_PROBES
+        return self._derived.kept("calibration", self._probed_for(), self._probing)
 
-    def _kept(self, name: str, make: Callable[[], T]) -> T:
-        """Made once, until the model or its back end changes."""
-        key, known = self._probed_for(), self.__dict__.setdefault("_probed", {})
-        if name not in known or known[name][0] != key:
-            known[name] = key, make()
-        return known[name][1]
+    def _correction(self, rows: int) -> Correction:
+        """With room left in the budget for so many rows."""
+        runners = self._runners()  # first, as it may bring a kernel to the model's back end
+        return self._calibration().correction(runners, self._runs_for(rows))
 
     def _outputs(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        run = partial(super()._outputs, weights=weights)
-        return (
-            self._calibration().outputs(rows, run, self._runners()) if self._needs_correction() else run(rows)
-        )
-
-    def _correcting_line(self, runs: int) -> tuple[np.ndarray, np.ndarray]:
-        """The slope and offset of each output's correction, with room left in the budget for so many runs."""
-        run = partial(super()._outputs, weights=self.weights_)
-        correct = self._calibration().correction(lambda probes, n: run(probes[:n]), self._runners(), runs)
-        offset = correct(np.zeros(1))
-        return correct(np.ones(1)) - offset, offset
+        correct = self._correction(len(rows)) if self._needs_correction() else UNCORRECTED
+        return correct(super()._outputs(rows, weights))
 
     def _runners(self) -> Sequence[Runner]:
         return [self._function().runner]
@@ -233,17 +215,19 @@ class MovableModel(HardwareModel):
     def _runs_for(self, rows: int) -> int:
         return rows
 
-    def _probed_for(self) -> Hashable:
+    def _probed_for(self) -> list[Any]:
         """What a calibration depends on. Users may edit the model in place."""
-        return self._function(), np.asarray(self.weights_).tobytes()
+        return [self.fitted_on_, self._function(), np.asarray(self.weights_).tobytes()]
 
     def _probing(self) -> Recalibration:
         try:
             home = compile(self.circuit_, self.readout_, self.fitted_on_)
-            return Recalibration(*_made_up_probes(home, self.weights_, self.input_moments_))
+            probes, expected = _made_up_probes(home, self.weights_, self.input_moments_)
         except KetlearnError as error:
             _warn(f"The outputs are used as measured, since no probes could be simulated. {error}")
-            return Recalibration()
+            return NO_PROBES
+        run, weights = self._function(), np.array(self.weights_)
+        return Recalibration(lambda count: run(probes[:count], weights).reshape(count, -1), expected)
 
 
 def _made_up_probes(
@@ -266,15 +250,9 @@ def _made_up_probes(
     return rows[chosen], outputs[chosen]
 
 
-def _finish_stored(model: MovableModel) -> None:
-    """An older file is taken to have been fitted on the back end that it names."""
-    if "fitted_on_" not in vars(model):
-        model._settle()
-
-
 schema.declare(
     MovableModel,
     settings={"recalibrate": schema.instance(bool, np.bool_)},
-    learned={"fitted_on": (schema.NONE | schema.instance(Simulator)).if_present},
-    finish=_finish_stored,
+    # An older file is taken to have been fitted on the back end that it names.
+    learned={"fitted_on": (schema.NONE | schema.instance(Simulator)).if_absent(MovableModel._training_noise)},
 )

@@ -54,10 +54,7 @@ def record_of(value: Any) -> dict[str, Any]:
     for name in layout.defaults.keys() - {kind.attribute for kind in layout.settings.values()}:
         if repr(getattr(value, name)) != repr(layout.defaults[name]):
             raise KetlearnError(f"A model file cannot hold the {name} of a {type(value).__name__}.")
-    learned, needed = read(layout.learned), {name for name, k in layout.learned.items() if k.required}
-    if needed and needed.isdisjoint(learned):  # an optional field may have a default before any fit
-        learned = {}
-    record = {"settings": read(layout.settings), "learned": learned or UNFITTED}
+    record = {"settings": read(layout.settings), "learned": read(layout.learned) or UNFITTED}
     if isinstance(value, BaseEstimator):
         if output := vars(value).get("_sklearn_output_config", {}).get("transform"):
             record["output"] = output
@@ -87,6 +84,9 @@ def built(kind: type, record: dict[str, Any]) -> Any:
         schema.check_fields(layout.learned, learned, sizes)
         for name, item in learned.items():
             setattr(made, str(layout.learned[name].attribute), item)
+        for name, each in layout.learned.items():
+            if each.default is not None and name not in learned:
+                setattr(made, str(each.attribute), each.default(made))
         for declaration in layout.declarations:
             replacement = declaration.finish and declaration.finish(made)
             made = made if replacement is None else replacement

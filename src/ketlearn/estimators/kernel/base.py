@@ -3,7 +3,7 @@
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -276,12 +276,11 @@ class KernelModel(MovableModel, SharesMemo):
         rows = self.kernel_rows(X)
         if not len(self.support_vectors_):
             return reduce(np.empty((len(rows), 0)))
-        kernel, runners, calibration = self.kernel_, self._runners(), self._calibration()
+        kernel, correct = self.kernel_, self._correction(len(rows))
         if similarity := self._by_readings():
-            readings = calibration.outputs(rows, partial(kernel._readings, similarity=similarity), runners)
+            readings = correct(kernel._readings(rows, similarity))
             blocks = similarity.blocks(readings, self._support_readings(similarity))
             return np.concatenate([reduce(block) for _, block in blocks])
-        correct = calibration.correction(partial(_first_entries, kernel), runners, self._runs_for(len(rows)))
         blocks = kernel.blocks(rows, self.support_vectors_)
         return np.concatenate([reduce(correct(block)) for _, block in blocks])
 
@@ -305,7 +304,11 @@ class KernelModel(MovableModel, SharesMemo):
         """As they were in the fit. No device is asked for them again."""
         if self.support_readings_ is not None:
             return self.support_readings_
-        return self._kept("support", lambda: self._at_home()._readings(self.support_vectors_, similarity))
+        return self._derived.kept(
+            "support",
+            self._probed_for(),
+            lambda: self._at_home()._readings(self.support_vectors_, similarity),
+        )
 
     def _at_home(self) -> QuantumKernel:
         return self.kernel_.frozen().set_params(backend=self.fitted_on_ or self.kernel_.backend)
@@ -322,23 +325,23 @@ class KernelModel(MovableModel, SharesMemo):
         count = len(self.support_vectors_)
         return rows * (min(count, 1) if self._by_readings() else count)
 
-    def _probed_for(self) -> Hashable:
+    def _probed_for(self) -> list[Any]:
         kernel = self.kernel_
         numbers = kernel._flat_weights(), kernel._scaled(self.support_vectors_)
-        return kernel._once("plan", object), *(each.tobytes() for each in numbers)
+        return [self.fitted_on_, kernel._once("plan", object), *(each.tobytes() for each in numbers)]
 
     def _probing(self) -> Recalibration:
         """The probes are support vectors, or else pairs of them."""
         chosen = np.resize(np.random.default_rng(0).permutation(len(self.support_vectors_)), PROBES)
         probes = self.support_vectors_[chosen]
-        home = self._at_home()
+        kernel, home = self.kernel_, self._at_home()
         if similarity := self._by_readings():
             # Not the stored readings, whose scatter would flatten the fitted line.
             expected = home._readings(probes, similarity)
-            return Recalibration(probes, expected, partial(self._effect_of_readings, similarity))
-        return Recalibration(
-            probes, _first_entries(home, probes, PROBES), partial(self._effect_of_entries, probes)
-        )
+            effect = partial(self._effect_of_readings, similarity)
+            return Recalibration(lambda count: kernel._readings(probes[:count], similarity), expected, effect)
+        expected, effect = _first_entries(home, probes, PROBES), partial(self._effect_of_entries, probes)
+        return Recalibration(partial(_first_entries, kernel, probes), expected, effect)
 
     def _effect_of_readings(
         self, similarity: Similarity, expected: np.ndarray, found: np.ndarray
@@ -367,7 +370,7 @@ def _check_stored(model: KernelModel) -> None:
     kernel.check_constants()
     if len(model.support_vectors_):
         kernel.checked_rows(model.support_vectors_)
-    if (readings := model.__dict__.setdefault("support_readings_", None)) is not None:
+    if (readings := model.support_readings_) is not None:
         similarity = kernel._similarity()
         schema.expect(similarity and similarity.width == readings.shape[1], "readings must fit the kernel")
 
@@ -389,7 +392,7 @@ schema.declare(
         "kernel": schema.instance(QuantumKernel),
         "support": schema.array("support", of="iu", least=0),
         "support_vectors": schema.array("support", None, of="fc", most=schema.LARGEST),
-        "support_readings": (schema.NONE | schema.array("support", None)).if_present,
+        "support_readings": schema.array("support", None).none_if_absent,
     },
     finish=_check_stored,
 )

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -58,9 +57,8 @@ class Windowed(Dynamics):
 
 @dataclass
 class _Prepared:
-    """What follows from the `sources`, and is found again if one changes."""
+    """What follows from a model's attributes, and is found again if one changes."""
 
-    sources: list[Any]
     dynamics: Dynamics
     rest: np.ndarray
     reached: tuple[int, np.ndarray]  # so many rows of the history, and the state after them
@@ -93,9 +91,6 @@ class SequenceTransformer(TransformerMixin, Model):
         """What the dynamics take."""
         with np.errstate(over="ignore"):
             return np.clip((series - self.center_) / self.scale_, -schema.LARGE, schema.LARGE)
-
-    def _sources(self) -> list[Any]:
-        return [value for name, value in vars(self).items() if name not in ("_compiled", "history_")]
 
     def _check_settings(self) -> None:
         kinds = {k: v for each in schema.declarations_of(type(self)) for k, v in each.settings.items()}
@@ -221,13 +216,14 @@ class SequenceTransformer(TransformerMixin, Model):
         return features[0]
 
     def _prepared(self) -> _Prepared:
-        known, sources = vars(self).get("_compiled"), self._sources()
-        if known is None or len(known.sources) != len(sources) or not all(map(is_, known.sources, sources)):
+        def prepare() -> _Prepared:
             self._check_settings()
             dynamics, calm = self._dynamics(), np.tile(self.center_, (1, self.warm_up, 1))
             rest = dynamics.skip(self._inputs(calm), dynamics.start)
-            known = self._compiled = _Prepared(sources, dynamics, rest, (0, rest))
-        return known
+            return _Prepared(dynamics, rest, (0, rest))
+
+        sources = [value for name, value in vars(self).items() if name not in ("_derived", "history_")]
+        return self._derived.kept("dynamics", sources, prepare)
 
     @property
     def n_features_out_(self) -> int:

@@ -130,9 +130,6 @@ class Reservoir(SequenceTransformer):
     def _design(self) -> Design:
         return Design(self.evolution_, len(self.center_), self.n_times, bool(self.correlations))
 
-    def _sources(self) -> list[Any]:
-        return [*super()._sources(), *self.evolution_.operations]
-
     def _dynamics(self) -> Dynamics:
         if self.memory is None:
             return Kept(self._design(), self.backend)

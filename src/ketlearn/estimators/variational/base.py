@@ -75,8 +75,8 @@ class VariationalModel(VariationalSettings):
         return self.warm_start and self.__sklearn_is_fitted__()
 
     def _begin(self, table: Table, fresh: bool) -> None:
-        self._chip()
         if not fresh:
+            self._derived.pop("chip", None)  # it may have been calibrated since
             return self._start(table, self.training_["seed"], None)
         seed = seed_of(self.random_state)
         training, _ = self._split(table, seed)
@@ -157,7 +157,7 @@ class VariationalModel(VariationalSettings):
     def _designs(self) -> list[default.Design]:
         if not self._follows_links():
             return default.designs_to_try(self._width(), self._n_outputs())
-        most = MOST_QUBITS if (chip := self._chip(again=False)) is None else len(chip.qubit_errors)
+        most = MOST_QUBITS if (chip := self._chip()) is None else len(chip.qubit_errors)
         return wired.designs_to_try(self.n_qubits, self._n_outputs(), most)
 
     def _plain_design(self) -> default.Design:
@@ -170,8 +170,7 @@ class VariationalModel(VariationalSettings):
 
         def trial(design: default.Design, kept: np.ndarray, held: np.ndarray, weights: np.ndarray) -> float:
             twin, rows = copy.copy(self), table._replace(weights=weights).take(kept)
-            twin.__dict__["_compiled"] = self.__dict__.setdefault("_compiled", {})
-            twin.hardware, twin._calibrated = self.hardware, vars(self).get("_calibrated", (None, None))
+            twin.hardware, twin._derived = self.hardware, self._derived
             twin._start(rows, seed, design)
             plan = twin._plan(len(kept))
             steps = max(math.ceil(len(kept) / (plan.batch_size or len(kept))), default.FEWEST_PACED_STEPS)
@@ -216,7 +215,8 @@ class VariationalModel(VariationalSettings):
     def _absorb_correction(self, rows: int) -> None:
         """Training sees raw outputs, so a moved model goes on with its correction in its scale and bias."""
         if self.calibrate and self._needs_correction() and self._runs_on(training=True) is self._runs_on():
-            slope, offset = self._correcting_line(rows)
+            correct = self._correction(rows)
+            slope = correct(np.ones(1)) - (offset := correct(np.zeros(1)))
             self.output_bias_ = self.output_bias_ + self.output_scale_ * offset
             self.output_scale_ = self.output_scale_ * slope
 
@@ -226,7 +226,7 @@ class VariationalModel(VariationalSettings):
         self.rate_factor_, self.decay_factor_ = design.rate_factor, design.decay_factor
         self.hardware_ = None
         if self._follows_links():
-            if (chip := self._chip(again=False)) is not None:
+            if (chip := self._chip()) is not None:
                 self.hardware_ = Placement.on(chip, *chip.pick(design.qubits), self._shots())
             pairs = self.hardware_.pairs if self.hardware_ else list(pairwise(range(design.qubits)))
             outputs = self._n_outputs() * (self.readout is None)
@@ -265,7 +265,7 @@ class VariationalModel(VariationalSettings):
     def _place(self, last: Placement | None) -> None:
         """Put a circuit that is already built on the device: where it was `last`, if those qubits still serve."""
         self.hardware_ = None
-        if (chip := self._chip(again=False)) is not None:
+        if (chip := self._chip()) is not None:
             kept = last and last.renewed(chip, self._shots())
             self.hardware_ = kept or Placement.of(self.circuit_, self.readout_, chip, self._shots())
             try:

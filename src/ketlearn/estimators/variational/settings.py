@@ -106,11 +106,10 @@ class VariationalSettings(MovableModel, Trainable):
         backend, placement = super()._runs_on(training), vars(self).get("hardware_")
         if not training or placement is None or backend is None:
             return backend
-        wanted = Scattered(backend, placement.shots, not is_stepper(_optimizer(self.optimizer)))
-        known = self.__dict__["_placed"]
-        if known.get("scattered") != wanted:
-            known["scattered"] = wanted
-        return known["scattered"]
+        repeating = not is_stepper(_optimizer(self.optimizer))
+        return self._derived.kept(
+            "scattered", [backend, repeating], lambda: Scattered(backend, placement.shots, repeating)
+        )
 
     def _plan(self, n_rows: int, epochs: int | None = None, share: float = 1.0) -> Plan:
         """The plan for a run of `epochs` epochs, by default `max_iter`, on this `share` of the rows seen."""

@@ -43,7 +43,7 @@ LEARNED = {
     "weights": schema.NUMBERS,
     "output_scale": schema.array("outputs"),
     "output_bias": schema.array("outputs"),
-    "input_moments": (schema.NONE | schema.array(2, None)).if_present,
+    "input_moments": schema.array(2, None).none_if_absent,
     "rate_factor": schema.POSITIVE,
     "decay_factor": schema.real(0),
     "n_iter": schema.whole(),

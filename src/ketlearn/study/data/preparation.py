@@ -145,7 +145,6 @@ def preparation(layout: list[str] | None = None, target: str | None = None) -> P
 
 def _finish_columns(step: Columns) -> None:
     schema.expect(step.categories_.keys() <= set(step.names_), "a column has no name")
-    step.apart_ = getattr(step, "apart_", {})  # a file without it merged all spellings
 
 
 _NAMES = schema.each(schema.TEXT, container=list)
@@ -158,7 +157,7 @@ schema.declare(
     learned={
         "names": _NAMES,
         "categories": schema.mapping(schema.TEXT, _NAMES),
-        "apart": schema.mapping(schema.TEXT, _NAMES).if_present,
+        "apart": schema.mapping(schema.TEXT, _NAMES).if_absent(lambda _: {}),  # it merged all spellings
     },
     finish=_finish_columns,
 )
