@@ -231,3 +231,25 @@ def test_a_device_is_found_by_name_but_never_by_a_file(device, tmp_path):
     for copy in loaded, replace(loaded, shots=5), pickle.loads(pickle.dumps(loaded)):
         with pytest.raises(kl.KetlearnError, match="Attach one"):
             kl.compile(kl.Circuit(1), kl.Z(0), copy)
+
+
+def test_the_command_uses_a_saved_forecaster(device, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ketlearn.cli.tables.sources.BLOCK_CELLS", 1)
+    monkeypatch.setattr("ketlearn.cli.tables.sources.FEWEST_BLOCK_ROWS", 7)
+    level = np.sin(np.arange(61) / 3)
+    table = pd.DataFrame({"level": level[:-1], "next": level[1:]})
+    reservoir = kl.Reservoir(evolution=CIRCUIT.bind([1, 2], np.ones(4)), n_times=1, memory=3)
+    model = Pipeline([("features", reservoir), ("line", Ridge(0.01))])
+    kl.save(model.fit(table[["level"]][:40], table["next"][:40]), "model.ketl")
+    table[40:].to_csv("later.csv", index=False)
+    expected = model.predict(table[["level"]][40:])
+
+    def miss(flags):
+        assert main(f"predict model.ketl later.csv -o out.csv {flags}".split()) == 0
+        return np.abs(pd.read_csv("out.csv")["prediction"] - expected).max()
+
+    assert miss("") < 1e-12 < miss(f"--shots {SHOTS}") < 0.01 < miss("--hardware FakeManila")
+    for study in "robustness --repeats 1", "deployment --hardware FakeManila":
+        assert main(f"{study} model.ketl later.csv -t next".split()) == 0
+        assert f"{model.score(table[['level']][40:], table['next'][40:]):.3f}" in capsys.readouterr().out

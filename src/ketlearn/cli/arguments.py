@@ -36,11 +36,13 @@ def set_backend(estimator: Any, arguments: SimpleNamespace) -> None:
         return
     if arguments.hardware is not None and arguments.noise is not None:
         raise KetlearnError("--hardware and --noise are two kinds of noise; give one of them.")
-    if "backend" not in estimator.get_params(deep=False):
-        raise KetlearnError(f"A {type(estimator).__name__} runs no circuit; leave out --shots and --noise.")
-    noise: Any = kl.Channel.depolarizing(arguments.noise) if arguments.noise else None
-    if arguments.noise is None and (placement := getattr(estimator, "hardware_", None)) is not None:
-        noise = placement.noise  # the shots are those of the device that it was trained for
     from ketlearn.estimators.wrappers import move
+    from ketlearn.study.search.inspection import with_backends
 
-    move(estimator, kl.Simulator(shots=arguments.shots, noise=noise, seed=arguments.seed))
+    if not (parts := with_backends(estimator)):
+        raise KetlearnError(f"A {type(estimator).__name__} runs no circuit; leave out --shots and --noise.")
+    for part in parts:
+        noise: Any = kl.Channel.depolarizing(arguments.noise) if arguments.noise else None
+        if arguments.noise is None and (placement := getattr(part, "hardware_", None)) is not None:
+            noise = placement.noise  # the shots are those of the device that it was trained for
+        move(part, kl.Simulator(shots=arguments.shots, noise=noise, seed=arguments.seed))

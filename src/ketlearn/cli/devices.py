@@ -15,6 +15,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.estimators.wrappers import move
 from ketlearn.extras import require_extra
 from ketlearn.study.deployment.placing import usual_shots
+from ketlearn.study.search.inspection import with_backends
 from ketlearn.study.text import counted
 
 
@@ -41,9 +42,9 @@ def build_for_device(estimators: Iterable[Any], arguments: SimpleNamespace) -> N
 
 def device_for(estimator: Any, arguments: SimpleNamespace) -> Any:
     """The device that is named, or else the one that a saved model was built for."""
-    settings = estimator.get_params(deep=False)
-    if "backend" not in settings:
+    if not (parts := with_backends(estimator)):
         raise KetlearnError(f"A {type(estimator).__name__} runs no circuit, so it cannot go on a device.")
+    settings = parts[-1].get_params(deep=False)
     if (hardware := settings.get("hardware") if arguments.hardware is None else arguments.hardware) is None:
         raise KetlearnError("The model has no device of its own. Name one, as in --hardware FakeTorino.")
     return hardware
@@ -66,11 +67,13 @@ def on_device(estimator: Any, arguments: SimpleNamespace) -> Iterator[list[str]]
         yield []
         return
     hardware, notes = device_for(estimator, arguments), list[str]()
-    shots = arguments.shots or usual_shots(estimator)
+    parts = with_backends(estimator)
+    shots = arguments.shots or usual_shots(parts[-1])
     if arguments.send:
         settings = {"budget": arguments.budget, "run": arguments.run, "seed": arguments.seed}
         backend = kl.QiskitBackend(device_named(hardware), shots, **settings)
-        move(estimator, backend)
+        for part in parts:
+            move(part, backend)
         yield notes
         notes.append(f"The run {backend.run!r} has spent {counted(backend.spent, 'shot')} on {backend.name}.")
         return
@@ -79,7 +82,8 @@ def on_device(estimator: Any, arguments: SimpleNamespace) -> Iterator[list[str]]
 
     chip = Chip.of(hardware)
     rehearsal = Rehearsal(chip, np.random.default_rng(arguments.seed), shots)
-    move(estimator, rehearsal)
+    for part in parts:
+        move(part, rehearsal)
     yield notes
     circuits = sum(call.circuits for call in rehearsal.calls)
     notes.append(f"Simulated from the calibration of {chip.name}; nothing was sent.")

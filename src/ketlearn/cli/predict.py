@@ -31,8 +31,8 @@ def run(arguments: SimpleNamespace) -> None:
     table = TableFile(arguments.data, reading_options(arguments, keep_empty_rows=True), saved.columns.names_)
     tally = _Tally()
     with on_device(saved.final, arguments) as cost:
-        # One call, so that a table which would pass the budget is refused before any of it is sent.
-        rows = [table.whole()] if arguments.send else table.blocks
+        # In one call, a table past the budget is refused before any of it is sent, and a series never starts again.
+        rows = [table.whole()] if arguments.send or saved.reads_series else table.blocks
         blocks = _predictions(saved, table, rows, arguments.copy or [], tally)
         if output:
             with replacing(output) as file:

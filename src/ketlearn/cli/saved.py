@@ -15,6 +15,7 @@ from ketlearn.cli.terminal import say
 from ketlearn.errors import KetlearnError
 from ketlearn.store.files import load
 from ketlearn.study.data.preparation import Columns
+from ketlearn.study.search.inspection import final_step
 from ketlearn.study.text import category, category_key, listing, shortened
 
 
@@ -34,17 +35,19 @@ class Saved:
             raise KetlearnError(
                 f"{path} holds a {type(model).__name__}, not a fitted model that can predict."
             )
-        self.final = model[-1] if isinstance(model, Pipeline) else model
+        steps = list(model) if isinstance(model, Pipeline) else [model]
+        self._start = next((k for k, step in enumerate(steps) if hasattr(step, "backend")), len(steps) - 1)
+        # What shots and noise can reach: the first step that runs a circuit, and all that follow it.
+        self.final = model[self._start :] if self._start < len(steps) - 1 else steps[-1]
+        self.reads_series = any(getattr(step, "each_row", None) == "step" for step in steps)
 
     def prepared(self, X: pd.DataFrame) -> Any:
-        """The rows as the last step takes them."""
+        """The rows as `final` takes them."""
         rows = X if self.own or hasattr(self.model, "feature_names_in_") else X.to_numpy()
-        return (
-            self.model[:-1].transform(rows) if self.final is not self.model and len(self.model) > 1 else rows
-        )
+        return self.model[: self._start].transform(rows) if self._start else rows
 
     def labelled(self, path: Path, arguments: SimpleNamespace, notes: list[str]) -> tuple[Any, np.ndarray]:
-        """A table's rows and targets, as the last step takes them."""
+        """A table's rows and targets, as `final` takes them."""
         self.columns.target = arguments.target or self.columns.target
         if self.columns.target is None:
             raise KetlearnError("Name the column that the model predicts with --target.")
@@ -69,7 +72,7 @@ class Saved:
             return {f"prediction_{k}": column for k, column in enumerate(predicted.T)}
         classes, shares = self.final.classes_, self.final.predict_proba(rows)
         # Our classifiers predict their likeliest class, so one run serves, and shots cannot part the two.
-        ours = type(self.final).__module__.startswith("ketlearn.")
+        ours = type(final_step(self.final)).__module__.startswith("ketlearn.")
         predicted = classes[shares.argmax(axis=1)] if ours else self.final.predict(rows)
         names = [f"probability_{label}" for label in classes]
         return {"prediction": predicted} | dict(zip(names, shares.T, strict=True))
