@@ -44,8 +44,9 @@ plugins:
               - "!^(angles|check_constants|check_structure|checked_rows|holds|is_stationary|replaced|widened)$"
             line_length: 80
             show_bases: false
+            show_labels: false
 hooks: [docs/formulas.py, docs/gallery.py]
-extra_css: [gallery.css]
+extra_css: [site.css, gallery.css]
 markdown_extensions:
   - attr_list
   - pymdownx.arithmatex:
