@@ -80,3 +80,18 @@ def test_kernels_take_a_tolerance(kind):
 def test_bad_settings_are_named(settings):
     with pytest.raises(kl.KetlearnError, match="tolerance"):
         kl.Simulator(**settings)
+
+
+@pytest.mark.parametrize("extrapolate", [False, True])
+def test_mitigation_magnifies_no_error_past_the_tolerance(monkeypatch, extrapolate):
+    monkeypatch.setattr(planner, "METHODS", (Guessing(),))
+    noise = kl.NoiseModel().after(kl.Channel.depolarizing(0.02)).with_readout_error(0.02, 0.1)
+    backend = kl.Mitigated(kl.Simulator(noise=noise, tolerance=0.2), extrapolate=extrapolate)
+    for readout in kl.Z(0) @ kl.Z(1), kl.Probs():
+        assert kl.compile(small()[0], readout, backend).error([[0.3]], [1.0]).max() == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("wrap", [lambda backend: backend, kl.Mitigated])
+def test_shots_are_not_said_to_have_no_error(wrap):
+    with pytest.raises(kl.KetlearnError, match="scatter of shots"):
+        kl.compile(kl.Circuit(1).h(0), kl.Z(0), wrap(kl.Simulator(shots=10))).error()

@@ -160,7 +160,7 @@ def test_a_thousand_rounds_take_no_more_qubits():
 
 
 def test_a_deferral_that_cannot_win_is_not_planned():
-    assert "would not pay" in kl.compile(rounds(40), kl.Z(1)).explain()
+    assert "would not pay" in kl.compile(rounds(40), kl.Z(1)).explain(details=True)
 
 
 def test_a_qubit_that_is_only_read_again_is_its_own_bit():

@@ -55,8 +55,10 @@ def test_a_call_goes_to_the_cheapest_method_that_can_serve_it(monkeypatch):
 
 
 def test_an_explanation_begins_with_the_method_and_gives_each_reason_once():
-    lines = kl.compile(turn(), kl.Z(0)).explain().splitlines()
+    f = kl.compile(turn(), kl.Z(0))
+    lines = f.explain(details=True).splitlines()
     assert lines[0] == "Simulated with one state vector."
+    assert "for each bit string" in f.explain() and "Pauli" not in f.explain()
     (shared,) = (line for line in lines if "cheap enough" in line)
     assert "nor density matrices" in shared and "nor Pauli propagation" in shared
 

@@ -155,8 +155,14 @@ class Function:
         Returns
         -------
         ndarray of shape (n_rows, *output_shape)
-            The absolute errors. They are zero where nothing is approximated.
+            The absolute errors. They are zero where nothing is approximated. Noise, and what `Mitigated`
+            leaves of it, count as part of the exact output. With shots it is refused.
         """
+        if self.runner.shots:
+            raise KetlearnError(
+                "error() covers what Simulator(tolerance=...) approximates, not the scatter of shots. To see "
+                "that, call the function several times and take the standard deviation."
+            )
         inputs, weights = self.arguments(inputs, weights, per_row)
         self._require_rows(len(inputs))
         errors = np.zeros((len(inputs), self._columns))
@@ -323,15 +329,21 @@ class Function:
 
         return metric_tensor(self, inputs, weights)
 
-    def explain(self) -> str:
+    def explain(self, details: bool = False) -> str:
         """Say how the circuit is run.
+
+        Parameters
+        ----------
+        details : bool, default=False
+            Whether to add each method's estimated cost, or the reason why it was not used.
 
         Returns
         -------
         str
-            The method chosen, why, and its cost and memory.
+            The method chosen, how it works, and its memory.
         """
-        return self.runner.explain()
+        lines = self.runner.explain().splitlines()
+        return "\n".join(line for line in lines if details or not line.startswith(" "))
 
     def __repr__(self) -> str:
         return f"<Function of {self.circuit!r}, giving {self.output_shape} a row>"

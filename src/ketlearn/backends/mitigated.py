@@ -198,9 +198,9 @@ class _Means(Passing):
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         readout, gains, flips, _ = self.mitigation
-        steps = ["readout correction"] * readout + [f"extrapolation from the gains {gains}"] * (
-            len(gains) > 1
-        )
+        steps = ["readout correction"] * readout + [
+            f"extrapolation from runs with {gains} times the noise"
+        ] * (len(gains) > 1)
         steps += [f"tolerance of {flips} flipped bit(s)"] * bool(flips)
         return f"Mitigated by {' and '.join(steps)}.\n{self.inner.explain(rows)}"
 

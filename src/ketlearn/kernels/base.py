@@ -303,8 +303,8 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
         overlaps = self._overlaps(self.backend)
         methods = "; times ".join(factor.description for factor in overlaps.factors)
         return (
-            f"{methods[0].upper()}{methods[1:]}. About {overlaps.pair_cost:,.0f} multiply-adds an entry "
-            f"and {overlaps.row_bytes:,} bytes a row."
+            f"{methods[0].upper()}{methods[1:]}. About {overlaps.pair_cost:,.0f} multiplications for each pair "
+            f"of rows, and {overlaps.row_bytes:,} bytes of memory a row."
         )
 
     def _shortcut(self) -> str:

@@ -27,6 +27,7 @@ class Executable(Runner):
     """One method's way to answer one request."""
 
     name: str
+    idea = ""  # how it works, for a reader who is new to simulation
     bits: int | None = None  # the qubits of its widest state vector, if it has one
     differentiable = True
     polynomial = False  # whether its cost does not grow exponentially with the width

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
+from textwrap import indent
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
@@ -277,22 +278,23 @@ class Planner(Runner):
             and (other := self.ranked(rows, True)[0]) is not chosen
         ):
             lines[0] += f" A gradient takes {other.name}."
+        lines += [chosen.idea] * bool(chosen.idea)
         if request is not self.request:
             added = request.circuit.n_qubits - self.request.circuit.n_qubits
-            lines.append(f"Deferring its measurements and resets adds {added:,} qubit(s).")
+            lines.append(f"{added:,} more qubit(s) stand in for its measurements and resets.")
         if request.channels is None and not any(map(is_opaque, request.circuit.operations)):
             lines.append(
-                f"The readout sees {len(request.body.steps):,} of the circuit's {len(request.everything.steps):,} "
+                f"The output depends on {len(request.body.steps):,} of the circuit's {len(request.everything.steps):,} "
                 f"elementary steps, on {request.body.qubits().bit_count()} of its {request.circuit.n_qubits} qubits."
             )
         costs = "; ".join(f"{each.cost(rows):.2g} with {each.name}" for each in ranking)
-        lines += [chosen.explain(rows), f"Estimated processor cycles for {rows:,} row(s): {costs}."]
+        details = [f"Estimated processor cycles for {rows:,} row(s): {costs}."]
         if chosen is not ranking[0]:
-            lines.append(f"So short a call is not worth planning {ranking[0].name} for.")
+            details.append(f"So short a call is not worth planning {ranking[0].name} for.")
         ranked = {each.name for each in ranking}
         if unused := {name: str(reason) for name, reason in self.refusals.items() if name not in ranked}:
-            lines.append(_listed("The other methods:", unused))
-        return "\n".join(lines)
+            details.append(_listed("The other methods:", unused))
+        return "\n".join([*lines, chosen.explain(rows), indent("\n".join(details), "  ")])
 
 
 def _listed(head: str, reasons: dict[str, str]) -> str:

@@ -77,6 +77,7 @@ class Runner(ABC):
         raise KetlearnError(f"{type(self).__name__} draws no single shots.")
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
+        """In plain words. An indented line is a detail, which users see only if they ask."""
         return f"Run by {type(self).__name__}."
 
     def afford(self, rows: int) -> None:  # noqa: B027

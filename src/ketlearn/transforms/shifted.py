@@ -82,7 +82,7 @@ class Shifted(Runner):
         return self._runs_per_row(wrt) * self.inner.circuits_per_row(0)
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        text = f"{self.inner.explain(rows)}\nGradients by parameter shifts: "
+        text = f"{self.inner.explain(rows)}\nGradients come from more runs at shifted angles (parameter shifts): "
         try:
             text += f"{self._runs_per_row(ON_WEIGHTS)} runs a row by the weights, "
             return f"{text}{self._runs_per_row(ON_INPUTS | ON_WEIGHTS)} with the inputs too."

@@ -194,9 +194,11 @@ class Sampled(Runner):
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         first = self._lone or next((joint.runner for joint in self._joint), None)
-        draws = f"{len(self._lowest)} binomial and {len(self._joint)} multinomial draw(s)"
-        text = f"{self.shots:,} shots in each of {self._n_settings} measurement setting(s), by {draws} a run."
-        return text if first is None else f"{text}\nExact probabilities: {first.explain(rows)}"
+        text = (
+            f"Outputs are means of {self.shots:,} shots in each of {self._n_settings} measurement setting(s), "
+            "drawn from the exact probabilities."
+        )
+        return text if first is None else f"{text}\n{first.explain(rows)}"
 
 
 def _independent(setting: Setting, pasts: Mapping[int, int]) -> list[Setting]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from textwrap import indent
 
 import numpy as np
 
@@ -33,7 +34,9 @@ class Over(Runner):
         return twin
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
-        return "\nAnother part of the readout: ".join(each.explain(rows) for each in self.runners)
+        first, *others = (each.explain(rows) for each in self.runners)
+        head = [f"It takes {len(self.runners)} separate runs. The first:"] * bool(others)
+        return "\n".join([*head, first, *(indent(f"The next: {text}", "  ") for text in others)])
 
     def afford(self, rows: int) -> None:
         for each in self.runners:

@@ -19,6 +19,7 @@ MOST_OVERLAP = 8  # the steps of all light cones, over those of the circuit
 class LiveQubits(DensityRunner):
     name = "density matrices of the live qubits"
     polynomial = True
+    idea = "Each qubit is held only from its first gate to its last, so few are in memory at once."
 
     def __init__(self, circuit: Circuit, body: Body, readout: Measured, dtype: np.dtype, bits: int) -> None:
         """Raises `LimitError` unless its states are smaller than a state vector of so many `bits`."""

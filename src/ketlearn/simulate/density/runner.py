@@ -53,6 +53,10 @@ class DensityRunner(Executable):
     """One program for the whole readout, or one for each set of qubits that is read, if that is cheaper."""
 
     name = "density matrices"
+    idea = (
+        "A density matrix describes a state that noise or measurement has left uncertain: n qubits take 4^n "
+        "numbers."
+    )
 
     def __init__(self, noisy: Noisy, readout: Measured, dtype: np.dtype, most: int = 4**MOST_QUBITS) -> None:
         """`most` bounds a state."""
@@ -142,10 +146,10 @@ class DensityRunner(Executable):
         forward = max(part.bytes(part.alternating) for part in self.parts)
         backward = max(part.bytes(part.checkpointed) for part in self.parts)
         return (
-            f"Density matrices of up to {max(part.width for part in self.parts)} qubits at once: "
-            f"{len(self.parts)} light cone(s), {blocks:,} fused blocks, about "
-            f"{_cost(self.parts):,} multiply-adds a row. "
-            f"A thread needs {size_text(forward)}, or {size_text(backward)} for a gradient."
+            f"Density matrices of up to {max(part.width for part in self.parts)} qubits at once. "
+            f"Each core needs {size_text(forward)} of memory, or {size_text(backward)} for a gradient.\n"
+            f"  {len(self.parts)} light cone(s), {blocks:,} fused blocks, about {_cost(self.parts):,} "
+            "multiply-adds a row."
         )
 
 

@@ -39,6 +39,9 @@ class ParityRunner(Executable):
     """
 
     polynomial = True
+    idea = (
+        "The gates can act in any order, so each output is an average over bit strings, and no state is held."
+    )
 
     def __init__(self, name: str, found: Found, observables: Sequence[Observable], request: Request) -> None:
         self.name, self.dtype, self.seed = name, request.dtype, request.seed

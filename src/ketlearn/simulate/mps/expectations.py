@@ -37,6 +37,10 @@ class ChainRunner(Executable):
     """A circuit and its observables on matrix product states."""
 
     name, polynomial = "matrix product states", True
+    idea = (
+        "The state is held as a few small matrices for each qubit. Their size, the bond dimension, grows "
+        "with entanglement."
+    )
 
     def __init__(
         self,

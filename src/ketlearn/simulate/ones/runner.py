@@ -66,6 +66,8 @@ class _Task(NamedTuple):
 class OnesRunner(Executable):
     """Where features set the ones, it gives up on rows that are not bits, or that `rivals` run for less."""
 
+    idea = "The gates only move ones among the qubits, so only bit strings with that many ones are held."
+
     def __init__(self, name: str, found: Found, request: Request, rivals: Sequence[Executable]) -> None:
         self.name, self.columns, self.dtype, readout = name, request.columns, request.dtype, request.readout
         self.draws, self.columns = request.draws, 0 if request.draws else self.columns

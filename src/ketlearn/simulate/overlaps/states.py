@@ -24,7 +24,9 @@ class StateVectors(Factor):
     def __init__(self, circuit: Circuit, runner: Runner) -> None:
         self.circuit, self.runner = circuit, runner
         self.row_bytes, self.pair_cost = 16 << circuit.n_qubits, 4.0 * 2**circuit.n_qubits
-        self.description = f"state vectors on {circuit.n_qubits} qubits, once a row, then BLAS"
+        self.description = (
+            f"state vectors on {circuit.n_qubits} qubits, once a row, then the overlap of each pair"
+        )
 
     def states(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         require(len(rows) * self.row_bytes, "The states of these rows")

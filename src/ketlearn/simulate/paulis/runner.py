@@ -38,6 +38,7 @@ class _Found(NamedTuple):
 
 class _Propagation(Executable):
     polynomial = True
+    idea = "No state is held. The readout is taken back through the gates, as a sum of strings of X, Y and Z."
 
     def __init__(self, program: Program, dtype: np.dtype) -> None:
         self.program, self.dtype, start = program, dtype, program.start

@@ -36,6 +36,7 @@ class Joined(Simulation):
     """Each stretch has a state of its own, so a gradient undoes no matrix. Raises `LimitError` if it cannot."""
 
     name = "segments in one program"
+    idea = "The state goes through ordinary gates and small matrices in turn."
 
     def __init__(self, request: Request) -> None:
         if request.channels is not None or request.circuit.is_dynamic:

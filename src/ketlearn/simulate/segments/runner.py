@@ -109,6 +109,10 @@ def _lay_out(branches: Branches, events: Sequence[Event], with_rounds: bool) -> 
 
 
 class Segmented(Executable):
+    idea = (
+        "The circuit is cut at its matrices and measurements, and the state goes through the pieces in turn."
+    )
+
     def __init__(
         self, request: Request, events: Sequence[Event], mixed: bool, fusing: bool, most: int
     ) -> None:

@@ -23,6 +23,7 @@ def can_bundle(split: LightCones) -> bool:
 
 class Bundle(Simulation):
     name = "light cones in one program"
+    idea = LightCones.idea
 
     def __init__(self, split: LightCones) -> None:
         self.split, self.parts = split, [part for part in split.parts if isinstance(part, StateVector)]

@@ -37,6 +37,10 @@ def _factors(term: Term, group_of: dict[int, int]) -> list[Term]:
 class LightCones(Executable):
     name = "separate light cones"
     bits: int
+    idea = (
+        "Each output depends on only some gates and qubits, its light cone, and each of those is simulated "
+        "alone."
+    )
 
     def __init__(self, body: Body, observables: Sequence[Observable], dtype: Any) -> None:
         terms = [(k, term) for k, each in enumerate(observables) for term in (Term(0.0), *each.terms)]
@@ -97,7 +101,7 @@ class LightCones(Executable):
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         widest = sorted(self.parts, key=lambda part: -part.bits)[:PARTS_EXPLAINED]
-        head = f"{len(self.parts)} separate light cone(s) of up to {self.bits} qubits; the widest:"
+        head = f"{len(self.parts)} separate light cone(s) of up to {self.bits} qubits."
         return "\n  ".join([head, *(part.explain(rows) for part in widest)])
 
     def _values(self, rows: int, outputs: Sequence[np.ndarray]) -> np.ndarray:

@@ -36,6 +36,7 @@ class MatrixBlock(Executable):
     """The block is the steps from `cut` on."""
 
     name, shares_weights = "a matrix for the closing block", True
+    idea = "The last gates take no features, so they are multiplied into one matrix that serves every row."
 
     def __init__(self, body: Body, qubits: Sequence[int], cut: int, reader: Reader, dtype: Any) -> None:
         opening = Body(body.starts, body.steps[:cut])
@@ -58,7 +59,7 @@ class MatrixBlock(Executable):
 
     def explain(self, rows: int = ROWS_EXPLAINED) -> str:
         return (
-            f"The closing block as one {self.side} x {self.side} matrix, applied to every row by BLAS.\n"
+            f"The closing block as one {self.side} x {self.side} matrix, applied to every row.\n"
             f"  Before it: {self.head.explain(rows)}\n  The matrix: {self.block.explain(self.side)}"
         )
 

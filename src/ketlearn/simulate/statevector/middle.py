@@ -54,6 +54,7 @@ class CarriedBack(Executable):
 
     name, shares_weights = "the readout carried back", True
     bits: int
+    idea = "The last gates take no features, so their effect on the readout is found once for all rows."
 
     def __init__(self, body: Body, qubits: Sequence[int], cut: int, reader: Reader, dtype: Any) -> None:
         self.opening, self.closing, self.qubits = body.steps[:cut], body.steps[cut:], qubits

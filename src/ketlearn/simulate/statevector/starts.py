@@ -83,6 +83,7 @@ class Started(Executable):
 
     name = StateVector.name
     bits: int
+    idea = StateVector.idea
 
     def __init__(self, body: Body, reader: Reader, dtype: Any) -> None:
         self.registers = [Register(start) for start in body.starts]

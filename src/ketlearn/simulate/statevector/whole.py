@@ -23,6 +23,7 @@ class StateVector(Simulation):
     """
 
     name = "one state vector"
+    idea = "A state vector has a number, its amplitude, for each bit string: n qubits take 2^n of them."
 
     def __init__(
         self,

@@ -38,6 +38,7 @@ class TrajectoryRunner(Executable):
     """
 
     name, may_give_up = "trajectories", True
+    idea = "The circuit is run many times with errors drawn at random, and the outputs are averaged."
 
     def __init__(self, request: Request, tolerance: float) -> None:
         assert not isinstance(request.readout, State)
