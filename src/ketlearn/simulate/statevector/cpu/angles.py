@@ -29,8 +29,9 @@ from ketlearn.simulate.statevector.compile.program import COSINE, FUNCTIONS, SIN
 
 _PI_REST = 1.2246467991473532e-16  # pi less its nearest double
 # Taylor series, highest power first, that are exact to rounding up to pi / 2.
-_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
-_COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
+# Not tuples: where LLVM does not unroll the loop, each of their terms would be an indirect jump.
+_SINE_SERIES = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1)])
+_COSINE_SERIES = np.array([(-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1)])
 # A cosine is kept this far from zero, which is below rounding, so that the tangent is finite.
 LEAST_DOUBLE_COSINE, _LEAST_SINGLE_COSINE = 2.0**-60, 2.0**-25
 _LARGEST_SQUARE = 1e10  # of all angles together; past it the maths library reduces them
