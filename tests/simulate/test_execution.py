@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import naive
@@ -16,7 +17,7 @@ import pytest
 import ketlearn as kl
 from ketlearn.circuit.expressions import OPERATORS, apply
 from ketlearn.runtime import memory
-from ketlearn.runtime.threads import for_each
+from ketlearn.runtime.threads import _pool, for_each
 from ketlearn.simulate import runner
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import LOSSES, Objective, loss_and_cotangent
@@ -90,6 +91,17 @@ def test_ctrl_c_stops_a_call_that_would_take_many_minutes_and_leaves_it_usable(n
     with pytest.raises(KeyboardInterrupt):
         f.loss_and_grad(many, W, many[:, 0])
     assert np.array_equal(f.loss_and_grad(X, W, y)[1], expected)
+
+
+def test_pool_threads_go_to_sleep_after_a_call(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    f, X, W, _ = model(9, 3, 400)
+    f(X, W)
+    patience = time.monotonic() + 60
+    while any(invitation.work for invitation in _pool.invitations):
+        assert time.monotonic() < patience
+        time.sleep(0.001)
+    assert _pool.invitations
 
 
 def test_an_error_in_a_pool_thread_reaches_the_caller():

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from operator import is_
 from typing import Any
 
 import numpy as np
 
 from ketlearn.backends.protocol import Backend, check_backend, runner_for
+from ketlearn.backends.repeats import Repeats
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.arguments import checked_inputs, checked_weights
 from ketlearn.circuit.checks import numeric
@@ -24,6 +26,7 @@ from ketlearn.simulate.losses import CROSS_ENTROPY, HINGE, LOSSES, Objective
 from ketlearn.simulate.runner import Loss
 
 WRT = {"inputs": ON_INPUTS, "weights": ON_WEIGHTS, "both": ON_INPUTS | ON_WEIGHTS}
+_REAL_KINDS = set("biuf")
 
 Gradients = tuple[np.ndarray | None, np.ndarray | None]
 
@@ -256,6 +259,18 @@ class Function:
         gradient : ndarray
             Its derivative by the weights, in their shape.
         """
+        form = None
+        if (
+            sample_weight is None
+            and type(inputs) is type(weights) is type(y) is np.ndarray
+            and type(loss) is str
+        ):
+            kinds = inputs.shape, inputs.dtype, weights.shape, weights.dtype, y.shape, y.dtype
+            form = kinds, loss, _sizes_of(self.circuit)
+            if recorded := self._repeats.recorded.get(form):
+                targets = y if loss == "square" else self._targets(y, len(inputs), LOSSES[loss])
+                if found := recorded.replay(inputs, weights, targets):
+                    return found
         rows, flat = self.arguments(inputs, weights)
         code = _option(LOSSES, loss, "loss")
         if self.dtype is complex or not len(rows):
@@ -269,7 +284,14 @@ class Function:
             code, self._targets(y, len(rows), code), _shares(sample_weight, len(rows)), head
         )
         value, gradient, _ = self.runner.evaluate(rows, flat, objective)
+        if form is not None and {inputs.dtype.kind, weights.dtype.kind, y.dtype.kind} <= _REAL_KINDS:
+            shapes = rows.shape, weights.shape, (y if loss == "square" else objective.targets).shape
+            self._repeats.note(form, self.runner, shapes, objective)
         return value, gradient.reshape(self._shape_of(weights))
+
+    @cached_property
+    def _repeats(self) -> Repeats:
+        return Repeats()
 
     def objective(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         """For checked arrays: the loss, and its gradients by the flat weights and by the head."""

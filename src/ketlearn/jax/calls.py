@@ -18,11 +18,10 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.errors import KetlearnError
 from ketlearn.jax import handler, xla
 from ketlearn.jax.handler import CHECK, KEEP, LOAD, REUSE, RUN, STORE, ZERO, Header, Step
-from ketlearn.jax.native import stored_calls
 from ketlearn.simulate.recording import Replay
 from ketlearn.simulate.statevector.compile.program import table
 
-MOST_SETS = 256  # each has working memory of its own
+MOST_SETS = 256  # each has stored calls of its own
 MOST_NUMBERS = 2**21  # of arguments, which a script copies
 
 _CFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
@@ -43,14 +42,14 @@ def output_dtype(derivative: Derivative, weights: Any) -> np.dtype:
 
 
 def lowered(ctx: Any, operands: Sequence[Any], derivative: Derivative, wrt: int) -> Any:
-    name, common_board = handler.registered()
+    name, board = handler.registered()
     inputs, weights = (jax.ShapeDtypeStruct(each.shape, each.dtype) for each in ctx.avals_in[:2])
     key = derivative, inputs, weights, wrt or derivative.expected
     script = _scripts.get(key) or _scripts.setdefault(key, _Script(*key))
     steps = table(Step, script.backward(ctx.avals_in[3]) if wrt else script.forward())
     python = _CFunction(partial(_answer, derivative, wrt, tuple(ctx.avals_in), tuple(ctx.avals_out)))
     addresses = ctypes.cast(python, ctypes.c_void_p).value, steps.ctypes.data
-    header = table(Header, [(*addresses, len(steps), script.board.ctypes.data, common_board)])
+    header = table(Header, [(*addresses, len(steps), script.flags.ctypes.data, board)])
     # XLA keeps a host callback for as long as the program exists or runs, and then runs it on the caller's thread.
     ctx.module_context.add_host_callback(lambda: (script, steps, python, header))
     return jax.ffi.ffi_lowering(name)(ctx, *operands, header=np.int64(header.ctypes.data))
@@ -84,7 +83,7 @@ class _Script:
 
     def __init__(self, derivative: Derivative, inputs: Any, weights: Any, wrt: int) -> None:
         self.inputs, self.weights, self.wrt = inputs, weights, wrt
-        self.board, self.held = np.zeros(handler.BOARD_WORDS, np.int64), list[object]()
+        self.flags, self.held = np.zeros(handler.FLAG_WORDS, np.int64), list[object]()
         runner = derivative.function.runner
         call_cost = 0 if math.prod(weights.shape[:-1]) <= MOST_SETS else math.inf
         sets = self.sets = Sets(runner, inputs.shape, weights.shape, call_cost)
@@ -145,12 +144,10 @@ class _Script:
         return Step(step, *ours, buffer, np.finfo(kind.dtype).bits // 8, width, terms, sources.ctypes.data)
 
     def _replayed(self, replay: Replay) -> list[Step]:
-        repeat, routine, memory = stored_calls(replay.routine, replay.calls)
-        self.held.append(memory)
-        run = Step(RUN, len(memory), memory.ctypes.data, memory.shape[1])
+        threads, length, _ = replay.calls.shape
         return [
             *(Step(ZERO, array.nbytes, array.ctypes.data) for array in replay.zeroed if array.size),
-            run._replace(repeat=repeat, routine=routine, threads=replay.threads),
+            Step(RUN, length, replay.calls.ctypes.data, threads=threads),
             Step(CHECK, len(replay.faults), replay.faults.ctypes.data, replay.faults.strides[0] // 8),
         ]
 

@@ -15,29 +15,30 @@ from numba import types
 from numba.core.ccallback import CFunc
 
 from ketlearn.jax import xla
-from ketlearn.jax.native import add_atomically, call_c, call_routine, pointer
+from ketlearn.runtime.board import BOARD_WORDS, close_board, new_board, open_board, take_seat
 from ketlearn.runtime.jit import entry, inlined
+from ketlearn.runtime.native import add_atomically, call_c, make_calls, pointer
 from ketlearn.simulate.statevector.compile.program import table
 
 LOAD, STORE, ZERO, CHECK, RUN, REUSE, KEEP = range(7)
-# The words of a board. Each function's calls have one, and XLA's threads help through one that all calls share.
-OWNERS, KEPT, TASK, NEXT_CALL, FAILURES, OPEN, HELPERS = range(7)
-SCHEDULE, _, CONTEXT, HELP, ITSELF, BOARD_WORDS = range(7, 13)  # XLA's request for a thread
+USERS, KEPT, FLAG_WORDS = range(3)  # the flags that a function's calls share
+# XLA's threads help through one board for all calls. Its request for a thread follows the board's own words.
+SCHEDULE, _, CONTEXT, HELP, ITSELF = range(BOARD_WORDS, BOARD_WORDS + 5)
 
 
 class Header(NamedTuple):
     python: int  # a C function of the call frame
     steps: int
     n_steps: int
-    own_board: int
-    common_board: int
+    flags: int
+    board: int
 
 
 class Step(NamedTuple):
     """LOAD and STORE fill `length` rows, from an operand and to a result. Each is the sum of `terms` rows.
 
-    ZERO clears `length` bytes, and CHECK looks for faults in `length` words. RUN makes `length` stored calls.
-    REUSE skips `length` steps if the states that KEEP marked belong to the operands loaded so far.
+    ZERO clears `length` bytes, and CHECK looks for faults in `length` words. RUN makes `length` stored calls
+    on each thread. REUSE skips `length` steps if the states that KEEP marked belong to the operands loaded so far.
     """
 
     kind: int
@@ -50,8 +51,6 @@ class Step(NamedTuple):
     width: int = 0
     terms: int = 0
     sources: int = 0  # the address of each row's terms
-    repeat: int = 0  # RUN: as from `stored_calls`
-    routine: int = 0
     threads: int = 0
 
 
@@ -94,64 +93,33 @@ def _move(step: Any, frame: int) -> tuple[bool, bool]:
     return finite, same
 
 
-@inlined(_nrt=False)
-def _work(address: int) -> None:
-    board = pointer(address, np.int64)
-    step = pointer(board[TASK], _STEP)
-    while True:
-        k = add_atomically(board, NEXT_CALL, 1)
-        if k >= step.length:
-            return
-        call_routine(step.repeat, (step.routine, step.address + 8 * k * step.stride, address + 8 * FAILURES))
-
-
-def _help(address: int) -> int:
-    """A helper may come late, and then finds the board closed, or open for a later call."""
-    board = pointer(address, np.int64)
-    add_atomically(board, HELPERS, 1)
-    if add_atomically(board, OPEN, 0):
-        _work(address)
-    add_atomically(board, HELPERS, -1)
+def _help(board: int) -> int:
+    take_seat(board)
     return 0
 
 
 @inlined(_nrt=False)
-def _run(task: int, frame: int, own_board: int, common_board: int) -> bool:
-    helpers, common = pointer(task, _STEP).threads - 1, pointer(common_board, np.int64)
-    if helpers and add_atomically(common, OWNERS, 1):
-        add_atomically(common, OWNERS, -1)
-        helpers = 0
-    address, api = common_board if helpers else own_board, _word(frame, xla.FRAME_API)
-    board = pointer(address, np.int64)
-    board[TASK], board[NEXT_CALL], board[FAILURES] = task, 0, 0
-    if helpers:
+def _run(step: Any, frame: int, address: int) -> bool:
+    board, api = pointer(address, np.int64), _word(frame, xla.FRAME_API)
+    opened = open_board(address, step.address, step.threads, step.length)
+    for _ in range(step.threads - 1 if opened else 0):
         board[CONTEXT] = _word(frame, xla.FRAME_CONTEXT)
-        add_atomically(board, OPEN, 1)
-    for _ in range(helpers):
         error = call_c(_word(api, xla.API_SCHEDULE), address + 8 * SCHEDULE)
         if error:  # XLA has no threads; its request to drop an error has the same layout
             board[CONTEXT] = error
             call_c(_word(api, xla.API_DESTROY_ERROR), address + 8 * SCHEDULE)
             break
-    _work(address)
-    if helpers:
-        add_atomically(board, OPEN, -1)
-        while add_atomically(board, HELPERS, 0):  # each has one call at most to finish
-            pass
-    succeeded = board[FAILURES] == 0
-    if helpers:
-        add_atomically(board, OWNERS, -1)
-    return succeeded
+    succeeded = make_calls(step.address, step.length)
+    return (not opened or close_board(address)) and succeeded
 
 
 @inlined(_nrt=False)
 def _follow(frame: int, header: Any) -> bool:
     """False if Python must take over."""
-    board = pointer(header.own_board, np.int64)
-    reusable, board[KEPT], place = board[KEPT] != 0, 0, 0
+    flags = pointer(header.flags, np.int64)
+    reusable, flags[KEPT], place = flags[KEPT] != 0, 0, 0
     while place < header.n_steps:
-        address = header.steps + place * _STEP_BYTES
-        step, good = pointer(address, _STEP), True
+        step, good = pointer(header.steps + place * _STEP_BYTES, _STEP), True
         if step.kind <= STORE:
             good, same = _move(step, frame)
             reusable &= same
@@ -162,11 +130,11 @@ def _follow(frame: int, header: Any) -> bool:
             for k in range(step.length):
                 good &= _word(step.address, k * step.stride) == 0
         elif step.kind == RUN:
-            good = _run(address, frame, header.own_board, header.common_board)
+            good = _run(step, frame, header.board)
         elif step.kind == REUSE:
             place += step.length * reusable
         else:
-            board[KEPT] = 1
+            flags[KEPT] = 1
         if not good:
             return False
         place += 1
@@ -181,9 +149,9 @@ def _handle(frame: int) -> int:
         return 0
     attribute = _word(_word(_word(frame, xla.FRAME_ATTRIBUTES), 0), xla.SCALAR_VALUE)
     header = pointer(_word(attribute, 0), _HEADER)
-    board = pointer(header.own_board, np.int64)
-    done = add_atomically(board, OWNERS, 1) == 0 and header.n_steps > 0 and _follow(frame, header)
-    add_atomically(board, OWNERS, -1)
+    flags = pointer(header.flags, np.int64)
+    done = add_atomically(flags, USERS, 1) == 0 and header.n_steps > 0 and _follow(frame, header)
+    add_atomically(flags, USERS, -1)
     return 0 if done else call_c(header.python, frame)
 
 
@@ -191,7 +159,7 @@ def _handle(frame: int) -> int:
 def registered() -> tuple[str, int]:
     """The name by which XLA knows the handler, and the address of the board that all calls share."""
     handle, helper = _c_function(_handle), _c_function(_help)
-    board = np.zeros(BOARD_WORDS, np.int64)
+    board = new_board(ITSELF + 1 - BOARD_WORDS)
     board[[SCHEDULE, HELP, ITSELF]] = xla.SCHEDULE_SIZE, helper.address, board.ctypes.data
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((handle, helper, board)))  # XLA's threads may outlive modules
     jax.ffi.register_ffi_target("ketlearn", jax.ffi.pycapsule(handle.ctypes))

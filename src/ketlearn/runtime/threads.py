@@ -1,13 +1,17 @@
 """One pool of threads for routines that release the GIL. It is safe after a fork and under nested use."""
 
+import atexit
 import os
 import threading
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from numba import config
+import numpy as np
+from numba import config, types
 
+from ketlearn.runtime.board import DEPARTURES, RECALLS, lead, linger, new_board
 from ketlearn.runtime.cgroups import usable_cpus
 
 T = TypeVar("T")
@@ -28,6 +32,7 @@ class _Offer:
                     self.work()
             except BaseException as error:
                 self.error = error
+            self.work = None
 
     def withdraw(self) -> None:
         self.work = None
@@ -37,21 +42,50 @@ class _Offer:
 
 
 class _Pool:
+    """Waking a thread takes as long as a short call, so those that are invited to the board linger there."""
+
     def __init__(self) -> None:
+        self.board = new_board()
+        self.address = self.board.ctypes.data
         self.reset()
 
     def reset(self) -> None:
         self.offers: SimpleQueue[_Offer] = SimpleQueue()
-        self.size = 0
+        self.size, self.board[:] = 0, new_board()
+        self.inviting, self.invited, self.invitations = threading.Lock(), 0, list[_Offer]()
 
-    def offer(self, work: Callable[[], Any], helpers: int) -> list[_Offer]:
-        while self.size < helpers:
+    def grow(self, size: int) -> None:
+        while self.size < size:
             self.size += 1
             threading.Thread(target=self._serve, name="ketlearn", daemon=True).start()
+
+    def offer(self, work: Callable[[], Any], helpers: int) -> list[_Offer]:
+        self.grow(helpers)
         offers = [_Offer(work) for _ in range(helpers)]
         for offer in offers:
             self.offers.put(offer)
         return offers
+
+    def invite(self, helpers: int) -> None:
+        """See that so many threads are at the board, or on their way."""
+        if (missing := helpers - self.invited + self.board.item(DEPARTURES)) > 0:
+            work = partial(_compiled()[1], self.address, self.board.item(RECALLS))
+            with self.inviting:
+                self.grow(helpers)
+                self.invitations = [each for each in self.invitations if each.work] + self.offer(
+                    work, missing
+                )
+                self.invited += missing
+
+    def recall(self) -> None:
+        """Free the threads at the board for other work."""
+        self.board[RECALLS] += 1
+
+    def dismiss(self) -> None:
+        """No thread may be in compiled code while Python takes that apart."""
+        self.recall()
+        for invitation in self.invitations:
+            invitation.withdraw()
 
     def _serve(self) -> None:
         while True:
@@ -59,6 +93,7 @@ class _Pool:
 
 
 _pool = _Pool()
+atexit.register(_pool.dismiss)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
@@ -68,17 +103,18 @@ def thread_count() -> int:
     return int(os.environ.get("NUMBA_NUM_THREADS") or usable_cpus(config.NUMBA_DEFAULT_NUM_THREADS))
 
 
-def together(work: Callable[[], Any], most: int, helper_work: Callable[[], Any] | None = None) -> None:
-    """Call `work` here, and it or `helper_work` on up to `most - 1` free threads.
+@cache
+def _compiled() -> tuple[Callable[..., bool], Callable[..., None]]:
+    """On the caller's thread: one that compiled unseen could hold Numba's lock across a fork."""
+    return lead.compile((types.int64, types.int64[:, :, ::1])), linger.compile((types.int64, types.int64))
 
-    The calls must share the job out themselves.
-    """
-    offers = _pool.offer(helper_work or work, min(most, thread_count()) - 1) if most > 1 else ()
-    try:
-        work()
-    finally:
-        for offer in offers:
-            offer.withdraw()
+
+def share(calls: np.ndarray) -> None:
+    """Make the first seat's calls of `Routine.stored` here, and the others' on any threads that come in time."""
+    if len(calls) > 1:
+        _pool.invite(len(calls) - 1)
+    if not _compiled()[0](_pool.address, calls):
+        raise RuntimeError("A compiled routine failed.")
 
 
 def for_each(task: Callable[[T], Any], items: Iterable[T]) -> None:
@@ -96,4 +132,12 @@ def for_each(task: Callable[[T], Any], items: Iterable[T]) -> None:
         finally:
             pending.clear()
 
-    together(work, len(pending))
+    offers = []
+    if len(pending) > 1:
+        _pool.recall()
+        offers = _pool.offer(work, min(len(pending), thread_count()) - 1)
+    try:
+        work()
+    finally:
+        for offer in offers:
+            offer.withdraw()

@@ -25,7 +25,7 @@ from ketlearn.simulate.method import Executable, Method, Postponed, is_small_par
 from ketlearn.simulate.mps.method import MatrixProductStates
 from ketlearn.simulate.ones.method import FixedOnes, OnesFromRows
 from ketlearn.simulate.paulis.method import PauliPropagation
-from ketlearn.simulate.recording import Recording
+from ketlearn.simulate.recording import LossRecording, Recording
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
 from ketlearn.simulate.segments.method import Segments, is_dense
@@ -253,6 +253,12 @@ class Planner(Runner):
     def record(self, inputs: np.ndarray, weights: np.ndarray, wrt: int) -> Recording | None:
         best = self.chosen(inputs.shape[1], wrt != 0, weights.ndim == 3)[0]
         return None if _blocks(best, inputs.shape[1]) else best.record(inputs, weights, wrt)
+
+    def record_loss(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
+    ) -> LossRecording | None:
+        best = self.chosen(len(inputs), True)[0]
+        return None if _blocks(best, len(inputs)) else best.record_loss(inputs, weights, objective)
 
     def shortcut(self) -> str:
         best = self.ranked(ROWS_EXPLAINED)[0]

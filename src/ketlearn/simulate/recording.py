@@ -1,22 +1,24 @@
 """A runner's work on fixed arrays, written down so that compiled code can repeat it without Python."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 
 class Replay(NamedTuple):
-    """Fill `zeroed` with zeros, then make each call of the compiled `routine`, in any order and on any thread.
+    """Fill `zeroed` with zeros, then share `calls` among threads. The results are good only if `faults` stay zero."""
 
-    The results are good only if `faults` stay zero.
-    """
-
-    routine: Callable[..., None]
-    calls: list[tuple[object, ...]]
+    calls: np.ndarray  # from `Routine.stored`
+    held: object  # all that they point to
     zeroed: list[np.ndarray]
     faults: np.ndarray
-    threads: int  # that are worth using
+
+
+class LossRecording(NamedTuple):
+    """The sum of the rows of `totals` holds the gradient by the weights, that by the head, and last the loss."""
+
+    replay: Replay
+    totals: np.ndarray
 
 
 class Recording(NamedTuple):

@@ -1,15 +1,13 @@
 """One assembled program: its cost, and how its work is shared among threads."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import typeof
 
 from ketlearn.errors import NotFiniteError
 from ketlearn.runtime.lanes import lane_count
-from ketlearn.runtime.threads import for_each, thread_count, together
+from ketlearn.runtime.native import Routine
+from ketlearn.runtime.threads import for_each, share, thread_count
 from ketlearn.simulate.recording import Replay
 from ketlearn.simulate.statevector.compile.assemble import Assembled
 from ketlearn.simulate.statevector.compile.program import (
@@ -19,6 +17,7 @@ from ketlearn.simulate.statevector.compile.program import (
     MEASURE,
     PASS,
     Program,
+    Space,
     Stage,
 )
 from ketlearn.simulate.statevector.cpu.jobs import EVERY_STEP, FAULTS, NEXT_CHUNK, Chunks, Job, run_rows
@@ -28,13 +27,14 @@ from ketlearn.simulate.statevector.cpu.workspace import Workspace
 CYCLES_PER_AMPLITUDE = {PASS: 6, DIAGONAL: 12, JOIN: 10, MEASURE: 5, MATRIX: 3}
 CYCLES_PER_MEMBER, CYCLES_PER_GATHER, GRADIENT_FACTOR = 40, 16, 4
 CHUNK_CYCLES = 40_000  # worth taking from a shared counter
-THREAD_CYCLES = 400_000  # worth waking a thread for
+THREAD_CYCLES = 200_000  # worth another thread
 CALL_CYCLES = 600_000_000  # Ctrl-C is seen only between calls
 MOST_CHUNK_GROUPS = 64  # bounds the rounding of sums in single precision
 MOST_TOTALS = 2**18
 MOST_PARTS = 64
+MOST_STORED_CALLS = 2048
 MOST_PRIVATE_STATE_BYTES = 4 * 2**20  # threads share a larger state, so that memory does not grow with them
-_compiled: dict[np.dtype, Callable[..., None]] = {}
+_routines: dict[np.dtype, Routine] = {}  # the types of the arguments never vary within a precision
 
 
 class Dispatcher:
@@ -62,59 +62,77 @@ class Dispatcher:
         """The calls that `run` makes for these like jobs, and each chunk's totals. None if they take turns."""
         rows, wrt = len(jobs[0].inputs), jobs[0].wrt
         cycles = self.cycles * GRADIENT_FACTOR if wrt else self.cycles
-        size, count, threads = rows, 1, 1
+        size, count = rows, 1
         if not self._is_one_chunk(rows, cycles):
-            size, count, threads = self._chunking(rows, cycles, n_totals)
+            size, count = self._chunking(rows, cycles, n_totals)
             if self._shares_state(rows, cycles) or count * size < rows:
                 return None
-        totals, counters = np.zeros((len(jobs), count, n_totals)), np.zeros((len(jobs), 2), np.int64)
-        calls: list[tuple[object, ...]] = [
-            (self.program, self.workspace.take(wrt != 0), job, chunks, 0, rows, EVERY_STEP, 0, 1)
-            for job, chunks in zip(jobs, map(partial(Chunks, size), totals, counters), strict=True)
-            for _ in range(min(threads, thread_count()))
-        ]
-        worth = len(jobs) * -(-rows // self.group) * cycles // THREAD_CYCLES + 1
-        threads = min(worth, len(calls), thread_count())
-        return Replay(run_rows, calls, [*zeroed, totals, counters], counters[:, FAULTS], threads), totals
+        sets = len(jobs)
+        totals, counters = np.zeros((sets, count, n_totals)), np.zeros((sets, 2), np.int64)
+        tasks = [(job, Chunks(size, totals[k], counters[k]), 0, rows) for k, job in enumerate(jobs)]
+        threads = self._threads(sets * rows, cycles, min(sets * count, MOST_STORED_CALLS // sets))
+        spaces = [self.workspace.take(wrt != 0) for _ in range(threads)]
+        zeroed = [*zeroed, totals, counters]
+        return Replay(
+            self._stored(spaces, tasks), (self.program, spaces, tasks), zeroed, counters[:, FAULTS]
+        ), totals
+
+    def _stored(self, spaces: list[Space], tasks: list[tuple[Job, Chunks, int, int]]) -> np.ndarray:
+        """Each thread goes through all tasks in a space of its own. They start apart, and so seldom meet."""
+        shares = []
+        for seat, space in enumerate(spaces):
+            first = seat * len(tasks) // len(spaces)
+            shares.append(
+                [(self.program, space, *task, EVERY_STEP, 0, 1) for task in tasks[first:] + tasks[:first]]
+            )
+        return self._routine(shares[0][0]).stored(shares)
+
+    def _threads(self, rows: int, cycles: int, most: int) -> int:
+        return max(min(-(-rows // self.group) * cycles // THREAD_CYCLES + 1, most, thread_count()), 1)
 
     def _is_one_chunk(self, rows: int, cycles: int) -> bool:
         groups = -(-rows // self.group)
         return groups * cycles < THREAD_CYCLES and groups <= MOST_CHUNK_GROUPS
 
-    def _chunking(self, rows: int, cycles: int, n_totals: int) -> tuple[int, int, int]:
-        """The rows in a chunk, the chunks in a call, and the threads that are worth waking."""
-        groups = min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS)
-        most = max(min(CALL_CYCLES // (groups * cycles), MOST_TOTALS // (n_totals + 1)), 1) * thread_count()
-        count = min(-(-rows // (groups * self.group)), most)
-        return groups * self.group, count, min(count, -(-rows // self.group) * cycles // THREAD_CYCLES + 1)
+    def _chunking(self, rows: int, cycles: int, n_totals: int) -> tuple[int, int]:
+        """The rows in a chunk, and the chunks in a call."""
+        size = min(max(CHUNK_CYCLES // cycles, 1), MOST_CHUNK_GROUPS) * self.group
+        count = -(-rows // size)
+        most = max(min(CALL_CYCLES * self.group // (size * cycles), MOST_TOTALS // (n_totals + 1)), 1)
+        return size, count if count <= most else min(count, most * thread_count())
 
     def run_alone(self, job: Job, rows: int, chunk_rows: int, n_totals: int) -> np.ndarray:
         """One call on this thread, for a job that is one chunk or an epoch."""
-        totals, counters = np.zeros(n_totals), np.zeros(2, np.int64)
-        self._run_chunks(job, tuple.__new__(Chunks, (chunk_rows, totals[None], counters, False)), 0, rows)
+        totals, counters = np.zeros((1, n_totals)), np.zeros(2, np.int64)
+        self._run_chunks(job, tuple.__new__(Chunks, (chunk_rows, totals, counters)), 0, rows)
         _check(counters)
-        return totals
+        return totals[0]
 
     def _run_sharing_rows(self, job: Job, cycles: int, n_totals: int) -> np.ndarray:
         """Threads take chunks of rows, each into a state of its own."""
-        rows, counters = len(job.inputs), np.zeros(2, np.int64)
-        size, count, threads = self._chunking(rows, cycles, n_totals)
+        rows, counters, backward = len(job.inputs), np.zeros(2, np.int64), job.wrt != 0
+        size, count = self._chunking(rows, cycles, n_totals)
+        threads = self._threads(rows, cycles, count)
         # Row 0 carries the sum so far, so chunks are added in one order however many a call takes.
         totals = np.zeros((1 + count, n_totals))
         chunks = Chunks(size, totals[1:], counters)
-        helping = Chunks(size, chunks.totals, counters, bool(size // self.group * cycles < THREAD_CYCLES))
-        for first in range(0, rows, count * chunks.rows):
+        for first in range(0, rows, count * size):
             if first:
                 totals[0], totals[1:], counters[NEXT_CHUNK] = np.add.reduce(totals), 0, 0
-            stop = min(first + count * chunks.rows, rows)
-            own, lent = (partial(self._run_chunks, job, each, first, stop) for each in (chunks, helping))
-            together(own, threads, lent)
+            stop = min(first + count * size, rows)
+            if threads == 1:
+                self._run_chunks(job, chunks, first, stop)
+            else:
+                spaces = [self.workspace.take(backward) for _ in range(threads)]
+                share(self._stored(spaces, [(job, chunks, first, stop)]))
+                while spaces:  # the last first, so that each thread finds its own again, still in its cache
+                    self.workspace.give_back(spaces.pop(), backward)
             _check(counters)
-        return np.add.reduce(totals)
+        return np.add.reduce(totals) if n_totals else totals[0]
 
     def _shares_state(self, rows: int, cycles: int) -> bool:
         large = self.state_bytes > MOST_PRIVATE_STATE_BYTES or cycles > 2 * CALL_CYCLES
-        long_row = rows == 1 and cycles > 8 * THREAD_CYCLES * len(self.program.stages)
+        long_row = rows == 1 and cycles > 16 * THREAD_CYCLES * len(self.program.stages)
         return self.program.wide and (large or long_row)
 
     def _run_sharing_state(self, job: Job, n_totals: int) -> np.ndarray:
@@ -150,10 +168,10 @@ class Dispatcher:
         self.workspace.give_back(space, backward)
 
     def _call(self, *arguments: Any) -> None:
-        """Their types never vary within a precision, and Numba takes as long to check as a small job to run."""
-        if (compiled := _compiled.get(self.dtype)) is None:
-            compiled = _compiled[self.dtype] = run_rows.compile(tuple(map(typeof, arguments)))
-        compiled(*arguments)
+        self._routine(arguments).call(*arguments)
+
+    def _routine(self, arguments: tuple[object, ...]) -> Routine:
+        return _routines.get(self.dtype) or _routines.setdefault(self.dtype, Routine(run_rows, arguments))
 
 
 def _stage_cycles(program: Program) -> int:

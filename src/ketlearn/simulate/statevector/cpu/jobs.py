@@ -70,7 +70,6 @@ class Chunks(NamedTuple):
     rows: int
     totals: np.ndarray  # the gradients by shared weights and by the head, then the loss
     counters: np.ndarray
-    helping: bool = False  # a helper leaves the last chunk to the caller, who then need not sleep for it
 
 
 @inlined(_nrt=False)
@@ -240,7 +239,5 @@ def run_rows(
                     return
                 _finish_batch(job, chunk, stop_chunk - first_row - chunk * chunks.rows, totals[0])
                 fresh = True
-            if chunks.helping and first_row + (chunks.counters[NEXT_CHUNK] + 1) * chunks.rows >= stop_row:
-                return
             chunk = take_number(chunks.counters, NEXT_CHUNK)
             first = first_row + chunk * chunks.rows

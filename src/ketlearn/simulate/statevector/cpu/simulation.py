@@ -13,7 +13,7 @@ from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable
-from ketlearn.simulate.recording import Recording
+from ketlearn.simulate.recording import LossRecording, Recording
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss
 from ketlearn.simulate.statevector.compile.assemble import Assembled
 from ketlearn.simulate.statevector.compile.program import ON_START
@@ -31,6 +31,7 @@ LEAST_THREADED_BITS = 10  # from here one group of rows is worth two threads
 WIDE_PENALTY, WIDE_OVERHEAD = 1.2, 24  # a factor on all work; more work for each operation, in vectors
 MOST_KEPT_BYTES = 2**28
 MOST_REUSED_BYTES = 2**25  # a larger array is new pages each time, at about a cycle a byte
+MOST_RECORDED_BYTES = 2**26
 CYCLES_PER_CALL = 50_000
 
 _NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
@@ -62,6 +63,7 @@ class Simulation(Executable):
         # What one row costs with lanes across amplitudes, in groups of one row a lane.
         self._wide_share = WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**bits
         self._plans: dict[bool, Dispatcher] = {}
+        self._last_plan: tuple[int, Dispatcher | None] = 0, None  # with its rows
 
     @property
     @abstractmethod
@@ -82,11 +84,15 @@ class Simulation(Executable):
         return self._stored_bits > MOST_NARROW_BITS or rows * self._wide_share < narrow
 
     def plan(self, rows: int) -> Dispatcher:
+        known, plan = self._last_plan
+        if rows == known and plan is not None:
+            return plan
         bits = self._stored_bits
         wide = self._is_wide(rows) and 1 << bits >= self.lanes
         if wide not in self._plans:
             sizes = (self.lanes.bit_length() - 1, TILE_BITS) if wide else (0, bits)
             self._plans[wide] = Dispatcher(self._assemble(Geometry(*sizes, fuses=True)), self.columns)
+        self._last_plan = rows, self._plans[wide]
         return self._plans[wide]
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray, starts: Starts = None) -> np.ndarray:
@@ -125,7 +131,7 @@ class Simulation(Executable):
         (sets, rows), per_row = inputs.shape[:2], weights.ndim == 3
         plan, columns = self.plan(rows), self.columns << self.is_complex
         groups = -(-rows // plan.group) if wrt else 0
-        if sets * ((groups + 4) * plan.state_bytes + 16 * rows * columns) > MOST_REUSED_BYTES:
+        if (sets * groups + 4) * plan.state_bytes + 16 * sets * rows * columns > MOST_RECORDED_BYTES:
             return None
         kept = np.empty((sets, groups, plan.state_size), self.dtype)
         outputs, cotangent = np.zeros((2, sets, rows, columns), self.dtype)
@@ -143,6 +149,15 @@ class Simulation(Executable):
             return None
         by_weights = by_rows if per_row else back[1][..., :-1]
         return Recording(outputs, cotangent, by_inputs, by_weights, there[0], back[0])
+
+    def record_loss(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, features: slice | None = None
+    ) -> LossRecording | None:
+        if self.cost(len(inputs)) > 100 * CYCLES_PER_CALL:
+            return None
+        job = self._job(inputs, weights, features, objective=objective)
+        found = self.plan(len(inputs)).record([job], [], len(weights) + objective.head.size + 1)
+        return found and LossRecording(found[0], found[1][0])
 
     def evaluate_block(
         self,

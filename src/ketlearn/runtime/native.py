@@ -1,9 +1,10 @@
 """Calls between compiled routines by address, with arguments that were stored in memory beforehand.
 
-So the routine that XLA calls holds no copy of the engine: it compiles quickly, and gives the engine's own bits.
+So whatever makes them holds no copy of the engine: it compiles quickly, and gives the engine's own bits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from numba.core import cgutils
 from numba.core.typing import signature
 from numba.extending import intrinsic
 
-from ketlearn.runtime.jit import entry
+from ketlearn.runtime.jit import entry, inlined
 
-MOST_ARGUMENT_BYTES = 2**13
+CALL_BYTES = 2**13
+_REPEAT, _ROUTINE, _ARGUMENTS = range(3)  # the words of a stored call
 
 
 @intrinsic
@@ -49,7 +51,7 @@ def call_c(_: Any, address: Any, argument: Any) -> Any:
 
 
 @intrinsic
-def call_routine(_: Any, address: Any, arguments: Any) -> Any:
+def _call_routine(_: Any, address: Any, arguments: Any) -> Any:
     """Call a compiled routine that returns nothing. False if it raised."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -64,8 +66,8 @@ def call_routine(_: Any, address: Any, arguments: Any) -> Any:
 def _put(_: Any, address: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         kind = context.get_data_type(value)
-        if context.get_abi_sizeof(kind) > MOST_ARGUMENT_BYTES:
-            raise OverflowError("These arguments need a larger MOST_ARGUMENT_BYTES.")
+        if context.get_abi_sizeof(kind) > CALL_BYTES - 8 * _ARGUMENTS:
+            raise OverflowError("These arguments need a larger CALL_BYTES.")
         context.pack_value(builder, value, args[1], builder.inttoptr(args[0], kind.as_pointer()))
 
     return types.none(types.int64, value), emit
@@ -79,27 +81,54 @@ def _get(_: Any, stored: Any) -> Any:
 
 
 @entry(_nrt=False)
-def _store(address: int, arguments: Any) -> None:
-    _put(address, arguments)
+def _store(calls: np.ndarray, place: int, repeat: int, routine: int, arguments: Any) -> None:
+    address = calls.ctypes.data + place * CALL_BYTES
+    words = pointer(address, np.int64)
+    words[_REPEAT], words[_ROUTINE] = repeat, routine
+    _put(address + 8 * _ARGUMENTS, arguments)
 
 
 @entry(_nrt=False, no_cpython_wrapper=True)
-def _repeat(routine: int, stored: Any, failures: Any) -> None:
-    if not call_routine(routine, _get(stored)):
-        add_atomically(failures, 0, 1)
+def _repeat(routine: int, stored: Any) -> None:
+    if not _call_routine(routine, _get(stored)):
+        raise RuntimeError
 
 
-def stored_calls(routine: Any, calls: Sequence[tuple[object, ...]]) -> tuple[int, int, np.ndarray]:
-    """The addresses of a routine like `_repeat` and of this one, and each call's arguments as a row of memory.
+@inlined(_nrt=False)
+def make_calls(address: int, count: int) -> bool:
+    """Make so many stored calls in turn. False if one raised."""
+    for call in range(address, address + count * CALL_BYTES, CALL_BYTES):
+        words = pointer(call, np.int64)
+        if not _call_routine(words[_REPEAT], (words[_ROUTINE], call + 8 * _ARGUMENTS)):
+            return False
+    return True
 
-    The calls have equal types. Their arrays must outlive the memory, which only points to them.
+
+class Routine:
+    """A compiled routine, for arguments of the same types as these.
+
+    Nothing checks them again, since Numba takes as long to do so as a small job takes to run.
     """
-    kinds, memory = typeof(calls[0]), np.empty((len(calls), MOST_ARGUMENT_BYTES // 8), np.int64)
-    store = _store.compile((types.int64, kinds))
-    for row, arguments in zip(memory, calls, strict=True):
-        store(row.ctypes.data, arguments)
-    repeat = _address(_repeat, (types.int64, types.CPointer(kinds), types.CPointer(types.int64)))
-    return repeat, _address(routine, tuple(kinds)), memory
+
+    def __init__(self, routine: Any, arguments: tuple[object, ...]) -> None:
+        self._routine, self._kinds = routine, typeof(arguments)
+        self.call: Callable[..., Any] = routine.compile(tuple(self._kinds))
+
+    def stored(self, shares: Sequence[Sequence[tuple[object, ...]]]) -> np.ndarray:
+        """Equally many calls for each thread, as `(threads, calls, words)`. It only points to their arrays."""
+        calls, place = np.empty((len(shares), len(shares[0]), CALL_BYTES // 8), np.int64), 0
+        store, repeat, routine = self._storing
+        for share in shares:
+            for arguments in share:
+                store(calls, place, repeat, routine, arguments)
+                place += 1
+        return calls
+
+    @cached_property
+    def _storing(self) -> tuple[Callable[..., None], int, int]:
+        word, kinds = types.int64, self._kinds
+        store = _store.compile((word[:, :, ::1], word, word, word, kinds))
+        return store, _address(_repeat, (word, types.CPointer(kinds))), _address(self._routine, tuple(kinds))
 
 
 def _address(routine: Any, kinds: tuple[Any, ...]) -> int:
