@@ -27,7 +27,6 @@ HERE = Path(__file__).resolve().parent
 OWN_ENVIRONMENTS = {"mindquantum": "mindquantum", "catalyst": "pennylane-catalyst"}  # inside this one
 PEERS = [
     "pennylane_jax",
-    "tensorcircuit",
     "tensorcircuit_fused",
     "tensorcircuit_cotengra",
     "tensorcircuit_cone",
@@ -45,9 +44,7 @@ def rows_for(peer, case):
     """The rows to time a peer on, or 0 where it is far behind the others or compiles for many minutes."""
     gates, small = len(case.gates), case.n <= 4 and case.layers <= 4
     if peer == "pennylane_jax":
-        return case.rows * (case.n <= 16 and gates <= 1000)
-    if peer == "tensorcircuit":
-        return case.rows * (case.n <= (10 if case.work == "forward" else 9) and gates <= 150)
+        return case.rows * (case.n <= 14 and gates <= 1000)
     if peer == "tensorcircuit_fused":
         return case.rows * (case.n <= 22 and gates <= 1000)
     if peer == "tensorcircuit_cotengra":

@@ -159,7 +159,7 @@ def catalyst(case, X, y):
     return step
 
 
-def tensorcircuit(case, X, y, contractor="greedy", optimizer=None, light_cone=False):
+def tensorcircuit(case, X, y, contractor, optimizer=None, light_cone=False):
     import tensorcircuit as tc
 
     tc.set_backend("jax"), tc.set_dtype("complex128")

@@ -1,6 +1,6 @@
 """The benchmark's results as Markdown tables and a plot."""
 
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from cases import CASES, HEADLINE
 from matplotlib.figure import Figure
@@ -9,7 +9,6 @@ START_UP_CASE = HEADLINE[1]
 NAMES = {
     "ketlearn": "ketlearn",
     "pennylane_jax": "PennyLane + JAX",
-    "tensorcircuit": "TensorCircuit-NG",
     "tensorcircuit_fused": "TensorCircuit-NG, fused",
     "tensorcircuit_cotengra": "TensorCircuit-NG, cotengra",
     "tensorcircuit_cone": "TensorCircuit-NG, light cone",
@@ -73,7 +72,8 @@ def tables(results):
         r for name, (_, r) in ratios.items() if CASES[name].work == "gradient" and CASES[name].n >= 6
     ]:
         parts.append(
-            f"Gradient steps on 6 to 24 qubits: geometric mean {geometric_mean(steps):.1f}x, least {min(steps):.1f}x."
+            f"The {len(steps)} gradient steps on 6 to 24 qubits: geometric mean {geometric_mean(steps):.1f}x, "
+            f"median {median(steps):.1f}x, least {min(steps):.1f}x; {sum(r < 10 for r in steps)} are under 10x."
         )
     every = [
         [_label(CASES[name]), *(_ms(runs.get(who, {})) for who in NAMES)] for name, runs in results.items()
