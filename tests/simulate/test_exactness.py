@@ -10,6 +10,7 @@ import ketlearn as kl
 from ketlearn.simulate.mps import choice, compressed
 from ketlearn.simulate.mps import method as chains
 from ketlearn.simulate.mps.expectations import ChainRunner
+from ketlearn.simulate.network import runner as networks
 
 LINKS = 90
 
@@ -27,7 +28,8 @@ def relay():
     return circuit
 
 
-def test_a_branch_that_is_tiny_at_most_angles_is_kept_where_it_is_large():
+def test_a_branch_that_is_tiny_at_most_angles_is_kept_where_it_is_large(monkeypatch):
+    monkeypatch.setattr(networks, "MOST_STEPS_EACH", 0)
     X = np.array([[0.9, np.pi], [2.0, 0.0]])
     f = kl.compile(relay(), kl.Z(2 * LINKS + 1))
     assert "Simulated with matrix product states" in f.explain()

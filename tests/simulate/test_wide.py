@@ -11,6 +11,7 @@ from random_circuits import forced
 
 import ketlearn as kl
 from ketlearn.simulate.density import method as densities
+from ketlearn.simulate.network import runner as networks
 from ketlearn.simulate.paulis import method as paulis
 
 
@@ -104,9 +105,10 @@ def test_a_long_product_on_compressed_states_has_its_gradient(scale):
     circuit = paired(40, 8)
     readout = [reduce(matmul, [kl.X(q) if q in (0, k) else kl.Y(q) for q in range(40)]) for k in (39, 17)]
     readout += [reduce(matmul, [kl.X(q) if q == k else kl.Z(q) for q in range(40)]) for k in (0, 17)]
-    with forced({(densities, "LEAST_LIVE_BITS"): 99, (paulis, "LAST_RESORT_SLOTS"): 0}):
+    without = {(densities, "LEAST_LIVE_BITS"): 99, (networks, "MOST_STEPS_EACH"): 0}
+    with forced(without | {(paulis, "LAST_RESORT_SLOTS"): 0}):
         f = kl.compile(circuit, readout)
-    assert "Matrix product states on" in f.explain()
+        assert "Matrix product states on" in f.explain()
     assert_slopes_are_shifts(f, *draw(circuit, scale=scale), [0, 17, 57, 296, 297])
 
 

@@ -23,6 +23,7 @@ from ketlearn.simulate.iqp.method import IqpParities
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable, Method, Postponed, is_small_part
 from ketlearn.simulate.mps.method import MatrixProductStates
+from ketlearn.simulate.network.method import TensorNetworks
 from ketlearn.simulate.ones.method import FixedOnes, OnesFromRows
 from ketlearn.simulate.paulis.method import PauliPropagation
 from ketlearn.simulate.recording import LossRecording, Recording
@@ -51,6 +52,7 @@ METHODS: tuple[Method, ...] = (
     OnesFromRows(),
     PauliPropagation(),
     Trajectories(),
+    TensorNetworks(),
     OnGpu(),
 )
 CALLS_REMEMBERED = 64

@@ -1,0 +1,1 @@
+"""Expectation values as networks of small tensors, contracted in a cheap order."""
