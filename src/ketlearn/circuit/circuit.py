@@ -762,7 +762,7 @@ class Circuit:
         names, angles, qubits, controls, words, arrays, *rest = [*zip(*self.operations, strict=True)] or [
             ()
         ] * 8
-        entries = tuple([(k, array.tobytes()) for k, array in enumerate(arrays) if array is not None])
+        entries = tuple([(k, matrices.key_of(array)) for k, array in enumerate(arrays) if array is not None])
         gates = names, tuple(map(len, angles)), qubits, controls, words, entries, *rest
         symbols = tuple(self.input_blocks), tuple(self.weight_blocks), self.n_inputs, self.n_weights
         return self.n_qubits, symbols, gates, structure_of(chain.from_iterable(angles))

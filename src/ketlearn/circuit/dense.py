@@ -90,7 +90,7 @@ def check_string_width(user: str, width: int) -> None:
 def checked_matrix(matrix: Any, n_qubits: int) -> np.ndarray:
     array = matrices.square(matrix, n_qubits, "Hermitian")
     if array.dtype == complex:
-        return (matrices.hermitian(array, n_qubits, "Hermitian") + array.conj().T) / 2
+        return matrices.hermitian(array, n_qubits, "Hermitian")
     matrices.side_of(n_qubits, "Hermitian with expressions", MOST_TRAINED_QUBITS)
     values = probed(matrices.parts_of(array, "Hermitian")).T.copy().view(complex)
     for probe in np.where(np.isnan(values), 0, values):

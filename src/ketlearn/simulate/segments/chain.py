@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, dependence, structure_of
+from ketlearn.circuit.matrices import key_of
 from ketlearn.circuit.operations import AMPLITUDES, DIAGONAL, EVOLVE, UNITARY, Operation
 from ketlearn.circuit.steps import Flip, Step, Turn, members, support
 from ketlearn.runtime.memory import require
@@ -25,7 +26,6 @@ T = TypeVar("T")
 
 # H is diagonalised once up to the first width, and at each call up to the second; past them a series is cheaper.
 MOST_DIAGONALISED_QUBITS, MOST_VARYING_QUBITS = 8, 5
-MOST_COMPARED_ENTRIES = 2**16
 
 
 class Chain:
@@ -173,6 +173,5 @@ def _conjugate(step: Step, shift: int) -> Step:
 def _key(event: Operation | Block) -> Hashable:
     if isinstance(event, Block):
         return tuple(map(_key, event.members))
-    matrix = event.matrix
-    entries = matrix is None or (matrix.tobytes() if matrix.size <= MOST_COMPARED_ENTRIES else id(matrix))
+    entries = event.matrix is None or key_of(event.matrix)
     return event.name, *event[2:5], entries, structure_of(event.angles)
