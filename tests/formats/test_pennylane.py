@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from pennylane_programs import DYNAMIC, GATES, N_FEATURES, N_WEIGHTS, program
 from random_circuits import random_circuit, seeds
+from scipy.stats import unitary_group
 
 import ketlearn as kl
 from ketlearn.circuit.gates import gates_by_name
@@ -220,6 +221,16 @@ def test_dense_gates_bits_and_resets_are_written_for_a_batch_and_come_back():
         c.reset(1)
     with pytest.raises(kl.KetlearnError, match="under a condition"):
         c.to_pennylane()
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_declared_matrices_are_written_for_a_batch(library):
+    c = kl.Circuit(3).h(range(3)).input_unitary([2, 0]).trained_unitary([1, 2, 0])
+    X = unitary_group.rvs(4, 2, random_state=0).reshape(2, -1).view(float)
+    W = np.random.default_rng(0).normal(size=c.weight_shape)
+    arrays = [pytest.importorskip(library).asarray(each) for each in (X, W)]
+    node = qml.QNode(lambda x, w: c.to_pennylane()(x, w) or qml.state(), qml.device("default.qubit"))
+    assert_same(np.asarray(node(*arrays)), kl.compile(c, kl.State())(X, W))
 
 
 def test_bits_may_be_features():

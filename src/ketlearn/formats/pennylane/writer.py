@@ -1,8 +1,8 @@
 """A circuit as a PennyLane quantum function."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
-from operator import and_, matmul, xor
+from functools import cache, partial, reduce
+from operator import and_, xor
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.conditions import FIRST_BIT, Condition
 from ketlearn.circuit.expressions import INPUT, Expression, apply, fold
 from ketlearn.circuit.gates import GATES
-from ketlearn.circuit.operations import MEASURE, RESET, Operation, angles_of, with_angles, written_out
+from ketlearn.circuit.operations import MEASURE, RESET, Operation, angles_of, with_angles
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.pennylane.lowering import CHANNELS
 from ketlearn.formats.spelling import ARITHMETIC
@@ -33,7 +33,7 @@ def to_pennylane(circuit: Circuit) -> "QuantumFunction":
             )
         if op.name == operations.TRAINED_UNITARY and len(op.qubits) > MOST_TRAINED_QUBITS:
             raise LimitError(f"{op} is too wide for PennyLane's SpecialUnitary; bind() its weights first.")
-    return QuantumFunction(circuit.copy(written_out(circuit.operations)))
+    return QuantumFunction(circuit.copy())
 
 
 class QuantumFunction:
@@ -61,7 +61,14 @@ class QuantumFunction:
         def leaf(symbol: Expression) -> Any:
             return inputs[..., symbol.index] if symbol.op == INPUT else flat[symbol.index]
 
-        waiting = with_angles(circuit.operations, fold(angles_of(circuit.operations), leaf, _calculate))[::-1]
+        def run(first: Expression, last: Expression) -> Any:
+            return (inputs if first.op == INPUT else flat)[..., first.index : last.index + 1]
+
+        filled = with_angles(circuit.operations, fold(angles_of(circuit.operations), leaf, _calculate))
+        waiting = [
+            own if op.run is None else own._replace(angles=(run(*op.run),))
+            for op, own in zip(circuit.operations, filled, strict=True)
+        ][::-1]
         bits: list[Any] = []
         while waiting:
             op = waiting.pop()
@@ -117,6 +124,11 @@ def _stacked(angles: Sequence[Any]) -> Any:
     return qml.math.stack(angles, axis=-1)
 
 
+def _entries(angles: Sequence[Any]) -> Any:
+    """A matrix's. Those of a run come as one array."""
+    return angles[0] if len(angles) == 1 else _stacked(angles)
+
+
 def _operator(op: Operation) -> Any:
     angles, side = op.angles, 2 ** len(op.qubits)
     match op.name:
@@ -131,12 +143,14 @@ def _operator(op: Operation) -> Any:
         case operations.UNITARY if op.matrix is not None:
             return qml.QubitUnitary(op.matrix, op.qubits)
         case operations.UNITARY:
-            parts = _stacked(angles)
+            parts = _entries(angles)
             entries = parts[..., ::2] + 1j * parts[..., 1::2]
             return qml.QubitUnitary(qml.math.reshape(entries, (*parts.shape[:-1], side, side)), op.qubits)
         case operations.TRAINED_UNITARY:
-            paulis = _paulis(len(op.qubits)).reshape(side**2, -1)
-            shares = matmul(*_alike([_stacked(angles), (paulis.real + paulis.imag).T / side]))
+            places, signs = _pauli_entries(len(op.qubits))
+            shares = qml.math.sum(
+                _calculate("multiply", _entries(angles)[..., places], signs / side), axis=-1
+            )
             return qml.GlobalPhase(shares[..., 0]), qml.SpecialUnitary(-shares[..., 1:], op.qubits)
         case operations.DIAGONAL:
             real, imaginary = (_stacked([_calculate(f, angle) for angle in angles]) for f in ("cos", "sin"))
@@ -161,6 +175,14 @@ def _operator(op: Operation) -> Any:
 
 def _paulis(n_qubits: int) -> np.ndarray:
     return np.array([np.eye(2**n_qubits), *pauli_basis_matrices(n_qubits)])
+
+
+@cache
+def _pauli_entries(n_qubits: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each string, where its flat matrix is not zero, and the real plus the imaginary part there."""
+    paulis = _paulis(n_qubits).reshape(4**n_qubits, -1)
+    places = np.nonzero(paulis)[1].reshape(len(paulis), -1)
+    return places, np.take_along_axis(paulis.real + paulis.imag, places, 1)
 
 
 def _kraus(transfer: np.ndarray, n_qubits: int) -> list[np.ndarray]:
