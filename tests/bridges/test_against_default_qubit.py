@@ -7,6 +7,7 @@ variable KETLEARN_WIDE=1 runs every entry under every transform.
 import os
 import re
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -106,6 +107,27 @@ if os.environ.get("KETLEARN_WIDE"):
 else:
     QUICK = (by_autograd, by_torch) * 4 + WAYS
     CASES = [(name, QUICK[k % len(QUICK)], k + k // len(QUICK)) for k, name in enumerate(ENTRIES)]
+
+
+@pytest.mark.parametrize(("way", "rows"), [(by_autograd, ()), (by_torch, (2,)), (by_jax, (2,))])
+def test_the_projector_on_a_wide_state_has_values_and_gradients_without_its_matrix(way, rows):
+    rng, wires = np.random.default_rng(0), [5, 0, 3, 1, 4]
+    x, state = rng.normal(size=(*rows, 6)), rng.normal(size=32)
+    phases = np.exp(1j * np.arange(32)) / np.linalg.norm(state)
+
+    def circuit(x, state, kind):
+        qml.AngleEmbedding(x, range(6))
+        qml.CNOT([2, 3])
+        vector = state * qml.math.convert_like(phases, state)
+        if kind is qml.Hermitian:
+            return qml.expval(qml.Hermitian(vector[:, None] * qml.math.conj(vector), wires))
+        return qml.expval(qml.Projector(vector, wires))
+
+    ours = partial(qml.QNode(circuit, qml.device("ketlearn.qubit")), kind=qml.Projector)
+    theirs = partial(qml.QNode(circuit, qml.device("default.qubit")), kind=qml.Hermitian)
+    np.testing.assert_allclose(ours(x, state), theirs(x, state), atol=1e-12)
+    for found, expected in zip(way(ours, x, state), by_jax(theirs, x, state), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(("name", "way", "seed"), CASES, ids=lambda each: getattr(each, "__name__", None))

@@ -11,7 +11,7 @@ from scipy.sparse import csr_matrix
 from scipy.stats import unitary_group
 
 import ketlearn as kl
-from ketlearn.pennylane import plans, tapes
+from ketlearn.pennylane import plans, tapes, wide_shots
 from ketlearn.simulate import cache
 
 qml = pytest.importorskip("pennylane")
@@ -292,6 +292,47 @@ def test_seeds_give_the_samples_of_default_qubit(jax, seed):
         node = qml.QNode(circuit, device, shots=[20, 30])
         found.append(jax.tree.map(np.asarray, (node(), node(), np.random.rand())))
     np.testing.assert_equal(*found)
+
+
+def test_shots_from_more_wires_than_a_state_could_have():
+    angles = np.array([0.0, 1.0])
+
+    def circuit():
+        qml.RY(angles, 0)
+        for wire in range(69):
+            qml.CNOT([wire, wire + 1])
+        return qml.sample(), qml.expval(qml.Z(69) - 2 * qml.X(3)), qml.probs([5, 60])
+
+    first, again = (qml.QNode(circuit, qml.device(DEVICES[0], seed=1), shots=4000)() for _ in range(2))
+    np.testing.assert_equal(first, again)
+    bits, mean, chances = first
+    assert bits.shape == (2, 4000, 70)
+    assert (bits == bits[..., :1]).all()
+    np.testing.assert_allclose(bits.mean(axis=(1, 2)), np.sin(angles / 2) ** 2, atol=0.03)
+    np.testing.assert_allclose(mean, np.cos(angles), atol=0.15)
+    np.testing.assert_allclose(chances[:, 3], np.sin(angles / 2) ** 2, atol=0.03)
+
+
+@pytest.mark.parametrize("shots", [20_000, [20_000, 20_001]])
+@pytest.mark.parametrize(
+    "other", [lambda: qml.Y("c"), lambda: qml.Hermitian(np.array([[1, 1j], [-1j, 0]]), "c")]
+)
+def test_shots_without_a_state_agree_with_default_qubit(monkeypatch, shots, other):
+    def circuit():
+        layers(np.array([0.3, 1.1, 2.0]), np.ones((1, 3, 3)))
+        means = (
+            qml.expval(qml.X(0) @ qml.Z("a") + 0.5 * qml.X(0) + qml.I(0)),
+            qml.expval(qml.X(0) @ qml.Y("c")),
+        )
+        return *means, qml.probs(), qml.probs(["c", 0]), qml.var(other())
+
+    monkeypatch.setattr(wide_shots, "MOST_STATE_WIRES", 0)
+    found, expected = (
+        qml.QNode(circuit, qml.device(DEVICES[0], seed=0), shots=shots)(),
+        qml.QNode(circuit, qml.device(DEVICES[1]))(),
+    )
+    for results in found if isinstance(shots, list) else [found]:
+        np.testing.assert_allclose(np.hstack(results), np.hstack(expected), atol=0.03)
 
 
 @pytest.mark.parametrize("last", [qml.Z, qml.X])

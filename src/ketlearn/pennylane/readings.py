@@ -8,6 +8,7 @@ import numpy as np
 import pennylane as qml
 from pennylane.devices import qubit, qubit_mixed
 from pennylane.measurements import DensityMatrixMP, ExpectationMP, ProbabilityMP, StateMP, VarianceMP
+from pennylane.ops.qubit.observables import StateVectorProjector
 from scipy.sparse import issparse
 
 from ketlearn.formats.pennylane.lowering import Lowering
@@ -103,6 +104,12 @@ def from_state(measurement: Any, state: Any, order: Sequence[Hashable]) -> Any:
     if _is_sparse(measurement):
         shares, rows, columns = _entries(measurement.obs, order, state)
         return qml.math.real((qml.math.conj(state[..., rows]) * state[..., columns]) @ shares)
+    op = measurement.obs
+    if type(measurement) is ExpectationMP and isinstance(op, StateVectorProjector):  # spares its matrix
+        axes = [state.ndim - 1 + order.index(wire) for wire in op.wires], list(range(len(op.wires)))
+        rest = qml.math.tensordot(by_qubit(state), by_qubit(qml.math.conj(op.data[0] + 0j)), axes)
+        squares = qml.math.real(rest * qml.math.conj(rest))
+        return qml.math.sum(qml.math.reshape(squares, (*state.shape[:-1], -1)), axis=-1)
     with qml.QueuingManager.stop_recording():
         return qubit.measure(numbered(measurement, order), by_qubit(state), state.ndim == 2)
 

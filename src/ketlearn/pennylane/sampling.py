@@ -13,12 +13,16 @@ from pennylane.ops import MeasurementValue, MidMeasure
 
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.operations import MEASURE
-from ketlearn.errors import KetlearnError
+from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.formats.pennylane.lowering import Lowering
 from ketlearn.formats.pennylane.parts import Form, UnsupportedError, wire_order, wires_of
+from ketlearn.pennylane import wide_shots
 from ketlearn.pennylane.libraries import Library
 from ketlearn.pennylane.readings import DENSITY, PROBS, STATE, Reading, bits_of, by_qubit, numbered
 from ketlearn.pennylane.tapes import exact
+from ketlearn.runtime.memory import memory_limit
+
+BYTES_PER_AMPLITUDE = 64  # of a state, with the arrays that PennyLane makes to draw from it
 
 
 def sampled(
@@ -31,13 +35,18 @@ def sampled(
         shots = shots if fills else _surviving(shots, lowering, backend, random["rng"])
         if any(isinstance(each, SampleMP) and each.mv is not None for each in measurements):
             # Each group of measurements then draws the same numbers, and so the same bits: they are the high qubits.
-            if qml.math.is_abstract(key := random["prng_key"]):
+            if qml.math.is_abstract(random["prng_key"]):
                 raise UnsupportedError(
                     "Samples of a mid-circuit measurement are not supported with a traced JAX key."
                 )
-            seed = random["rng"].integers(2**63) if key is None else import_module("jax").random.bits(key)
-            random = {"rng": int(seed)}
+            random = {"rng": _seed(**random)}
     else:
+        if least is None and wide_shots.applies(tape):
+            try:
+                return wide_shots.results(tape, lowering, backend, np.random.default_rng(_seed(**random)))
+            except LimitError:
+                if BYTES_PER_AMPLITUDE << len(tape.wires) > memory_limit():
+                    raise
         wires = tuple(wire for each in measurements for wire in each.wires)
         [state], order = exact(lowering.parts, [Reading((Form(STATE, (), (), wires), ()))], backend, least)
         measurements = [numbered(each, order) for each in measurements]
@@ -46,6 +55,10 @@ def sampled(
     if len(measurements) != 1:
         return results
     return tuple(part[0] for part in results) if shots.has_partitioned_shots else results[0]
+
+
+def _seed(rng: np.random.Generator, prng_key: Any) -> int:
+    return int(rng.integers(2**63) if prng_key is None else import_module("jax").random.bits(prng_key))
 
 
 def _stand_in(

@@ -34,6 +34,16 @@ def exact(
     gates: Sequence[Part], readings: Sequence[Reading], backend: Simulator, least: Library | None
 ) -> tuple[list[Any], list[Hashable]]:
     """One result for each reading, and the wire of each qubit. Where `least` is None, all is done in NumPy."""
+    plan, library, arguments = planned(gates, readings, backend, least)
+    outputs = plan.outputs(library, *arguments)
+    _rescale(outputs, gates, readings, library if least else None)
+    return finished(outputs, readings, plan, library), plan.order
+
+
+def planned(
+    gates: Sequence[Part], readings: Sequence[Reading], backend: Simulator, least: Library | None
+) -> tuple[Plan, Library, tuple[Any, Any]]:
+    """The plan, the library that runs it, and its inputs and weights."""
     parts = [*gates, *(each.part for each in readings)]
     forms = tuple([form for form, _ in parts])
     roles = [role for form in forms for role in form.roles]
@@ -52,10 +62,7 @@ def exact(
     make = partial(_plan, forms, len(gates), slots, backend)
     plans = cached((forms, slots, steady, backend), lambda: cast(Any, Plans(steady, make)))
     plan = cast(Plans, plans).plan(values)
-    outputs = plan.outputs(library, *plan.layout.arguments(values, library, rows))
-    if AMPLITUDES in roles:
-        _rescale(outputs, parts, library if least else None)
-    return finished(outputs, readings, plan, library), plan.order
+    return plan, library, plan.layout.arguments(values, library, rows)
 
 
 def highest(least: Library, values: Sequence[Any]) -> Library:
@@ -136,10 +143,11 @@ def _plan(
     return Plan(circuit, layout, parts[:n_gates], parts[n_gates:], backend)
 
 
-def _rescale(outputs: list[Any], parts: Sequence[Part], library: Library | None) -> None:
+def _rescale(
+    outputs: list[Any], gates: Sequence[Part], readings: Sequence[Reading], library: Library | None
+) -> None:
     """The engine normalises amplitudes, and `default.qubit` takes them as they are. Their gradients show it."""
-    forms = [form for form, _ in parts[len(parts) - len(outputs) :]]
-    for form, data in parts:
+    for form, data in gates:
         if form.kind == operations.AMPLITUDES:
             state = data[0] if library else detached(data[0])
             own = NUMPY if on_host(state) else library_of(state)
@@ -149,6 +157,6 @@ def _rescale(outputs: list[Any], parts: Sequence[Part], library: Library | None)
             squares = own.numpy.sum(own.numpy.real(state * own.numpy.conj(state)), -1)
             if own is NUMPY:
                 squares = (library or NUMPY).adopt(squares, outputs)
-            for k, read in enumerate(forms):
+            for k, read in enumerate(each.part[0] for each in readings):
                 scale = squares.reshape(squares.shape + (1,) * (outputs[k].ndim - squares.ndim))
                 outputs[k] = outputs[k] * (scale**0.5 if read.kind == STATE else scale)
