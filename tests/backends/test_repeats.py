@@ -95,3 +95,42 @@ def test_threads_that_share_a_recording_get_their_own_results():
     expected = [f.loss_and_grad(X, W + k, y)[1] for k in range(200)]
     with ThreadPoolExecutor(4) as pool:
         assert np.array_equal(list(pool.map(lambda k: f.loss_and_grad(X, W + k, y)[1], range(200))), expected)
+
+
+def pulled(f, X, W, y, wrt="both"):
+    outputs, pull = f.vjp(X, W, wrt=wrt)
+    return np.concatenate([f(X, W), outputs, *(each for each in pull(y) if each is not None)], axis=None)
+
+
+@pytest.mark.parametrize("wrt", ["both", "weights", "inputs"])
+@pytest.mark.parametrize("encoding", [kl.feature_maps.angle, kl.feature_maps.amplitude])
+@pytest.mark.parametrize(("n", "rows"), [(3, 1), (6, 150)])
+def test_outputs_and_pullbacks_are_replayed_with_the_same_bits(n, rows, encoding, wrt):
+    f, X, W, y = problem(n, rows, encoding)
+    expected = pulled(f, X, W, y, wrt)
+    for _ in range(CALLS_BEFORE_RECORDING):
+        pulled(f, X + 1, W + 1, y + 1, wrt)
+    assert len(f._repeats.recorded) == 2
+    assert np.array_equal(pulled(f, X, W, y, wrt), expected)
+
+
+def test_a_pullback_keeps_its_own_call_through_later_ones():
+    f, X, W, y = problem()
+    expected = [f.vjp(X, W + k)[1](y)[1] for k in range(CALLS_BEFORE_RECORDING + 2)]
+    pulls = [f.vjp(X, W + k)[1] for k in range(len(expected))]
+    X[:] = 0
+    for _ in range(2):
+        assert np.array_equal([pull(y)[1] for pull in pulls], expected)
+
+
+def test_a_replayed_pullback_names_a_lost_slope():
+    circuit = kl.Circuit(1)
+    f, one = kl.compile(circuit.ry(np.sqrt(circuit.inputs()) * circuit.weights(), 0), kl.X(0)), np.ones(1)
+    for _ in range(CALLS_BEFORE_RECORDING):
+        f.vjp(one[None], one)
+    assert f._repeats.recorded
+    with pytest.raises(kl.KetlearnError, match=r"In row 0, the angle .* is nan"):
+        f.vjp(-one[None], one)
+    with pytest.raises(kl.KetlearnError, match="infinite or undefined derivative"):
+        f.vjp(0 * one[None], one)[1](one)
+    assert f.vjp(4 * one[None], one)[1](one)[1] == pytest.approx(2 * np.cos(2))

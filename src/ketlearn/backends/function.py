@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from operator import is_
 from typing import Any
@@ -26,7 +26,6 @@ from ketlearn.simulate.losses import CROSS_ENTROPY, HINGE, LOSSES, Objective
 from ketlearn.simulate.runner import Loss
 
 WRT = {"inputs": ON_INPUTS, "weights": ON_WEIGHTS, "both": ON_INPUTS | ON_WEIGHTS}
-_REAL_KINDS = set("biuf")
 
 Gradients = tuple[np.ndarray | None, np.ndarray | None]
 
@@ -138,10 +137,14 @@ class Function:
         ndarray of shape (n_rows, *output_shape)
             The readout of each row.
         """
-        inputs, weights = self.arguments(inputs, weights, per_row)
-        self._require_rows(len(inputs))
-        outputs = self.runner.forward(inputs, weights) if len(inputs) else np.empty(0, self.dtype)
-        return outputs.reshape(len(inputs), *self.output_shape)
+        form = None if per_row else self._form(0, inputs, weights)
+        if (recorded := self._repeats.recorded.get(form)) and (found := recorded.replay(inputs, weights)):
+            return found[0].reshape(len(inputs), *self.output_shape)
+        rows, flat = self.arguments(inputs, weights, per_row)
+        self._require_rows(len(rows))
+        outputs = self.runner.forward(rows, flat) if len(rows) else np.empty(0, self.dtype)
+        self._repeats.note(form, self.runner, (inputs, weights), 0, outputs.size)
+        return outputs.reshape(len(rows), *self.output_shape)
 
     def error(self, inputs: Any = None, weights: Any = None, *, per_row: bool = False) -> np.ndarray:
         """Estimate how far each output is from the exact one, under `Simulator(tolerance=...)`.
@@ -208,14 +211,19 @@ class Function:
         """
         wanted = _option(WRT, wrt, "wrt")
         weight_shape = self._shape_of(weights)
-        # Copies, since the caller may change its arrays before it pulls.
-        rows, flat = map(np.ndarray.copy, self.arguments(inputs, weights, per_row))
-        self._require_rows(len(rows))
-        shape = (len(rows), *self.output_shape)
-        if len(rows):
-            outputs, pull_rows = self.runner.vjp(rows, flat, wanted)
+        form = None if per_row else self._form(wanted, inputs, weights)
+        if (recorded := self._repeats.recorded.get(form)) and (found := recorded.replay(inputs, weights)):
+            outputs, pull_rows = found
         else:
-            outputs, pull_rows = np.empty(0, self.dtype), lambda _: (rows, np.zeros_like(flat))
+            # Copies, since the caller may change its arrays before it pulls.
+            rows, flat = map(np.ndarray.copy, self.arguments(inputs, weights, per_row))
+            self._require_rows(len(rows))
+            if len(rows):
+                outputs, pull_rows = self.runner.vjp(rows, flat, wanted)
+            else:
+                outputs, pull_rows = np.empty(0, self.dtype), lambda _: (rows, np.zeros_like(flat))
+            self._repeats.note(form, self.runner, (inputs, weights), wanted, outputs.size)
+        shape = (len(outputs), *self.output_shape)
 
         def pull(cotangent: Any) -> Gradients:
             cotangent = numeric(cotangent, "cotangent", self.dtype is complex)
@@ -224,7 +232,7 @@ class Function:
                     f"The cotangent must have the output's shape {shape}, not {cotangent.shape}."
                 )
             by_inputs, by_weights = pull_rows(
-                cotangent.astype(self.dtype, copy=False).reshape(len(rows), self._columns)
+                cotangent.astype(self.dtype, copy=False).reshape(shape[0], self._columns)
             )
             return (
                 by_inputs if wanted & ON_INPUTS else None,
@@ -259,18 +267,12 @@ class Function:
         gradient : ndarray
             Its derivative by the weights, in their shape.
         """
-        form = None
-        if (
-            sample_weight is None
-            and type(inputs) is type(weights) is type(y) is np.ndarray
-            and type(loss) is str
-        ):
-            kinds = inputs.shape, inputs.dtype, weights.shape, weights.dtype, y.shape, y.dtype
-            form = kinds, loss, _sizes_of(self.circuit)
-            if recorded := self._repeats.recorded.get(form):
-                targets = y if loss == "square" else self._targets(y, len(inputs), LOSSES[loss])
-                if found := recorded.replay(inputs, weights, targets):
-                    return found
+        is_plain = sample_weight is None and type(y) is np.ndarray and type(loss) is str
+        form = self._form((loss, y.shape, y.dtype), inputs, weights) if is_plain else None
+        if recorded := self._repeats.recorded.get(form):
+            targets = y if loss == "square" else self._targets(y, len(inputs), LOSSES[loss])
+            if found := recorded.replay(inputs, weights, targets):
+                return found
         rows, flat = self.arguments(inputs, weights)
         code = _option(LOSSES, loss, "loss")
         if self.dtype is complex or not len(rows):
@@ -284,14 +286,9 @@ class Function:
             code, self._targets(y, len(rows), code), _shares(sample_weight, len(rows)), head
         )
         value, gradient, _ = self.runner.evaluate(rows, flat, objective)
-        if form is not None and {inputs.dtype.kind, weights.dtype.kind, y.dtype.kind} <= _REAL_KINDS:
-            shapes = rows.shape, weights.shape, (y if loss == "square" else objective.targets).shape
-            self._repeats.note(form, self.runner, shapes, objective)
+        targets = y if loss == "square" else objective.targets
+        self._repeats.note(form, self.runner, (inputs, weights, targets), objective, 0)
         return value, gradient.reshape(self._shape_of(weights))
-
-    @cached_property
-    def _repeats(self) -> Repeats:
-        return Repeats()
 
     def objective(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         """For checked arrays: the loss, and its gradients by the flat weights and by the head."""
@@ -369,6 +366,19 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<Function of {self.circuit!r}, giving {self.output_shape} a row>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_repeats"}  # it holds addresses
+
+    @cached_property
+    def _repeats(self) -> Repeats:
+        return Repeats()
+
+    def _form(self, goal: object, inputs: Any, weights: Any) -> Hashable:
+        """What `Repeats` knows a call by; None for one that it cannot take."""
+        if type(inputs) is type(weights) is np.ndarray and self.dtype is float and inputs.size:
+            return goal, inputs.shape, inputs.dtype, weights.shape, weights.dtype, _sizes_of(self.circuit)
+        return None
 
     def _shape_of(self, weights: Any) -> tuple[int, ...]:
         return self.circuit.weight_shape if weights is None else np.asarray(weights).shape

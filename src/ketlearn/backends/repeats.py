@@ -1,83 +1,114 @@
-"""A training loop asks for the same loss on arrays of the same shapes, so its call is recorded and replayed.
+"""A loop makes the same short call on arrays of the same shapes, so the call is recorded and replayed.
 
 The checks of shapes and types then hold already. Whatever is amiss goes back to the function, which names it.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from ketlearn.circuit.checks import is_finite
-from ketlearn.runtime.threads import share
 from ketlearn.simulate.losses import Objective
-from ketlearn.simulate.recording import LossRecording
-from ketlearn.simulate.runner import Runner
+from ketlearn.simulate.recording import Recording, Replay
+from ketlearn.simulate.runner import Pull, Runner
 
-MOST_NUMBERS = 2**15  # of arguments, which each call copies
-MOST_FORMS = 4  # an epoch has two sizes of batch, and validation a third
+MOST_NUMBERS = 50_000  # of arguments and outputs, which each call copies
+MOST_STATE_BYTES = 2**22  # of all rows, which a recording may keep
+MOST_FORMS = 6  # training and validation may each have two sizes of batch
 CALLS_BEFORE_RECORDING = 8  # recording takes about as long as so many short calls
 
-Shapes = tuple[tuple[int, ...], ...]  # of a call's inputs, weights and targets
+Arrays = tuple[np.ndarray, ...]  # the inputs, the weights and any targets
 
 
 class Repeats:
     """A call's form is all that its checks and its plan depend on, other than the numbers."""
 
     def __init__(self) -> None:
-        self.recorded: dict[Hashable, RecordedLoss] = {}
+        self.recorded: dict[Hashable, _Recorded] = {}
         self._counts: dict[Hashable, int] = {}
 
-    def note(self, form: Hashable, runner: Runner, shapes: Shapes, objective: Objective) -> None:
-        """Count a call that has passed its checks."""
+    def note(
+        self, form: Hashable, runner: Runner, arrays: Arrays, goal: Objective | int, n_outputs: int
+    ) -> None:
+        """Count a call that has passed its checks. Its goal is a loss, or else the `wrt` of its pullback."""
+        if form is None:
+            return
         if form not in self._counts and len(self._counts) >= MOST_FORMS:
             self.recorded, self._counts = {}, {}
         count = self._counts[form] = self._counts.get(form, 0) + 1
-        if (
-            count != CALLS_BEFORE_RECORDING
-            or (ends := np.cumsum([*map(math.prod, shapes)]))[-1] > MOST_NUMBERS
-        ):
+        if count != CALLS_BEFORE_RECORDING or any(array.dtype.kind not in "biuf" for array in arrays):
+            return
+        ends = np.cumsum([array.size for array in arrays])
+        if ends[-1] + n_outputs > MOST_NUMBERS or len(arrays[0]) * runner.state_bytes > MOST_STATE_BYTES:
             return
         numbers = np.zeros(ends[-1])  # in one array, for one check
-        inputs, weights, targets = arguments = list(map(np.reshape, np.split(numbers, ends[:-1]), shapes))
-        objective = objective._replace(targets=targets.reshape(objective.targets.shape))
-        if recording := runner.record_loss(inputs, weights.reshape(-1), objective):
-            self.recorded[form] = RecordedLoss(numbers, arguments, recording)
+        own = tuple(map(np.reshape, np.split(numbers, ends[:-1]), map(np.shape, arrays)))
+        inputs, weights = own[0], own[1].reshape(-1)
+        if isinstance(goal, Objective):
+            objective = goal._replace(targets=own[2].reshape(goal.targets.shape))
+            if replay := runner.record_loss(inputs, weights, objective):
+                self.recorded[form] = _Loss(numbers, own, replay)
+        elif recording := runner.record(inputs[None], weights[None], goal):
+            self.recorded[form] = _Outputs(
+                numbers, own, recording, lambda: runner.vjp(inputs, weights, goal)[1]
+            )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Repeats, ()  # a recording holds addresses, so a copy starts afresh
 
+class _Recorded(ABC):
+    def __init__(self, numbers: np.ndarray, arguments: Arrays, first: Replay) -> None:
+        self.numbers, self.arguments, self.first, self.in_use = numbers, arguments, first, Lock()
+        self.borrower: weakref.ref[Pull] | None = None  # while it lives, the arguments and states must stay
 
-class RecordedLoss:
-    def __init__(self, numbers: np.ndarray, arguments: list[np.ndarray], recording: LossRecording) -> None:
-        self._numbers, self._arguments, self._in_use = numbers, arguments, Lock()
-        self._replay, self._totals = recording
-        self._sum = self._totals[0] if len(self._totals) == 1 else np.empty(self._totals.shape[1])
-        self._gradient = self._sum[: arguments[1].size].reshape(arguments[1].shape)
-
-    def replay(
-        self, inputs: np.ndarray, weights: np.ndarray, y: np.ndarray
-    ) -> tuple[float, np.ndarray] | None:
-        """The loss and its gradient. None if a number is not finite, or another thread is using the arrays."""
-        if not self._in_use.acquire(False):
+    def replay(self, *arrays: np.ndarray) -> Any:
+        """None if the recording is in use, or if a number is not finite."""
+        if not self.in_use.acquire(False):
             return None
         try:
-            own_inputs, own_weights, own_y = self._arguments
-            own_inputs[...], own_weights[...], own_y[...] = inputs, weights, y
-            if not is_finite(self._numbers):
+            if self.borrower and self.borrower():
                 return None
-            calls, _, zeroed, faults = self._replay
-            for array in zeroed:
-                array.fill(0)
-            share(calls)
-            if faults.item():
-                return None
-            if len(self._totals) > 1:
-                np.add.reduce(self._totals, out=self._sum)
-            return self._sum.item(-1), self._gradient.copy()
+            for own, given in zip(self.arguments, arrays):  # noqa: B905 (a keyword doubles the time of zip)
+                own[...] = given
+            totals = self.first.run() if is_finite(self.numbers) else None
+            return None if totals is None else self._result(totals)
         finally:
-            self._in_use.release()
+            self.in_use.release()
+
+    @abstractmethod
+    def _result(self, totals: np.ndarray) -> tuple[Any, Any]: ...
+
+
+class _Loss(_Recorded):
+    def _result(self, totals: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = self.arguments[1]
+        return totals.item(-1), totals[: weights.size].reshape(weights.shape)
+
+
+class _Outputs(_Recorded):
+    def __init__(
+        self, numbers: np.ndarray, arguments: Arrays, recording: Recording, afresh: Callable[[], Pull]
+    ) -> None:
+        super().__init__(numbers, arguments, recording.forward)
+        self.recording, self.afresh = recording, afresh
+
+    def _result(self, totals: np.ndarray) -> tuple[np.ndarray, Pull]:
+        pull = self._pull  # a new object at each lookup
+        self.borrower = weakref.ref(pull)
+        return self.recording.outputs[0].copy(), pull
+
+    def _pull(self, cotangent: np.ndarray) -> tuple[np.ndarray, ...]:
+        recording = self.recording
+        if self.in_use.acquire(False):
+            try:
+                recording.cotangent[0] = cotangent
+                totals, by_inputs = recording.backward.run(), recording.by_inputs[0].copy()
+            finally:
+                self.in_use.release()
+            if totals is not None and is_finite(totals) and is_finite(by_inputs):
+                return by_inputs, totals[:-1]
+        return self.afresh()(cotangent)

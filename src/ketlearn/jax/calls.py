@@ -146,7 +146,7 @@ class _Script:
     def _replayed(self, replay: Replay) -> list[Step]:
         threads, length, _ = replay.calls.shape
         return [
-            *(Step(ZERO, array.nbytes, array.ctypes.data) for array in replay.zeroed if array.size),
+            *(Step(ZERO, array.nbytes, array.ctypes.data) for array in replay.zeroed),
             Step(RUN, length, replay.calls.ctypes.data, threads=threads),
             Step(CHECK, len(replay.faults), replay.faults.ctypes.data, replay.faults.strides[0] // 8),
         ]

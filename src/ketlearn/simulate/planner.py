@@ -26,7 +26,7 @@ from ketlearn.simulate.mps.method import MatrixProductStates
 from ketlearn.simulate.network.method import TensorNetworks
 from ketlearn.simulate.ones.method import FixedOnes, OnesFromRows
 from ketlearn.simulate.paulis.method import PauliPropagation
-from ketlearn.simulate.recording import LossRecording, Recording
+from ketlearn.simulate.recording import Recording, Replay
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
 from ketlearn.simulate.segments.method import Segments, is_dense
@@ -256,9 +256,7 @@ class Planner(Runner):
         best = self.chosen(inputs.shape[1], wrt != 0, weights.ndim == 3)[0]
         return None if _blocks(best, inputs.shape[1]) else best.record(inputs, weights, wrt)
 
-    def record_loss(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> LossRecording | None:
+    def record_loss(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Replay | None:
         best = self.chosen(len(inputs), True)[0]
         return None if _blocks(best, len(inputs)) else best.record_loss(inputs, weights, objective)
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ketlearn.runtime.threads import share
+
 
 class Replay(NamedTuple):
     """Fill `zeroed` with zeros, then share `calls` among threads. The results are good only if `faults` stay zero."""
@@ -12,13 +14,17 @@ class Replay(NamedTuple):
     held: object  # all that they point to
     zeroed: list[np.ndarray]
     faults: np.ndarray
+    totals: np.ndarray  # (sets, chunks, numbers): the gradient by the weights, that by any head, and the loss
 
-
-class LossRecording(NamedTuple):
-    """The sum of the rows of `totals` holds the gradient by the weights, that by the head, and last the loss."""
-
-    replay: Replay
-    totals: np.ndarray
+    def run(self) -> np.ndarray | None:
+        """Do so from Python, for one set. Returns the sum of its totals, or None after a fault."""
+        calls, _, zeroed, faults, totals = self
+        for array in zeroed:
+            array.fill(0)
+        share(calls)
+        if faults.item():
+            return None
+        return totals[0, 0].copy() if totals.shape[1] == 1 else np.add.reduce(totals[0])
 
 
 class Recording(NamedTuple):

@@ -13,7 +13,7 @@ from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective, loss_and_cotangent
-from ketlearn.simulate.recording import LossRecording, Recording
+from ketlearn.simulate.recording import Recording, Replay
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -114,9 +114,7 @@ class Runner(ABC):
         """Its work on these arrays, each with a first axis of sets, if that can be repeated without Python."""
         return None
 
-    def record_loss(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> LossRecording | None:
+    def record_loss(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Replay | None:
         """Likewise `evaluate` on these very arrays, which have no axis of sets."""
         return None
 

@@ -14,7 +14,7 @@ from ketlearn.errors import NotFiniteError
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable
-from ketlearn.simulate.recording import LossRecording, Recording
+from ketlearn.simulate.recording import Recording, Replay
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull
 from ketlearn.simulate.statevector.compile.program import ON_START
 from ketlearn.simulate.statevector.compile.readers import Reader
@@ -126,9 +126,7 @@ class Started(Executable):
         features, through = self._features(inputs), ON_START if self.depends & wrt else 0
         return self.inner.record(inputs, weights, wrt | through, features) if features else None
 
-    def record_loss(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective
-    ) -> LossRecording | None:
+    def record_loss(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Replay | None:
         features = self._features(inputs)
         return self.inner.record_loss(inputs, weights, objective, features) if features else None
 

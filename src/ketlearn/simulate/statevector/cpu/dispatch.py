@@ -56,10 +56,8 @@ class Dispatcher:
             return self._run_sharing_state(job, n_totals)
         return self._run_sharing_rows(job, cycles, n_totals)
 
-    def record(
-        self, jobs: list[Job], zeroed: list[np.ndarray], n_totals: int = 0
-    ) -> tuple[Replay, np.ndarray] | None:
-        """The calls that `run` makes for these like jobs, and each chunk's totals. None if they take turns."""
+    def record(self, jobs: list[Job], zeroed: list[np.ndarray], n_totals: int = 0) -> Replay | None:
+        """The calls that `run` makes for these like jobs. None if they take turns."""
         rows, wrt = len(jobs[0].inputs), jobs[0].wrt
         cycles = self.cycles * GRADIENT_FACTOR if wrt else self.cycles
         size, count = rows, 1
@@ -72,10 +70,11 @@ class Dispatcher:
         tasks = [(job, Chunks(size, totals[k], counters[k]), 0, rows) for k, job in enumerate(jobs)]
         threads = self._threads(sets * rows, cycles, min(sets * count, MOST_STORED_CALLS // sets))
         spaces = [self.workspace.take(wrt != 0) for _ in range(threads)]
-        zeroed = [*zeroed, totals, counters]
-        return Replay(
-            self._stored(spaces, tasks), (self.program, spaces, tasks), zeroed, counters[:, FAULTS]
-        ), totals
+        zeroed, held = (
+            [each for each in (*zeroed, totals, counters) if each.size],
+            (self.program, spaces, tasks),
+        )
+        return Replay(self._stored(spaces, tasks), held, zeroed, counters[:, FAULTS], totals)
 
     def _stored(self, spaces: list[Space], tasks: list[tuple[Job, Chunks, int, int]]) -> np.ndarray:
         """Each thread goes through all tasks in a space of its own. They start apart, and so seldom meet."""

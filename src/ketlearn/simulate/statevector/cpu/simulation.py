@@ -13,7 +13,7 @@ from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable
-from ketlearn.simulate.recording import LossRecording, Recording
+from ketlearn.simulate.recording import Recording, Replay
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Loss
 from ketlearn.simulate.statevector.compile.assemble import Assembled
 from ketlearn.simulate.statevector.compile.program import ON_START
@@ -147,17 +147,14 @@ class Simulation(Executable):
         back = plan.record(backward, [by_inputs, by_rows], n_totals) if wrt else there
         if there is None or back is None:
             return None
-        by_weights = by_rows if per_row else back[1][..., :-1]
-        return Recording(outputs, cotangent, by_inputs, by_weights, there[0], back[0])
+        by_weights = by_rows if per_row else back.totals[..., :-1]
+        return Recording(outputs, cotangent, by_inputs, by_weights, there, back)
 
     def record_loss(
         self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, features: slice | None = None
-    ) -> LossRecording | None:
-        if self.cost(len(inputs)) > 100 * CYCLES_PER_CALL:
-            return None
+    ) -> Replay | None:
         job = self._job(inputs, weights, features, objective=objective)
-        found = self.plan(len(inputs)).record([job], [], len(weights) + objective.head.size + 1)
-        return found and LossRecording(found[0], found[1][0])
+        return self.plan(len(inputs)).record([job], [], len(weights) + objective.head.size + 1)
 
     def evaluate_block(
         self,
