@@ -95,6 +95,19 @@ def _numbered(word: str, count: int) -> list[str]:
     return [word] if count == 1 else [f"{word}_{k}" for k in range(count)]
 
 
+class _StartOfList:
+    """A sum's own list, cut on first use from one that the next sum extends. So `c = c + layer` copies nothing."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, circuit: Circuit | None, _: type) -> Any:
+        if circuit is None:
+            return self
+        whole, length = circuit._starts[self.name]
+        return vars(circuit).setdefault(self.name, whole[:length])
+
+
 class Circuit:
     """A quantum circuit, described once, with symbols for its inputs (features) and weights.
 
@@ -146,6 +159,10 @@ class Circuit:
     _bit_owners: frozenset[int] = frozenset()  # appended circuits whose bits have kept their numbers
     _condition: Condition | None = None  # within `when`
     _is_sum = False  # and has given out no symbol or bit, so that a longer sum can share its operations
+    _starts: dict[str, tuple[list[Any], int]]  # of a sum: the lists that `_StartOfList` cuts, and where
+
+    if not TYPE_CHECKING:
+        operations, weight_blocks = _StartOfList("operations"), _StartOfList("weight_blocks")
 
     def __init__(self, n_qubits: int) -> None:
         self.n_qubits = checks.whole_number(n_qubits, "The number of qubits", 1)
@@ -726,9 +743,15 @@ class Circuit:
                 f"Circuits of {self.n_qubits} and {other.n_qubits} qubits cannot be added; "
                 "use append(other, qubits=...)."
             )
-        self._check_room(other)
-        total = (self.copy() if self._is_sum else Circuit(self.n_qubits).append(self)).append(other)
-        total._is_sum = True
+        own = vars(self)
+        if own.pop("_is_longest", False) and self._is_sum and own.keys().isdisjoint(self._starts):
+            total = self._twin(*(whole for whole, _ in self._starts.values()))
+        else:
+            self._check_room(other)
+            total = self.copy() if self._is_sum else Circuit(self.n_qubits).append(self)
+        own = vars(total.append(other))
+        starts = {name: (own[name], len(own.pop(name))) for name in ("operations", "weight_blocks")}
+        own.update(_starts=starts, _is_sum=True, _is_longest=True)
         return total
 
     def copy(self, operations: Iterable[Operation] | None = None) -> Circuit:
@@ -744,12 +767,19 @@ class Circuit:
         Circuit
             The copy.
         """
+        return self._twin(
+            list(self.operations if operations is None else operations), list(self.weight_blocks)
+        )
+
+    def _twin(self, operations: list[Operation], weight_blocks: list[Block]) -> Circuit:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin.operations = list(self.operations if operations is None else operations)
-        twin.input_blocks, twin.weight_blocks = list(self.input_blocks), list(self.weight_blocks)
-        twin.measured, twin._condition = list(self.measured), None
+        vars(twin).update(vars(self), _condition=None, _starts={}, _is_longest=False)
+        twin.operations, twin.weight_blocks = operations, weight_blocks
+        twin.input_blocks, twin.measured = list(self.input_blocks), list(self.measured)
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.copy())
 
     def key(self) -> Hashable:
         """Give a value by which circuits can be compared, or looked up in a dict.
