@@ -5,10 +5,16 @@ python benchmarks/searching.py [--smoke]
 Each circuit turns every qubit by a feature, and then has random gates, each turn with a weight of its own. Times
 are for one circuit. The slower peers take only the first few. Compiling peers (JAX, Catalyst, TensorCircuit-NG)
 are left out, since they would compile each circuit afresh.
+
+The stages are building the circuit; the request, from `compile` through the transforms and the cache to the
+planner; the analysis of light cone and rotations; what the first call takes beyond a second, to ask any other
+methods and write a program; and that second call. The last lead is what building and running alone would leave.
 """
 
 import random
 from functools import partial
+from time import perf_counter
+from unittest.mock import patch
 
 import numpy as np
 import pennylane as qml
@@ -17,6 +23,8 @@ from harness import command_line, row, table, timed
 
 import ketlearn as kl
 from ketlearn.simulate import cache as plans
+from ketlearn.simulate.statevector.compile import tiers
+from ketlearn.simulate.statevector.method import WholeState
 
 CIRCUITS, GATES, ROWS, SAMPLE = 1000, 60, 32, 20
 NAMES = "rx", "ry", "rz", "rx", "ry", "rz", "cnot", "cnot", "cz", "h"
@@ -47,6 +55,25 @@ def built(n, gates):
 def ketlearn(gates, read, X, W):
     circuit = built(X.shape[1], gates)
     return kl.compile(circuit, [kl.Z(q) for q in read])(X, W[: circuit.n_weights])
+
+
+def stages(circuits, read, X, W):
+    """The mean seconds of each stage."""
+    clock, plan = [], WholeState.plan
+
+    def note(result=None):
+        clock.append(perf_counter())
+        return result
+
+    plans.clear()
+    with patch.object(WholeState, "plan", lambda *given: note(plan(*note(given)))):
+        for gates in circuits:
+            circuit = note(built(X.shape[1], note(gates)))
+            function = note(kl.compile(circuit, [kl.Z(q) for q in read]))
+            for _ in range(2):
+                note(function(X, W[: circuit.n_weights]))
+    building, before, analysis, after, first, second = np.diff(np.reshape(clock, (len(circuits), -1))).mean(0)
+    return building, before + after, analysis, first - second, second
 
 
 def pennylane(device, gates, read, X, W):
@@ -104,21 +131,29 @@ def planned(circuit):
 def main():
     smoke = command_line(__doc__).parse_args().smoke
     count, sample, repeats = (4, 2, 1) if smoke else (CIRCUITS, SAMPLE, 3)
-    columns = "ketlearn, µs", "of which building", "Qulacs", "default.qubit", "lightning.qubit"
+    tiers.PATIENCE, profiles = 0, []  # the planner is compiled, as after any long search
+    columns = "ketlearn, µs", "Qulacs", "default.qubit", "lightning.qubit"
     table("Qubits", "Z is read on", *columns, "Lead over Qulacs", "over default.qubit", text=(1,))
     for n in [4] if smoke else [4, 6, 8, 10]:
         rng, circuits = np.random.default_rng(n), [drawn(n, seed) for seed in range(count)]
         X, W = rng.uniform(-3, 3, (ROWS, n)), rng.uniform(-3, 3, GATES)
         peers = [(qulacs_rows, count // 4)]
-        peers += [(partial(pennylane, qml.device(name, wires=n)), sample) for name in columns[3:]]
+        peers += [(partial(pennylane, qml.device(name, wires=n)), sample) for name in columns[2:]]
         for label, read in ("one", [0]), ("each", range(n)):
             ours, expected = each(ketlearn, circuits, repeats, read, X, W)
-            times = [ours, each(lambda gates, n: built(n, gates).n_weights, circuits, repeats, n)[0]]
+            times = [ours]
             for run, some in peers:
                 seconds, outputs = each(run, circuits[:some], repeats, read, X, W)
                 np.testing.assert_allclose(outputs, expected[:some], atol=1e-12)
                 times.append(seconds)
-            row(n, label, *(f"{1e6 * t:,.0f}" for t in times), *(f"{t / ours:.1f}x" for t in times[2:4]))
+            row(n, label, *(f"{1e6 * t:,.0f}" for t in times), *(f"{t / ours:.1f}x" for t in times[1:3]))
+            parts = min((stages(circuits, read, X, W) for _ in range(repeats)), key=sum)
+            best_lead = times[1] / (parts[0] + parts[-1])
+            profiles.append([n, label, *(f"{1e6 * t:,.0f}" for t in parts), f"{best_lead:.1f}x"])
+    columns = "Building, µs", "Request", "Analysis", "Program", "Running"
+    table("Qubits", "Z is read on", *columns, "Lead with no planning", text=(1,))
+    for profile in profiles:
+        row(*profile)
     table("Layers added one by one", "Gates", "Composing, ms", "Planning and one row, ms", text=())
     for layers in [2] if smoke else [20, 200, 2000]:
         composing, circuit = timed(partial(composed, layers), repeats)
