@@ -12,6 +12,7 @@ from scipy.stats import unitary_group
 import ketlearn as kl
 from ketlearn.circuit.gates import GATES
 from ketlearn.simulate import cache, planner
+from ketlearn.simulate.statevector import direct
 from ketlearn.transforms.guarded import Guarded
 from ketlearn.transforms.linear import Mitigable
 
@@ -125,6 +126,7 @@ def forced(settings):
     """Replace the attributes that are keyed by (owner, name)."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(planner, "SHORT_CALL_CYCLES", 0)  # or short calls would ask only the first method
+        patch.setattr(direct, "MOST_CYCLES", 0)  # and would need no program
         for (owner, name), value in settings.items():
             patch.setattr(owner, name, value)
         cache.clear()

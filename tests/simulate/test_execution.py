@@ -254,16 +254,18 @@ def test_a_function_survives_pickling():
 
 
 def test_other_array_layouts_and_new_circuits_compile_nothing():
+    from ketlearn.simulate.statevector import direct
     from ketlearn.simulate.statevector.cpu.jobs import run_rows
 
     f, X, W, y = model(3, 2, 4)
-    expected, compiled = f(X, W), len(run_rows.signatures)
+    f.vjp(X, W)
+    expected, compiled = f(X, W), [len(each.signatures) for each in (run_rows, direct._run)]
     frozen = np.asfortranarray(X)
     frozen.flags.writeable = False
     assert np.array_equal(f(frozen, W.tolist()), expected)
     f.loss_and_grad(X.astype("f4")[::-1], W, np.broadcast_to(y[0], 4))
     kl.compile(kl.feature_maps.amplitude(2), kl.State()).vjp([[1, 2j, 3, 4]])[1](np.ones((1, 4)))
-    assert len(run_rows.signatures) == compiled
+    assert [len(each.signatures) for each in (run_rows, direct._run)] == compiled
 
 
 def test_kernels_load_where_no_cache_folder_is_writable():

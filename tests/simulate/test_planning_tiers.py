@@ -1,6 +1,9 @@
 """Planning gives the same program as Python and compiled, and short calls do not wait for every method."""
 
+import itertools
 import math
+import pickle
+import tracemalloc
 
 import naive
 import numpy as np
@@ -8,11 +11,11 @@ import pytest
 from random_circuits import planner_of, random_circuit, random_readout
 
 import ketlearn as kl
-from ketlearn.simulate.statevector.compile import rotations, tables
+from ketlearn.simulate.statevector.compile import fusion, rotations, tables
 from ketlearn.simulate.statevector.compile.schedule import Geometry
 from ketlearn.simulate.statevector.method import SeparateCones
 
-TIERED = rotations._turns, rotations._merged, tables.tables_for
+TIERED = rotations._rotations, fusion._heads, tables.tables_for
 
 
 def programs(monkeypatch, patience, circuit, readout):
@@ -79,3 +82,43 @@ def test_a_longer_sum_leaves_the_shorter_one_as_it_was():
     w = shorter.weights()
     with pytest.raises(kl.KetlearnError, match="another circuit"):
         (shorter + layer).rx(w, 0)
+
+
+def test_sums_that_share_their_gates_stay_apart():
+    layers = [kl.ansatze.hardware_efficient(2), kl.Circuit(2).h(0), kl.ansatze.real_amplitudes(2)]
+    sums, expected = [kl.Circuit(2) + kl.feature_maps.angle(2)], [kl.feature_maps.angle(2)]
+    for k, parent in enumerate([0, 1, 2, 1, 4, 3, 3, 7]):
+        sums.append(sums[parent] + layers[k % 3])
+        expected.append(expected[parent].copy().append(layers[k % 3]))
+    sums += [sums[-1] + sums[-1], pickle.loads(pickle.dumps(sums[5])) + layers[0], sums[5] + layers[1]]
+    expected += [
+        expected[-1].copy().append(expected[-1]),
+        *(expected[5].copy().append(c) for c in layers[:2]),
+    ]
+    for circuits in sums, expected:
+        circuits.append(circuits[6].x(1) + layers[0])
+    assert [each.key() for each in sums] == [each.key() for each in expected]
+
+
+def test_a_sum_copies_no_gate_until_it_is_read():
+    layer = kl.ansatze.hardware_efficient(2)
+    sums = list(itertools.accumulate([layer] * 400))
+    tracemalloc.start()
+    longer = sums[-1] + kl.Circuit(2)
+    size = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size < 4 * len(longer.operations) == 4 * 400 * len(layer.operations)
+
+
+def test_a_refused_sum_changes_nothing():
+    total = kl.Circuit(1).h(0) + kl.Circuit(1).x(0)
+    with pytest.raises(kl.KetlearnError, match="must come first"):
+        total + kl.Circuit(1).amplitudes([1, 1])
+    assert (total + kl.Circuit(1).z(0)).key() == kl.Circuit(1).h(0).x(0).z(0).key()
+
+
+def test_a_symbol_of_an_unread_sum_is_foreign_to_the_next():
+    total = kl.Circuit(1) + kl.Circuit(1)
+    x = total.inputs()
+    with pytest.raises(kl.KetlearnError, match="another circuit"):
+        (total + kl.Circuit(1)).rx(x, 0)

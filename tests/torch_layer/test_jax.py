@@ -153,6 +153,15 @@ def test_sets_of_weights_equal_a_loop(double, in_python, rows, x_axis):
     assert not in_python
 
 
+@pytest.mark.parametrize("scale", [1, 1e9])
+def test_a_call_too_short_for_a_program_has_the_function_s_bits(double, in_python, scale):
+    f, rng = kl.compile(layered(3), [kl.Z(0), kl.X(2)]), np.random.default_rng(0)
+    step = jax.jit(partial(run, f))
+    for x, w in (rng.normal(size=(5, 3)) * scale, rng.normal(size=18)), (np.ones((5, 3)), np.ones(18)):
+        assert_array_equal(step(x, w), f(x, w))
+    assert bool(in_python) == (scale > 1)
+
+
 def test_threads_share_one_compiled_program(double):
     f, rng = kl.compile(layered(6), kl.Z(0)), np.random.default_rng(0)
     step, x, sets = jitted_vjp(partial(run, f)), rng.normal(size=(400, 6)), rng.normal(size=(40, 36))

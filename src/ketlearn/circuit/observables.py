@@ -50,12 +50,12 @@ class Observable:
         angles += [angle for block in self.blocks for angle in block.angles]
         return [angle for angle in angles if isinstance(angle, Expression)]
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether it is only terms with constant coefficients, as back ends take it."""
         return not (self.blocks or self.skew or self.expressions)
 
-    @property
+    @cached_property
     def support(self) -> int:
         mask = 0
         for part in self.strings + self.blocks + self.skew:

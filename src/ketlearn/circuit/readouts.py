@@ -221,7 +221,7 @@ def _checked_observable(observable: Observable, circuit: Circuit) -> Observable:
 def _check_wires(
     wires: Sequence[int], user: str, circuit: Circuit, owners: frozenset[int] = frozenset()
 ) -> None:
-    checks.qubit_tuple([wire for wire in wires if wire < FIRST_BIT], user, circuit.n_qubits)
+    checks.qubit_tuple(tuple([wire for wire in wires if wire < FIRST_BIT]), user, circuit.n_qubits)
     if owners - circuit._bit_owners - {circuit._owner}:
         bits = ", ".join(wire_name(wire) for wire in wires if wire >= FIRST_BIT)
         raise KetlearnError(f"{user}: a bit from another circuit is among {bits}. Use this circuit's `bits`.")

@@ -16,6 +16,7 @@ clear = _plans.clear
 
 
 def cached(key: Hashable, make: Callable[[], Runner]) -> Runner:
+    key = frozenset([key])  # which, unlike a tuple, keeps its hash
     if (runner := _plans.pop(key, None)) is None:
         runner, others = make(), _plans.copy()
         count, size = len(others) + 1, sum(map(attrgetter("held_bytes"), others.values()), runner.held_bytes)

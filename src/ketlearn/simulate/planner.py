@@ -56,7 +56,7 @@ METHODS: tuple[Method, ...] = (
     OnGpu(),
 )
 CALLS_REMEMBERED = 64
-SHORT_CALL_CYCLES = 100_000  # twice what any call costs, so another method could save little
+SHORT_CALL_CYCLES = 250_000  # another method could save such a call a tenth of what asking them all costs
 CALLS_EXPECTED = 200  # over which the planning of a dense gate's rotations may pay
 GRADIENTS_EXPECTED = 4  # over which the planning of a postponed method may pay
 FEW_EVENTS = 24  # measurements and resets; up to so many, a deferral is always planned
@@ -97,11 +97,12 @@ class Planner(Runner):
 
     def __init__(self, request: Request) -> None:
         self._as_given = circuit = request.circuit.copy()  # errors number the gates as the user does
-        if request.channels is None and request.circuit.is_dynamic:
-            circuit = without_clean_resets(circuit)
+        names = circuit.gate_names()
+        if request.channels is None and not names.isdisjoint(NOT_UNITARY):
+            names = (circuit := without_clean_resets(circuit)).gate_names()
         self.request = self._plain = request = request.about(circuit, request.readout)
         self._rankings: dict[tuple[int, bool, bool], list[Executable]] = {}
-        self._events, self._lowering, methods, names = 0, 0.0, METHODS, circuit.gate_names()
+        self._events, self._lowering, methods = 0, 0.0, METHODS
         if not names.isdisjoint(NOT_UNITARY):
             events = [op for op in circuit.operations if op.name in NOT_UNITARY]
             if any(op.name == MEASURE and op.word for op in events):

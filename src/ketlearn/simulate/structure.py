@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from ketlearn.errors import LimitError
 from ketlearn.simulate.deferral import Deferral
 
 MOST_OPENED_QUBITS = 3  # of a matrix whose steps are worth finding just to see what it can change
+FEW_READERS = 4  # whose light cones are quicker to find one by one
 
 
 class Body(NamedTuple):
@@ -57,7 +59,10 @@ class Body(NamedTuple):
 
     def qubits(self) -> int:
         """The mask of the qubits that it acts on."""
-        return union(self.supports())
+        mask = union([mask_of(start.qubits) for start in self.starts])
+        for step in self.steps:  # as `support`, which would take three times as long
+            mask |= step.x | step.z if isinstance(step, Turn) else step.controls | 1 << step.target
+        return mask
 
 
 def union(masks: Iterable[int]) -> int:
@@ -81,6 +86,9 @@ def light_cones(body: Body, readers: Sequence[tuple[int, int]]) -> list[Body]:
     Going backwards, each qubit holds the set of readers that may by now have an X part on it, and likewise
     a Z part. A turn that commutes with all of a reader's parts leaves it alone.
     """
+    if len(readers) <= FEW_READERS:
+        return [light_cone(body, *reader) for reader in readers]
+    positions = cache(members)
     with_x: dict[int, int] = defaultdict(int)
     with_z: dict[int, int] = defaultdict(int)
     for k, (x, z) in enumerate(readers):
@@ -97,7 +105,7 @@ def light_cones(body: Body, readers: Sequence[tuple[int, int]]) -> list[Body]:
                 with_x[step.target] |= with_x[control]
                 reached |= with_x[control]
         else:
-            xs, zs, reached = members(step.x), members(step.z), 0
+            xs, zs, reached = positions(step.x), positions(step.z), 0
             for q in xs:
                 reached |= with_z[q]
             for q in zs:
@@ -106,7 +114,7 @@ def light_cones(body: Body, readers: Sequence[tuple[int, int]]) -> list[Body]:
                 with_x[q] |= reached
             for q in zs:
                 with_z[q] |= reached
-        for k in members(reached):
+        for k in positions(reached):
             kept[k].append(step)
     touched = [union(with_x[q] | with_z[q] for q in start.qubits) for start in body.starts]
     return [

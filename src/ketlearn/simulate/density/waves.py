@@ -34,7 +34,7 @@ class Waves:
     def __init__(self, waves: Sequence[Wave]) -> None:
         self._depends = np.array([dependence(wave.angle) for wave in waves], int)
         self._order = np.argsort(self._depends & ON_INPUTS, kind="stable")
-        self._tape = record([(waves[k].angle, 1.0) for k in self._order])
+        self._tape = record([waves[k].angle for k in self._order], [1.0] * len(waves))
         kinds = np.array([wave.kind for wave in waves], int)
         self._is_turn, self._roots = kinds == TURN, np.flatnonzero(kinds == ROOT)
         self._strengths = np.flatnonzero(~self._is_turn)

@@ -45,7 +45,8 @@ class LightCones(Executable):
     def __init__(self, body: Body, observables: Sequence[Observable], dtype: Any) -> None:
         terms = [(k, term) for k, each in enumerate(observables) for term in (Term(0.0), *each.terms)]
         named = members(union(term.support for _, term in terms))
-        groups = connected(body.supports() + [1 << q for q in named])
+        has_products = any(term.support.bit_count() > 1 for _, term in terms)
+        groups = connected([*(body.supports() if has_products else ()), *(1 << q for q in named)])
         group_of = {q: group for group in groups for q in members(group)}
         factored = [_factors(term, group_of) for _, term in terms]
         self.parts: list[StateVector | Started] = []

@@ -24,7 +24,7 @@ from ketlearn.simulate.statevector.compile.program import (
     table,
 )
 from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Parities, Reader
-from ketlearn.simulate.statevector.compile.rotations import Rotations
+from ketlearn.simulate.statevector.compile.rotations import Axis, Rotations
 from ketlearn.simulate.statevector.compile.schedule import Geometry
 from ketlearn.simulate.statevector.compile.tables import Part, tables_for
 from ketlearn.simulate.statevector.compile.tape import record
@@ -61,7 +61,7 @@ def assemble_together(
         angles += own_angles
         signs += own_signs
         if isinstance(reader, Expectations):
-            terms += _measured(rotations, reader, strings, n_columns)
+            terms += _numbered(measured_terms(rotations, reader, n_columns), strings)
         start_bits = max(rotations.start_bits - layout.lane_bits, 0)
         ranges = first, len(angles), n_rotations + first_string, n_rotations + len(strings)
         parts += Part(start_bits, rotations.keep_phase, *ranges, n_vectors)
@@ -88,7 +88,7 @@ def assemble_together(
         branches,
         stages,
         walks,
-        *record([(angles[k], signs[k] / 2) for k in placed]),
+        *record([angles[k] for k in placed], [signs[k] / 2 for k in placed]),
         table(Entry, entries),
         exports,
         _signs(dtype),
@@ -100,17 +100,23 @@ def assemble_together(
     return Assembled(program, len(placed) + len(strings), n_cached_phases)
 
 
-def _measured(
-    rotations: Rotations, reader: Expectations, strings: list[tuple[int, int]], first_column: int
-) -> list[tuple[int, int, float]]:
-    """Add each distinct flip and select to `strings`. Returns the columns' terms, as in `Entry`."""
-    terms = [
+def measured_terms(
+    rotations: Rotations, reader: Expectations, first_column: int = 0
+) -> list[tuple[int, Axis, float]]:
+    """The column, axis and signed coefficient of each Pauli string that need not read 0."""
+    return [
         (column, axis, term.coefficient * axis.sign)
         for column, observable in enumerate(reader.observables, first_column)
         for whole in observable.terms
         for term in (whole.paulis() if whole.projected else [whole])
         if term.coefficient and (axis := rotations.measured(term.x, term.z))
     ]
+
+
+def _numbered(
+    terms: list[tuple[int, Axis, float]], strings: list[tuple[int, int]]
+) -> list[tuple[int, int, float]]:
+    """Add each distinct flip and select to `strings`. Returns the terms as in `Entry`."""
     numbers: dict[tuple[int, int], dict[int, int]] = {}  # by what a pass shares, and then by select
     for _, (flip, select, _), _ in terms:
         numbers.setdefault((flip, select & 1), {})[select] = -1  # which the identity keeps

@@ -7,7 +7,6 @@ the first qubit takes its place.
 
 from typing import Any
 
-from ketlearn.circuit.expressions import Angle
 from ketlearn.simulate.statevector.compile.rotations import Axis, Rotations
 
 
@@ -34,9 +33,7 @@ class RealRotations(Rotations):
         self.bits, self.start_bits = whole.bits - 1, max(whole.start_bits - 1, 0)
         self.flips, self.selects = whole.flips >> 1, self._select(whole.selects)
         self.count, self.work = whole.count, whole.work / 2
-
-    def turns(self) -> tuple[list[Angle], list[int]]:
-        return self._whole.turns()
+        self.steps_angles, self.signs, self.homes = whole.steps_angles, whole.signs, whole.homes
 
     def measured(self, x: int, z: int) -> Axis | None:
         axis = self._whole.measured(x, z)

@@ -6,12 +6,12 @@ amplitude and doubles only when a gate needs it to, and a qubit that stays class
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ketlearn.circuit.expressions import Angle
-from ketlearn.circuit.steps import Step, Turn, mask_of, members
+from ketlearn.circuit.expressions import Angle, apply
+from ketlearn.circuit.steps import Step, mask_of, members
 from ketlearn.simulate.statevector.compile.frame import Triple, absorbed, coded, image
 from ketlearn.simulate.statevector.compile.gf2 import Echelon, included, new_echelon, parities, reduced
 from ketlearn.simulate.statevector.compile.tiers import (
@@ -28,6 +28,8 @@ from ketlearn.simulate.structure import union
 WINDOW = 2048  # rotations are reordered only within runs this long, which keeps planning linear
 DIAGONAL_SHARE = 0.3  # of the work of a rotation that moves amplitudes
 
+Merged: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, float]  # flips, selects, homes and work
+
 
 class Axis(NamedTuple):
     """sign * X**flip Z**select on the real index, whose bit 0 tells real parts from imaginary ones."""
@@ -40,14 +42,15 @@ class Axis(NamedTuple):
 class Rotations:
     """The rotations of some steps, on a state whose `start_qubits` are given, the first as the high bit.
 
-    Rotation k is exp(axis * `angles[k]` / 2), for the axis of `flips[k]`, `selects[k]` and `signs[k]`. `work` is
-    roughly the passes over one amplitude that they take. A state that no memory could hold has only its sizes.
+    Rotation k is exp(axis * angle / 2), for the axis of `flips[k]` and `selects[k]`. Its angle is the sum of the
+    `steps_angles` that have k in `homes`, times their `signs`. `work` is roughly the passes over one amplitude
+    that they take. A state that no memory could hold has only its sizes.
     """
 
     is_real = False  # whether bit 0 is a qubit's
 
     def __init__(self, steps: Sequence[Step], start_qubits: Sequence[int], keep_phase: bool) -> None:
-        self.keep_phase, self.start_bits, self._steps = keep_phase, len(start_qubits), steps
+        self.keep_phase, self.start_bits = keep_phase, len(start_qubits)
         codes, starts = coded(steps), [1 << q for q in reversed(start_qubits)]
         width = max(max(codes, default=0), max(starts, default=0)).bit_length()
         self._places: dict[int, int] | None = None  # of the qubits, if they are renumbered to shorten masks
@@ -60,26 +63,27 @@ class Rotations:
                 map(moved, codes[1::3]),
                 [*map(moved, starts)],
             )
-        run = _turns if width <= MOST_MASK_BITS else _turns.in_python
-        self._of_x, self._of_z, span, self._turning, flips, selects, self._signs = run(
-            codes, starts, width, keep_phase
+        run = _rotations if width <= MOST_MASK_BITS else _rotations.in_python
+        (self._of_x, self._of_z), span, turning, self.signs, merged = run(
+            codes, starts, width, keep_phase, WINDOW
         )
-        self._span = Echelon(*span)
+        self.steps_angles = [steps[position].angle for position in turning]
+        self._span, (self.flips, self.selects, self.homes, work) = Echelon(*span), merged
         self.bits = len(self._span.basis)
-        self.flips, self.selects, self._homes, work = _merged(flips, selects, self.start_bits, WINDOW)
-        self.count = len(self.flips) if self.bits <= MOST_MASK_BITS else len(self._turning)
+        self.count = len(self.flips) if self.bits <= MOST_MASK_BITS else len(turning)
         self.work: float = work + (4 + self.count - len(self.flips)) * 2.0 ** min(self.bits, 900)
 
     def turns(self) -> tuple[list[Angle], list[int]]:
         """The angle and the sign of each."""
-        steps, angles, signs = cast(Sequence[Turn], self._steps), list[Angle](), list[int]()
-        for position, sign, home in zip(self._turning, self._signs, self._homes, strict=True):
-            angle = steps[position].angle
+        angles, signs = list[Angle](), list[int]()
+        for angle, sign, home in zip(
+            self.steps_angles, self.signs.tolist(), self.homes.tolist(), strict=True
+        ):
             if home == len(angles):
                 angles.append(angle)
                 signs.append(sign)
             else:
-                angles[home] = angles[home] + angle if sign == signs[home] else angles[home] - angle
+                angles[home] = apply("add" if sign == signs[home] else "subtract", angles[home], angle)
         return angles, signs
 
     def left_in_runs(self) -> np.ndarray:
@@ -108,10 +112,10 @@ def _axis(flip: int, select: int, power: int) -> Axis:
 
 
 @Tiered
-def _turns(
-    codes: Sequence[int], starts: Sequence[int], width: int, keep_phase: bool
-) -> tuple[list[Triple], list[Triple], tuple[list[int], ...], list[int], np.ndarray, np.ndarray, list[int]]:
-    """The frame after the `coded` steps, and the span of the flips. Then the steps that turn, and their axes."""
+def _rotations(
+    codes: Sequence[int], starts: Sequence[int], width: int, keep_phase: bool, window: int
+) -> tuple[tuple[list[Triple], ...], tuple[list[int], ...], list[int], np.ndarray, Merged]:
+    """The frame after the `coded` steps, and the span of the flips. The steps that turn, their signs, and `_merged`."""
     of_x, of_z = [(1 << q, 0, 0) for q in range(width)], [(0, 1 << q, 0) for q in range(width)]
     paulis = []
     span, turning = new_echelon(), filled(0, 0)
@@ -128,7 +132,8 @@ def _turns(
     for k in range(count):
         flip, z, power = paulis[k]
         flips[k], selects[k], signs[k] = _axis(flip, parities(z, span.basis), power - 1)
-    return of_x, of_z, (span.basis, span.rows, span.coordinates), turning, words(flips), words(selects), signs
+    merged = _merged(flips, selects, len(starts), window)
+    return (of_x, of_z), (span.basis, span.rows, span.coordinates), turning, words(signs), merged
 
 
 @either
@@ -137,10 +142,8 @@ def clash(flip: int, select: int, other_flip: int, other_select: int) -> bool:
     return bit_count(flip & other_select ^ select & other_flip) & 1 != 0
 
 
-@Tiered
-def _merged(
-    turn_flips: Sequence[int], turn_selects: Sequence[int], start_bits: int, window: int
-) -> tuple[np.ndarray, np.ndarray, list[int], float]:
+@either
+def _merged(turn_flips: list[int], turn_selects: list[int], start_bits: int, window: int) -> Merged:
     """Turns about one axis become one rotation where nothing between them is in the way. Each has its `home`."""
     flips, selects, homes = filled(0, 0), filled(0, 0), filled(len(turn_flips), 0)
     for k in range(len(turn_flips)):
@@ -153,7 +156,7 @@ def _merged(
         if homes[k] == len(flips):
             flips.append(flip)
             selects.append(select)
-    return words(flips), words(selects), homes, _work(flips, selects, start_bits, window)
+    return words(flips), words(selects), words(homes), _work(flips, selects, start_bits, window)
 
 
 @either

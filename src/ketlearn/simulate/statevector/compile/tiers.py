@@ -8,26 +8,33 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
+from numba import types
+from numba.core.typing.templates import infer_global
 from numba.cpython.unsafe.numbers import leading_zeros
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 
-from ketlearn.runtime.jit import entry
+from ketlearn.runtime.jit import entry, inlined
 from ketlearn.runtime.lanes import count_ones
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_MASK_BITS = 60  # so that a mask with a bit or two more fits a signed word
-# The seconds that a process plans in Python before it compiles: for all later ones, or for itself alone.
-PATIENCE, PATIENCE_WITHOUT_CACHE = 0.25, 10.0
+# The seconds that a process plans in Python before it compiles, which takes about 5: for all later ones too, or
+# for itself alone.
+PATIENCE, PATIENCE_WITHOUT_CACHE = 2.5, 10.0
 SECONDS_PER_NUMBER = 2e-5
+_COMPILED: dict[Callable[..., Any], Any] = {}  # Numba refers to them only weakly
 
 
 def either(function: F) -> F:
-    """A Python function that compiled code may call too."""
-    return cast(F, register_jitable(no_cfunc_wrapper=True)(function))
+    """A Python function that compiled code may call too. It is optimised only within the caller, and so only once."""
+    compiled = _COMPILED[function] = inlined(function)
+    compiled.targetoptions["forceinline"] = False
+    infer_global(function, types.Dispatcher(compiled))
+    return function
 
 
 class Tiered:

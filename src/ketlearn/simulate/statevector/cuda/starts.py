@@ -30,7 +30,8 @@ class DeviceStarted:
 
     @cached_property
     def tape(self) -> DeviceTape:
-        tape = record([(entry, 1.0) for entries in self.entries for entry in entries if _feature(entry) < 0])
+        angles = [entry for entries in self.entries for entry in entries if _feature(entry) < 0]
+        tape = record(angles, [1.0] * len(angles))
         return DeviceTape(tape.nodes, tape.slots, tape.links, self.inner.device)
 
     @cached_property
