@@ -477,3 +477,9 @@ def test_what_cannot_run_is_refused(gates, error, message):
     tape = qml.tape.QuantumScript([gates()], [qml.state()])
     with pytest.raises(error, match=message):
         qml.execute([tape], qml.device("ketlearn.qubit"))
+
+
+def test_more_shots_than_memory_holds_are_refused():
+    node = qml.QNode(lambda: qml.expval(qml.X(0)), qml.device("ketlearn.qubit"), shots=10**13)
+    with pytest.raises(kl.LimitError, match="10,000,000,000,000 shots"):
+        node()

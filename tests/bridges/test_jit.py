@@ -179,6 +179,18 @@ def test_an_assignment_to_an_operators_data_is_seen(make):
         op.data = tuple(3 * each for each in op.data)
 
 
+def test_a_change_to_a_tape_or_to_an_operators_settings_is_seen():
+    tape = qml.tape.QuantumScript([op := qml.PauliRot(0.3, "X", 0)])
+    ours, theirs = height(lambda t: (qml.RX(t, 0), [qml.apply(each) for each in tape.operations]))
+    for change in (
+        tuple,
+        lambda: op.hyperparameters.update(pauli_word="Y"),
+        lambda: tape.operations.append(op),
+    ):
+        change()
+        assert ours(0.7) == pytest.approx(theirs(0.7))
+
+
 class Network(torch.nn.Module):
     """Its circuit reads `self`, but not the trained weights that its other methods read."""
 

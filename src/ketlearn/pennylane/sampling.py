@@ -20,7 +20,7 @@ from ketlearn.pennylane import wide_shots
 from ketlearn.pennylane.libraries import Library
 from ketlearn.pennylane.readings import DENSITY, PROBS, STATE, Reading, bits_of, by_qubit, numbered
 from ketlearn.pennylane.tapes import exact
-from ketlearn.runtime.memory import memory_limit
+from ketlearn.runtime.memory import memory_limit, require
 
 BYTES_PER_AMPLITUDE = 64  # of a state, with the arrays that PennyLane makes to draw from it
 
@@ -50,6 +50,9 @@ def sampled(
         wires = tuple(wire for each in measurements for wire in each.wires)
         [state], order = exact(lowering.parts, [Reading((Form(STATE, (), (), wires), ()))], backend, least)
         measurements = [numbered(each, order) for each in measurements]
+    # PennyLane holds each shot's bits as 64-bit integers, and copies them.
+    per_shot = (len(state) if state.ndim == 2 else 1) * (16 * state.shape[-1].bit_length() + 16)
+    require(shots.total_shots * per_shot, f"PennyLane's samples of {shots.total_shots:,} shots")
     with qml.QueuingManager.stop_recording():
         results = measure_with_samples(measurements, by_qubit(state), shots, state.ndim == 2, **random)
     if len(measurements) != 1:

@@ -142,12 +142,14 @@ class Watch:
             yield from ((each, vars(value)[each]) for each in found if inspect.ismodule(vars(value)[each]))
         elif isinstance(value, qml.measurements.MeasurementProcess):
             yield self._same(name, partial(getattr, value, "obs"))
+        elif isinstance(value, qml.tape.QuantumScript):
+            yield from ((name, value.operations), (name, value.measurements))
         elif isinstance(value, qml.operation.Operator):
             # An operator that is made of others builds `data` anew at each reading, so its parts are watched.
             held = vars(value)
             numbers = [key for key in ("data", "_data") if held.get(key)] + ["scalar"] * ("scalar" in held)
             yield from (self._same(name, partial(held.get, key)) for key in numbers)
-            parts = *held.get("operands", ()), *value.hyperparameters.values()
+            parts = *held.get("operands", ()), value.hyperparameters or None
             yield from ((name, part) for part in parts)
         elif home.endswith(".dropout") and getattr(value, "training", False):
             self._same(name, partial(getattr, value, "training", None))
