@@ -1,6 +1,7 @@
 """Each kind of model on each back end: fitted, stored, searched, from the command and through torch."""
 
 import pickle
+import re
 import warnings
 from dataclasses import replace
 
@@ -253,3 +254,21 @@ def test_the_command_uses_a_saved_forecaster(device, tmp_path, monkeypatch, caps
     for study in "robustness --repeats 1", "deployment --hardware FakeManila":
         assert main(f"{study} model.ketl later.csv -t next".split()) == 0
         assert f"{model.score(table[['level']][40:], table['next'][40:]):.3f}" in capsys.readouterr().out
+
+
+def test_ridge_regression_warns_where_its_coefficients_magnify_shots():
+    rows = np.random.default_rng(0).uniform(0, 2, (80, 3))
+    y, sampled = np.sin(rows.sum(axis=1)), kl.Simulator(shots=1000, seed=0)
+    model = kl.KernelRegressor(kl.FidelityKernel(kl.feature_maps.iqp(3)), random_state=0).fit(rows, y)
+    with pytest.warns(kl.MovingWarning, match="scatters by about") as caught:
+        found = model.set_params(backend=sampled).predict(rows)
+    stated = float(re.search(r"about (\S+),", str(caught[0].message))[1])
+    assert np.std(found - y) == pytest.approx(stated, rel=0.25)
+    with warnings.catch_warnings(action="error"):
+        assert model.fit(rows, y).score(rows, y) > 0.9
+
+
+def test_a_calibration_that_no_memory_holds_is_refused(device):
+    backend = kl.Mitigated(replace(device, shots=10, budget=None), calibration_shots=10**13)
+    with pytest.raises(kl.LimitError, match="calibration"):
+        kl.compile(kl.Circuit(1), kl.Z(0), backend)()

@@ -152,7 +152,8 @@ class DeviceEstimator(Runner):
         shots = self.backend.shots * (4 * (len(self._measured) + self._turns.n_bits) + 32)
         per_row = 24 * angles * self.circuits_per_run + 16 * self.columns
         require((rows + shifts) * per_row + shots, "This call to the device")
-        self.afford_circuits(self.circuits_in(rows, shifts))
+        self.afford_circuits(circuits := self.circuits_in(rows, shifts))
+        require(100 * circuits, f"The record of {circuits:,} circuits, with those of any calibration,")
 
     def afford_circuits(self, circuits: int) -> None:
         # While a run replays, some of these may be paid for already; each call is checked as it is sent.

@@ -1,5 +1,6 @@
 """Regression on a quantum kernel."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.svm import SVR
 
 from ketlearn import schema
+from ketlearn.backends.protocol import settings_of
 from ketlearn.circuit.checks import positive
 from ketlearn.docstrings import other_parameters_from
 from ketlearn.errors import KetlearnError
@@ -18,6 +20,7 @@ from ketlearn.estimators.kernel.base import Entries, KernelModel
 from ketlearn.estimators.kernel.classifier import KernelClassifier
 from ketlearn.estimators.kernel.landmarks import Landmarks
 from ketlearn.estimators.kernel.trials import SEARCH_ROWS, Trial
+from ketlearn.estimators.moving import FEWEST_PROBES, MOST_ERROR, MovingWarning
 from ketlearn.estimators.validation import bad_input
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
@@ -92,7 +95,21 @@ class KernelRegressor(RegressorMixin, KernelModel):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predictions, shaped as `y` was in `fit`.
         """
-        return self._from_entries(X, self._margins)
+        return self._from_entries(X, self._predictions)
+
+    def _predictions(self, entries: np.ndarray) -> np.ndarray:
+        """Shots alone need no probes, but a small penalty leaves large coefficients, which magnify their scatter."""
+        found, shots = self._margins(entries), settings_of(self.kernel_.backend).shots
+        if shots and len(found) >= FEWEST_PROBES and not (self._needs_correction() or self._by_readings()):
+            scatter = np.mean((entries * (1 - entries)) @ self.dual_coef_.T**2) / shots
+            if scatter > MOST_ERROR * found.var(axis=0).mean():
+                warnings.warn(
+                    f"With {shots:,} shots each prediction scatters by about {scatter**0.5:.2g}, so they are "
+                    "mostly noise. Use more shots, fit the model with these shots, or raise alpha.",
+                    MovingWarning,
+                    stacklevel=2,
+                )
+        return found
 
     def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Table:
         if self.epsilon is not None and self.landmarks is not None:
