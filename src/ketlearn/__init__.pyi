@@ -32,7 +32,6 @@ from .errors import KetlearnError as KetlearnError
 from .errors import LimitError as LimitError
 from .errors import MissingExtraError as MissingExtraError
 from .estimators.diagnosis import TrainingWarning as TrainingWarning
-from .estimators.generative.controls import compare_generators as compare_generators
 from .estimators.generative.machine import BornMachine as BornMachine
 from .estimators.kernel.classifier import KernelClassifier as KernelClassifier
 from .estimators.kernel.regressor import KernelRegressor as KernelRegressor
@@ -64,6 +63,7 @@ from .study.deployment.protocol import deployment as deployment
 from .study.deployment.result import Deployment as Deployment
 from .study.forecasting import ForecastComparison as ForecastComparison
 from .study.forecasting import compare_forecasts as compare_forecasts
+from .study.generators import compare_generators as compare_generators
 from .study.robustness import Robustness as Robustness
 from .study.robustness import robustness as robustness
 from .study.search.cluster import workers as workers

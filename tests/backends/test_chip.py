@@ -55,7 +55,6 @@ def test_a_tree_serves_where_a_chain_is_missing_or_bad():
 def test_dead_parts_are_left_out():
     chip = chip_of(dict.fromkeys(pairwise(range(7)), 0.01) | {(1, 2): 1.0}, [0.01] * 7, dead=[6])
     assert sorted(chip.pick(4)[0]) == [2, 3, 4, 5]
-    assert sorted(chip.pick(2, avoid=[3, 5])[0]) == [0, 1]
     qubits, links = chip.pick(6)
     assert (sorted(qubits), len(links), pieces(qubits, links)) == (list(range(6)), 4, 2)
     with pytest.raises(kl.LimitError, match="needs 7 qubits, but toy has 7, of which 6 can be used"):

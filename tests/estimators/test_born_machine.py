@@ -16,7 +16,7 @@ import ketlearn as kl
 from ketlearn.backends.noise.model import Wiring
 from ketlearn.estimators.generative import controls, machine
 from ketlearn.estimators.generative.bits import Bits
-from ketlearn.estimators.generative.mmd import Probes
+from ketlearn.estimators.generative.mmd import Parities
 from ketlearn.simulate.iqp.strings import Strings
 
 BANDWIDTHS = [0.7, 1.5]
@@ -157,11 +157,11 @@ def test_on_sixteen_bits_it_agrees_with_the_state_vector_and_beats_two_controls(
     model = kl.BornMachine(max_iter=60, n_parities=300, random_state=0).fit(train)
     table = kl.compare_generators(train, test, model, random_state=0)
     np.testing.assert_array_equal(table.loc["Born machine"], model.mmd(test))
-    every, rng = Probes.every(16, model.bandwidths_), np.random.default_rng(0)
+    every, rng = Parities.every(16, model.bandwidths_), np.random.default_rng(0)
     sampled = every.distances(every.estimated_from(model.sample(20000)), every.estimated_from(test))
     np.testing.assert_allclose(sampled, model.mmd(test), atol=1e-3)
     assert (sampled < table.loc[["independent bits", "bit flips"]]).all(axis=None)
-    some, targets = Probes.drawn(16, model.bandwidths_, 100, rng).rows, rng.uniform(-1, 1, 300)
+    some, targets = Parities.drawn(16, model.bandwidths_, 100, rng).rows, rng.uniform(-1, 1, 300)
     exact = model._estimates(0)[1][0][some @ (1 << np.arange(16)[::-1])]
     sums = model._iqp().sums
     np.testing.assert_allclose(sums.means(model.weights_, some, 2**15, rng)[0], exact, atol=1e-13)

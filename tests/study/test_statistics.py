@@ -8,10 +8,10 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics
 
-from ketlearn.study.compare.statistics import HeldOut
 from ketlearn.study.compare.verdict import NO_DIFFERENCE, Judge
 from ketlearn.study.data.metrics import METRICS, Outcomes, Scores
 from ketlearn.study.data.splits import folds, held_out
+from ketlearn.study.data.statistics import HeldOut
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM
 
 ACCURACY = METRICS["accuracy"]

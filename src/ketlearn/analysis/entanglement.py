@@ -1,11 +1,11 @@
 """Reduced states and entanglement entropy, of a circuit or of given states."""
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj
 
 from ketlearn.backends.function import compile
 from ketlearn.circuit.arguments import NamingFaults
@@ -104,17 +104,23 @@ def entanglement_entropy(
 
 def checked_states(states: Any) -> tuple[Any, int]:
     """The states, normalised, and their number of qubits."""
-    states = states if is_array_api_obj(states) else np.asarray(states)
+    xp = _library_of(states)
+    states = np.asarray(states) if xp is np else states
     size = states.shape[-1] if states.ndim else 0
     if size < 2 or size & (size - 1):
         raise KetlearnError(f"A state has 2**n amplitudes on its last axis, not shape {tuple(states.shape)}.")
-    xp = array_namespace(states)
-    largest = xp.max(xp.abs(states), axis=-1, keepdims=True)
+    largest = xp.amax(xp.abs(states), axis=-1, keepdims=True)
     numpy = isinstance(states, np.ndarray)  # only its values can be looked at: the others may be traced
     if numpy and (bad := np.flatnonzero(~np.isfinite(largest) | (largest == 0))).size:
         raise KetlearnError(f"The state in row {bad[0]} is all zeros, or holds NaN or infinite values.")
     states = states / largest  # so that no square overflows or vanishes
     return states / xp.linalg.vector_norm(states, axis=-1, keepdims=True), size.bit_length() - 1
+
+
+def _library_of(array: Any) -> Any:
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        return torch
+    return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
 
 
 def _smaller_side(qubits: Any, n_qubits: int, is_pure: bool = True) -> tuple[int, ...]:
@@ -140,7 +146,7 @@ def _traced(states: Any, kept: tuple[int, ...], n_qubits: int) -> Any:
 
 
 def _entropy(matrices: Any) -> Any:
-    xp = array_namespace(matrices)
+    xp = _library_of(matrices)
     shares = xp.linalg.eigvalsh(matrices)
     shares = xp.where(shares > xp.finfo(shares.dtype).eps, shares, xp.ones_like(shares))
     return xp.abs(xp.sum(shares * xp.log(shares), axis=-1))

@@ -23,7 +23,6 @@ from ketlearn.store.checkpoints import Checkpoint
 from ketlearn.store.files import save
 from ketlearn.study.compare.comparison import Comparison
 from ketlearn.study.compare.contest import Contest
-from ketlearn.study.compare.fitting import scorer, trained
 from ketlearn.study.compare.leaks import repeated_rows, telling_columns
 from ketlearn.study.compare.trials import pipeline, scored
 from ketlearn.study.data.metrics import METRICS
@@ -34,6 +33,7 @@ from ketlearn.study.search import catalogue
 from ketlearn.study.search.baselines import baseline, dummy
 from ketlearn.study.search.candidates import CLASSICAL, QUANTUM, Candidate
 from ketlearn.study.search.clock import clock
+from ketlearn.study.search.fitting import scorer, trained
 from ketlearn.study.text import counted, listing
 
 BASELINE_SETTINGS = {"linear": 3, "svm": 3, "boosting": 1}  # boosting is slow to tune, and needs it least

@@ -15,7 +15,7 @@ from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.errors import KetlearnError
-from ketlearn.estimators.derived import Derived
+from ketlearn.estimators.derived import DerivedCache
 from ketlearn.estimators.validation import checked_data, checked_weights
 from ketlearn.training.loop import train
 from ketlearn.training.plan import Plan, TrainingState
@@ -59,8 +59,8 @@ class Model(BaseEstimator, ABC):
     _unsaved: tuple[str, ...] = ("_derived",)
 
     @cached_property
-    def _derived(self) -> Derived:
-        return Derived()
+    def _derived(self) -> DerivedCache:
+        return DerivedCache()
 
     @abstractmethod
     def _learn(self, table: Table, fresh: bool) -> None:
@@ -97,7 +97,7 @@ class Model(BaseEstimator, ABC):
         fresh = not self._goes_on()
         with self._rolled_back_on_error():
             if fresh:  # a device is read again, and a seeded back end starts its shots anew
-                self._derived = Derived()
+                self._derived = DerivedCache()
             self._learn(self._table(X, y, sample_weight, fresh), fresh)
         return self
 

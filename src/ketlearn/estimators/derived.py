@@ -9,7 +9,7 @@ from ketlearn.circuit.circuit import Circuit
 T = TypeVar("T")
 
 
-class Derived(dict[Hashable, tuple[list[Any], Any]]):
+class DerivedCache(dict[Hashable, tuple[list[Any], Any]]):
     """Sources must stay the same objects, and circuits and lists keep their contents. Bytes need only be equal."""
 
     def kept(self, name: Hashable, sources: list[Any], make: Callable[[], T]) -> T:

@@ -169,7 +169,7 @@ class MovableModel(HardwareModel):
         """
         check_is_fitted(self)
         runners, runs = self._runners(), self._runs_for(whole_number(rows, "rows"))
-        probes = self._calibration().pending if runs else 0
+        probes = self._recalibration().pending if runs else 0
         circuits = [circuits_in_calls(runner, runs, probes) for runner in runners]
         return Cost(
             sum(circuits), sum(n * (each.shots or 0) for n, each in zip(circuits, runners, strict=True))
@@ -195,15 +195,15 @@ class MovableModel(HardwareModel):
         here = Simulator() if is_ideal(backend) else simulated_noise(backend)
         return here is None or here.noise != home.noise
 
-    def _calibration(self) -> Recalibration:
+    def _recalibration(self) -> Recalibration:
         if not self._needs_correction():
             return NO_PROBES
-        return self._derived.kept("calibration", self._probed_for(), self._probing)
+        return self._derived.kept("recalibration", self._probed_for(), self._probing)
 
     def _correction(self, rows: int) -> Correction:
         """With room left in the budget for so many rows."""
         runners = self._runners()  # first, as it may bring a kernel to the model's back end
-        return self._calibration().correction(runners, self._runs_for(rows))
+        return self._recalibration().correction(runners, self._runs_for(rows))
 
     def _outputs(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         correct = self._correction(len(rows)) if self._needs_correction() else UNCORRECTED

@@ -1,5 +1,6 @@
-"""Checks on the data that estimators are given."""
+"""Checks on the data and settings that estimators are given."""
 
+import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
+from ketlearn.circuit.checks import whole_number
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.errors import KetlearnError
@@ -86,3 +88,20 @@ def _check_column_order(estimator: BaseEstimator, X: Any, reset: bool) -> None:
             "Feature names must be in the same order as they were in fit.\n"
             f"Found {[given[k] for k in moved]} in place of {[fitted[k] for k in moved]}."
         )
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def seed_of(random_state: Any) -> int:
+    """One number that fixes a whole fit, from anything that scikit-learn or NumPy takes as a random state."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if not isinstance(random_state, (numbers.Integral, np.random.Generator, type(None))):
+        raise KetlearnError(
+            f"random_state must be a whole number, a generator or None, not {random_state!r}."
+        )
+    if isinstance(random_state, numbers.Integral):
+        random_state = whole_number(random_state, "random_state")
+    return int(np.random.default_rng(random_state).integers(2**31))

@@ -1,6 +1,8 @@
 """A model's place on a chip."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,7 +12,8 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.patches import Circle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ketlearn.study.deployment.result import Deployment
+if TYPE_CHECKING:
+    from ketlearn.study.deployment.result import Deployment
 
 USED, UNUSED, HALO = "#5b3fc4", "#b4bac6", "#d9d1f5"
 BY_ERROR = LinearSegmentedColormap.from_list("by error", ["#0d7480", "#e3b23c", "#c2410c"])

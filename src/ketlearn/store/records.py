@@ -30,7 +30,7 @@ class StoredFields(NamedTuple):
 
 
 @cache
-def layout_of(kind: type) -> StoredFields:
+def stored_fields(kind: type) -> StoredFields:
     found = schema.declarations_of(kind)
     settings, learned = (
         {n: k.at(k.attribute or n + suffix) for each in found for n, k in getattr(each, part).items()}
@@ -44,17 +44,17 @@ def layout_of(kind: type) -> StoredFields:
 
 
 def record_of(value: Any) -> dict[str, Any]:
-    layout, absent = layout_of(value.__class__), object()
-    own = layout.declarations[-1].parts(value) if layout.declarations[-1].parts else {}
+    fields, absent = stored_fields(value.__class__), object()
+    own = fields.declarations[-1].parts(value) if fields.declarations[-1].parts else {}
 
     def read(kinds: dict[str, schema.Kind]) -> dict[str, Any]:
         found = {name: own.get(name, getattr(value, str(k.attribute), absent)) for name, k in kinds.items()}
         return {name: item for name, item in found.items() if item is not absent}
 
-    for name in layout.defaults.keys() - {kind.attribute for kind in layout.settings.values()}:
-        if repr(getattr(value, name)) != repr(layout.defaults[name]):
+    for name in fields.defaults.keys() - {kind.attribute for kind in fields.settings.values()}:
+        if repr(getattr(value, name)) != repr(fields.defaults[name]):
             raise KetlearnError(f"A model file cannot hold the {name} of a {type(value).__name__}.")
-    record = {"settings": read(layout.settings), "learned": read(layout.learned) or UNFITTED}
+    record = {"settings": read(fields.settings), "learned": read(fields.learned) or UNFITTED}
     if isinstance(value, BaseEstimator):
         if output := vars(value).get("_sklearn_output_config", {}).get("transform"):
             record["output"] = output
@@ -64,30 +64,32 @@ def record_of(value: Any) -> dict[str, Any]:
 
 
 def is_note(kind: type, name: str) -> bool:
-    return issubclass(kind, BaseEstimator) and not name.startswith("_") and name not in layout_of(kind).taken
+    return (
+        issubclass(kind, BaseEstimator) and not name.startswith("_") and name not in stored_fields(kind).taken
+    )
 
 
 def built(kind: type, record: dict[str, Any]) -> Any:
     """The object, from its constructor. A setting that the file lacks, as an older one will, has its default."""
-    layout, sizes = layout_of(kind), schema.Sizes()
+    fields, sizes = stored_fields(kind), schema.Sizes()
     RECORD.admits(record, sizes)
     settings, learned = record["settings"], record["learned"]
-    needed = {name for name, default in layout.defaults.items() if default is inspect.Parameter.empty}
-    kinds = {name: k if k.attribute in needed else k.if_present for name, k in layout.settings.items()}
+    needed = {name for name, default in fields.defaults.items() if default is inspect.Parameter.empty}
+    kinds = {name: k if k.attribute in needed else k.if_present for name, k in fields.settings.items()}
     schema.check_fields(kinds, settings, sizes)
-    build = layout.declarations[-1].build or kind
+    build = fields.declarations[-1].build or kind
     made = build(**{str(kinds[name].attribute): item for name, item in settings.items()})
     for name, item in record.get("notes", {}).items():
         schema.expect(is_note(kind, name), f"{name!r:.40} cannot be set")
         setattr(made, name, item)
     if learned != UNFITTED:
-        schema.check_fields(layout.learned, learned, sizes)
+        schema.check_fields(fields.learned, learned, sizes)
         for name, item in learned.items():
-            setattr(made, str(layout.learned[name].attribute), item)
-        for name, each in layout.learned.items():
+            setattr(made, str(fields.learned[name].attribute), item)
+        for name, each in fields.learned.items():
             if each.default is not None and name not in learned:
                 setattr(made, str(each.attribute), each.default(made))
-        for declaration in layout.declarations:
+        for declaration in fields.declarations:
             replacement = declaration.finish and declaration.finish(made)
             made = made if replacement is None else replacement
     return made.set_output(transform=record["output"]) if "output" in record else made

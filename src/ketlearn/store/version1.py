@@ -11,7 +11,7 @@ from ketlearn.circuit.stored_observables import spelled
 from ketlearn.circuit.terms import Term
 from ketlearn.schema import expect
 from ketlearn.store.classes import class_named
-from ketlearn.store.records import UNFITTED, is_note, layout_of
+from ketlearn.store.records import UNFITTED, is_note, stored_fields
 
 # Any other learned field has its attribute's name, less the last underscore.
 RENAMED = {
@@ -68,19 +68,19 @@ def _term(data: Any) -> list[Any]:
 
 def _record(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
     kind = class_named(name)
-    layout = layout_of(kind)
+    fields = stored_fields(kind)
     settings, learned, notes = {}, {}, {}
     if not attributes.get("_infrequent_enabled", True):
         attributes.pop("_infrequent_indices", None)  # left by an earlier fit
     for attribute, value in attributes.items():
         field = RENAMED.get(attribute, attribute.removesuffix("_"))
-        if attribute in layout.settings:
+        if attribute in fields.settings:
             settings[attribute] = migrated(value)
-        elif field != attribute and field in layout.learned:
+        elif field != attribute and field in fields.learned:
             learned[field] = migrated(value)
         elif is_note(kind, attribute):
             notes[attribute] = migrated(value)
-    expect(settings or not layout.settings, f"a {name} has lost its fields")
+    expect(settings or not fields.settings, f"a {name} has lost its fields")
     if learned:
         learned |= ADDED.get(name.partition(".")[0], {})
     record = {"class": name, "settings": settings, "learned": learned or UNFITTED, "notes": notes}

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -19,6 +18,8 @@ from ketlearn.estimators.reservoir.base import SequenceTransformer
 from ketlearn.estimators.reservoir.controls import EchoStateNetwork, Lags
 from ketlearn.estimators.reservoir.quantum import Reservoir
 from ketlearn.estimators.validation import bad_input
+from ketlearn.study.data.metrics import METRICS, Outcomes
+from ketlearn.study.data.statistics import FEWEST_UNITS, LEVEL, HeldOut
 
 Settings: TypeAlias = dict[str, Any]
 Propose: TypeAlias = Callable[[int, Settings], Settings]  # from a trial's number, and the best so far
@@ -32,8 +33,6 @@ RANGES = {
 }
 NEAR = 0.12  # of a range: how far the later trials stray from the best so far
 VALIDATION_SHARE, MOST_WASHOUT_SHARE = 0.25, 0.1
-STRETCHES = 10  # neighbouring errors are alike, so the test rows count as only so many samples
-LEVEL = 0.05
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,10 +138,10 @@ def compare_forecasts(
     split = int(len(targets) * (1 - test_size))
     inner = int(split * (1 - VALIDATION_SHARE))
     first = min(whole_number(washout, "washout"), int(len(targets) * MOST_WASHOUT_SHARE))
-    if min(inner - first - horizon, split - inner - horizon, len(targets) - split) < STRETCHES:
+    if min(inner - first - horizon, split - inner - horizon, len(targets) - split) < FEWEST_UNITS:
         raise KetlearnError(
             f"A series of {len(frame)} steps is too short for a horizon of {horizon}: training, validation and "
-            f"the test each need {STRETCHES} rows beyond it."
+            f"the test each need {FEWEST_UNITS} rows beyond it."
         )
     task = _Task(frame.iloc[: len(targets)], targets, horizon, first)
     width = clone(reservoir).fit(frame.iloc[:1]).n_features_out_
@@ -220,11 +219,14 @@ class _Task:
 
 
 def _scores(predictions: pd.DataFrame) -> pd.DataFrame:
-    truth = predictions["truth"].to_numpy()
-    squares = predictions.drop(columns="truth").sub(truth, axis=0) ** 2
-    means = squares.groupby(np.arange(len(truth)) * STRETCHES // len(truth)).mean()
-    gaps, rmse = means.sub(means[RESERVOIR], axis=0), squares.mean() ** 0.5
-    p = 2 * stats.t.sf((gaps.mean() / gaps.sem()).abs(), STRETCHES - 1)
-    return pd.DataFrame({"rmse": rmse, "nrmse": rmse / truth.std(), "p": p}).sort_values(
-        "rmse", kind="stable"
-    )
+    truth, rows = predictions["truth"].to_numpy(), np.arange(len(predictions))
+    design = HeldOut([(rows[:0], rows)], units=rows, times=rows)
+    scores = {
+        name: METRICS["rmse"].scores(Outcomes(truth, found.to_numpy(), np.empty(0), np.ones(len(rows))))
+        for name, found in predictions.drop(columns="truth").items()
+    }
+    rmse, own = pd.Series({name: abs(each.mean) for name, each in scores.items()}), scores.pop(RESERVOIR)
+    leads = {name: design.lead(*sorted([own, each], key=lambda s: -s.mean)) for name, each in scores.items()}
+    p = pd.Series({name: min(2 * lead.p_positive(), 1.0) for name, lead in leads.items()})
+    table = pd.DataFrame({"rmse": rmse, "nrmse": rmse / truth.std(), "p": p}, rmse.index)
+    return table.sort_values("rmse", kind="stable")

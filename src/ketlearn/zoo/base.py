@@ -19,8 +19,7 @@ from ketlearn.docstrings import other_parameters_from
 from ketlearn.errors import KetlearnError
 from ketlearn.estimators.base import Model, Table
 from ketlearn.estimators.scaling import taming
-from ketlearn.estimators.validation import bad_input, checked_data
-from ketlearn.estimators.variational.settings import seed_of
+from ketlearn.estimators.validation import bad_input, checked_data, seed_of
 from ketlearn.knots import KNOTS, Knots, check_columns, moved
 
 T = TypeVar("T")

@@ -19,13 +19,10 @@ from ketlearn.backends.hardware.providers import is_ibms
 from ketlearn.backends.protocol import Settings
 from ketlearn.circuit.checks import qubit_tuple, whole_number
 from ketlearn.circuit.circuit import Circuit
-from ketlearn.circuit.operations import CHANNEL
 from ketlearn.circuit.readouts import QUBITS, Readout, Resolved
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.extras import require_extra
-from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import UNMITIGATED, Runner
-from ketlearn.transforms.measurement import refuse_state
 
 # Devices that are simulated on this machine, and so hold no credentials.
 _LOCAL = ("qiskit_aer.", "qiskit.providers.", "qiskit_ibm_runtime.fake_provider.")
@@ -193,15 +190,10 @@ class QiskitBackend(Settings):
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         require_extra("qiskit", "QiskitBackend")
         from ketlearn.backends.hardware.estimator import OnDevice
-        from ketlearn.backends.hardware.placement import abilities, as_it_runs
+        from ketlearn.backends.hardware.placement import abilities, device_request
 
-        if channel := next((op for op in circuit.operations if op.name == CHANNEL), None):
-            raise KetlearnError(
-                f"{self.name} cannot apply a noise channel, but the circuit holds {channel.word} on qubits "
-                f"{list(channel.qubits)}. Run it on a Simulator."
-            )
-        asked, width = Request(circuit, refuse_state(readout)), self.device.num_qubits
-        request = as_it_runs(asked, abilities(self.device), width, self.name)
+        width = self.device.num_qubits
+        request = device_request(circuit, readout, abilities(self.device), width, self.name)
         n_qubits = request.circuit.n_qubits
         if self.shots > (most := getattr(self.device, "MAX_SHOTS", self.shots)):  # AQT's
             raise LimitError(f"{self.name} takes at most {most:,} shots a circuit, not {self.shots:,}.")

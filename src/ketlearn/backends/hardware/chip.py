@@ -102,13 +102,13 @@ class Chip:
         chosen = set(qubits)
         return sorted(link for pair, link in self.links.items() if pair <= chosen)
 
-    def pick(self, n_qubits: int, avoid: Collection[int] = ()) -> tuple[list[int], list[Link]]:
-        """So many qubits of little error, none of those to `avoid`, and the links that join them with no loop.
+    def pick(self, n_qubits: int) -> tuple[list[int], list[Link]]:
+        """So many qubits of little error, and the links that join them with no loop.
 
         They form a chain, in its order, unless there is none or it is much worse than a tree. Each qubit of
         a tree is linked to one that comes before it. Only where dead links cut the chip are there several trees.
         """
-        free = {q: error for q, error in self.qubit_errors.items() if q not in avoid}
+        free = self.qubit_errors
         if whole_number(n_qubits, "n_qubits", 1) > len(free):
             working = f", of which {len(free)} can be used" * (len(free) < self.wiring.n_qubits)
             raise LimitError(
@@ -116,8 +116,7 @@ class Chip:
             )
         steps = {q: dict[int, float]() for q in free}  # the error that each neighbour would add
         for (a, b), _, error in self.links.values():
-            if a in free and b in free:
-                steps[a][b], steps[b][a] = error + free[b], error + free[a]
+            steps[a][b], steps[b][a] = error + free[b], error + free[a]
         best = min(_tree(root, n_qubits, free, steps) for root in free)
         chain = _chain(n_qubits, free, steps)
         if chain is not None and (best.pieces > 1 or chain.error <= MOST_CHAIN_EXCESS * best.error):

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ketlearn.backends.hardware.jobs import Call, run_together
+from ketlearn.backends.hardware.calls import Call, run_together
 from ketlearn.backends.hardware.journal import Parts, circuits_for
-from ketlearn.backends.hardware.misreads import Calibration
+from ketlearn.backends.hardware.misreads import ReadoutCalibration
 from ketlearn.backends.hardware.placement import read_and_turned
 from ketlearn.backends.hardware.program import Transpiled
 from ketlearn.backends.hardware.providers import is_ionqs
@@ -81,7 +81,7 @@ class DeviceEstimator(Runner):
         self.columns, self.circuits_per_run = len(self._constants), len(self._bases) * bool(self._measured)
         self._programs: dict[tuple[bool, int], Transpiled] = {}
         self._corrects = mitigation.readout and any(wire < FIRST_BIT for wire in self._measured)
-        self._calibration = Calibration(backend, self._measured, mitigation)
+        self._calibration = ReadoutCalibration(backend, self._measured, mitigation)
 
     def _program(self, phases: bool = False, gain: int = 1) -> Transpiled:
         if (phases, gain) not in self._programs:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ketlearn.backends.hardware.jobs import Call, run_together, state_cost
+from ketlearn.backends.hardware.calls import Call, run_together, state_cost
 from ketlearn.backends.hardware.journal import Parts
 from ketlearn.backends.hardware.program import Transpiled
 from ketlearn.circuit.circuit import Circuit
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ketlearn.backends.hardware.backend import QiskitBackend
 
 
-class Calibration:
+class ReadoutCalibration:
     """All the qubits are read as 0, and then as 1, `repeats` circuits each. Bits measured earlier are left alone."""
 
     def __init__(self, backend: QiskitBackend, wires: Sequence[int], mitigation: Mitigation) -> None:

@@ -11,14 +11,14 @@ from ketlearn.backends.hardware.providers import is_ibms, is_ionqs
 from ketlearn.circuit import matrices
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.expressions import dependence
-from ketlearn.circuit.operations import AMPLITUDES, DENSE, EVOLVE, MEASURE, RESET, UNITARY, Operation
-from ketlearn.circuit.readouts import Probs
+from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, DENSE, EVOLVE, MEASURE, RESET, UNITARY, Operation
+from ketlearn.circuit.readouts import Probs, Resolved
 from ketlearn.circuit.steps import members
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.simulate.density.noisy import Measured
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.structure import axes
-from ketlearn.transforms.measurement import measured_terms
+from ketlearn.transforms.measurement import measured_terms, refuse_state
 
 FEEDBACK, MEASURING_FEEDBACK = "if_else", "measure_if"
 
@@ -35,6 +35,18 @@ def abilities(device: Any) -> set[str]:
     if FEEDBACK not in found and is_ionqs(device):
         return set()
     return found | {MEASURE} if found else found
+
+
+def device_request(
+    circuit: Circuit, readout: Resolved, able: Collection[str], width: int | None, device: str
+) -> Request:
+    """`as_it_runs`, for a device that is not simulated: it has no channels, and gives no state."""
+    if channel := next((op for op in circuit.operations if op.name == CHANNEL), None):
+        raise KetlearnError(
+            f"{device} cannot apply a noise channel, but the circuit holds {channel.word} on qubits "
+            f"{list(channel.qubits)}. Run it on a Simulator."
+        )
+    return as_it_runs(Request(circuit, refuse_state(readout)), able, width, device)
 
 
 def as_it_runs(request: Request, able: Collection[str], width: int | None, device: str) -> Request:

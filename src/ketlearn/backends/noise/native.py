@@ -82,18 +82,18 @@ def routed(circuit: Circuit, readout: Measured, wiring: Wiring) -> tuple[Circuit
     split = split_angles(rest, False)
     split.circuit.measured = []
     native = _on_fewest_qubits(to_qiskit(split.circuit, _instruction), wiring)
-    reading = Reading(
+    reader = NativeReader(
         {parameter: split.angles[parameter.index] for parameter in native.parameters},
         channels,
         wiring.name,
         circuit.n_bits,
     )
-    reading.add(native, range(native.num_qubits), range(native.num_clbits), None)
+    reader.add(native, range(native.num_qubits), range(native.num_clbits), None)
     ends = native.layout.final_index_layout() if native.layout else range(circuit.n_qubits)
-    places = dict(enumerate(ends)) | {FIRST_BIT + k: bit.bit for k, bit in enumerate(reading.memory.bits)}
-    translated = circuit.copy(starts + reading.operations)
+    places = dict(enumerate(ends)) | {FIRST_BIT + k: bit.bit for k, bit in enumerate(reader.memory.bits)}
+    translated = circuit.copy(starts + reader.operations)
     translated.n_qubits = native.num_qubits
-    return translated, [AMPLITUDES] * len(starts) + reading.names, moved(readout, places)
+    return translated, [AMPLITUDES] * len(starts) + reader.names, moved(readout, places)
 
 
 def _set_aside(circuit: Circuit) -> tuple[Circuit, list[Operation]]:
@@ -113,7 +113,7 @@ def _instruction(op: Operation) -> tuple[Any, Sequence[int]]:
     )
 
 
-class Reading:
+class NativeReader:
     """A transpiled circuit as `operations`, one for each instruction, with the `names` that rules know them by."""
 
     def __init__(

@@ -1,5 +1,6 @@
 """Exact values with the scatter of so many shots added, and exact gradients: for training towards a device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,12 +32,19 @@ class Scattered(Settings):
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         if isinstance(measured := refuse_state(readout), Probs):
             return _Scatter(runner_for(circuit, measured, self.backend), np.zeros(1), self)
-        constants, settings = settings_for(measured)
-        terms = [term for setting in settings for term in setting.terms]
-        inner = runner_for(circuit, tuple(Observable((term,)) for term in (Term(1.0), *terms)), self.backend)
-        lowest = np.array([1.0, *(-1.0 if term.x | term.z else 0.0 for term in terms)])
-        sums = [np.vstack([constants, *(setting.coefficients for setting in settings)])]
-        return Linear(_Scatter(inner, lowest, self), len(lowest), lambda: sums)
+        terms, lowest, sums = separate_terms(measured)
+        return Linear(
+            _Scatter(runner_for(circuit, terms, self.backend), lowest, self), len(lowest), lambda: [sums]
+        )
+
+
+def separate_terms(columns: Sequence[Observable]) -> tuple[tuple[Observable, ...], np.ndarray, np.ndarray]:
+    """The constant 1 and each measured term; the lowest value of each; and their coefficients in the columns."""
+    constants, settings = settings_for(columns)
+    terms = [term for setting in settings for term in setting.terms]
+    lowest = np.array([1.0, *(-1.0 if term.x | term.z else 0.0 for term in terms)])
+    sums = np.vstack([constants, *(setting.coefficients for setting in settings)])
+    return tuple(Observable((term,)) for term in (Term(1.0), *terms)), lowest, sums
 
 
 class _Scatter(Over):

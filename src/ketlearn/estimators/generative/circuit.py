@@ -23,7 +23,7 @@ JITTER = 0.05  # a qubit's random angles together, without which uncorrelated bi
 PLACINGS_TRIED = 10
 
 
-class Layout(NamedTuple):
+class Ansatz(NamedTuple):
     """The first `n_bits` qubits are read. A gate among the others could not change the bits, so there is none."""
 
     n_bits: int
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     pairs: Array
 
     @classmethod
-    def complete(cls, n_bits: int, n_qubits: int) -> "Layout":
+    def complete(cls, n_bits: int, n_qubits: int) -> "Ansatz":
         at_most(n_qubits, MOST_QUBITS, "qubits")
         gate_count(n_bits * n_qubits - n_bits * (n_bits - 1) // 2)
         return cls(n_bits, n_qubits, np.column_stack(np.triu_indices(n_bits, 1, n_qubits)))
@@ -82,10 +82,10 @@ class Layout(NamedTuple):
         return np.concatenate([np.arccos(np.clip(means / damping, -1, 1))[: self.n_bits], angles])
 
 
-def wired(chip: Chip, bits: Bits, n_qubits: int, rng: np.random.Generator) -> tuple[Layout, Placement]:
+def wired(chip: Chip, bits: Bits, n_qubits: int, rng: np.random.Generator) -> tuple[Ansatz, Placement]:
     """On good qubits of a device, with the bits that vary together on those that are linked."""
     qubits, n_bits = np.array(chip.pick(n_qubits)[0]), bits.rows.shape[1]
-    links, every = chip.links_among(qubits.tolist()), Layout.complete(n_bits, n_qubits)
+    links, every = chip.links_among(qubits.tolist()), Ansatz.complete(n_bits, n_qubits)
     needs, linked = np.zeros((2, n_qubits, n_qubits))
     needs[tuple(every.pairs.T)] = every.moments(bits)[1] ** 2
     for pair in Placement.on(chip, qubits.tolist(), links).pairs:
@@ -98,4 +98,4 @@ def wired(chip: Chip, bits: Bits, n_qubits: int, rng: np.random.Generator) -> tu
         ]
     placement = Placement.on(chip, qubits[max(tries, key=lambda found: found.fun).col_ind].tolist(), links)
     pairs = in_rounds([pair for pair in placement.pairs if min(pair) < n_bits])
-    return Layout(n_bits, n_qubits, np.sort(np.array(pairs, int).reshape(-1, 2))), placement
+    return Ansatz(n_bits, n_qubits, np.sort(np.array(pairs, int).reshape(-1, 2))), placement

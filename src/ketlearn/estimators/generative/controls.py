@@ -1,25 +1,19 @@
-"""A Born machine beside three classical models of the same bits."""
+"""Three classical models of a Born machine's bits."""
 
 import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array, eye_array, vstack
 from scipy.special import logit
-from sklearn.base import clone
 from sklearn.neural_network import BernoulliRBM
 
-from ketlearn.circuit.checks import whole_number
-from ketlearn.errors import KetlearnError
 from ketlearn.estimators.generative.bits import Bits
-from ketlearn.estimators.generative.circuit import Layout
+from ketlearn.estimators.generative.circuit import Ansatz
 from ketlearn.estimators.generative.machine import FRESH_PARITIES, STEPS, WEIGHT_SPREAD, BornMachine
-from ketlearn.estimators.generative.mmd import Probes, random_bits
+from ketlearn.estimators.generative.mmd import Parities, random_bits
 from ketlearn.estimators.generative.sources import Source
-from ketlearn.estimators.variational.settings import seed_of
-from ketlearn.runtime.memory import require
+from ketlearn.estimators.validation import seed_of
 from ketlearn.simulate.iqp.sums import odd
 from ketlearn.training.loop import train as run_training
 from ketlearn.training.plan import start
@@ -27,7 +21,6 @@ from ketlearn.training.problem import Evaluated
 
 Array = np.ndarray
 
-BORN, TRAINING_ROWS = "Born machine", "training rows"
 RBM_HIDDEN, RBM_RATES = (16, 128), (0.05, 0.1, 0.25)
 RBM_FEW_BITS, RBM_RATE_POWER = 16, 0.7  # past so many bits, the rates fall as this power of their number
 RBM_SPREAD = 1.2  # of the first weights of a hidden unit together
@@ -85,24 +78,24 @@ class BitFlips(Source):
         )
 
 
-def _bit_flip_samples(model: BornMachine, bits: Array, count: int, rng: np.random.Generator) -> Array:
+def bit_flip_samples(model: BornMachine, bits: Array, count: int, rng: np.random.Generator) -> Array:
     """With the model's gates, or all pairs if it is no IQP circuit, and with its loss and optimiser."""
     n_bits, iqp = bits.shape[1], model._iqp()
-    control = BitFlips(Layout.complete(n_bits, n_bits).gates() if iqp is None else iqp.flips(n_bits))
+    control = BitFlips(Ansatz.complete(n_bits, n_bits).gates() if iqp is None else iqp.flips(n_bits))
     state = start(control.first_weights(bits.mean(axis=0), rng), rng)
     plan = model._plan(control.degree, max(model.n_iter_, STEPS))
     run_training(model._fresh_problem(control, Bits(bits)), plan, state)
     return control.sample(state["parameters"], count, rng)
 
 
-def _rbm_samples(model: BornMachine, bits: Array, count: int, rng: np.random.Generator) -> Array:
+def rbm_samples(model: BornMachine, bits: Array, count: int, rng: np.random.Generator) -> Array:
     """From the best of a few learning rates and both ways to sample, by the distance to the training rows."""
-    probes = Probes.drawn(bits.shape[1], model.bandwidths_, FRESH_PARITIES, rng)
-    truth, slowing = probes.estimated_from(bits), min(RBM_FEW_BITS / bits.shape[1], 1) ** RBM_RATE_POWER
+    parities = Parities.drawn(bits.shape[1], model.bandwidths_, FRESH_PARITIES, rng)
+    truth, slowing = parities.estimated_from(bits), min(RBM_FEW_BITS / bits.shape[1], 1) ** RBM_RATE_POWER
     rbms = [_rbm(bits, slowing * rate, rng) for rate in RBM_RATES]
     samplers = [partial(_gibbs, rbm, anneal, bits, rng) for rbm in rbms for anneal in (False, True)]
     trial = min(count, max(TRIAL_SAMPLES, TRIAL_BITS // bits.shape[1]))
-    distances = [probes.distances(probes.estimated_from(draw(trial)), truth).sum() for draw in samplers]
+    distances = [parities.distances(parities.estimated_from(draw(trial)), truth).sum() for draw in samplers]
     return samplers[np.argmin(distances)](count)
 
 
@@ -122,7 +115,7 @@ def _rbm(bits: Array, rate: float, rng: np.random.Generator) -> BernoulliRBM:
 
 def _gibbs(rbm: BernoulliRBM, anneal: bool, bits: Array, rng: np.random.Generator, count: int) -> Array:
     """Chains start from independent bits. To `anneal`, the weights grow slowly, which helps to reach every mode."""
-    visible, scaled, first = _independent_samples(bits, count, rng), copy.copy(rbm), _log_odds(bits)
+    visible, scaled, first = independent_samples(bits, count, rng), copy.copy(rbm), _log_odds(bits)
     for share in np.minimum(np.linspace(0 if anneal else 1, 1.1, GIBBS_SWEEPS), 1):
         scaled.components_, scaled.intercept_hidden_ = share * rbm.components_, share * rbm.intercept_hidden_
         scaled.intercept_visible_ = first + share * (rbm.intercept_visible_ - first)
@@ -134,65 +127,5 @@ def _log_odds(bits: Array) -> Array:
     return np.asarray(logit((bits.sum(axis=0) + 0.5) / (len(bits) + 1)))
 
 
-def _independent_samples(bits: Array, count: int, rng: np.random.Generator) -> Array:
+def independent_samples(bits: Array, count: int, rng: np.random.Generator) -> Array:
     return np.asarray(rng.random((count, bits.shape[1])) < bits.mean(axis=0), np.uint8)
-
-
-def compare_generators(
-    train: Any,
-    test: Any,
-    model: BornMachine | None = None,
-    *,
-    n_samples: int = 5000,
-    random_state: Any = None,
-) -> pd.DataFrame:
-    """Score a Born machine on held-out rows, beside three classical models that learn from the same bits.
-
-    These are independent bits; the bit-flip model, which has the machine's gates and loss but no interference; and
-    scikit-learn's restricted Boltzmann machine. The training rows are scored too: their true distance is zero,
-    so what they get shows how large chance is.
-
-    Parameters
-    ----------
-    train, test : arrays of shape (rows, bits)
-        The rows to learn from, and those to score on.
-    model : BornMachine, default=None
-        One that is fitted already, to `train`, is scored as it is. Otherwise a copy is fitted.
-    n_samples : int, default=5000
-        How many rows each control draws to be scored by.
-    random_state : int, Generator or RandomState, default=None
-        Fixes the controls, and the default model.
-
-    Returns
-    -------
-    DataFrame
-        MMD², with a row for each model and a column for each bandwidth. Lower is better.
-
-    Examples
-    --------
-    >>> bits = np.random.default_rng(0).integers(2, size=(400, 2))[:, [0, 0, 1, 1]]
-    >>> table = kl.compare_generators(bits[:200], bits[200:], n_samples=500, random_state=0)
-    >>> bool((table.loc["Born machine"] < table.loc["independent bits"]).all())
-    True
-    """
-    seed, count = seed_of(random_state), whole_number(n_samples, "n_samples", 2)
-    model = BornMachine(random_state=seed) if model is None else model
-    if not isinstance(model, BornMachine):
-        raise KetlearnError(f"model must be a BornMachine or None, not {type(model).__name__}.")
-    model = model if model.__sklearn_is_fitted__() else clone(model).fit(train)
-    bits, held_out = model._bits(train, fewest=2), model._bits(test, fewest=2)
-    rng = np.random.default_rng(seed)
-    require(32 * count * max(bits.shape[1], RBM_HIDDEN[1]), f"{count:,} samples")
-    probes, own = model._estimates(seed_of(0))
-    samples = {
-        "independent bits": _independent_samples(bits, count, rng),
-        "bit flips": _bit_flip_samples(model, bits, count, rng),
-        "RBM": _rbm_samples(model, bits, count, rng),
-        TRAINING_ROWS: bits,
-    }
-    estimates = {BORN: own} | {name: probes.estimated_from(rows) for name, rows in samples.items()}
-    truth = probes.estimated_from(held_out)
-    distances = [probes.distances(each, truth) for each in estimates.values()]
-    return pd.DataFrame(
-        distances, pd.Index(estimates, name="model"), pd.Index(model.bandwidths_, name="bandwidth")
-    )

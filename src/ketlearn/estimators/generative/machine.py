@@ -19,8 +19,8 @@ from ketlearn.circuit.readouts import Probs
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.estimators.base import Run, Table, Trainable, callbacks_of
 from ketlearn.estimators.generative.bits import Bits
-from ketlearn.estimators.generative.circuit import Layout, wired
-from ketlearn.estimators.generative.mmd import Estimates, Probes, usual_bandwidths
+from ketlearn.estimators.generative.circuit import Ansatz, wired
+from ketlearn.estimators.generative.mmd import Estimates, Parities, usual_bandwidths
 from ketlearn.estimators.generative.sampling import drawn
 from ketlearn.estimators.generative.sources import (
     FoundIqp,
@@ -32,8 +32,7 @@ from ketlearn.estimators.generative.sources import (
     Source,
 )
 from ketlearn.estimators.hardware import HardwareModel, Placement, stored_hardware
-from ketlearn.estimators.validation import bad_input, checked_weights
-from ketlearn.estimators.variational.settings import is_auto, seed_of
+from ketlearn.estimators.validation import bad_input, checked_weights, is_auto, seed_of
 from ketlearn.runtime.memory import require
 from ketlearn.training.plan import STORED_STATE, Plan, check_stored_state, start
 from ketlearn.training.problem import Problem
@@ -193,11 +192,11 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
                 f"X has {n_bits} bits, and each needs a qubit, but n_qubits is {self._width}."
             )
         if (chip := self._chip()) is None:
-            layout, self.hardware_ = Layout.complete(n_bits, self._width), None
+            ansatz, self.hardware_ = Ansatz.complete(n_bits, self._width), None
         else:
-            layout, self.hardware_ = wired(chip, bits, self._width, rng)
-        self.pairs_: Array | None = layout.pairs
-        return layout.first_weights(bits, rng)
+            ansatz, self.hardware_ = wired(chip, bits, self._width, rng)
+        self.pairs_: Array | None = ansatz.pairs
+        return ansatz.first_weights(bits, rng)
 
     def _adopt(self, circuit: Circuit, rng: np.random.Generator) -> Array:
         if self.n_qubits not in (None, circuit.n_qubits):
@@ -212,9 +211,9 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
         self.hardware_ = None if chip is None else Placement.of(circuit, Probs.on(self._wires()), chip)
         return rng.normal(0, WEIGHT_SPREAD / np.sqrt(self._degree()), circuit.n_weights)
 
-    def _layout(self) -> Layout:
+    def _ansatz(self) -> Ansatz:
         assert self.pairs_ is not None
-        return Layout(self.n_features_in_, self._width, self.pairs_)
+        return Ansatz(self.n_features_in_, self._width, self.pairs_)
 
     def _wires(self) -> Sequence[int]:
         measured = [] if self._circuit is None else self._circuit.measured
@@ -222,11 +221,11 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
 
     def _degree(self) -> float:
         return (
-            self._layout().degree if self._circuit is None else max(self._circuit.n_weights / self._width, 1)
+            self._ansatz().degree if self._circuit is None else max(self._circuit.n_weights / self._width, 1)
         )
 
     def _weight_shape(self) -> tuple[int, ...]:
-        return (self._layout().n_gates,) if self._circuit is None else self._circuit.weight_shape
+        return (self._ansatz().n_gates,) if self._circuit is None else self._circuit.weight_shape
 
     def _flat(self, weights: Any, what: str) -> Array:
         array, shape = numeric(weights, what, finite=True), self._weight_shape()
@@ -238,7 +237,7 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
 
     def _iqp(self) -> IqpSource | None:
         if self._circuit is None:
-            return Iqp(self._layout().gates())
+            return Iqp(self._ansatz().gates())
         with suppress(LimitError):
             return FoundIqp(self._circuit, self._wires())
         return None
@@ -247,9 +246,9 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
         """The model's parities without a state, if they can be had and it has more than so many qubits."""
         return self._iqp() if self._width > most_qubits and is_ideal(backend) else None
 
-    def _draw(self, usual: int, rng: np.random.Generator, factor: int = 1) -> Probes:
+    def _draw(self, usual: int, rng: np.random.Generator, factor: int = 1) -> Parities:
         count = usual if is_auto(self.n_parities) else int(self.n_parities)
-        return Probes.drawn(self.n_features_in_, self.bandwidths_, factor * count, rng)
+        return Parities.drawn(self.n_features_in_, self.bandwidths_, factor * count, rng)
 
     def _check_room(self, backend: Backend | None) -> None:
         """Only a state vector can simulate a gate on every pair, which planning so many would be slow to find."""
@@ -260,10 +259,10 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
     def _planned(self, backend: Backend | None, rng: np.random.Generator, factor: int = 1) -> Planned:
         self._check_room(backend)
         if self.n_features_in_ <= MOST_LISTED_BITS:
-            probes = Probes.every(self.n_features_in_, self.bandwidths_)
+            parities = Parities.every(self.n_features_in_, self.bandwidths_)
         else:
-            probes = self._draw(PLANNED_PARITIES, rng, factor)
-        return Planned(self.circuit_, self._wires(), probes, backend)
+            parities = self._draw(PLANNED_PARITIES, rng, factor)
+        return Planned(self.circuit_, self._wires(), parities, backend)
 
     def _parity_stream(self) -> np.random.Generator:
         return np.random.default_rng([self.training_["seed"], 1])
@@ -305,23 +304,23 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
     @property
     def circuit_(self) -> Circuit:
         check_is_fitted(self)
-        return self._layout().circuit() if self._circuit is None else self._circuit.copy()
+        return self._ansatz().circuit() if self._circuit is None else self._circuit.copy()
 
     @property
     def loss_curve_(self) -> list[float]:
         check_is_fitted(self)
         return list(self.training_["state"]["losses"])
 
-    def _estimates(self, seed: int) -> tuple[Probes, Estimates]:
+    def _estimates(self, seed: int) -> tuple[Parities, Estimates]:
         """The parities that a score compares, and the model's values of them."""
         weights, backend = self._flat(self.weights_, "weights_"), self._runs_on()
         rng = np.random.default_rng(seed)
         if (source := self._way(backend, MOST_LISTED_BITS)) is None:
             planned = self._planned(backend, rng, SCORING_FACTOR)
-            return planned.probes, planned.estimates(weights)
-        probes = self._draw(FRESH_PARITIES, rng, SCORING_FACTOR)
-        assert probes.rows is not None
-        return probes, source.estimates(weights, probes.rows, rng)
+            return planned.parities, planned.estimates(weights)
+        parities = self._draw(FRESH_PARITIES, rng, SCORING_FACTOR)
+        assert parities.rows is not None
+        return parities, source.estimates(weights, parities.rows, rng)
 
     def mmd(self, X: Any, *, random_state: Any = 0) -> Array:
         """MMD² between the model and the distribution that some rows came from, for each bandwidth.
@@ -343,8 +342,8 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
         """
         check_is_fitted(self)
         bits = self._bits(X, fewest=2)
-        probes, estimates = self._estimates(seed_of(random_state))
-        return probes.distances(estimates, probes.estimated_from(bits))
+        parities, estimates = self._estimates(seed_of(random_state))
+        return parities.distances(estimates, parities.estimated_from(bits))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean of `mmd(X)`, so that higher is better.
@@ -405,7 +404,7 @@ class BornMachine(DensityMixin, HardwareModel, Trainable):
         check_is_fitted(self)
         weights = self._flat(self.weights_, "weights_")
         if self._circuit is None:
-            return self._layout().circuit(weights.tolist())
+            return self._ansatz().circuit(weights.tolist())
         circuit = self._circuit.bind(weights=weights)
         circuit.measured = list(self._wires())
         return circuit

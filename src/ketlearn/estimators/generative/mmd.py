@@ -38,14 +38,14 @@ def random_bits(n_rows: int, log_means: Array, rng: np.random.Generator) -> csr_
     return odd(csr_array(hits, shape=(n_rows, len(rates))))
 
 
-class Probes(NamedTuple):
+class Parities(NamedTuple):
     """Parities, and each one's share in the mean for each bandwidth. Without `rows`, they are all parities."""
 
     rows: csr_array | None
     shares: Array
 
     @classmethod
-    def every(cls, n_bits: int, bandwidths: Sequence[float] | Array) -> "Probes":
+    def every(cls, n_bits: int, bandwidths: Sequence[float] | Array) -> "Parities":
         require(24 * len(bandwidths) << n_bits, f"All parities at {len(bandwidths):,} bandwidths")
         chances, sizes = -np.expm1(_log_means(bandwidths))[:, None] / 2, np.arange(n_bits + 1)
         return cls(
@@ -55,7 +55,7 @@ class Probes(NamedTuple):
     @classmethod
     def drawn(
         cls, n_bits: int, bandwidths: Sequence[float] | Array, count: int, rng: np.random.Generator
-    ) -> "Probes":
+    ) -> "Parities":
         """So many for each bandwidth."""
         require(8 * count * len(bandwidths) * (len(bandwidths) + 16), f"{count:,} parities")
         rows = vstack([random_bits(count, np.full(n_bits, each), rng) for each in _log_means(bandwidths)])

@@ -19,7 +19,7 @@ from ketlearn.circuit.steps import mask_of
 from ketlearn.circuit.synthesis import walsh
 from ketlearn.circuit.terms import Term
 from ketlearn.estimators.generative.bits import Bits
-from ketlearn.estimators.generative.mmd import Estimates, Probes, with_variances
+from ketlearn.estimators.generative.mmd import Estimates, Parities, with_variances
 from ketlearn.simulate.iqp.finding import find
 from ketlearn.simulate.iqp.strings import sums_for
 from ketlearn.simulate.iqp.sums import as_rows, odd
@@ -107,15 +107,15 @@ class FreshMmd(Problem):
 
     source: Source
     bits: Bits
-    draw: Callable[[np.random.Generator], Probes]
+    draw: Callable[[np.random.Generator], Parities]
     rng: np.random.Generator
     n_rows = 1
 
     def loss_and_gradient(self, parameters: Array, rows: Rows) -> Evaluated:
-        probes = self.draw(self.rng)
-        assert probes.rows is not None
+        parities = self.draw(self.rng)
+        assert parities.rows is not None
         return self.source.misfit(
-            parameters, probes.rows, probes.of(self.bits), probes.shares.mean(axis=0), self.rng
+            parameters, parities.rows, parities.of(self.bits), parities.shares.mean(axis=0), self.rng
         )
 
 
@@ -123,12 +123,12 @@ class Planned:
     """Given parities of any circuit's `wires`, on any back end. All of them come from its probabilities."""
 
     def __init__(
-        self, circuit: Circuit, wires: Sequence[int], probes: Probes, backend: Backend | None
+        self, circuit: Circuit, wires: Sequence[int], parities: Parities, backend: Backend | None
     ) -> None:
-        self.probes = probes
+        self.parities = parities
         self.outward: Callable[[Array], Array] = walsh
         self.inward: Callable[[Array], Array] = walsh
-        if (rows := probes.rows) is None:
+        if (rows := parities.rows) is None:
             self.function = compile(circuit, Probs.on(wires), backend)
             return
         masks = [mask_of(wires[k] for k in rows.indices[start:stop]) for start, stop in pairwise(rows.indptr)]
@@ -152,7 +152,7 @@ class PlannedMmd(Problem):
 
     def __init__(self, planned: Planned, bits: Bits) -> None:
         self.planned, self.rng = planned, planned.function.runner.rng
-        self.targets, self.shares = planned.probes.of(bits), planned.probes.shares.mean(axis=0)
+        self.targets, self.shares = planned.parities.of(bits), planned.parities.shares.mean(axis=0)
 
     def _misfit(self, means: Array, variances: Array) -> float:
         return float(np.sum(self.shares * ((means - self.targets) ** 2 - variances)))

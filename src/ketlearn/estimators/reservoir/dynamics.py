@@ -30,7 +30,7 @@ CALM = np.pi / 2  # the angle of a value at its column's centre
 
 
 @dataclass(frozen=True)
-class Design:
+class Drive:
     """Up to half of the qubits take inputs. More columns than that take several turns in each step."""
 
     evolution: Circuit
@@ -76,8 +76,8 @@ class Design:
 class Kept(Dynamics):
     """The state goes on undisturbed, as if each reading came from runs of its own from the very start."""
 
-    def __init__(self, design: Design, backend: Backend | None) -> None:
-        n, backend = design.evolution.n_qubits, Simulator() if backend is None else backend
+    def __init__(self, drive: Drive, backend: Backend | None) -> None:
+        n, backend = drive.evolution.n_qubits, Simulator() if backend is None else backend
         advice = "Give memory=, the number of steps to run again for each reading."
         if not isinstance(backend, Simulator):
             raise KetlearnError(f"Only a Simulator can read a state and keep it. {advice}")
@@ -94,14 +94,14 @@ class Kept(Dynamics):
             _, channels, misreads = (noise or NoiseModel()).attach(circuit, probs)[0]
             return Request(circuit.copy(), probs, channels=channels, misreads=misreads)
 
-        self.design, self.shots, self.rng = design, backend.shots, stream(backend.seed)
-        self.signs = np.transpose([diagonal(term, np.arange(2**n), range(n)) for term in design.terms])
+        self.drive, self.shots, self.rng = drive, backend.shots, stream(backend.seed)
+        self.signs = np.transpose([diagonal(term, np.arange(2**n), range(n)) for term in drive.terms])
         values = self.signs if self.shots is None else np.eye(2**n)
-        self.steps = recurrence(request(design.load()), request(design.evolution), design.times, values, plan)
+        self.steps = recurrence(request(drive.load()), request(drive.evolution), drive.times, values, plan)
         self.start = self.steps.start()
 
     def read(self, series: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        turns, times = self.design.in_turns(series), self.design.times
+        turns, times = self.drive.in_turns(series), self.drive.times
         features = np.empty((*turns.shape[:2], times, self.signs.shape[1]))
         for span in row_blocks(turns.shape[1], NUMBERS_PER_BLOCK // (len(turns) * times * len(self.signs))):
             found, state = self.steps.advance(turns[:, span], state, True)
@@ -109,7 +109,7 @@ class Kept(Dynamics):
         return features.reshape(*series.shape[:2], -1), state
 
     def skip(self, series: np.ndarray, state: np.ndarray) -> np.ndarray:
-        return self.steps.advance(self.design.in_turns(series), state, False)[1]
+        return self.steps.advance(self.drive.in_turns(series), state, False)[1]
 
     def _sampled(self, chances: np.ndarray, shots: int) -> np.ndarray:
         chances = np.maximum(chances, 0)
@@ -119,12 +119,12 @@ class Kept(Dynamics):
 class Rewound(Windowed):
     """Each reading is an ordinary circuit, which runs the last `memory` steps from |0...0>."""
 
-    def __init__(self, design: Design, backend: Backend | None, memory: int) -> None:
-        self.design, self.start = design, np.full((1, memory - 1, design.columns), CALM)
-        readout, before = [Observable((term,)) for term in design.terms], (memory - 1) * design.turns
+    def __init__(self, drive: Drive, backend: Backend | None, memory: int) -> None:
+        self.drive, self.start = drive, np.full((1, memory - 1, drive.columns), CALM)
+        readout, before = [Observable((term,)) for term in drive.terms], (memory - 1) * drive.turns
         self.functions = [
-            compile(design.circuit(before + turn + 1, time + 1), readout, backend)
-            for turn, time in np.ndindex(design.turns, design.times)
+            compile(drive.circuit(before + turn + 1, time + 1), readout, backend)
+            for turn, time in np.ndindex(drive.turns, drive.times)
         ]
         for k, function in enumerate(self.functions):
             if (rng := function.runner.rng) is not None:  # one seed would give every time the same luck
@@ -132,7 +132,7 @@ class Rewound(Windowed):
 
     def of_windows(self, windows: np.ndarray) -> np.ndarray:
         steps = windows.swapaxes(2, 3).reshape(-1, windows.shape[3], windows.shape[2])
-        angles = self.design.in_turns(steps).reshape(len(steps), -1)
+        angles = self.drive.in_turns(steps).reshape(len(steps), -1)
         afford([function.runner for function in self.functions], len(angles))
         found = [function(angles[:, : function.circuit.n_inputs]) for function in self.functions]
         return np.hstack(found, dtype=float).reshape(*windows.shape[:2], -1)

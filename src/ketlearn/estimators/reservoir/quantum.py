@@ -13,7 +13,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.observables import X, Z
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.estimators.reservoir.base import WARM_UP, Dynamics, SequenceTransformer
-from ketlearn.estimators.reservoir.dynamics import CALM, Design, Kept, Rewound
+from ketlearn.estimators.reservoir.dynamics import CALM, Drive, Kept, Rewound
 
 MOST_ISING_QUBITS, MOST_QUBITS = 30, 200
 COUPLINGS, FIELDS = (-0.5, 0.5), (0.5, 1.5)
@@ -127,25 +127,25 @@ class Reservoir(SequenceTransformer):
         hamiltonian = pairs + sum(self.fields_[q] * Z(q) for q in range(n))
         self.evolution_ = Circuit(n).evolve(hamiltonian, self.time / self.n_times)
 
-    def _design(self) -> Design:
-        return Design(self.evolution_, len(self.center_), self.n_times, bool(self.correlations))
+    def _drive(self) -> Drive:
+        return Drive(self.evolution_, len(self.center_), self.n_times, bool(self.correlations))
 
     def _dynamics(self) -> Dynamics:
         if self.memory is None:
-            return Kept(self._design(), self.backend)
-        return Rewound(self._design(), self.backend, self.memory)
+            return Kept(self._drive(), self.backend)
+        return Rewound(self._drive(), self.backend, self.memory)
 
     def _inputs(self, series: np.ndarray) -> np.ndarray:
         return CALM + np.arctan(self.input_scale * super()._inputs(series))
 
     def _step_width(self) -> int:
-        design = self._design()
-        return design.turns * design.times * len(design.groups)
+        drive = self._drive()
+        return drive.turns * drive.times * len(drive.groups)
 
     def _step_names(self, columns: list[str]) -> list[str]:
-        design = self._design()
-        words = ["".join(f"Z{q}" for q in group) for group in design.groups]
-        return [f"{word}_t{time + 1}" for time in range(design.turns * design.times) for word in words]
+        drive = self._drive()
+        words = ["".join(f"Z{q}" for q in group) for group in drive.groups]
+        return [f"{word}_t{time + 1}" for time in range(drive.turns * drive.times) for word in words]
 
     def circuit(self, n_steps: int) -> Circuit:
         """Give the fitted reservoir's circuit, starting from all zeros, to draw or export.
@@ -161,8 +161,8 @@ class Reservoir(SequenceTransformer):
             Its inputs are the angles.
         """
         check_is_fitted(self)
-        design = self._design()
-        return design.circuit(whole_number(n_steps, "n_steps", 1) * design.turns, design.times)
+        drive = self._drive()
+        return drive.circuit(whole_number(n_steps, "n_steps", 1) * drive.turns, drive.times)
 
 
 def _is_evolution(circuit: Circuit) -> bool:

@@ -27,11 +27,11 @@ from ketlearn.estimators.hardware import Placement
 from ketlearn.estimators.moving import MOST_SUMMED_ROWS
 from ketlearn.estimators.scaling import AngleScaler, guided_scaler
 from ketlearn.estimators.selection import FEWEST_ROWS
-from ketlearn.estimators.validation import bad_input, checked_data, takes_states
+from ketlearn.estimators.validation import bad_input, checked_data, is_auto, seed_of, takes_states
 from ketlearn.estimators.variational import circuit as default
 from ketlearn.estimators.variational import search, wired
 from ketlearn.estimators.variational.export import measuring
-from ketlearn.estimators.variational.settings import VariationalSettings, is_auto, seed_of
+from ketlearn.estimators.variational.settings import VariationalSettings
 from ketlearn.training.loop import train
 from ketlearn.training.plan import carry_over, start
 from ketlearn.training.problem import Problem

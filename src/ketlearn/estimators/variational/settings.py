@@ -1,7 +1,6 @@
 """A variational estimator's parameters, and the plan for the training loop that follows from them."""
 
 import math
-import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
@@ -17,6 +16,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.estimators.base import Trainable, callbacks_of
 from ketlearn.estimators.moving import MovableModel
 from ketlearn.estimators.selection import is_exact_on_cpu
+from ketlearn.estimators.validation import is_auto
 from ketlearn.estimators.variational import circuit as default
 from ketlearn.training import minimize
 from ketlearn.training.plan import Plan, in_order, shuffled
@@ -30,10 +30,6 @@ NOISY_GATE_BUDGET, FEWEST_NOISY_EPOCHS = (
     3,
 )  # gates times rows times epochs, under a device's noise
 HALVING_STEPS = 100  # the automatic learning rate is a half after so many steps, a third after twice that
-
-
-def is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
 
 
 @dataclass(eq=False, repr=False)
@@ -209,16 +205,3 @@ def _options(given: Any, optimizer: Any) -> Mapping[str, Any]:
     if unknown := [name for name in given if name not in known]:
         raise KetlearnError(f"optimizer={optimizer!r} has no option {unknown[0]!r}; it has {list(known)}.")
     return {name: positive(value, name) for name, value in given.items()}
-
-
-def seed_of(random_state: Any) -> int:
-    """One number that fixes a whole fit, from anything that scikit-learn or NumPy takes as a random state."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31))
-    if not isinstance(random_state, (numbers.Integral, np.random.Generator, type(None))):
-        raise KetlearnError(
-            f"random_state must be a whole number, a generator or None, not {random_state!r}."
-        )
-    if isinstance(random_state, numbers.Integral):
-        random_state = whole_number(random_state, "random_state")
-    return int(np.random.default_rng(random_state).integers(2**31))

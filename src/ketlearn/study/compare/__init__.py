@@ -1,1 +1,1 @@
-"""Did the quantum model help? Trials, their statistics and the verdict."""
+"""Did the quantum model help? Trials and the verdict."""

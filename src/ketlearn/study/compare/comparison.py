@@ -5,7 +5,7 @@ import statistics
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,18 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn.errors import KetlearnError
 from ketlearn.printing import writable
-from ketlearn.study.compare.fitting import outcomes, scorer
-from ketlearn.study.compare.statistics import FEWEST_UNITS, HeldOut
 from ketlearn.study.compare.trials import Trial, fitted
 from ketlearn.study.compare.verdict import Judge
 from ketlearn.study.data.metrics import METRICS, Scores
 from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
+from ketlearn.study.data.statistics import FEWEST_UNITS, HeldOut
+from ketlearn.study.deployment.protocol import assessed
+from ketlearn.study.deployment.result import Deployment
 from ketlearn.study.search.ablation import has_entanglement, shortcut_of
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, QUANTUM, UNENTANGLED, Candidate
+from ketlearn.study.search.fitting import outcomes, scorer
 from ketlearn.study.text import counted, listing
-
-if TYPE_CHECKING:
-    from ketlearn.study.deployment.result import Deployment
 
 
 class Comparison:
@@ -277,7 +276,7 @@ class Comparison:
         """
         return str(self.table["entangled"][self.table["kind"] == kind].idxmax())
 
-    def deployment(self, model: str | None = None, hardware: Any = None) -> "Deployment":
+    def deployment(self, model: str | None = None, hardware: Any = None) -> Deployment:
         """What `kl.deployment` finds for a quantum model, as it was fitted and tested on the first split.
 
         Parameters
@@ -291,8 +290,6 @@ class Comparison:
         -------
         Deployment
         """
-        from ketlearn.study.deployment.protocol import assessed
-
         name = model or next(iter(self.on_devices()), self.best(QUANTUM))
         if name not in self.candidates:
             raise KetlearnError(f"There is no model {name!r}. There are {listing(self.candidates)}.")

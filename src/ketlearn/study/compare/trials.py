@@ -9,13 +9,13 @@ from sklearn.pipeline import Pipeline
 
 from ketlearn import schema
 from ketlearn.errors import KetlearnError
-from ketlearn.study.compare.fitting import confidence_of, trained
 from ketlearn.study.compare.tuning import best_setting
 from ketlearn.study.data.preparation import preparation
 from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.candidates import Candidate
 from ketlearn.study.search.clock import clock
+from ketlearn.study.search.fitting import confidence_of, trained
 from ketlearn.study.search.ledger import SCORED, Record
 
 

@@ -6,12 +6,12 @@ import joblib
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ketlearn.study.compare.fitting import confidence_of, outcomes, trained
 from ketlearn.study.data.metrics import METRICS
 from ketlearn.study.data.preparation import preparation
 from ketlearn.study.data.problem import LearningTask
 from ketlearn.study.data.splits import Split
 from ketlearn.study.search.candidates import Candidate
+from ketlearn.study.search.fitting import confidence_of, outcomes, trained
 
 INNER_FOLDS = 3
 # A built-in search of more settings first tries each on one fold of a sample, and keeps a share of them.

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ketlearn.printing import writable
-from ketlearn.study.compare.statistics import FEWEST_UNITS, LEVEL, Estimate, HeldOut
 from ketlearn.study.data.metrics import Metric, Scores
+from ketlearn.study.data.statistics import FEWEST_UNITS, LEVEL, Estimate, HeldOut
 from ketlearn.study.search.candidates import CHANCE, CLASSICAL, CONTROL, NO_ENTANGLEMENT, QUANTUM
 from ketlearn.study.text import figure
 

@@ -1,1 +1,1 @@
-"""A table as a learning problem: its target, metric, preparation and splits."""
+"""A table as a learning problem: its target, metric, preparation and splits, and the statistics of their scores."""

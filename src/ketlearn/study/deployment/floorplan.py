@@ -10,11 +10,10 @@ from scipy.sparse import csgraph, csr_array
 from sklearn.decomposition import KernelPCA
 from sklearn.manifold import smacof
 
-from ketlearn.backends.hardware.chip import Chip
+from ketlearn.backends.hardware.chip import Chip, Pair
 from ketlearn.backends.hardware.names import snapshot_links
 from ketlearn.study.text import listing
 
-Link = tuple[int, int]  # the lower qubit first
 MOST_COLUMNS = 24  # of qubits in a drawing as text
 
 
@@ -23,9 +22,9 @@ class Floorplan:
     """A chip, with the qubits and links that a model uses. `errors` has every link's; a dead one's is 1."""
 
     n_qubits: int
-    errors: Mapping[Link, float]
+    errors: Mapping[Pair, float]
     qubits: Collection[int]
-    links: Collection[Link]
+    links: Collection[Pair]
 
     @classmethod
     def of(cls, chip: Chip, qubits: Iterable[int], links: Iterable[Iterable[int]]) -> Self:
@@ -67,7 +66,7 @@ class Floorplan:
         flat = KernelPCA(2, kernel="precomputed", eigen_solver="dense").fit_transform(-(steps**2) / 2)
         return smacof(steps, init=flat, n_init=1, eps=1e-9)[0]
 
-    def _graph(self, more: Iterable[Link] = ()) -> csr_array:
+    def _graph(self, more: Iterable[Pair] = ()) -> csr_array:
         pairs = np.array([*self.errors, *more], np.int32).reshape(-1, 2)
         return csr_array((np.ones(len(pairs)), tuple(pairs.T)), (self.n_qubits,) * 2)
 
@@ -89,7 +88,8 @@ class Floorplan:
         return [line for row in page if (line := "".join(row).rstrip())]
 
 
-def links_of(pairs: Iterable[Iterable[int]]) -> set[Link]:
+def links_of(pairs: Iterable[Iterable[int]]) -> set[Pair]:
+    """Each with its lower qubit first."""
     return {(a, b) for a, b in map(sorted, pairs)}
 
 

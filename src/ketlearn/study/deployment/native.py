@@ -11,7 +11,7 @@ import numpy as np
 from ketlearn.backends.hardware.chip import Chip
 from ketlearn.backends.hardware.placement import measuring, read_and_turned
 from ketlearn.backends.noise.model import NoiseModel
-from ketlearn.backends.noise.native import Reading, as_sent, moved
+from ketlearn.backends.noise.native import NativeReader, as_sent, moved
 from ketlearn.backends.noise.rules import Wiring, gate_name
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import MEASURE, Operation
@@ -39,18 +39,18 @@ class Native:
         own = Circuit(len(self.qubits))
         angles = own.weights(circuit.n_weights)
         symbols = {parameter: angles[parameter.index] for parameter in native.parameters}
-        reading = Reading(symbols, [], wiring.name, native.num_clbits)
+        reader = NativeReader(symbols, [], wiring.name, native.num_clbits)
         place = {physical: k for k, physical in enumerate(self.qubits)}
-        reading.add(
+        reader.add(
             native, [place.get(q, -1) for q in range(native.num_qubits)], range(native.num_clbits), None
         )
-        steps = list(zip(reading.names, reading.operations, strict=True))
+        steps = list(zip(reader.names, reader.operations, strict=True))
         self.pairs = [[self.qubits[q] for q in op.qubits] for _, op in steps if len(op.qubits) > 1]
         self.seconds = _longest_path(steps, wiring)
 
         # Without feedback, a measurement is the last thing on its qubit, which can be read in its place.
         last = {} if turns.is_dynamic else {op.bit: op.qubits[0] for name, op in steps if name == MEASURE}
-        bits = (bit.bit for bit in reading.memory.bits)
+        bits = (bit.bit for bit in reader.memory.bits)
         self._ends = {
             wire: last.get(bit, bit) for wire, bit in zip(classical_wires(circuit), bits, strict=True)
         }

@@ -25,10 +25,9 @@ from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.estimators.hardware import Placement
 from ketlearn.estimators.wrappers import backend_of, innermost, swapped
 from ketlearn.extras import require_extra
-from ketlearn.study.compare.fitting import confidence_of, outcomes, trained
-from ketlearn.study.compare.statistics import HeldOut
 from ketlearn.study.data.metrics import METRICS, Scores
 from ketlearn.study.data.problem import LearningTask, problem_of
+from ketlearn.study.data.statistics import HeldOut
 from ketlearn.study.data.targets import CLASSIFICATION, REGRESSION
 from ketlearn.study.deployment.floorplan import Floorplan
 from ketlearn.study.deployment.placing import layout_on, usual_shots
@@ -36,11 +35,12 @@ from ketlearn.study.deployment.result import EXPECTED, NOISELESS, UNENTANGLED, D
 from ketlearn.study.robustness import SHOTS as SHOTS_TRIED
 from ketlearn.study.search.ablation import has_entanglement, twin_of
 from ketlearn.study.search.candidates import parameters
+from ketlearn.study.search.fitting import confidence_of, outcomes, trained
 from ketlearn.study.search.inspection import final_step, with_backends
 from ketlearn.study.text import figure, listing
 
 if TYPE_CHECKING:
-    from ketlearn.study.deployment.rehearsal import Call, Rehearsal
+    from ketlearn.study.deployment.rehearsal import Rehearsal, RehearsedCall
 
 HELD_OUT = 0.25
 ROWS_DRAWN, MOST_REPEATS = 1000, 20  # few rows are drawn many times, so that the score's mean is steady
@@ -138,34 +138,34 @@ def assessed(
     metric, design = METRICS[problem.metric], HeldOut([(rows[:0], rows)], problem.units, problem.times)
     has_units = problem.classes is None and not metric.higher_is_better
     tolerance = positive(tolerance, "tolerance") * (float(problem.y.std()) if has_units else 1.0)
-    chip, trial = _chip(model, hardware), _Trial(model, X, problem, rows, design)
-    shots = usual_shots(trial.backends[-1][0]) if shots is None else whole_number(shots, "shots", 1)
+    chip, moved = _chip(model, hardware), _MovedModel(model, X, problem, rows, design)
+    shots = usual_shots(moved.backends[-1][0]) if shots is None else whole_number(shots, "shots", 1)
     device = Rehearsal(chip, np.random.default_rng(problem.seed), shots)
-    first, further = trial.calls(quiet := replace(device, noisy=False))
+    first, further = moved.calls(quiet := replace(device, noisy=False))
     if not first:
         raise KetlearnError("The model runs no circuit to predict, so there is nothing to put on a device.")
     scores = dict.fromkeys([EXPECTED], Scores(np.full(len(rows), np.nan)))
     notes, needed, gain = list[str](), None, None
     try:
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-            scores[EXPECTED] = trial.scores(device)
+            scores[EXPECTED] = moved.scores(device)
         notes += dict.fromkeys(str(each.message) for each in caught if issubclass(each.category, UserWarning))
         with warnings.catch_warnings(action="ignore"):
-            needed = _shots_needed(trial, device, tolerance)
+            needed = _shots_needed(moved, device, tolerance)
             if not has_entanglement(model):
                 notes.append("The circuit has no entanglement, so an ordinary computer runs it just as well.")
             elif train is None:
                 notes.append("Give train=(X, y) to set it beside the same circuit without entanglement.")
             elif (twin := twin_of(model)) is not None:
                 twin = _fitted_here(twin, train, class_weight, problem.metric)
-                scores[UNENTANGLED] = _Trial(twin, X, problem, rows, design).scores(device)
+                scores[UNENTANGLED] = _MovedModel(twin, X, problem, rows, design).scores(device)
                 lead = design.lead(scores[EXPECTED], scores[UNENTANGLED])
                 notes.append(_verdict(gain := (lead.mean, *lead.interval()), metric.title))
     except LimitError as refusal:
         notes.append(f"A score is unknown, as it cannot be simulated here. {str(refusal).splitlines()[0]}")
     with warnings.catch_warnings(action="ignore"):
-        scores[NOISELESS] = trial.scores(quiet, repeats=1)
-    notes += _cautions(trial.placement, chip)
+        scores[NOISELESS] = moved.scores(quiet, repeats=1)
+    notes += _cautions(moved.placement, chip)
     table = [(metric.shown(each.mean), *design.interval(each, metric)) for each in scores.values()]
     natives = [call.native for call in first]
     largest = max(natives, key=lambda native: (len(native.pairs), native.depth))
@@ -195,7 +195,7 @@ def assessed(
     )
 
 
-class _Trial:
+class _MovedModel:
     """A copy of a fitted model, and its held-out rows as they reach its first circuit."""
 
     def __init__(self, model: Any, X: Any, problem: LearningTask, rows: np.ndarray, design: HeldOut) -> None:
@@ -211,7 +211,7 @@ class _Trial:
             placed = replace(device, layout=layout_on(device.chip.name, backend))
             part.set_params(backend=swapped(backend, placed))
 
-    def calls(self, device: Rehearsal) -> tuple[list[Call], list[Call]]:
+    def calls(self, device: Rehearsal) -> tuple[list[RehearsedCall], list[RehearsedCall]]:
         """What a first prediction of the rows sends, with any calibration, and what a second one does."""
         self._move(device := replace(device, calls=[]))
         with warnings.catch_warnings(action="ignore"):
@@ -231,23 +231,23 @@ class _Trial:
         return Scores(*(np.mean(part, axis=0) for part in zip(*found, strict=True)))
 
 
-def _shots_needed(trial: _Trial, device: Rehearsal, tolerance: float) -> int | None:
-    enough, needed = trial.scores(replace(device, shots=ENDLESS_SHOTS), repeats=1).mean - tolerance, None
+def _shots_needed(moved: _MovedModel, device: Rehearsal, tolerance: float) -> int | None:
+    enough, needed = moved.scores(replace(device, shots=ENDLESS_SHOTS), repeats=1).mean - tolerance, None
     for shots in reversed(SHOTS_TRIED):
-        if not trial.scores(replace(device, shots=shots)).mean >= enough:
+        if not moved.scores(replace(device, shots=shots)).mean >= enough:
             break
         needed = shots
     return needed
 
 
-def _running_time(calls: Sequence[Call], shots: int, chip: Chip) -> float:
+def _running_time(calls: Sequence[RehearsedCall], shots: int, chip: Chip) -> float:
     """Each shot takes the wait between shots, a reset and the circuit."""
     seconds = dict(chip.wiring.seconds)
     between = seconds.get(BETWEEN_SHOTS, math.nan) + seconds.get("reset", 0.0)
     return sum(call.circuits * shots * (between + call.seconds) for call in calls)
 
 
-def _jobs(calls: Sequence[Call], shots: int) -> int:
+def _jobs(calls: Sequence[RehearsedCall], shots: int) -> int:
     from ketlearn.backends.hardware.program import MOST_EXECUTIONS
 
     return sum(math.ceil(call.circuits * shots / MOST_EXECUTIONS) for call in calls)

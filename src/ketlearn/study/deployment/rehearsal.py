@@ -7,22 +7,23 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ketlearn.backends.hardware.chip import Chip
-from ketlearn.backends.hardware.placement import as_it_runs, read_and_turned, varying_starts
+from ketlearn.backends.hardware.placement import device_request, read_and_turned, varying_starts
 from ketlearn.backends.hardware.preparation import preparation_angles
+from ketlearn.backends.noise.scatter import separate_terms
 from ketlearn.backends.protocol import Settings
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.observables import Observable
-from ketlearn.circuit.operations import CHANNEL
 from ketlearn.circuit.readouts import Probs, Resolved
-from ketlearn.errors import KetlearnError, LimitError
+from ketlearn.errors import LimitError
 from ketlearn.simulate.density.noisy import Measured
 from ketlearn.simulate.method import Plan
 from ketlearn.simulate.planner import Planner
+from ketlearn.simulate.planner import plan as planned
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Mitigation, Runner
 from ketlearn.study.deployment.native import Native
@@ -37,7 +38,7 @@ from ketlearn.transforms.shots import frequencies
 MOST_CYCLES = 2e11  # of one call's noisy simulation: about a minute of one core
 
 
-class Call(NamedTuple):
+class RehearsedCall(NamedTuple):
     """What would be sent as one job, if it is not too large."""
 
     native: Native
@@ -57,7 +58,7 @@ class Rehearsal(Settings):
     shots: int = 1
     noisy: bool = True
     layout: tuple[int, ...] | None = None
-    calls: list[Call] = field(default_factory=list)
+    calls: list[RehearsedCall] = field(default_factory=list)
     natives: dict[Hashable, Native] = field(default_factory=dict)
     means: dict[Hashable, _Remembered] = field(default_factory=dict)
     exact = False
@@ -69,10 +70,8 @@ class Rehearsal(Settings):
 
     def runner(self, circuit: Circuit, readout: Resolved) -> Runner:
         wiring = self.chip.wiring
-        if any(op.name == CHANNEL for op in circuit.operations):
-            raise KetlearnError(f"{wiring.name} cannot apply a noise channel, but the circuit holds one.")
         able = [name for name, _ in wiring.gates]
-        request = as_it_runs(Request(circuit, refuse_state(readout)), able, wiring.n_qubits, wiring.name)
+        request = device_request(circuit, readout, able, wiring.n_qubits, wiring.name)
         measured = refuse_state(request.readout)
         return Mitigable(
             lambda asked: Shifted(request, lambda turns: _Rehearsed(self, turns.circuit, measured, asked))
@@ -115,9 +114,9 @@ class _Rehearsed(Runner):
             return outputs
         native, runners = self._prepared(np.iscomplexobj(inputs))
         if self._calibrating:
-            calls += [Call(native, self._calibrating, 0.0)] * 2  # all zeros, and all ones
+            calls += [RehearsedCall(native, self._calibrating, 0.0)] * 2  # all zeros, and all ones
         calls += [
-            Call(native, len(inputs) * len(self._settings), gain * native.seconds)
+            RehearsedCall(native, len(inputs) * len(self._settings), gain * native.seconds)
             for gain in self._mitigation.gains
         ]
         self._calibrating = 0
@@ -146,7 +145,7 @@ class _Rehearsed(Runner):
 
     def _means(self, request: Request) -> Runner:
         if request.key not in self.backend.means:
-            self.backend.means[request.key] = _Remembered(Planner(request))
+            self.backend.means[request.key] = _Remembered(cast(Planner, planned(request)))
         return self.backend.means[request.key]
 
 
@@ -177,20 +176,16 @@ class _Drawn(Runner):
 
     def __init__(self, request: Request, plan: Plan, shots: int, rng: np.random.Generator) -> None:
         self.count, self.stream, readout = shots, rng, refuse_state(request.readout)
-        self.settings = None if isinstance(readout, Probs) else settings_for(readout)
-        if self.settings is not None:
-            self.terms = [term for setting in self.settings[1] for term in setting.terms]
-            readout = tuple(Observable((term,)) for term in self.terms)
+        self.lowest: np.ndarray | None = None
+        if not isinstance(readout, Probs):
+            terms, lowest, self.sums = separate_terms(readout)
+            readout, self.lowest = terms[1:], lowest[1:]
         self.means = plan(request.about(request.circuit, readout))
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        means = self.means.forward(inputs, weights)
-        if self.settings is None:
-            chances = np.maximum(means, 0)
-            return (
-                self.stream.multinomial(self.count, chances / chances.sum(axis=1, keepdims=True)) / self.count
-            )
-        constants, settings = self.settings
-        lowest = np.array([-1.0 if term.z else 0.0 for term in self.terms])
+        means, lowest = self.means.forward(inputs, weights), self.lowest
+        if lowest is None:
+            chances = np.maximum(means, 0) / np.maximum(means, 0).sum(axis=1, keepdims=True)
+            return self.stream.multinomial(self.count, chances) / self.count
         values = lowest + (1 - lowest) * frequencies((means - lowest) / (1 - lowest), self.count, self.stream)
-        return constants + values @ np.vstack([setting.coefficients for setting in settings])
+        return self.sums[0] + values @ self.sums[1:]

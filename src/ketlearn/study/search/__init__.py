@@ -1,1 +1,1 @@
-"""What comparisons and benchmarks share: one catalogue of models, one executor and one ledger."""
+"""What the studies share: one catalogue of models, one way to fit them, one executor and one ledger."""
