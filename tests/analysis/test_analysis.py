@@ -127,6 +127,12 @@ def test_entropy_in_a_wide_circuit_and_through_torch():
     assert torch.autograd.gradcheck(lambda s: analysis.entanglement_entropy(s, [2]), states)
 
 
+def test_entropy_through_jax():
+    jax, states = pytest.importorskip("jax"), haar_states(2, 3)
+    traced = jax.jit(lambda s: analysis.entanglement_entropy(s, [2]))(states)
+    assert np.allclose(traced, analysis.entanglement_entropy(states, [2]), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("request_", "message"),
     [

@@ -134,6 +134,18 @@ def test_the_default_regressor_learns_raw_tables():
     )
 
 
+def test_a_generator_seeds_the_landmarks_and_a_bad_seed_is_named():
+    first, again, other = (
+        kl.KernelClassifier(kernel(), landmarks=5, random_state=np.random.default_rng(seed))
+        .fit(X, y)
+        .support_
+        for seed in (0, 0, 1)
+    )
+    assert list(first) == list(again) != list(other)
+    with pytest.raises(kl.KetlearnError, match="random_state"):
+        kl.KernelClassifier(kernel(), random_state=-1).fit(X, y)
+
+
 def test_probabilities_are_calibrated():
     rows, labels = datasets.make_classification(1200, 4, flip_y=0.1, random_state=0)
     ours, plain = (m.fit(rows[:400], labels[:400]) for m in (kl.KernelClassifier(), LogisticRegression()))

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_random_state
 
 from ketlearn.circuit.checks import real_number, whole_number
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
+from ketlearn.runtime.streams import legacy_stream
 
 Labelled: TypeAlias = tuple[np.ndarray, np.ndarray]
 
@@ -286,12 +286,7 @@ def sizes(n_samples: int, **widths: int) -> list[int]:
 def stream(random_state: Any, numbers: int) -> np.random.RandomState:
     """The random stream for data whose making holds so many numbers at once, if they fit."""
     require(8 * numbers, "Data of this size")
-    if isinstance(random_state, np.random.Generator):
-        return np.random.RandomState(random_state.bit_generator)
-    try:
-        return np.random.RandomState() if random_state is None else check_random_state(random_state)
-    except ValueError as error:
-        raise KetlearnError(f"random_state: {error}") from error
+    return np.random.RandomState() if random_state is None else legacy_stream(random_state)
 
 
 def not_negative(value: float, name: str) -> float:

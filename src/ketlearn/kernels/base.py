@@ -11,7 +11,6 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, clone
 from sklearn.gaussian_process.kernels import Kernel
-from sklearn.utils import check_random_state
 
 from ketlearn import schema
 from ketlearn.backends.function import Function, is_unchanged
@@ -32,6 +31,7 @@ from ketlearn.kernels.memo import SharesMemo
 from ketlearn.kernels.readings import BLOCK_ENTRIES, Similarity
 from ketlearn.kernels.remote import gathered
 from ketlearn.runtime.processes import tied_workers
+from ketlearn.runtime.streams import legacy_stream
 from ketlearn.simulate.overlaps.tiles import MEMORY_BUDGET, Embedded, Overlaps, advising, empty_matrix
 from ketlearn.simulate.structure import unused_inputs
 from ketlearn.training.loop import train
@@ -224,7 +224,7 @@ class QuantumKernel(KernelSettings, SharesMemo, BaseEstimator, Kernel):
             This kernel.
         """
         rows, circuit = self.checked_rows(X), self.feature_map
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**32, dtype=np.uint32))
+        rng = np.random.default_rng(legacy_stream(self.random_state).randint(2**32, dtype=np.uint32))
         steps = whole_number(self.max_iter, "max_iter") if circuit.n_weights else 0
         targets = target_columns(y, len(rows)) if steps else None
         if self.weights is None and circuit.n_weights:

@@ -63,7 +63,7 @@ class FidelityKernel(QuantumKernel):
         The number of its steps.
     batch_size : int, default=256
         With more rows than this, each step of "adam", "gd" or "spsa" draws this many.
-    random_state : int, RandomState or None, default=None
+    random_state : int, Generator or RandomState, default=None
         Seeds the initial weights and the batches.
 
     Attributes

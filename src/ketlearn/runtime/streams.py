@@ -1,10 +1,12 @@
-"""Random streams for shots. Copies of a seeded stream repeat it; copies of an unseeded one never do."""
+"""Random streams. Copies of a seeded stream repeat it; copies of an unseeded one never do."""
 
 import os
 from typing import Any
 from weakref import WeakSet
 
 import numpy as np
+
+from ketlearn.errors import KetlearnError
 
 
 class _Unseeded(np.random.Generator):
@@ -35,3 +37,15 @@ if hasattr(os, "register_at_fork"):
 
 def stream(seed: Any) -> np.random.Generator:
     return _Unseeded() if seed is None else np.random.default_rng(seed)
+
+
+def legacy_stream(random_state: Any) -> np.random.RandomState:
+    """As scikit-learn reads a `random_state`, but it may be a `Generator` too."""
+    from sklearn.utils import check_random_state
+
+    if isinstance(random_state, np.random.Generator):
+        return np.random.RandomState(random_state.bit_generator)
+    try:
+        return check_random_state(random_state)
+    except ValueError as error:
+        raise KetlearnError(f"random_state: {error}") from error

@@ -70,7 +70,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     recalibrate : bool, default=True
         Whether a model that is moved to other noise first runs 32 probe circuits there, and undoes the change
         of scale and bias that they show.
-    random_state : int, RandomState or None, default=None
+    random_state : int, Generator or RandomState, default=None
         Seeds the landmarks and the kernel's initial weights.
 
     Attributes

@@ -8,13 +8,13 @@ import numpy as np
 import scipy.linalg
 from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from ketlearn.errors import LimitError
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.readings import Similarity
 from ketlearn.runtime.blas import single_threaded
 from ketlearn.runtime.memory import size_text
+from ketlearn.runtime.streams import legacy_stream
 
 SMALLEST_EIGENVALUE = 1e-11  # of the largest; below it, whitening would magnify rounding
 FREE_INTERCEPT = 1e-8  # its penalty beside the others', only so that the system is never singular
@@ -38,7 +38,7 @@ class Landmarks:
         count = min(count, len(rows))
         self.kernel, self.rows, self.count, self.budget = kernel, rows, count, budget
         self._require(4)
-        self.chosen = np.sort(check_random_state(random_state).choice(len(rows), count, replace=False))
+        self.chosen = np.sort(legacy_stream(random_state).choice(len(rows), count, replace=False))
         self.points = rows[self.chosen]
         self.gram = kernel(self.points)
         with single_threaded:
