@@ -28,7 +28,7 @@ from ketlearn.estimators.kernel.trials import LEAST_GAIN, MOST_SEARCH_ROWS, SEAR
 from ketlearn.estimators.kernel.wired import Designer, narrow_scaler, training_backend
 from ketlearn.estimators.moving import FEWEST_PROBES, PROBES, MovableModel, Recalibration
 from ketlearn.estimators.scaling import AngleScaler, check_width, guided_scaler
-from ketlearn.estimators.validation import checked_data, takes_states
+from ketlearn.estimators.validation import checked_data, is_auto, takes_states
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.kernels.diagnostics import collapse_warning
 from ketlearn.kernels.memo import SharesMemo
@@ -176,7 +176,7 @@ class KernelModel(MovableModel, SharesMemo):
         return super()._runs_on(training) or getattr(self.kernel, "backend", None)
 
     def _scales_features(self) -> bool:
-        return self.kernel is None if self.scale_features == "auto" else bool(self.scale_features)
+        return self.kernel is None if is_auto(self.scale_features) else bool(self.scale_features)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -243,7 +243,7 @@ class KernelModel(MovableModel, SharesMemo):
         kernel.memory_budget = self.memory_budget or kernel.memory_budget
         if kernel.random_state is None:
             kernel.random_state = self.random_state
-        if not (kernel.weights is None if self.align == "auto" else self.align):
+        if not (kernel.weights is None if is_auto(self.align) else self.align):
             kernel.max_iter = 0
         return kernel.fit(data.X, data.y)
 

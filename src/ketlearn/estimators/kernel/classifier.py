@@ -20,7 +20,7 @@ from ketlearn.estimators.kernel.base import Entries, KernelModel
 from ketlearn.estimators.kernel.landmarks import Landmarks
 from ketlearn.estimators.kernel.trials import LEAST_GAIN, Trial
 from ketlearn.estimators.selection import misses, stratified_sample
-from ketlearn.estimators.validation import bad_input
+from ketlearn.estimators.validation import bad_input, is_auto
 from ketlearn.kernels.bandwidth import sample_rows
 
 LANDMARK_CALIBRATION_ROWS = 20_000
@@ -203,7 +203,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         return winners, least
 
     def _table(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Table:
-        self.C_ = 1.0 if self.C == "auto" else positive(self.C, "C", " or 'auto'")
+        self.C_ = 1.0 if is_auto(self.C) else positive(self.C, "C", " or 'auto'")
         X, y, weights = table = self._checked(X, y, sample_weight, fresh)
         with bad_input():
             check_classification_targets(y[rows := table.counting()])
@@ -234,7 +234,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
             return None
         # A sample stands for the whole table, whose best C lies between the sample's and that for its weight.
         weights *= math.sqrt(len(codes) / len(data.y))
-        penalties = np.array(PENALTIES) / weights.mean() if self.C == "auto" else np.array([self.C_])
+        penalties = np.array(PENALTIES) / weights.mean() if is_auto(self.C) else np.array([self.C_])
         return Trial(positions, lambda gram: _best_penalty(gram, codes, weights, penalties))
 
     def _solve(self, kernel: Entries, data: Table, landmarks: Landmarks | None) -> np.ndarray:

@@ -21,7 +21,7 @@ from ketlearn.estimators.kernel.classifier import KernelClassifier
 from ketlearn.estimators.kernel.landmarks import Landmarks
 from ketlearn.estimators.kernel.trials import SEARCH_ROWS, Trial
 from ketlearn.estimators.moving import FEWEST_PROBES, MOST_ERROR, MovingWarning
-from ketlearn.estimators.validation import bad_input
+from ketlearn.estimators.validation import bad_input, is_auto
 from ketlearn.kernels.bandwidth import sample_rows
 from ketlearn.kernels.base import QuantumKernel
 from ketlearn.runtime.blas import single_threaded
@@ -126,7 +126,7 @@ class KernelRegressor(RegressorMixin, KernelModel):
         _, y, weights = data.take(positions := sample_rows(len(data.y), min(n_rows, SEARCH_ROWS)))
         targets = (y - np.average(y, axis=0, weights=weights)).reshape(len(y), -1)
         alphas = ALPHAS
-        if self.alpha != "auto" and self.epsilon is None:
+        if not is_auto(self.alpha) and self.epsilon is None:
             alphas = np.array([positive(self.alpha, "alpha", " or 'auto'") / weights.mean()])
         return Trial(positions, lambda gram: (_best_alpha(gram, targets, weights, alphas)[0], {}))
 
@@ -142,7 +142,7 @@ class KernelRegressor(RegressorMixin, KernelModel):
         mean = np.average(y, axis=0, weights=weights)
         targets = (y - mean).reshape(len(y), -1)
         gram = self._gram(kernel, rows) if landmarks is None else None
-        if self.alpha == "auto":
+        if is_auto(self.alpha):
             sample = sample_rows(len(rows), SEARCH_ROWS)
             small = kernel(rows[sample]) if gram is None else gram[np.ix_(sample, sample)]
             alpha = _best_alpha(small, targets[sample], weights[sample], ALPHAS)[1]
