@@ -365,7 +365,7 @@ class Function:
         return "\n".join(line for line in lines if details or not line.startswith(" "))
 
     def __repr__(self) -> str:
-        return f"<Function of {self.circuit!r}, giving {self.output_shape} a row>"
+        return f"<Function of {self.circuit!r}, output_shape={self.output_shape}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_repeats"}  # it holds addresses
