@@ -2,22 +2,36 @@
 
 python benchmarks/small_fits.py [--smoke]
 
-A fit's time includes checking the data and planning the circuit. The engine's is that inside
-`Function.descend`, less the fixed cost of each call, which is Python's: it is estimated from calls with one
-batch and with two.
+A fit's time includes checking the data and planning the circuit. The engine's is that inside the compiled
+call of each epoch.
 """
 
-from functools import partial
+import time
 from unittest import mock
 
-import numpy as np
 from harness import command_line, row, table, timed
 from sklearn.datasets import make_classification
 
 import ketlearn as kl
+from ketlearn.runtime.threads import share
 from ketlearn.simulate import cache as plans
+from ketlearn.simulate import recording
 
 BATCH, EPOCHS, LAYERS = 32, 100, 3
+
+
+def engine_seconds(fit):
+    spans = []
+
+    def clocked(calls):
+        start = time.perf_counter()
+        share(calls)
+        spans.append(time.perf_counter() - start)
+
+    with mock.patch.object(recording, "share", clocked):
+        fit()
+    assert len(spans) == EPOCHS
+    return sum(spans)
 
 
 def measure(n, rows, repeats):
@@ -26,19 +40,14 @@ def measure(n, rows, repeats):
     model = kl.VariationalClassifier(
         circuit, batch_size=BATCH, max_iter=EPOCHS, random_state=0, verbose=False
     )
-    with mock.patch.object(kl.Function, "descend", autospec=True, side_effect=kl.Function.descend) as spy:
+
+    def fit():
+        plans.clear()
         model.fit(X, y)
+
+    whole = timed(fit, repeats)[0]
     assert model.loss_curve_[-1] < model.loss_curve_[0]
-    calls = [call.args for call in spy.call_args_list]
-    function, inputs, objective, _, _, descent = calls[0]
-    one, two = (
-        timed(partial(function.descend, inputs, objective, np.arange(k * BATCH), BATCH, descent), 200)[0]
-        for k in (1, 2)
-    )
-    inside = timed(lambda: [kl.Function.descend(*call) for call in calls], repeats)[0]
-    return timed(lambda: plans.clear() or model.fit(X, y), repeats)[0], inside - len(calls) * max(
-        2 * one - two, 0
-    )
+    return whole, min(engine_seconds(fit) for _ in range(repeats))
 
 
 def main():

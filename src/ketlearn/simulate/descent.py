@@ -17,7 +17,7 @@ class Descent(NamedTuple):
 
     parameters: np.ndarray
     moments: np.ndarray
-    learning_rate: float
+    learning_rate: np.ndarray  # one number, which a recorded epoch reads afresh
     adam: bool
     train_head: bool
 
@@ -26,16 +26,25 @@ class Descent(NamedTuple):
         cls, parameters: np.ndarray, learning_rate: float, adam: bool = True, train_head: bool = True
     ) -> Descent:
         moments = np.zeros(2 * len(parameters) + 1)
-        return cls(parameters, moments, float(learning_rate), bool(adam), bool(train_head))
+        return cls(parameters, moments, np.array([learning_rate], float), bool(adam), bool(train_head))
 
     def step(self, gradient: np.ndarray) -> None:
         take_step(
             self.parameters,
             self.moments,
-            self.learning_rate,
+            self.learning_rate.item(),
             self.adam,
             np.require(gradient, float, ["C", "W"]),
         )
+
+
+class Epoch(NamedTuple):
+    """One step of `descent` for each batch of the rows in `order`, whose loss goes in `losses`."""
+
+    order: np.ndarray
+    batch_size: int
+    descent: Descent
+    losses: np.ndarray
 
 
 @entry(_nrt=False, forceinline=True)  # kernels call it too

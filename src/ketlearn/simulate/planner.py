@@ -18,7 +18,7 @@ from ketlearn.runtime.memory import require
 from ketlearn.simulate.cache import cached
 from ketlearn.simulate.clean_resets import without_clean_resets
 from ketlearn.simulate.density.method import DensityMatrices
-from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.descent import Descent, Epoch
 from ketlearn.simulate.iqp.method import IqpParities
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable, Method, Postponed, is_small_part
@@ -257,9 +257,12 @@ class Planner(Runner):
         best = self.chosen(inputs.shape[1], wrt != 0, weights.ndim == 3)[0]
         return None if _blocks(best, inputs.shape[1]) else best.record(inputs, weights, wrt)
 
-    def record_loss(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Replay | None:
-        best = self.chosen(len(inputs), True)[0]
-        return None if _blocks(best, len(inputs)) else best.record_loss(inputs, weights, objective)
+    def record_loss(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, epoch: Epoch | None = None
+    ) -> Replay | None:
+        rows = epoch.batch_size if epoch else len(inputs)
+        best = self.chosen(rows, True)[0]
+        return None if _blocks(best, rows) else best.record_loss(inputs, weights, objective, epoch)
 
     def shortcut(self) -> str:
         best = self.ranked(ROWS_EXPLAINED)[0]

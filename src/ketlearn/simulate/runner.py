@@ -11,7 +11,7 @@ import numpy as np
 from ketlearn.circuit.expressions import ON_WEIGHTS
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import KetlearnError
-from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.descent import Descent, Epoch
 from ketlearn.simulate.losses import Objective, loss_and_cotangent
 from ketlearn.simulate.recording import Recording, Replay
 
@@ -114,8 +114,10 @@ class Runner(ABC):
         """Its work on these arrays, each with a first axis of sets, if that can be repeated without Python."""
         return None
 
-    def record_loss(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Replay | None:
-        """Likewise `evaluate` on these very arrays, which have no axis of sets."""
+    def record_loss(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, epoch: Epoch | None = None
+    ) -> Replay | None:
+        """Likewise `evaluate` or, for an epoch, `descend`. These arrays have no axis of sets."""
         return None
 
     def tightened(self, factor: float) -> Runner:

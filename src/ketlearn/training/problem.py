@@ -1,7 +1,7 @@
 """What the training loop minimises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -42,7 +42,9 @@ class Problem(ABC):
         return step_through(self.loss_and_gradient, order, batch_size, descent)
 
 
-def runs(order: np.ndarray, length: int) -> Iterator[np.ndarray]:
+def runs(order: np.ndarray, length: int) -> Iterable[np.ndarray]:
+    if 0 < len(order) <= length:
+        return (order,)
     return (order[start : start + length] for start in range(0, len(order), length))
 
 

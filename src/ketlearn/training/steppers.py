@@ -46,13 +46,15 @@ def run(
     """Run epochs until `end_epoch` says to stop. `show` takes the epochs done so far, as a fraction."""
     stepper = STEPPERS[str(plan.optimizer)]
     options = {**stepper.options, **plan.options}
+    descent = Descent.start(
+        state["parameters"].copy(), 0.0, adam=stepper.adam, train_head=not problem.n_fixed
+    )
+    if stepper.adam and "moments" in state["optimizer"]:
+        descent.moments[...] = state["optimizer"]["moments"]
     while True:
         memory, epoch = state["optimizer"], len(state["losses"])
         steps = memory.get("steps", 0)
-        parameters, rate = state["parameters"].copy(), plan.learning_rate(epoch, steps)
-        descent = Descent.start(parameters, rate, adam=stepper.adam, train_head=not problem.n_fixed)
-        if stepper.adam and "moments" in memory:
-            descent.moments[...] = memory["moments"]
+        descent.learning_rate[0] = plan.learning_rate(epoch, steps)
         estimate: Gradient | None = None
         if plan.optimizer == "spsa":
             size = options["perturbation"] / (1 + steps) ** PERTURBATION_DECAY
@@ -82,16 +84,16 @@ def run(
                 total += sum(losses) / len(losses) * count
                 batches += count
             loss, steps = total / batches, steps + batches
-        moments = {"moments": descent.moments} if stepper.adam else {}
+        moments = {"moments": descent.moments.copy()} if stepper.adam else {}
         memory = {"steps": steps, "gradient": gradient, **moments}
-        if not end_epoch(descent.parameters, loss, memory):
+        if not end_epoch(descent.parameters.copy(), loss, memory):
             return
 
 
 def _shrink(descent: Descent, plan: Plan) -> None:
     """Once an epoch, not once a step, so that it weighs less as the rows grow, as a prior does."""
     if plan.decay:
-        descent.parameters[: plan.n_decayed] *= math.exp(-descent.learning_rate * plan.decay)
+        descent.parameters[: plan.n_decayed] *= math.exp(-descent.learning_rate.item() * plan.decay)
 
 
 def _loss_reached(

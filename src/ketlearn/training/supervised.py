@@ -12,6 +12,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import LOSSES, Objective, loss_and_cotangent
+from ketlearn.training.epochs import RecordedEpoch
 from ketlearn.training.problem import Evaluated, Problem, Rows, runs
 
 # (scores, targets) -> each row's loss, and its derivative by that row's scores.
@@ -44,6 +45,7 @@ class CircuitProblem(Problem):
         self.n_fixed = 0 if self.train_head else 2 * self.targets.shape[1]
         work = len(circuit.operations) * 2 ** min(circuit.n_qubits, 12)
         self.rows_per_call = max(WORK_PER_CALL // max(work, 256), 32)
+        self._epochs: dict[tuple[int, int, bool, bool], RecordedEpoch] = {}
 
     def _split(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return parameters[: self.n_weights], parameters[self.n_weights :].reshape(2, -1)
@@ -80,9 +82,19 @@ class CircuitProblem(Problem):
         return total
 
     def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
-        head = self._split(descent.parameters)[1]
-        objective = Objective(LOSSES[self.loss_name], self.targets, self.shares, head)
-        return self.function.descend(self.X, objective, order, batch_size, descent).tolist()
+        form = len(order), int(batch_size), descent.adam, descent.train_head
+        if form not in self._epochs:
+            objective = self._objective(descent)
+            self._epochs[form] = RecordedEpoch(self.function.runner, self.X, objective, *form[:2], descent)
+        return (
+            self._epochs[form].descend(order, descent)
+            or self.function.descend(self.X, self._objective(descent), order, batch_size, descent).tolist()
+        )
+
+    def _objective(self, descent: Descent) -> Objective:
+        return Objective(
+            LOSSES[self.loss_name], self.targets, self.shares, self._split(descent.parameters)[1]
+        )
 
 
 @dataclass(eq=False, kw_only=True)

@@ -11,7 +11,7 @@ from ketlearn.circuit.expressions import INPUT, ON_INPUTS, ON_WEIGHTS, Expressio
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import NotFiniteError
-from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.descent import Descent, Epoch
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable
 from ketlearn.simulate.recording import Recording, Replay
@@ -126,9 +126,11 @@ class Started(Executable):
         features, through = self._features(inputs), ON_START if self.depends & wrt else 0
         return self.inner.record(inputs, weights, wrt | through, features) if features else None
 
-    def record_loss(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Replay | None:
+    def record_loss(
+        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, epoch: Epoch | None = None
+    ) -> Replay | None:
         features = self._features(inputs)
-        return self.inner.record_loss(inputs, weights, objective, features) if features else None
+        return self.inner.record_loss(inputs, weights, objective, epoch, features) if features else None
 
     def evaluate_block(self, inputs: np.ndarray, weights: np.ndarray, objective: Objective) -> Loss:
         if self.depends & ON_WEIGHTS:

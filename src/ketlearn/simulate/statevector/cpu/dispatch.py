@@ -65,15 +65,29 @@ class Dispatcher:
             size, count = self._chunking(rows, cycles, n_totals)
             if self._shares_state(rows, cycles) or count * size < rows:
                 return None
-        sets = len(jobs)
-        totals, counters = np.zeros((sets, count, n_totals)), np.zeros((sets, 2), np.int64)
-        tasks = [(job, Chunks(size, totals[k], counters[k]), 0, rows) for k, job in enumerate(jobs)]
-        threads = self._threads(sets * rows, cycles, min(sets * count, MOST_STORED_CALLS // sets))
-        spaces = [self.workspace.take(wrt != 0) for _ in range(threads)]
-        zeroed, held = (
-            [each for each in (*zeroed, totals, counters) if each.size],
-            (self.program, spaces, tasks),
+        threads = self._threads(
+            len(jobs) * rows, cycles, min(len(jobs) * count, MOST_STORED_CALLS // len(jobs))
         )
+        return self._replay(jobs, rows, size, np.zeros((len(jobs), count, n_totals)), threads, zeroed)
+
+    def record_alone(self, job: Job, rows: int, chunk_rows: int, n_totals: int) -> Replay:
+        """The call that `run_alone` makes."""
+        return self._replay([job], rows, chunk_rows, np.zeros((1, 1, n_totals)), 1, [])
+
+    def _replay(
+        self,
+        jobs: list[Job],
+        rows: int,
+        size: int,
+        totals: np.ndarray,
+        threads: int,
+        zeroed: list[np.ndarray],
+    ) -> Replay:
+        counters = np.zeros((len(jobs), 2), np.int64)
+        tasks = [(job, Chunks(size, totals[k], counters[k]), 0, rows) for k, job in enumerate(jobs)]
+        spaces = [self.workspace.take(jobs[0].wrt != 0) for _ in range(threads)]
+        zeroed = [each for each in (*zeroed, totals, counters) if each.size]
+        held = self.program, spaces, tasks
         return Replay(self._stored(spaces, tasks), held, zeroed, counters[:, FAULTS], totals)
 
     def _stored(self, spaces: list[Space], tasks: list[tuple[Job, Chunks, int, int]]) -> np.ndarray:

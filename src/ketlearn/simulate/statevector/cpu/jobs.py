@@ -179,7 +179,7 @@ def _finish_batch(job: Job, batch: int, rows: int, totals: np.ndarray) -> None:
         totals[k] *= len(job.inputs) / rows
     job.batch_losses[batch] = totals[-1]
     trained = len(descent.parameters) if descent.train_head else job.weights.shape[1]
-    take_step(descent.parameters, descent.moments, descent.learning_rate, descent.adam, totals[:trained])
+    take_step(descent.parameters, descent.moments, descent.learning_rate[0], descent.adam, totals[:trained])
     for k in range(len(totals)):
         totals[k] = 0
 

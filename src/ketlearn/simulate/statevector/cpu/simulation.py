@@ -10,7 +10,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.errors import NotFiniteError
 from ketlearn.runtime.lanes import lane_count
 from ketlearn.runtime.memory import size_text
-from ketlearn.simulate.descent import Descent
+from ketlearn.simulate.descent import Descent, Epoch
 from ketlearn.simulate.losses import Objective
 from ketlearn.simulate.method import Executable
 from ketlearn.simulate.recording import Recording, Replay
@@ -37,7 +37,7 @@ CYCLES_PER_CALL = 50_000
 _NO_DOUBLES, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
 _NO_FEATURES = slice(0, 0)
 _NO_OBJECTIVE = Objective(NO_LOSS, _NO_DOUBLES, np.empty(0), _NO_DOUBLES)
-_NO_EPOCH = _NO_ORDER, Descent.start(np.empty(0), 0.0), np.empty(0)
+_NO_EPOCH = Epoch(_NO_ORDER, 0, Descent.start(np.empty(0), 0.0), np.empty(0))
 
 Gradients = tuple[np.ndarray, np.ndarray, np.ndarray]  # by inputs, weights and starts; empty if not wanted
 # Each row's first state; or a run of real features to normalise, whose gradient goes to the inputs.
@@ -151,10 +151,23 @@ class Simulation(Executable):
         return Recording(outputs, cotangent, by_inputs, by_weights, there, back)
 
     def record_loss(
-        self, inputs: np.ndarray, weights: np.ndarray, objective: Objective, features: slice | None = None
+        self,
+        inputs: np.ndarray,
+        weights: np.ndarray,
+        objective: Objective,
+        epoch: Epoch | None = None,
+        features: slice | None = None,
     ) -> Replay | None:
-        job = self._job(inputs, weights, features, objective=objective)
-        return self.plan(len(inputs)).record([job], [], len(weights) + objective.head.size + 1)
+        job = self._job(inputs, weights, features, objective=objective, epoch=epoch)
+        n_totals = len(weights) + objective.head.size + 1
+        if epoch is None:
+            return self.plan(len(inputs)).record([job], [], n_totals)
+        size = epoch.batch_size
+        return (
+            self.plan(size).record_alone(job, len(epoch.order), size, n_totals)
+            if self.is_small(size)
+            else None
+        )
 
     def evaluate_block(
         self,
@@ -191,7 +204,10 @@ class Simulation(Executable):
             return super().descend(inputs, objective, order, batch_size, descent)
         parameters, losses = descent.parameters, np.empty(-(-len(order) // batch_size))
         losses.fill(np.nan)
-        weights, epoch = parameters[: -objective.head.size], (_plain(order, np.int64), descent, losses)
+        weights, epoch = (
+            parameters[: -objective.head.size],
+            Epoch(_plain(order, np.int64), batch_size, descent, losses),
+        )
         job = self._job(inputs, weights, starts, objective=objective, epoch=epoch)
         try:
             self.plan(batch_size).run_alone(job, len(order), batch_size, len(parameters) + 1)
@@ -221,7 +237,7 @@ class Simulation(Executable):
         kept: np.ndarray | None = None,
         wanted: tuple[int, np.ndarray, np.ndarray, np.ndarray] | None = None,
         objective: Objective | None = None,
-        epoch: tuple[np.ndarray, Descent, np.ndarray] = _NO_EPOCH,
+        epoch: Epoch | None = None,
     ) -> Job:
         per_row, none = weights.ndim == 2, self._none
         loss, targets, row_weights, head = objective or _NO_OBJECTIVE
@@ -229,7 +245,7 @@ class Simulation(Executable):
             targets, row_weights, head = _plain(targets), _plain(row_weights), _plain(head)
         usual = 0 if objective is None else ON_WEIGHTS, _NO_DOUBLES, _NO_DOUBLES, none
         wrt, by_inputs, by_row_weights, by_starts = wanted or usual
-        order, descent, batch_losses = epoch
+        order, _, descent, batch_losses = epoch or _NO_EPOCH
         features = starts if isinstance(starts, slice) else _NO_FEATURES
         fields = (
             _plain(inputs.real),
