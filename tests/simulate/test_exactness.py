@@ -10,7 +10,7 @@ import ketlearn as kl
 from ketlearn.simulate.mps import choice, compressed
 from ketlearn.simulate.mps import method as chains
 from ketlearn.simulate.mps.expectations import ChainRunner
-from ketlearn.simulate.network import runner as networks
+from ketlearn.simulate.network import planning as networks
 
 LINKS = 90
 

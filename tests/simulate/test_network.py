@@ -17,7 +17,7 @@ from random_circuits import (
 import ketlearn as kl
 from ketlearn.runtime import memory
 from ketlearn.simulate import planner
-from ketlearn.simulate.network import method, runner, tensors
+from ketlearn.simulate.network import method, planning, tensors
 from ketlearn.simulate.statevector.method import WholeState
 
 NAME = method.TensorNetworks.name
@@ -88,7 +88,7 @@ def test_a_refusal_names_its_cause():
         ]:
             with pytest.raises(kl.LimitError, match=cause):
                 kl.compile(circuit, readout)
-    with forced(ALONE | {(runner, "MOST_STEPS_EACH"): 9}), pytest.raises(kl.LimitError, match="9 steps"):
+    with forced(ALONE | {(planning, "MOST_STEPS_EACH"): 9}), pytest.raises(kl.LimitError, match="9 steps"):
         kl.compile(rings(8, 2), kl.Z(0))
     little = {(memory, "memory_limit"): lambda: 1000, (memory, "_ALWAYS_FITS"): 0}
     with forced(ALONE | little), pytest.raises(kl.LimitError, match="tensors of one network would need"):

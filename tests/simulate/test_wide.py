@@ -11,7 +11,7 @@ from random_circuits import forced
 
 import ketlearn as kl
 from ketlearn.simulate.density import method as densities
-from ketlearn.simulate.network import runner as networks
+from ketlearn.simulate.network import planning as networks
 from ketlearn.simulate.paulis import method as paulis
 
 

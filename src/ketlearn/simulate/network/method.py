@@ -12,10 +12,10 @@ from ketlearn.runtime.memory import memory_limit
 from ketlearn.simulate.method import Executable, Method, Postponed, narrowest
 from ketlearn.simulate.request import Request
 
-LEAST_BITS = 14  # a smaller state is never dearer
+LEAST_BITS = 14  # a smaller state is seldom dearer
 MOST_PROBS = 3  # qubits whose outcomes are each worth a network
-PLANNING_CYCLES = 4e5  # for each step and term
-MOST_STEPS, MOST_STEPS_EACH = 50_000, 5000  # in the light cones of all terms, and of one
+PLANNING_CYCLES = 4e5  # for each step that a term sees
+MOST_PLANNING_CYCLES = 2e10  # since it refuses more steps
 
 
 class TensorNetworks(Method):
@@ -27,17 +27,19 @@ class TensorNetworks(Method):
             raise LimitError("Too many qubits are read together.")
         if request.body.starts:
             raise LimitError("It does not cover amplitudes().")
-        steps = min(len(request.body.steps) * sum(len(each.terms) for each in observables), MOST_STEPS)
+        terms = sum(len(each.terms) for each in observables)
+        steps = len(request.body.steps) * (1 + terms) / 2  # one of many sees about half
         able = [way for way in rivals if way.differentiable and way.state_bytes <= memory_limit()]
         ways = partial(self._ways, request, observables, able)
         if able:
-            raise Postponed(PLANNING_CYCLES * steps, ways)
+            raise Postponed(min(PLANNING_CYCLES * steps, MOST_PLANNING_CYCLES), ways)
         return ways()
 
     def _ways(
         self, request: Request, observables: Sequence[Observable], rivals: Sequence[Executable]
     ) -> list[Executable]:
+        from ketlearn.simulate.network.planning import planned
         from ketlearn.simulate.network.runner import Networks
 
         cycles = min((way.cost(DOUBLES) for way in rivals if not way.may_give_up), default=inf)
-        return [Networks(self.name, request, observables, cycles)]
+        return [Networks(self.name, planned(request.body.steps, observables, cycles), request.dtype)]

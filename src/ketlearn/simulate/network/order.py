@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from heapq import heapify, heappop, heappush
 from random import Random
 
@@ -9,21 +10,21 @@ from ketlearn.circuit.steps import mask_of, members
 from ketlearn.errors import LimitError
 from ketlearn.simulate.structure import union
 
-SWEEPS_PER_ROUND, MOST_ROUNDS = 20, 8
-HOT, COLD = 4, 20  # a move that takes r times the work is made with the chance 1 / r**these
-WORK_PER_ROUND = 400  # for each tensor; annealing goes on while it has cost less than this share of the work
+SWEEPS = 20, 40, 80, 160, 320  # in each round of annealing
+HOT, COLD = 3, 20  # a move that takes r times the work is made with the chance 1 / r**these
+WORK_PER_MOVE = 20  # a later round is tried only while the contraction takes so much for each of its moves
 FIRST_HOPE, LATER_HOPE = 1000, 8  # the most that the first round may divide the work by, and the others
 TOO_DEAR = "No order of contraction that it finds is cheap enough."
 
 
 def cheap_tree(tensors: Sequence[int], most_work: float) -> "Tree":
     """Raises `LimitError` as soon as it seems that none takes under `most_work`."""
-    tree, chance = Tree(tensors, FIRST_HOPE * most_work), Random(0)
-    for rounds in range(1, MOST_ROUNDS + 1):
-        tree.anneal(chance)
-        if not WORK_PER_ROUND * rounds * len(tensors) < (work := tree.work()) < LATER_HOPE * most_work:
-            break
-    if work > most_work:
+    chance = Random(0)
+    tree = Tree(tensors, FIRST_HOPE * most_work).annealed(SWEEPS[0], chance)
+    for sweeps in SWEEPS[1:]:
+        if WORK_PER_MOVE * sweeps * len(tensors) < tree.work() < LATER_HOPE * most_work:
+            tree = min(tree, tree.annealed(sweeps, chance), key=Tree.work)
+    if tree.work() > most_work:
         raise LimitError(TOO_DEAR)
     return tree
 
@@ -71,11 +72,12 @@ class Tree:
             for node, (a, b) in self.pairs.items()
         )
 
-    def anneal(self, chance: Random) -> None:
+    def annealed(self, sweeps: int, chance: Random) -> "Tree":
         """Try (a c) b in place of (a b) c all over the tree, again and again."""
-        indices, pairs, draw = self.indices, self.pairs, chance.random
-        for sweep in range(SWEEPS_PER_ROUND):
-            coldness = HOT + (COLD - HOT) * sweep / SWEEPS_PER_ROUND
+        tree, draw = copy(self), chance.random
+        tree.indices, tree.pairs = indices, pairs = list(self.indices), dict(self.pairs)
+        for sweep in range(sweeps):
+            coldness = HOT + (COLD - HOT) * sweep / sweeps
             for node, (inner, c) in pairs.items():
                 if inner not in pairs or (c in pairs and draw() < 0.5):
                     inner, c = c, inner
@@ -88,6 +90,7 @@ class Tree:
                 new = 2 ** (of_a | of_c).bit_count() + 2 ** (now | of_b).bit_count() + 2 ** now.bit_count()
                 if new <= old or draw() < (old / new) ** coldness:
                     indices[inner], pairs[inner], pairs[node] = now, (a, c), (inner, b)
+        return tree
 
     def in_order(self) -> Iterator[int]:
         """The contractions, each right after its larger operand, which is then still in the cache."""
