@@ -272,3 +272,10 @@ def test_a_calibration_that_no_memory_holds_is_refused(device):
     backend = kl.Mitigated(replace(device, shots=10, budget=None), calibration_shots=10**13)
     with pytest.raises(kl.LimitError, match="calibration"):
         kl.compile(kl.Circuit(1), kl.Z(0), backend)()
+
+
+def test_a_newcomers_slips_are_named():
+    with pytest.raises(kl.KetlearnError, match="class Simulator; call it"):
+        kl.compile(CIRCUIT, kl.Z(0), kl.Simulator)
+    with pytest.raises(AttributeError, match="called 'cnot'"):
+        kl.Circuit(2).CNOT(0, 1)

@@ -82,3 +82,20 @@ def test_one_observable_gives_no_axis_and_a_list_gives_one():
 def test_a_bad_readout_is_named(readout, message):
     with pytest.raises(kl.KetlearnError, match=message):
         kl.compile(CIRCUIT, readout())
+
+
+def test_an_observables_matrix():
+    observable = 2 * kl.X(0) @ kl.Projector("1", [1]) - kl.Y(1) + 0.5
+    expected = 2 * np.kron(X, ONE) - np.kron(I, Y) + 0.5 * np.eye(4)
+    assert_allclose(observable.matrix(), expected)
+    assert_allclose(observable.matrix(3), np.kron(expected, I))
+    circuit = kl.Circuit(1)
+    refusals = [
+        (observable, 1, "n_qubits"),
+        (observable, 13, "12 qubits"),
+        (circuit.weights() * kl.Z(0), 1, "symbols"),
+        (kl.Z(circuit.measure(0)), 1, "bits"),
+    ]
+    for each, width, cause in refusals:
+        with pytest.raises(kl.KetlearnError, match=cause):
+            each.matrix(width)

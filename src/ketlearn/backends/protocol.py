@@ -112,5 +112,7 @@ def is_ideal(backend: Backend | None) -> bool:
 
 def check_backend(backend: object) -> None:
     """For an argument, which may also be None."""
+    if isinstance(backend, type):
+        raise KetlearnError(f"backend is the class {backend.__name__}; call it, as in Simulator().")
     if not schema.BACKEND.admits(backend, {}):
         raise KetlearnError(f"backend must be a Simulator, a QiskitBackend or Mitigated, not {backend!r}.")

@@ -952,7 +952,7 @@ class Circuit:
 
 for _name in GATES:
     setattr(Circuit, _name, _gate_method(_name))
-for _name in gates_by_name("qiskit").keys() - GATES.keys():
+for _name in {*gates_by_name("qiskit"), *gates_by_name("pennylane")} - GATES.keys():
     setattr(Circuit, _name, _signpost(_name))
 
 

@@ -131,6 +131,31 @@ class Observable:
         left = Observable((), (), tuple(merged(skew, probing=True)), owners)
         return _covering(merged(real), mine | theirs) + left
 
+    def matrix(self, n_qubits: int | None = None) -> np.ndarray:
+        """Give its matrix, such as to find the exact ground energy that a circuit should reach.
+
+        Parameters
+        ----------
+        n_qubits : int, default=None
+            The number of qubits, up to 12. By default, up to the last that it acts on.
+
+        Returns
+        -------
+        complex ndarray of shape (2**n_qubits, 2**n_qubits)
+            Qubit 0 is the high bit of the indices, as in `State`.
+
+        Examples
+        --------
+        >>> np.linalg.eigvalsh((kl.Z(0) @ kl.Z(1) + 2).matrix())
+        array([1., 1., 3., 3.])
+        """
+        if self.expressions or self.support >> checks.MOST_QUBITS:
+            raise KetlearnError("An observable with symbols or measured bits has no matrix.")
+        least = max(self.support.bit_length(), 1)
+        width = least if n_qubits is None else checks.whole_number(n_qubits, "n_qubits", least)
+        matrices.side_of(width, "matrix()")
+        return self._matrix(list(range(width)))
+
     def _matrix(self, qubits: list[int]) -> np.ndarray:
         matrix = matrix_on(qubits, self.strings, self.blocks)
         return matrix + 1j * matrix_on(qubits, self.skew, ()) if self.skew else matrix
