@@ -56,8 +56,8 @@ class Direct:
     def record(self, inputs: np.ndarray, weights: np.ndarray) -> Recording:
         """The values for one set."""
         *_, outputs, faults = arguments = self._arguments(inputs[0], weights[0])
-        replay = Replay(Routine(_run, arguments).stored([[arguments]]), arguments, [outputs, faults], faults)
-        unused = np.empty((1, 0, 0))
+        calls, unused = Routine(_run, arguments).stored([[arguments]]), np.empty((1, 0, 0))
+        replay = Replay(calls, arguments, [outputs, faults], faults, unused)
         return Recording(outputs[None], unused, unused, unused, replay, replay)
 
     def _arguments(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[Any, ...]:
