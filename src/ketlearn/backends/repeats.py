@@ -42,7 +42,9 @@ class Repeats:
         if form not in self._counts and len(self._counts) >= MOST_FORMS:
             self.recorded, self._counts = {}, {}
         count = self._counts[form] = self._counts.get(form, 0) + 1
-        if count != CALLS_BEFORE_RECORDING or any(array.dtype.kind not in "biuf" for array in arrays):
+        # Again at each doubling, since a kept pullback, a fork or Ctrl-C may leave a recording in use for good.
+        is_due = count >= CALLS_BEFORE_RECORDING and count.bit_count() == 1
+        if not is_due or any(array.dtype.kind not in "biuf" for array in arrays):
             return
         ends = np.cumsum([array.size for array in arrays])
         if ends[-1] + n_outputs > MOST_NUMBERS or len(arrays[0]) * runner.state_bytes > MOST_STATE_BYTES:
