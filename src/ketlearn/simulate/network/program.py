@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ketlearn.circuit.steps import mask_of
+from ketlearn.simulate.statevector.compile.program import table
 
 MIRROR = -1  # in place of a second operand
 
@@ -25,9 +26,18 @@ class Tensor(NamedTuple):
         return Tensor(self.at, strides, mask_of(strides), self.varies)
 
 
+class Contraction(NamedTuple):
+    larger: int  # the addresses of its operands, and of its result
+    smaller: int
+    result: int
+    size: int  # of the smaller operand
+    first: int = 0  # its rows of `Tables.strides`
+    stop: int = 0
+    larger_varies: int = False
+    smaller_varies: int = False
+
+
 class Tables(NamedTuple):
-    # Rows of: the addresses of the larger operand, the smaller and the result; where its `strides` start and
-    # stop; whether each operand varies; and the smaller one's size.
     contractions: np.ndarray
     strides: np.ndarray  # for each index of a contraction, in those three tensors; 0 where one lacks it
     turns: np.ndarray  # rows of: the address of a cosine and a sine, and the number of their angle
@@ -41,7 +51,7 @@ class Program:
     """Each tensor that varies is an operand once, so that its slope can take its place."""
 
     def __init__(self) -> None:
-        self._contractions, self._strides, self._turns = list[int](), list[int](), list[int]()
+        self._contractions, self._strides, self._turns = list[Contraction](), list[int](), list[int]()
         self._constants: dict[bytes, int] = {}
         self._size = self._spare = 0
 
@@ -64,7 +74,7 @@ class Program:
     def mirror(self, tensor: Tensor) -> Tensor:
         """Its conjugate. The slope through that is the conjugate of its own, and so is not followed."""
         result = self._new(list(tensor.strides), False)
-        self._contractions += tensor.at, MIRROR, result.at, 0, 0, False, False, 2 << len(tensor.strides)
+        self._contractions.append(Contraction(tensor.at, MIRROR, result.at, 2 << len(tensor.strides)))
         return result
 
     def contract(self, a: Tensor, b: Tensor, kept: int) -> Tensor:
@@ -75,15 +85,18 @@ class Program:
         result = self._new([index for index in indices if kept >> index & 1], a.varies or b.varies)
         for index in indices:
             self._strides += a.strides.get(index, 0), b.strides.get(index, 0), result.strides.get(index, 0)
-        size = 2 << len(b.strides)
-        self._contractions += a.at, b.at, result.at, first, first + len(indices), a.varies, b.varies, size
+        size, stop = 2 << len(b.strides), first + len(indices)
+        self._contractions.append(Contraction(a.at, b.at, result.at, size, first, stop, a.varies, b.varies))
         self._spare = max(self._spare, size)
         return result
 
     def tables(self) -> Tables:
         """The last result is the value."""
-        lists = (self._contractions, 8), (self._strides, 3), (self._turns, 2)
-        contractions, strides, turns = (np.array(flat, np.int64).reshape(-1, width) for flat, width in lists)
+        contractions, strides = (
+            table(Contraction, self._contractions),
+            np.array(self._strides, np.int64).reshape(-1, 3),
+        )
+        turns = np.array(self._turns, np.int64).reshape(-1, 2)
         places = np.concatenate([at + np.arange(len(key) // 8) for key, at in self._constants.items()])
         constants = np.frombuffer(b"".join(self._constants)).copy()
         return Tables(contractions, strides, turns, places, constants, self._size, self._size + self._spare)

@@ -1,5 +1,7 @@
 """Run a program's contractions with a row in each lane, and then backwards for the slopes of its value."""
 
+from typing import Any
+
 import numpy as np
 
 from ketlearn.runtime.jit import entry, inlined
@@ -39,8 +41,8 @@ def _product(
 ) -> None:
     """The tensor at `c` from those at `a` and `b`. `roles` are their columns of `strides`.
 
-    Indices are walked in Gray code, so each step changes one bit of each address. Where each operand has an index of
-    its own, four entries are found at once, from half as many loads.
+    Indices are walked in Gray code, so each step changes one bit of each address, and a sum may start where the last
+    one ended. Where each operand has an index of its own, four entries are found at once, from half as many loads.
     """
     own_a = own_b = -1
     for k in range(len(strides) - 1, -1, -1):
@@ -51,10 +53,8 @@ def _product(
     in_fours, kept, summed = own_a >= 0 and own_b >= 0, 0, 0
     for k in range(len(strides)):
         if not strides[k, roles[2]]:
-            walk[SUMMED + 2 * summed], walk[SUMMED + 2 * summed + 1] = (
-                strides[k, roles[0]],
-                strides[k, roles[1]],
-            )
+            for role in range(2):
+                walk[SUMMED + 2 * summed + role] = strides[k, roles[role]]
             summed += 1
         elif not in_fours or (k != own_a and k != own_b):
             for role in range(3):
@@ -109,19 +109,19 @@ def run_group(
     # One loop serves all three kinds of product, so that `_product` is compiled once.
     for step in range(3 * count if len(results) > DOUBLES else count):
         is_back = step >= count
-        row = tables.contractions[(3 * count - 1 - step) // 2 if is_back else step]
-        a, b, c, roles = row[0], row[1], row[2], (0, 1, 2)
+        row: Any = tables.contractions[(3 * count - 1 - step) // 2 if is_back else step]
+        a, b, c, roles = row.larger, row.smaller, row.result, (0, 1, 2)
         is_last = is_back and (step - count) % 2 == 1
         if is_last:  # the larger operand is no longer needed, so its slope takes its place
             a, c, roles = c, a, (2, 1, 0)
         elif is_back:
             b, c, roles = c, tables.spare, (0, 2, 1)
         if not is_back and b == MIRROR:
-            _copy(room, a, c, row[7], -1.0)
-        elif not is_back or row[5 if is_last else 6]:
-            _product(room, tables.strides[row[3] : row[4]], walk, roles, a, b, c)
-        if is_last and row[6]:
-            _copy(room, tables.spare, b, row[7], 1.0)
+            _copy(room, a, c, row.size, -1.0)
+        elif not is_back or (row.larger_varies if is_last else row.smaller_varies):
+            _product(room, tables.strides[row.first : row.stop], walk, roles, a, b, c)
+        if is_last and row.smaller_varies:
+            _copy(room, tables.spare, b, row.size, 1.0)
         if step == count - 1:
             store(results, 0, load(room, c))
             _put(room, c, (zero + 1, zero))

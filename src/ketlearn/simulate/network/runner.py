@@ -54,9 +54,7 @@ class Networks(Executable):
         angles = np.zeros((groups * DOUBLES, self.n_angles))
         angles[:rows] = self.angles.values(inputs, weights) / 2
         by_lane = angles.reshape(groups, DOUBLES, self.n_angles).mT
-        halves = np.ascontiguousarray(np.stack([np.cos(by_lane), np.sin(by_lane)], axis=2)).reshape(
-            groups, -1
-        )
+        halves = np.stack([np.cos(by_lane), np.sin(by_lane)], axis=2).ravel().reshape(groups, -1)
         results = [
             np.empty((groups, (1 + len(each.tables.turns) * bool(wrt)) * DOUBLES)) for each in self.networks
         ]
