@@ -6,6 +6,7 @@ from cases import CASES, HEADLINE
 from matplotlib.figure import Figure
 
 START_UP_CASE = HEADLINE[1]
+LONGEST_BAR = 300  # so that a few huge ratios do not squeeze the rest
 NAMES = {
     "ketlearn": "ketlearn",
     "pennylane_jax": "PennyLane + JAX",
@@ -93,20 +94,23 @@ def tables(results):
 
 
 def plot(results):
-    ratios = sorted(
-        _ratios(results).items(), key=lambda item: (CASES[item[0]].n, CASES[item[0]].rows), reverse=True
-    )
+    ratios = sorted(_ratios(results).items(), key=lambda item: item[1][1])
     figure = Figure(figsize=(8.5, 1 + 0.24 * len(ratios)), layout="constrained")
     axes = figure.subplots()
     labels = [_label(CASES[name]) + " (forward)" * (CASES[name].work == "forward") for name, _ in ratios]
-    bars = axes.barh(labels, [ratio - 1 for _, (_, ratio) in ratios], left=1, color="#3b6ea5")
+    bars = axes.barh(
+        labels, [min(ratio, LONGEST_BAR) - 1 for _, (_, ratio) in ratios], left=1, color="#3b6ea5"
+    )
     axes.bar_label(
-        bars, [f" {ratio:.{int(ratio < 10)}f}x {NAMES[peer]}" for _, (peer, ratio) in ratios], fontsize=8
+        bars, [f" {ratio:,.{int(ratio < 10)}f}x {NAMES[peer]}" for _, (peer, ratio) in ratios], fontsize=8
     )
     axes.set(
         xscale="log", xlabel="times faster than the fastest peer of each case", ylim=(-0.6, len(ratios) - 0.4)
     )
-    axes.set_xlim(1, 5 * max(ratio for _, (_, ratio) in ratios))
+    axes.set_xlim(1, 12 * LONGEST_BAR)
+    axes.set_xticks([1, 3, 10, 30, 100, LONGEST_BAR])
+    axes.grid(axis="x", color="0.85")
+    axes.set_axisbelow(True)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
