@@ -44,13 +44,13 @@ def rows_for(peer, case):
     """The rows to time a peer on, or 0 where it is far behind the others or compiles for many minutes."""
     gates, small = len(case.gates), case.n <= 4 and case.layers <= 4
     if peer == "pennylane_jax":
-        return case.rows * (case.n <= 14 and gates <= 1000)
+        return case.rows * (case.n <= (14 if case.rows <= 2 else 10) and gates <= 1000)
     if peer == "tensorcircuit_fused":
-        return case.rows * (case.n <= 22 and gates <= 1000)
+        return case.rows * (3 <= case.n <= 22 and case.layers < 20)
     if peer == "tensorcircuit_cotengra":
-        return case.rows * (gates <= 1000)
+        return case.rows * (case.n >= 3 and gates <= 210)
     if peer == "tensorcircuit_cone":
-        return case.rows * (case.readout == "z" and case.n >= 8 and gates <= 1000)
+        return case.rows * (case.readout == "z" and case.n >= 8 and gates <= 210)
     if peer == "catalyst" and gates > 400:
         return 0
     if peer == "isqtools":
