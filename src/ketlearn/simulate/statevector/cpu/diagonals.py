@@ -61,8 +61,8 @@ def _share_out(program: Program, space: Space, op: Any, base: int, weight: Vecto
         for j in range(high):
             difference, i = splat(sums, 0), j
             while i < half:
-                even = i + half * parity(i & select)
-                plain, conjugated = load(sums, at + even), load(sums, at + (even ^ half))
+                even = i if select == half else i + half * parity(i & select)  # the first is a quicker loop
+                plain, conjugated = load(sums, at + even), load(sums, at + (half + 2 * i - even))
                 difference += plain - conjugated
                 store(sums, at + i, plain + conjugated)
                 i += high

@@ -5,6 +5,7 @@ the state the cosines. The loop for each shape of pass is unrolled here, so its 
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from ketlearn.simulate.statevector.compile.program import (
 # Vectors of `Space.small`: each turn's tangent and its negative, then 1 and -1, then each turn's sum.
 _ONES, _SUMS = 6, 8
 _INT = ir.IntType(64)
+_REGISTERS = 32 if VECTOR_BYTES == 64 else 16  # on NEON a vector takes two of the 32
 
 
 class _Loop:
@@ -73,9 +75,15 @@ class _Loop:
     def _visit_orbit(self, arrays: list[Any], base: Any, tangent: Callable[[int], Any]) -> list[Any]:
         """Turn it. With two arrays, returns each turn's gradient but for the base's sign."""
         places = list(zip(self._orbit(base, self.flips), self._orbit(_INT(0), self.lane_flips), strict=True))
-        orbits = [[self._moved(self._load(array, at), shift) for at, shift in places] for array in arrays]
-        gains = [self._gradient(g, *orbits) for g in range(self.count) if len(arrays) == 2]
+
+        def read(array: Any) -> list[Any]:
+            return [self._moved(self._load(array, at), shift) for at, shift in places]
+
+        orbits = [*map(read, arrays)]
+        gains = self._gradients(*orbits) if len(arrays) == 2 else []
         for array, orbit in zip(arrays, orbits, strict=True):
+            if array is not arrays[0] and 2 << self.count >= _REGISTERS:
+                orbit = read(array)  # quicker than spilling it while the state is turned
             for g in range(self.count):
                 self._turn(g, orbit, tangent(g))
             for value, (at, shift) in zip(orbit, places, strict=True):
@@ -104,13 +112,14 @@ class _Loop:
             orbit[i] = self.builder.fsub(first, self._times(tangent, second), flags=CONTRACT)
             orbit[j] = self.builder.fadd(second, self._times(tangent, first), flags=CONTRACT)
 
-    def _gradient(self, g: int, state: list[Any], costate: list[Any]) -> Any:
-        total = None
-        for i, j in self._pairs(g):
-            gain = self._times(costate[j], state[i])
-            total = gain if total is None else self.builder.fadd(total, gain, flags=CONTRACT)
-            total = self.builder.fsub(total, self._times(costate[i], state[j]), flags=CONTRACT)
-        return total
+    def _gradients(self, state: list[Any], costate: list[Any]) -> list[Any]:
+        """A vector of the costate at a time, so that it needs one register."""
+        b = self.builder
+        gains = [b.fneg(self._times(costate[0], state[1 << g])) for g in range(self.count)]
+        for e, g in product(range(1, len(costate)), range(self.count)):
+            add = b.fadd if (e ^ 1 << g, e) in self._pairs(g) else b.fsub
+            gains[g] = add(gains[g], self._times(costate[e], state[e ^ 1 << g]), flags=CONTRACT)
+        return gains
 
     def _orbit(self, base: Any, flips: list[Any]) -> list[Any]:
         reached = [base]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS
 from ketlearn.errors import NotFiniteError
-from ketlearn.runtime.lanes import lane_count
+from ketlearn.runtime.lanes import VECTOR_BYTES, lane_count
 from ketlearn.runtime.memory import size_text
 from ketlearn.simulate.descent import Descent, Epoch
 from ketlearn.simulate.losses import Objective
@@ -27,6 +27,7 @@ from ketlearn.simulate.statevector.cpu.jobs import NO_LOSS, Job
 
 TILE_BITS = 12  # with its costate, a megabyte in 64-byte vectors
 MOST_NARROW_BITS = 13  # past this, a state for each lane would leave the cache
+SPARE_BITS = 0 if VECTOR_BYTES == 64 else 2  # short vectors go slowly enough for the last level of the cache
 LEAST_THREADED_BITS = 10  # from here one group of rows is worth two threads
 WIDE_PENALTY, WIDE_OVERHEAD = 1.2, 24  # a factor on all work; more work for each operation, in vectors
 MOST_KEPT_BYTES = 2**28
@@ -62,7 +63,7 @@ class Simulation(Executable):
         self.lanes, self._none = lane_count(dtype), np.empty((0, 0), dtype)
         # What one row costs with lanes across amplitudes, in groups of one row a lane.
         self._wide_share = WIDE_PENALTY / self.lanes + WIDE_OVERHEAD * 0.5**bits
-        self._plans: dict[bool, Dispatcher] = {}
+        self._plans: dict[Geometry, Dispatcher] = {}
         self._last_plan: tuple[int, Dispatcher | None] = 0, None  # with its rows
 
     @property
@@ -87,13 +88,18 @@ class Simulation(Executable):
         known, plan = self._last_plan
         if rows == known and plan is not None:
             return plan
-        bits = self._stored_bits
-        wide = self._is_wide(rows) and 1 << bits >= self.lanes
-        if wide not in self._plans:
-            sizes = (self.lanes.bit_length() - 1, TILE_BITS) if wide else (0, bits)
-            self._plans[wide] = Dispatcher(self._assemble(Geometry(*sizes, fuses=True)), self.columns)
-        self._last_plan = rows, self._plans[wide]
-        return self._plans[wide]
+        if (layout := self._layout(rows)) not in self._plans:
+            self._plans[layout] = Dispatcher(self._assemble(layout), self.columns)
+        self._last_plan = rows, self._plans[layout]
+        return self._plans[layout]
+
+    def _layout(self, rows: int) -> Geometry:
+        """Tiles must be moved in and out, so a state that the cache holds has them only for threads to share."""
+        bits, lane_bits = self._stored_bits, self.lanes.bit_length() - 1
+        if bits < lane_bits or not self._is_wide(rows):
+            return Geometry(0, bits, fuses=True)
+        is_whole = rows > 1 and bits - lane_bits <= MOST_NARROW_BITS + SPARE_BITS
+        return Geometry(lane_bits, max(TILE_BITS, (bits - lane_bits) * is_whole), fuses=True)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray, starts: Starts = None) -> np.ndarray:
         return self._forward(inputs, weights, starts, None)
