@@ -163,19 +163,23 @@ def _merged(turn_flips: list[int], turn_selects: list[int], start_bits: int, win
 def _work(flips: list[int], selects: list[int], start_bits: int, window: int) -> float:
     """Each rotation runs on the least state that it, and those that it must follow, need."""
     total, least, most = 0.0, start_bits, start_bits
-    sizes = filled(len(flips), 0)  # 0 for one that is folded into the product that brings its bit in
+    sizes = filled(len(flips), 0)  # negative for one that is folded into the product that brings its bit in
     for k in range(len(flips)):
         if k % window == 0:
             least = most
         flip, select, after = flips[k] >> 1, selects[k] >> 1, 0
+        bit = flip if flip else select & -select
+        folded = -bit_length(bit)
         for j in range(k - 1, k - 1 - k % window, -1):
             if after == most:
                 break
-            if sizes[j] > after and clash(flips[k], selects[k], flips[j], selects[j]):
-                after = sizes[j]
-        bit = flip if flip else select & -select
+            size = abs(sizes[j]) * (sizes[j] != folded)
+            if size > after and clash(flips[k], selects[k], flips[j], selects[j]):
+                after = size
         if after or bit_count(bit) != 1 or not bit >> least or select & bit - 1:
             sizes[k] = max(after, least, bit_length(flip), 1)
-            most = max(most, sizes[k])
             total += (1.0 if flip else DIAGONAL_SHARE) * (1 << sizes[k])
+        else:
+            sizes[k] = folded
+        most = max(most, abs(sizes[k]))
     return total
