@@ -1,4 +1,4 @@
-"""The engine's shortcuts against the naive simulator: real states, fusion, matrices and a readout carried back."""
+"""The engine's shortcuts against the naive simulator: real states, fusion, links and a readout carried back."""
 
 import naive
 import numpy as np
@@ -16,11 +16,13 @@ from random_circuits import (
 from scipy.stats import unitary_group
 
 import ketlearn as kl
+from ketlearn.simulate import planner
 from ketlearn.simulate.segments.joined import Joined
 from ketlearn.simulate.statevector import bundle, matrix, method, middle
 from ketlearn.simulate.statevector.compile import fusion, rotations
 from ketlearn.simulate.statevector.compile.program import DIAGONAL, PASS
 from ketlearn.simulate.statevector.cpu import dispatch, simulation
+from ketlearn.simulate.statevector.registers import Registers
 
 TOLERANCES = {"double": 1e-11, "single": 1e-5}
 WIDE = {(simulation, "MOST_NARROW_BITS"): 0}
@@ -182,6 +184,61 @@ def test_fixed_matrices_within_one_program_match(precision, seed):
     with forced({(Joined, "cost"): lambda *_: 0}):
         assume("Segments in one program" in kl.compile(circuit, readout).explain())
         checked(rng, circuit, readout, precision, rng.random() < 0.3)
+
+
+def with_registers(rng, n):
+    """Two groups of qubits, in any order, then gates on all. Some of a group's qubits may stay classical."""
+    circuit, order = kl.Circuit(n), rng.permutation(n)
+    x, w = circuit.inputs(3), circuit.weights(5)
+    for qubits in order[: n // 2], order[n // 2 : n - rng.integers(2)], order:
+        names = [CLIFFORD, ["rot", "crx", "cnot", "cz", "rzz", "h", "gphase"]][rng.random() < 0.8]
+        part = random_circuit(rng, len(qubits), rng.integers(1, 12), names=names)
+        circuit.append(part, qubits.tolist(), inputs=x, weights=w)
+    return circuit
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@settings(max_examples=30)
+@given(seed=seeds)
+def test_registers_that_run_apart_match(precision, seed):
+    rng = np.random.default_rng(seed)
+    circuit, readout = with_registers(rng, n := int(rng.integers(5, 9))), random_readout(rng, n)
+    choices = {(method, "LEAST_SPLIT_BITS"): 0, (method, "LEAST_SPARED_SHARE"): 0}
+    with forced(choices | {(Registers, "cost"): lambda *_: 0, (planner, "SHORT_CALL_CYCLES"): 0}):
+        assume(f"with {Registers.name}." in kl.compile(circuit, readout).explain().splitlines()[0])
+        checked(rng, circuit, readout, precision, rng.random() < 0.3)
+
+
+def test_a_swap_test_runs_its_registers_apart():
+    rng, circuit = np.random.default_rng(0), kl.Circuit(11).h(0)
+    register = kl.feature_maps.angle(5) + kl.ansatze.strongly_entangling(5, 3)
+    x, w = circuit.inputs(10), circuit.weights((2, 3, 5, 3))
+    for k in range(2):
+        circuit.append(register, range(1 + k, 11, 2), inputs=x[5 * k : 5 * k + 5], weights=w[k])
+    for q in range(1, 11, 2):
+        circuit.cswap(0, q, q + 1)
+    f, X, W = kl.compile(circuit.h(0), kl.Z(0)), rng.normal(size=(64, 10)), rng.normal(size=(2, 3, 5, 3))
+    assert isinstance(planner_of(f).chosen(len(X))[0], Registers)
+    a, b = map(kl.compile(register, kl.State()), np.hsplit(X, 2), W)
+    np.testing.assert_allclose(f(X, W), abs(np.vecdot(a, b)) ** 2, atol=1e-13)
+
+
+@pytest.mark.parametrize("coupling", ["rzz", "crz", "rxx"])
+def test_the_estimate_before_planning_is_near_that_after(coupling):
+    circuit = kl.feature_maps.angle(10, "Y")
+    for weights in circuit.weights((4, 10, 2)):
+        for q in range(10):
+            circuit.add(coupling, [weights[q, 0]], [q, (q + 1) % 10]).rx(weights[q, 1], q)
+    way = program_of(circuit, kl.Probs())[0]
+    assert 0.5 < way.group_cycles / way.plan(64).cycles < 2
+
+
+def test_a_state_that_the_cache_holds_has_tiles_only_for_threads_to_share():
+    circuit = kl.feature_maps.angle(9) + kl.ansatze.strongly_entangling(9, 2)
+    with forced({(simulation, "TILE_BITS"): 3, (simulation, "WIDE_OVERHEAD"): 0}):
+        one, two = (program_of(circuit, kl.Probs(), rows)[1] for rows in (1, 2))
+    assert one.wide and one.stages["tiles"].any()
+    assert two.wide and not two.stages["tiles"].any()
 
 
 @pytest.mark.parametrize("tile_bits", [8, 12])

@@ -30,7 +30,7 @@ from ketlearn.simulate.recording import Recording, Replay
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import NUMBERS_PER_BLOCK, ROWS_EXPLAINED, Loss, Pull, Runner, TensorPull
 from ketlearn.simulate.segments.method import Segments, is_dense
-from ketlearn.simulate.statevector.method import ClosingMatrix, OnGpu, SeparateCones, WholeState
+from ketlearn.simulate.statevector.method import ClosingMatrix, OnGpu, SeparateCones, TwoRegisters, WholeState
 from ketlearn.simulate.structure import is_opaque
 from ketlearn.simulate.trajectories.method import Trajectories
 
@@ -45,6 +45,7 @@ METHODS: tuple[Method, ...] = (
     WholeState(),
     ClosingMatrix(),
     SeparateCones(),
+    TwoRegisters(),
     IqpParities(),
     FixedOnes(),
     DensityMatrices(),

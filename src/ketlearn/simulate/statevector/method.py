@@ -19,6 +19,8 @@ from ketlearn.simulate.statevector import matrix, middle
 from ketlearn.simulate.statevector.bundle import Bundle, can_bundle
 from ketlearn.simulate.statevector.compile.readers import Amplitudes, Expectations, Parities, Reader
 from ketlearn.simulate.statevector.cones import LightCones, is_wide_projector
+from ketlearn.simulate.statevector.linked import MOST_AMPLITUDES
+from ketlearn.simulate.statevector.registers import Registers, best_registers
 from ketlearn.simulate.statevector.starts import Started, state_vector
 from ketlearn.simulate.statevector.whole import StateVector
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from ketlearn.simulate.overlaps.tiles import Factor
 
 LEAST_SPLIT_BITS = 7
+LEAST_SPARED_SHARE = 0.1  # of one state vector's work, for two registers to be worth planning
 MOST_SPLIT_PROBS = 8  # qubits whose outcomes are worth reading as products
 
 
@@ -48,6 +51,20 @@ class ClosingMatrix(Method):
         if not ways:
             raise LimitError("No deep, narrow block follows the last input.")
         return ways
+
+
+class TwoRegisters(Method):
+    name, option = Registers.name, "statevector"
+
+    def plan(self, request: Request, rivals: Sequence[Executable]) -> list[Executable]:
+        narrowest(rivals, LEAST_SPLIT_BITS)
+        body, whole = request.body, [way for way in rivals if isinstance(way, StateVector)]
+        if not whole or 2 << body.qubits().bit_count() > MOST_AMPLITUDES:
+            raise LimitError("It is for a state vector that starts from zeros and fits the cache.")
+        spared, masks = best_registers(body.steps)
+        if spared <= LEAST_SPARED_SHARE * whole[0].rotations.work:
+            raise LimitError("No two groups of qubits do much before they meet.")
+        return [Registers(body.steps, masks, whole[0].reader, request.dtype)]
 
 
 class SeparateCones(Method):

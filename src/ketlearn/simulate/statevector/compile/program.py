@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-PASS, DIAGONAL, JOIN, MEASURE, MATRIX = range(5)
+PASS, DIAGONAL, JOIN, MEASURE, MATRIX, PRODUCT = range(6)
 EXPECTATIONS, PROBABILITIES, AMPLITUDES = range(3)
 ON_START = 4  # beside ON_INPUTS and ON_WEIGHTS: the gradient by a given first state
 PER_ROW, SHARED = 1, 0  # the sections of the tape: what depends on inputs, and what does not
@@ -47,10 +47,11 @@ class Member(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """A MATRIX has a side of 2**rank, and 2**bits products. It goes from one circuit's state to the next one's.
+    """A MATRIX or a PRODUCT takes 2**bits products to make one circuit's first state from others' last.
 
-    Its `keys` are where `walks` lists each amplitude's address in the first, or -1 for a zero, and then in the
-    second. `cached` is where `matrices` holds it, and then its adjoint.
+    Its `keys` are where `walks` lists each amplitude's address in those, or -1 for a zero, and then in the new
+    one. A MATRIX has a side of 2**rank; `cached` is where `matrices` holds it, and then its adjoint. A PRODUCT's
+    second state has 2**rank amplitudes.
     """
 
     kind: int

@@ -16,6 +16,7 @@ from ketlearn.simulate.statevector.compile.program import (
     MATRIX,
     MEASURE,
     PASS,
+    PRODUCT,
     Program,
     Space,
     Stage,
@@ -24,7 +25,7 @@ from ketlearn.simulate.statevector.cpu.jobs import EVERY_STEP, FAULTS, NEXT_CHUN
 from ketlearn.simulate.statevector.cpu.workspace import Workspace
 
 # Costs are rough counts of processor cycles.
-CYCLES_PER_AMPLITUDE = {PASS: 6, DIAGONAL: 12, JOIN: 10, MEASURE: 5, MATRIX: 3}
+CYCLES_PER_AMPLITUDE = {PASS: 6, DIAGONAL: 12, JOIN: 10, MEASURE: 5, MATRIX: 3, PRODUCT: 5}
 CYCLES_PER_MEMBER, CYCLES_PER_GATHER, GRADIENT_FACTOR = 40, 16, 4
 CHUNK_CYCLES = 40_000  # worth taking from a shared counter
 THREAD_CYCLES = 200_000  # worth another thread

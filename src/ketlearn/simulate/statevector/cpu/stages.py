@@ -14,12 +14,13 @@ from ketlearn.simulate.statevector.compile.program import (
     MEASURE,
     ON_START,
     PASS,
+    PRODUCT,
     Program,
     Space,
 )
 from ketlearn.simulate.statevector.cpu.diagonals import run_diagonal
 from ketlearn.simulate.statevector.cpu.joins import run_join
-from ketlearn.simulate.statevector.cpu.matrices import run_matrix
+from ketlearn.simulate.statevector.cpu.links import run_matrix, run_product
 from ketlearn.simulate.statevector.cpu.measures import run_measure
 from ketlearn.simulate.statevector.cpu.passes import run_pass
 
@@ -122,6 +123,8 @@ def run_stage(
                 run_join(program, space, op, state, costate, scale, back)
             elif op.kind == MATRIX:
                 run_matrix(program, space, op, back)
+            elif op.kind == PRODUCT:
+                run_product(program, space, op, back)
             else:
                 run_measure(program, space, op, state, costate, base, scale, back)
         if spent:
