@@ -31,6 +31,12 @@ def monkeypatch():
     cache.clear()
 
 
+@pytest.fixture(autouse=True)
+def no_search():
+    """The random circuits of earlier tests could pass for a search, in which plans are not shared."""
+    cache._distinct.clear()
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of outside reference material beside the checkout."""

@@ -128,6 +128,15 @@ def test_old_plans_are_freed(monkeypatch, limit, value):
     assert [plan() is not None for plan in plans] == [False] * (10 - kept) + [True] * kept
 
 
+def test_a_search_leaves_the_cache_alone_until_a_circuit_repeats(monkeypatch):
+    monkeypatch.setattr(cache, "MOST_PLANS", 6)
+    circuits = [kl.Circuit(10).h(q) for q in range(10)]
+    runners = [kl.compile(circuit, kl.Z(0)).runner for circuit in circuits]
+    assert kl.compile(circuits[0], kl.Z(0)).runner is runners[0]
+    again = kl.compile(circuits[9], kl.Z(0)).runner
+    assert kl.compile(circuits[9], kl.Z(0)).runner is again is not runners[9]
+
+
 def value(k):
     return kl.compile(kl.Circuit(1).rx(k % 9, 0), kl.Z(0))()[0]
 

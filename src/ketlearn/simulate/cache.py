@@ -10,9 +10,23 @@ from ketlearn.simulate.runner import Runner
 
 MOST_PLANS, MOST_BYTES = 128, 2**28
 ALWAYS_KEPT = 4  # so that a loop over a few large circuits plans each once
+LONGEST_SEARCH = 2**14
 
 _plans: dict[Hashable, Runner] = {}  # the most recently used last
-clear = _plans.clear
+_distinct: set[int] = set()  # the wirings that were asked about since the last repeat
+
+
+def clear() -> None:
+    _plans.clear()
+    _distinct.clear()
+
+
+def is_searching(wiring: Hashable) -> bool:
+    """Whether more different wirings have come in a row than the cache holds, so that keeping one seldom pays."""
+    if (mark := hash(wiring)) in _distinct or len(_distinct) >= LONGEST_SEARCH:
+        _distinct.clear()
+    _distinct.add(mark)
+    return len(_distinct) > MOST_PLANS
 
 
 def cached(key: Hashable, make: Callable[[], Runner]) -> Runner:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from textwrap import indent
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from ketlearn.circuit.operations import DENSE, MEASURE, NOT_UNITARY
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.errors import KetlearnError, LimitError, TooEntangledError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.cache import cached
+from ketlearn.simulate.cache import cached, is_searching
 from ketlearn.simulate.clean_resets import without_clean_resets
 from ketlearn.simulate.density.method import DensityMatrices
 from ketlearn.simulate.descent import Descent, Epoch
@@ -57,6 +57,8 @@ METHODS: tuple[Method, ...] = (
     OnGpu(),
 )
 CALLS_REMEMBERED = 64
+FEW_GATES, FEW_QUBITS = 256, 12  # so little is lost where such a circuit is planned twice
+_WIRING = itemgetter(0, 2)  # an operation's name and qubits
 SHORT_CALL_CYCLES = 250_000  # another method could save such a call a tenth of what asking them all costs
 CALLS_EXPECTED = 200  # over which the planning of a dense gate's rotations may pay
 GRADIENTS_EXPECTED = 4  # over which the planning of a postponed method may pay
@@ -65,7 +67,11 @@ PLANNING_CYCLES = 1e5  # for each operation of a deferral, and each rotation of 
 
 
 def plan(request: Request) -> Runner:
-    """The planner of this request, shared with all that have the same structure."""
+    """The planner of this request, shared with all that have the same structure, except within a search."""
+    circuit = request.circuit
+    is_small = len(circuit.operations) <= FEW_GATES and circuit.n_qubits <= FEW_QUBITS
+    if is_small and is_searching(tuple(map(_WIRING, circuit.operations))):
+        return Planner(request)
     return shared(request, partial(Planner, request))
 
 

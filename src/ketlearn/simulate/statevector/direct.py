@@ -1,6 +1,6 @@
 """Expectations straight from the rotations, in their own order, for a call too short to gain from a schedule.
 
-A program saves such a call a few microseconds at best, and takes some hundreds to write.
+A program saves such a call some 20 microseconds at best, and takes some hundreds to write.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ketlearn.simulate.statevector.compile.rotations import Rotations
 from ketlearn.simulate.statevector.compile.tiers import words
 from ketlearn.simulate.statevector.cpu.angles import sine_and_cosine
 
-MOST_CYCLES, MOST_BITS = 70_000, 7  # a wider state fills the lanes of a program even for one row
+MOST_CYCLES, MOST_BITS = 100_000, 7  # a wider state fills the lanes of a program even for one row
 CYCLES_PER_NUMBER, CYCLES_PER_TURN = 2, 60
 LARGEST_SQUARE = 1e6  # of all angles together; past it, the order of their arithmetic would show
 
