@@ -75,6 +75,15 @@ def _kept(block: Array, per_row: bool) -> int:
 
 
 @inlined(_nrt=False)
+def _begin(block: Array, stages: Array) -> None:
+    """The product of no factors."""
+    at, side = block[STAGES], block[SIDE]
+    _clear(stages, at, side * side)
+    for k in range(side):
+        stages[at + k * side + k] = 1.0
+
+
+@inlined(_nrt=False)
 def _build(block: Array, start: int, sparse: tuple, waves: Array, stages: Array) -> None:
     """The partial products of a block's factors, from number `start` up to its matrix."""
     (factors, entries, values), side = sparse, block[SIDE]
@@ -344,21 +353,19 @@ def run(
     """Add each row's result to `outputs`; or with `wrt`, take `outputs` as a cotangent and carry it back.
 
     The gradients go to `by_angles`, and replace the `parked` states. Factors that are the same for every
-    row are multiplied once, and their gradient, summed over the rows, goes to the last row. So many rows
-    go through each block `abreast`, each in its own share of `states`; more than one needs a single run.
+    row are multiplied once, and their gradient, summed over the rows, goes to the last row.
+
+    Several rows may go through each block `abreast`, each in its own share of `states`, if there is a single
+    run. Then no matrix is kept: all blocks are built in one place, once for each such group of rows.
     """
     n_blocks, sparse = len(blocks), (factors, entries, values)
     picks = pick_firsts, pick_columns, pick_entries, pick_coefficients
     if wrt:
         _clear(gradients, 0, len(gradients))
-    for b in range(n_blocks):
-        at, side = blocks[b, STAGES], blocks[b, SIDE]
-        _clear(stages, at, side * side)
-        for k in range(side):
-            stages[at + k * side + k] = 1.0
-    share = len(states) // abreast
+    share, keeps = len(states) // abreast, abreast == 1
     for first in range(0, len(waves), abreast):
         last = min(first + abreast, len(waves))
+        opening, closing = (0, len(waves) - 1) if keeps else (first, last - 1)
         for row in range(first, last):
             states[(row - first) * share + places[0]] = 1.0
             if not wrt:
@@ -366,10 +373,12 @@ def run(
         for b in range(n_blocks):
             block = blocks[b]
             for row in range(first, last):
-                own, start = states[(row - first) * share :], _kept(block, per_row) if row else 0
+                own, start = states[(row - first) * share :], 0 if row == opening else _kept(block, per_row)
+                if row == opening:
+                    _begin(block, stages)
                 if start < block[N_FACTORS]:
                     _build(block, start, sparse, waves[row], stages)
-                    if wrt and (abreast == 1 or not row):
+                    if wrt and keeps:
                         _transpose(block, stages, transposes)
                 if block[KIND] == PARK:
                     _park(block, tables, own, places[b], parked[row], False)
@@ -389,12 +398,15 @@ def run(
                 for row in range(first, last):
                     own, kept, stop = states[(row - first) * share :], _kept(block, per_row), block[N_FACTORS]
                     _pick(picks, b + 1, own, later, outputs[row], True)
-                    if abreast > 1 and kept < stop:
-                        _build(block, kept, sparse, waves[row], stages)
+                    if not keeps and (row == opening or kept < stop):
+                        if row == opening:
+                            _begin(block, stages)
+                            _clear(gradients, 0, _stage(block, stop + 1))
+                        _build(block, 0 if row == opening else kept, sparse, waves[row], stages)
                         _transpose(block, stages, transposes)
                     if block[DEPENDS] & wrt:
                         _correlate(block, tables, own, places[b], later, gradients)
-                        start = kept if row < len(waves) - 1 else 0
+                        start = kept if row < closing else 0
                         _unbuild(block, start, stop, sparse, waves[row], stages, gradients, by_angles[row])
                     if block[N_OUTER] * block[N_INNER] * block[N_OWN] < size:
                         _clear(own, earlier, size)

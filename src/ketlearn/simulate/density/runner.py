@@ -21,8 +21,10 @@ from ketlearn.runtime.threads import for_each, thread_count
 from ketlearn.simulate.density import passes
 from ketlearn.simulate.density.noisy import Event, Measured, Noisy, causes, narrowed
 from ketlearn.simulate.density.program import (
+    MATRIX,
     N_FACTORS,
     SIDE,
+    STAGES,
     DensityProgram,
     Places,
     assemble,
@@ -192,29 +194,32 @@ class _Part:
         return backward_places(self.route.sizes)
 
     @cached_property
-    def _scratch_sizes(self) -> tuple[int, int]:
-        """The entries of all blocks' partial products, and of one matrix for each block."""
+    def _scratch_sizes(self) -> tuple[list[int], list[int]]:
+        """The entries of partial products and of matrices: for all blocks together, and for the largest."""
         blocks = self._assembled[0].blocks
-        return int(((blocks[:, N_FACTORS] + 1) * blocks[:, SIDE] ** 2).sum()), int(
-            (blocks[:, SIDE] ** 2).sum()
-        )
+        sizes = np.array([blocks[:, N_FACTORS] + 1, np.ones(len(blocks), int)]) * blocks[:, SIDE] ** 2
+        return sizes.sum(axis=1).tolist(), sizes.max(axis=1, initial=0).tolist()
 
-    def _abreast(self, places: Places) -> int:
-        """Where the matrices leave the cache and the states are smaller, rows share each visit to a matrix."""
-        stages = self._scratch_sizes[0]
-        return (
-            max(min(stages // places.size, MOST_ABREAST), 1)
-            if stages > CACHED and len(places.runs) <= 2
-            else 1
-        )
+    @cached_property
+    def _in_one_place(self) -> DensityProgram:
+        program = self._assembled[0]
+        blocks = program.blocks.copy()
+        blocks[:, [STAGES, MATRIX]] = 0
+        return program._replace(blocks=blocks)
+
+    def _scratch(self, places: Places) -> tuple[int, int, int]:
+        """How many rows go abreast, and the room for partial products and for matrices.
+
+        Where all blocks' would leave the cache and the states are smaller, rows share each visit to a block.
+        """
+        (stages, matrices), largest = self._scratch_sizes
+        if stages > CACHED and len(places.runs) <= 2 and (abreast := stages // places.size) > 1:
+            return min(abreast, MOST_ABREAST), largest[0], largest[1]
+        return 1, stages, matrices
 
     def bytes(self, places: Places) -> int:
-        return 8 * (
-            places.size * self._abreast(places)
-            + self.route.parked
-            + 2 * self._scratch_sizes[0]
-            + self._scratch_sizes[1]
-        )
+        abreast, stages, matrices = self._scratch(places)
+        return 8 * (places.size * abreast + self.route.parked + 2 * stages + matrices)
 
     def batches(self, rows: int) -> list[slice]:
         return row_blocks(
@@ -248,10 +253,11 @@ class _Part:
     ) -> np.ndarray:
         """Add to `outputs`; or with `wrt`, carry them back to `by_angles` and the parked states, the result."""
         places = self.checkpointed if wrt else self.alternating
-        needed, cost, abreast = self.bytes(places), self.route.cost + 1, self._abreast(places)
+        needed, cost, (abreast, *scratch) = self.bytes(places), self.route.cost + 1, self._scratch(places)
         step = max(WORK_PER_TASK // cost, WORK_PER_STOP * len(self.route.stops) // cost, 1)
         require(needed, f"A density matrix of {self.width} qubits")
-        program, waves = self._assembled[0], self._assembled[1].evaluate(inputs, weights)
+        program = self._assembled[0] if abreast == 1 else self._in_one_place
+        waves = self._assembled[1].evaluate(inputs, weights)
         parked = np.empty((len(inputs), self.route.parked))
         for register, slot in zip(self.registers, self.slots, strict=True):
             state = register.normalised(inputs, weights)[0]
@@ -261,7 +267,7 @@ class _Part:
             try:
                 space = spaces.pop()
             except IndexError:
-                space = passes.workspace(places.size * abreast, *self._scratch_sizes)
+                space = passes.workspace(places.size * abreast, *scratch)
             own = (array[start : start + step] for array in (waves, parked, outputs, by_angles))
             passes.run(*program, places.states, places.runs, *space, *own, weights.ndim == 2, wrt, abreast)
             spaces.append(space)

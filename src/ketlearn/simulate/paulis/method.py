@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from math import inf
 
 from ketlearn.circuit.readouts import Probs
 from ketlearn.errors import LimitError
@@ -28,7 +29,7 @@ class PauliPropagation(Method):
         narrowest(rivals, LEAST_BITS)
         sure = [way for way in rivals if way.differentiable and not way.may_give_up]
         sure = [way for way in sure if way.state_bytes <= memory_limit()]
-        cycles = min((way.cost(1) for way in sure), default=float("inf"))
+        cycles = min((way.cost(1) for way in sure), default=inf)
         size = len(request.circuit.operations)
         if cycles < LEAST_CYCLES[request.tolerance is not None] * size:
             long_call = max(LONG_CALL_CYCLES, LEAST_CYCLES[0] * size)
@@ -40,7 +41,8 @@ class PauliPropagation(Method):
         from ketlearn.simulate.paulis.program import Program
         from ketlearn.simulate.paulis.runner import Exact, Tightening
 
-        program, may_drop = Program(request), request.tolerance is not None
+        may_drop = request.tolerance is not None
+        program = Program(request, inf if may_drop else PLANNING_SHARE * cycles)
         slots = EXACT_SLOTS if sure or may_drop else LAST_RESORT_SLOTS
         while table_bytes(program, slots) > MOST_TABLE_BYTES:
             slots //= 2

@@ -30,6 +30,7 @@ from ketlearn.simulate.structure import union
 
 MOST_READ_TOGETHER = 6  # qubits; each of their probabilities is a sum of all their strings
 QUBITS_PER_WORD = 32
+PLANNING_CYCLES_PER_LETTER = 1000
 KINDS = [0, 2, 1, 3]  # the letter of each kind on one qubit: Z anticommutes with the first axis, X
 
 
@@ -60,7 +61,7 @@ class Program:
     letter's value in its place: strings then merge, so there are far fewer, but each row has its own coefficients.
     """
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, most_cycles: float = np.inf) -> None:
         events, observables = _question(request)
         self._scales: list[float] = []
         self._links: list[list[_Link]] = []
@@ -68,6 +69,9 @@ class Program:
         self._axes: dict[Pauli, int] = {}
         frame, chains = Cliffords(), defaultdict[int, Chain](Chain)
         steps = list(self._renamed(qubit_by_qubit(events), frame, chains))
+        letters = sum((axis.x | axis.z).bit_count() for step in steps for axis in step.axes)
+        if PLANNING_CYCLES_PER_LETTER * letters > most_cycles:
+            raise LimitError("Its Clifford gates spread the other gates over too many qubits.")
         self.columns: list[Column] = []
         for observable in observables:
             shares = defaultdict[int, float](float)
