@@ -96,6 +96,13 @@ def test_blocks_and_routes_change_nothing(monkeypatch, limit, each_row):
     close(model.fit_transform(SERIES), expected)
 
 
+@pytest.mark.parametrize(("memory", "columns"), [(1, 5), (1, 1), (6, 1)])
+def test_a_memory_gives_what_its_circuits_do(memory, columns):
+    model = kl.Reservoir(3, n_times=2, memory=memory, each_row="series", summary="all", random_state=0)
+    X = np.random.default_rng(0).normal(size=(2, 7, columns))
+    close(model.fit_transform(X), model.set_params(backend=kl.Simulator(noise=kl.NoiseModel())).transform(X))
+
+
 @pytest.mark.parametrize("noisy", [False, True])
 def test_memory_runs_only_the_latest_steps(noisy):
     backend = kl.Simulator(noise=NOISE) if noisy else None

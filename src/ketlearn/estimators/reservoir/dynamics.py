@@ -1,4 +1,4 @@
-"""The two ways to run a reservoir: with its state kept, on a simulator, or anew for each reading, anywhere."""
+"""The ways to run a reservoir: with its state kept, on a simulator, or anew for each reading, anywhere."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -22,6 +22,7 @@ from ketlearn.estimators.reservoir.base import NUMBERS_PER_BLOCK, Dynamics, Wind
 from ketlearn.runtime.streams import stream
 from ketlearn.simulate.planner import plan
 from ketlearn.simulate.request import Request
+from ketlearn.simulate.segments.events import MOST_FUSED_QUBITS
 from ketlearn.simulate.segments.reading import diagonal
 from ketlearn.simulate.segments.recurrence import recurrence
 from ketlearn.simulate.segments.runner import MOST_MIXED_QUBITS
@@ -116,6 +117,30 @@ class Kept(Dynamics):
         return self.rng.multinomial(shots, chances / chances.sum(axis=-1, keepdims=True)) @ self.signs / shots
 
 
+def windowed(drive: Drive, backend: Backend | None, memory: int) -> Windowed:
+    """Once a window's resets outnumber the qubits, circuits too need a density matrix, and one for each time."""
+    evolution = drive.evolution
+    is_ideal = backend is None or (isinstance(backend, Simulator) and backend.without_shots().exact)
+    is_long = memory * drive.turns * drive.n_inputs > evolution.n_qubits
+    is_small = evolution.n_qubits <= MOST_FUSED_QUBITS and not evolution.is_dynamic
+    return (Restarted if is_ideal and is_long and is_small else Rewound)(drive, backend, memory)
+
+
+class Restarted(Windowed):
+    """The state is kept through each window, from |0...0>, so all times of its last step share the earlier ones."""
+
+    def __init__(self, drive: Drive, backend: Backend | None, memory: int) -> None:
+        self.kept, self.start = Kept(drive, backend), np.full((1, memory - 1, drive.columns), CALM)
+
+    def of_windows(self, windows: np.ndarray) -> np.ndarray:
+        kept, steps = self.kept, _as_series(windows)
+        found = [
+            kept.read(steps[rows, -1:], kept.skip(steps[rows, :-1], kept.start))[0]
+            for rows in row_blocks(len(steps), NUMBERS_PER_BLOCK // (4 * kept.start.size))
+        ]
+        return np.concatenate(found).reshape(*windows.shape[:2], -1)
+
+
 class Rewound(Windowed):
     """Each reading is an ordinary circuit, which runs the last `memory` steps from |0...0>."""
 
@@ -131,8 +156,12 @@ class Rewound(Windowed):
                 rng.bit_generator.state = np.random.PCG64(rng.integers(2**63) + k).state
 
     def of_windows(self, windows: np.ndarray) -> np.ndarray:
-        steps = windows.swapaxes(2, 3).reshape(-1, windows.shape[3], windows.shape[2])
+        steps = _as_series(windows)
         angles = self.drive.in_turns(steps).reshape(len(steps), -1)
         afford([function.runner for function in self.functions], len(angles))
         found = [function(angles[:, : function.circuit.n_inputs]) for function in self.functions]
         return np.hstack(found, dtype=float).reshape(*windows.shape[:2], -1)
+
+
+def _as_series(windows: np.ndarray) -> np.ndarray:
+    return windows.swapaxes(2, 3).reshape(-1, windows.shape[3], windows.shape[2])

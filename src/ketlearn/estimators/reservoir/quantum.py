@@ -13,7 +13,7 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.observables import X, Z
 from ketlearn.circuit.operations import AMPLITUDES
 from ketlearn.estimators.reservoir.base import WARM_UP, Dynamics, SequenceTransformer
-from ketlearn.estimators.reservoir.dynamics import CALM, Drive, Kept, Rewound
+from ketlearn.estimators.reservoir.dynamics import CALM, Drive, Kept, windowed
 
 MOST_ISING_QUBITS, MOST_QUBITS = 30, 200
 COUPLINGS, FIELDS = (-0.5, 0.5), (0.5, 1.5)
@@ -133,7 +133,7 @@ class Reservoir(SequenceTransformer):
     def _dynamics(self) -> Dynamics:
         if self.memory is None:
             return Kept(self._drive(), self.backend)
-        return Rewound(self._drive(), self.backend, self.memory)
+        return windowed(self._drive(), self.backend, self.memory)
 
     def _inputs(self, series: np.ndarray) -> np.ndarray:
         return CALM + np.arctan(self.input_scale * super()._inputs(series))

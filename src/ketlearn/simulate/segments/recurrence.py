@@ -7,12 +7,13 @@ reads the diagonal after each, which leaves the state as it is. Series are `(row
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
-from ketlearn.circuit.operations import Operation
+from ketlearn.circuit.operations import CHANNEL, Operation
 from ketlearn.circuit.readouts import State
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.runtime.memory import require
@@ -21,7 +22,7 @@ from ketlearn.simulate.request import Request
 from ketlearn.simulate.segments.branches import Branches
 from ketlearn.simulate.segments.call import Array, Call, Link, run
 from ketlearn.simulate.segments.chain import Chain
-from ketlearn.simulate.segments.events import MOST_FUSED_QUBITS, Block, events_of, fused, is_gate
+from ketlearn.simulate.segments.events import MOST_FUSED_QUBITS, Block, Event, events_of, fused, is_gate
 from ketlearn.simulate.segments.method import is_dense
 from ketlearn.simulate.segments.reading import Tap
 from ketlearn.simulate.segments.renewal import repeated
@@ -143,10 +144,31 @@ def _links(request: Request, n: int) -> Sequence[Link]:
     branches, axes = Branches(n, {}, {}, 1), [*range(n, 2 * n), *range(n)]
     branches.chain = Chain(axes, {})
     unread = Request(request.circuit, request.readout, channels=request.channels)
-    for event in fused(events_of(unread), 0):
+    for event in _paired(fused(events_of(unread), 0)):
         if isinstance(event, Operation) and is_dense(event) and len(event.wires) <= MOST_FUSED_QUBITS:
             branches.add(Block(event.wires, [event]))
         elif not isinstance(event, Tap):
             branches.add(event)
     branches.chain.arrange(axes)
     return branches.chain.links
+
+
+def _paired(events: Iterable[Event]) -> list[Event]:
+    """Fixed channels on two qubits in turn become one, which spares a pass and a reordering of the state."""
+    joined: list[Any] = []
+    for event in events:
+        pair: list[Any] = [*joined[-1:], event]
+        if all(map(_is_fixed_channel, pair)) and len({op.qubits for op in pair}) == 2:
+            first, second = pair
+            joined[-1] = first._replace(
+                qubits=first.qubits + second.qubits, matrix=np.kron(first.matrix, second.matrix)
+            )
+        else:
+            joined.append(event)
+    return joined
+
+
+def _is_fixed_channel(event: Event) -> bool:
+    return (
+        isinstance(event, Operation) and event.name == CHANNEL and len(event.wires) == 1 and not event.angles
+    )
