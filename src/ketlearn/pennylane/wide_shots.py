@@ -14,6 +14,7 @@ from ketlearn.formats.pennylane.lowering import Lowering
 from ketlearn.formats.pennylane.parts import Form, Part, wire_order, wires_of
 from ketlearn.pennylane.readings import PROBS, Reading
 from ketlearn.pennylane.tapes import exact, planned
+from ketlearn.runtime.memory import require
 from ketlearn.transforms.shots import MOST_JOINT_QUBITS
 
 MOST_STATE_WIRES = MOST_JOINT_QUBITS  # up to so many, a seed gives the samples of `default.qubit`
@@ -30,13 +31,15 @@ def applies(tape: Any) -> bool:
 
 def results(tape: Any, lowering: Lowering, backend: Simulator, rng: np.random.Generator) -> Any:
     """Each group of measurements that commute has shots of its own."""
+    shots = tape.shots.total_shots
+    require(16 * shots * len(tape.wires) * (tape.batch_size or 1), f"PennyLane's samples of {shots:,} shots")
     every = wire_order(wires_of(form for form, _ in lowering.parts), tape.wires)
 
     def of_group(group: Any) -> Any:
         read = [wire for each in group.measurements for wire in each.wires or every]
         wires = every if set(read) == set(every) else list(dict.fromkeys(read))
         gates = [*lowering.parts, *Lowering(group.diagonalizing_gates).parts]
-        bits, found = _bits(gates, wires, tape.shots.total_shots, backend, rng), []
+        bits, found = _bits(gates, wires, shots, backend, rng), []
         for first, stop in tape.shots.bins():
             own = [
                 m.process_samples(bits[..., first:stop, :], qml.wires.Wires(wires))

@@ -23,12 +23,16 @@ def _number_pattern(point: str, group: str) -> re.Pattern[str]:
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+# The commonest form, which only a decimal point explains: three digits after it could be thousands.
+PLAIN = re.compile(r"[+-]?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})(?:[eE][+-]?[0-9]+)?")
 WITH_UNIT = re.compile(r"\s*[+-]?\d[\d.,]*\s*([^\d\s.,]\D{0,9})")
 INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
 
 def number(cell: str, decimal: str) -> float | None:
     """The value of a cell written with this decimal mark, or None if it is not a number."""
+    if PLAIN.fullmatch(cell):
+        return float(cell) if decimal == "." else None
     text = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
     if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
         text = "-" + text[1:-1]
