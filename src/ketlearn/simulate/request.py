@@ -15,7 +15,7 @@ from ketlearn.circuit.operations import CHANNEL
 from ketlearn.circuit.readouts import Overlap, Probs, Resolved, State, Wish, Wished
 from ketlearn.errors import LimitError
 from ketlearn.simulate.deferral import Deferral
-from ketlearn.simulate.density.noisy import Noisy, Placed
+from ketlearn.simulate.noisy import Noisy, Placed
 from ketlearn.simulate.structure import Body, visible
 
 

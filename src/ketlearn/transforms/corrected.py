@@ -20,8 +20,8 @@ from ketlearn.circuit.terms import Term
 from ketlearn.errors import LimitError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.deferral import like
-from ketlearn.simulate.density.noisy import read_qubits
 from ketlearn.simulate.method import Plan
+from ketlearn.simulate.noisy import read_qubits
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import Runner
 from ketlearn.transforms.linear import Linear

@@ -15,7 +15,7 @@ from ketlearn.circuit.steps import members
 from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.noisy import Measured
 from ketlearn.simulate.structure import axes
 
 Misreads: TypeAlias = Mapping[

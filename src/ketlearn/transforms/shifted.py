@@ -8,8 +8,8 @@ from ketlearn.circuit.expressions import ON_INPUTS, ON_WEIGHTS, WEIGHT, dependen
 from ketlearn.circuit.operations import Operation, angles_of
 from ketlearn.circuit.rows import row_blocks, weights_of
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.density.noisy import causes, read_qubits
 from ketlearn.simulate.method import Plan
+from ketlearn.simulate.noisy import causes, read_qubits
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull, Runner
 from ketlearn.simulate.statevector.starts import unit_rows

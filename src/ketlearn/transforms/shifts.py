@@ -15,8 +15,8 @@ from ketlearn.circuit.expressions import dependence
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL
 from ketlearn.circuit.readouts import State
 from ketlearn.errors import KetlearnError
-from ketlearn.simulate.density.noisy import Placed
 from ketlearn.simulate.method import Plan
+from ketlearn.simulate.noisy import Placed
 from ketlearn.simulate.request import Request
 from ketlearn.transforms.angles import has_root, split_angles
 from ketlearn.transforms.postselection import kept_outcomes

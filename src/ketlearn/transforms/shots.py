@@ -16,8 +16,8 @@ from ketlearn.circuit.steps import members
 from ketlearn.circuit.terms import Term
 from ketlearn.errors import KetlearnError, LimitError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.density.noisy import read_qubits
 from ketlearn.simulate.method import Plan
+from ketlearn.simulate.noisy import read_qubits
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, UNMITIGATED, Mitigation, Runner
 from ketlearn.simulate.structure import connected, union

@@ -19,7 +19,7 @@ from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.readouts import Probs
 from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
-from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.noisy import Measured
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Mitigation, Runner
 from ketlearn.transforms.extrapolated import weights_at_zero

@@ -15,7 +15,7 @@ from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, DENSE, EVOLVE, MEAS
 from ketlearn.circuit.readouts import Probs, Resolved
 from ketlearn.circuit.steps import members
 from ketlearn.errors import KetlearnError, LimitError
-from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.noisy import Measured
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.structure import axes
 from ketlearn.transforms.measurement import measured_terms, refuse_state

@@ -19,7 +19,7 @@ from ketlearn.circuit.operations import AMPLITUDES, DENSE, MEASURE, PAULI_ROT, R
 from ketlearn.circuit.readouts import QUBITS
 from ketlearn.errors import KetlearnError
 from ketlearn.extras import require_extra
-from ketlearn.simulate.density.noisy import Measured, Noisy, Placed
+from ketlearn.simulate.noisy import Measured, Noisy, Placed
 
 
 @dataclass(frozen=True, repr=False)

@@ -28,7 +28,7 @@ from ketlearn.formats.qiskit.angles import read_angle
 from ketlearn.formats.qiskit.classical import Memory
 from ketlearn.formats.qiskit.instructions import write_instruction
 from ketlearn.formats.qiskit.writer import to_qiskit
-from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.noisy import Measured
 from ketlearn.simulate.request import Request
 from ketlearn.transforms.angles import split_angles
 from ketlearn.transforms.measurement import refuse_state

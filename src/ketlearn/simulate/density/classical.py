@@ -6,7 +6,7 @@ import numpy as np
 
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.steps import Flip, Turn, members
-from ketlearn.simulate.density.noisy import Event, Placed, Varying, qubits_of
+from ketlearn.simulate.noisy import Event, Placed, Varying, qubits_of
 
 KEPT = [0, 3]  # I and Z
 

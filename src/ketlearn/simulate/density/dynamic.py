@@ -4,8 +4,7 @@ import numpy as np
 
 from ketlearn.circuit.operations import CHANNEL, Operation
 from ketlearn.simulate.deferral import DEPHASING, Deferral
-from ketlearn.simulate.density.noisy import Measured, Noisy, read_qubits
-from ketlearn.simulate.density.reading import misreading
+from ketlearn.simulate.noisy import Measured, Noisy, misreading, read_qubits
 
 
 def rewired(noisy: Noisy, readout: Measured) -> tuple[Noisy, Measured]:

@@ -7,10 +7,10 @@ import numpy as np
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.readouts import Probs
 from ketlearn.errors import LimitError
-from ketlearn.simulate.density.noisy import Event, Measured, Noisy, narrowed
 from ketlearn.simulate.density.reading import Terms, qubits_read
 from ketlearn.simulate.density.runner import DensityRunner
 from ketlearn.simulate.mps.layout import MOST_BITS, lay_out
+from ketlearn.simulate.noisy import Event, Measured, Noisy, narrowed
 from ketlearn.simulate.structure import Body, axes, light_cones
 
 MOST_OVERLAP = 8  # the steps of all light cones, over those of the circuit

@@ -8,7 +8,7 @@ from ketlearn.errors import LimitError
 from ketlearn.simulate.method import Executable, Method, narrowest
 from ketlearn.simulate.request import Request
 
-LEAST_LIVE_BITS = 14
+LEAST_LIVE_BITS = 14  # from here, density matrices of the live qubits may be smaller than one state
 MOST_BITS = 24
 
 

@@ -14,9 +14,9 @@ from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.paulis import NEGLIGIBLE, digit, transfer_matrix, turn_parts, widened
 from ketlearn.circuit.steps import Flip
 from ketlearn.simulate.density.classical import KEPT
-from ketlearn.simulate.density.noisy import Event, Placed, Varying, Wave
 from ketlearn.simulate.density.reading import Picks, offsets
 from ketlearn.simulate.density.route import APPLY, SPARE, Route, Stop
+from ketlearn.simulate.noisy import Event, Placed, Varying, Wave
 from ketlearn.simulate.structure import union
 
 # The fields of a block. Each table of positions is a start in `tables`, then a length.

@@ -17,8 +17,8 @@ from ketlearn.circuit.paulis import digit
 from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import mask_of, members
 from ketlearn.circuit.terms import Term
-from ketlearn.simulate.density.noisy import Placed
 from ketlearn.simulate.density.route import Route
+from ketlearn.simulate.noisy import Placed, misreading
 from ketlearn.simulate.structure import union
 
 # What can be read on one qubit, as sums of Paulis: I, X, Y, Z, then the projectors on 0 and on 1.
@@ -102,13 +102,6 @@ class Reading:
         if operator in self.operators[qubit]:
             return [(stride * self.operators[qubit].index(operator), 1.0)]
         return [(stride * k, share) for k, share in enumerate(_OPERATORS[operator].tolist()) if share]
-
-
-def misreading(p01: float, p10: float) -> np.ndarray:
-    """What a reading along each axis gives on average, from the true expectations."""
-    misread = np.diag([1.0] + [1 - p01 - p10] * 3)
-    misread[1:, 0] = p10 - p01
-    return misread
 
 
 def qubits_read(read: Terms | Probs) -> int:

@@ -13,7 +13,7 @@ from math import prod
 from typing import NamedTuple
 
 from ketlearn.simulate.density.classical import KEPT, classical_after
-from ketlearn.simulate.density.noisy import Event, qubits_of
+from ketlearn.simulate.noisy import Event, qubits_of
 from ketlearn.simulate.structure import banded_order
 
 SPARE = -1  # the qubit that pads a block of one, so that its rows fill whole vectors

@@ -19,7 +19,6 @@ from ketlearn.errors import LimitError
 from ketlearn.runtime.memory import memory_limit, require, size_text
 from ketlearn.runtime.threads import for_each, thread_count
 from ketlearn.simulate.density import passes
-from ketlearn.simulate.density.noisy import Event, Measured, Noisy, causes, narrowed
 from ketlearn.simulate.density.program import (
     MATRIX,
     N_FACTORS,
@@ -35,6 +34,7 @@ from ketlearn.simulate.density.reading import Reading, Terms, qubits_read
 from ketlearn.simulate.density.route import Route, plan_route
 from ketlearn.simulate.density.waves import Waves
 from ketlearn.simulate.method import Executable, is_small_part
+from ketlearn.simulate.noisy import Event, Measured, Noisy, causes, narrowed
 from ketlearn.simulate.runner import ROWS_EXPLAINED
 from ketlearn.simulate.statevector.starts import Register
 

@@ -10,7 +10,7 @@ from ketlearn.circuit.expressions import ON_INPUTS, dependence
 from ketlearn.errors import KetlearnError, NotFiniteError
 from ketlearn.runtime.jit import entry
 from ketlearn.runtime.lanes import DOUBLES
-from ketlearn.simulate.density.noisy import ROOT, TURN, Wave
+from ketlearn.simulate.noisy import ROOT, TURN, Wave
 from ketlearn.simulate.statevector.compile.program import COSINE, PER_ROW, SHARED, SINE
 from ketlearn.simulate.statevector.compile.tape import Tape, record
 from ketlearn.simulate.statevector.cpu import angles as tape_kernels

@@ -69,8 +69,8 @@ class OnesRunner(Executable):
     idea = "The gates only move ones among the qubits, so only bit strings with that many ones are held."
 
     def __init__(self, name: str, found: Found, request: Request, rivals: Sequence[Executable]) -> None:
-        self.name, self.columns, self.dtype, readout = name, request.columns, request.dtype, request.readout
-        self.draws, self.columns = request.draws, 0 if request.draws else self.columns
+        self.name, self.dtype, readout = name, request.dtype, request.readout
+        self.draws, self.columns = request.draws, 0 if request.draws else request.columns
         self.may_give_up, self.rivals = bool(found.set_by), rivals if found.set_by else []
         observables = readout if isinstance(readout, tuple) else ()
         self.readings = _readings(observables, found)

@@ -10,7 +10,7 @@ from operator import or_
 import numpy as np
 
 from ketlearn.circuit.steps import Flip, Turn, members
-from ketlearn.simulate.density.noisy import qubits_of
+from ketlearn.simulate.noisy import qubits_of
 from ketlearn.simulate.paulis.start import Plain
 
 ANY, X, Z = range(3)  # a letter is x + 2 z. Two events commute on a qubit where they have the same one

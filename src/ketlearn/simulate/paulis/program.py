@@ -17,13 +17,12 @@ from ketlearn.circuit.readouts import Probs, State
 from ketlearn.circuit.steps import members
 from ketlearn.errors import LimitError
 from ketlearn.simulate.density.dynamic import rewired
-from ketlearn.simulate.density.noisy import Placed, Wave, causes, qubits_of, read_qubits
-from ketlearn.simulate.density.reading import misreading
 from ketlearn.simulate.density.waves import Waves
+from ketlearn.simulate.noisy import Placed, Wave, causes, misreading, qubits_of, read_qubits
 from ketlearn.simulate.paulis import tables as t
 from ketlearn.simulate.paulis.cliffords import Cliffords, masks_of
 from ketlearn.simulate.paulis.order import qubit_by_qubit
-from ketlearn.simulate.paulis.start import Chain, Plain, Start
+from ketlearn.simulate.paulis.start import History, Plain, Start
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.statevector.compile.frame import Pauli
 from ketlearn.simulate.structure import union
@@ -67,8 +66,8 @@ class Program:
         self._links: list[list[_Link]] = []
         self._channels: dict[bytes, tuple[int, int]] = {}
         self._axes: dict[Pauli, int] = {}
-        frame, chains = Cliffords(), defaultdict[int, Chain](Chain)
-        steps = list(self._renamed(qubit_by_qubit(events), frame, chains))
+        frame, histories = Cliffords(), defaultdict[int, History](History)
+        steps = list(self._renamed(qubit_by_qubit(events), frame, histories))
         letters = sum((axis.x | axis.z).bit_count() for step in steps for axis in step.axes)
         if PLANNING_CYCLES_PER_LETTER * letters > most_cycles:
             raise LimitError("Its Clifford gates spread the other gates over too many qubits.")
@@ -81,7 +80,7 @@ class Program:
         steps, last_felt = _cone(steps, list(self._axes))
         qubits = sorted(last_felt)
         self.words = max(-(-len(qubits) // QUBITS_PER_WORD), 1)
-        self.start = Start([chains[q] for q in qubits])
+        self.start = Start([histories[q] for q in qubits])
         angles = [step.angle for step in steps if step.angle is not None]
         depends = np.array([dependence(angle) for angle in angles], int)
         self.waves, self.varies = Waves([Wave(angle) for angle in angles]), depends != 0
@@ -94,13 +93,13 @@ class Program:
         return self._axes.setdefault(pauli, len(self._axes))
 
     def _renamed(
-        self, events: Sequence[Plain], frame: Cliffords, chains: dict[int, Chain]
+        self, events: Sequence[Plain], frame: Cliffords, histories: dict[int, History]
     ) -> Iterator[_Step]:
         joined: set[int] = set()
         for event in events:
             qubits = qubits_of(event)
             if len(qubits) == 1 and qubits[0] not in joined:
-                chains[qubits[0]].add(event, qubits[0])
+                histories[qubits[0]].add(event, qubits[0])
                 continue
             joined.update(qubits)
             if isinstance(event, Placed):

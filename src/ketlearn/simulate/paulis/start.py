@@ -9,8 +9,8 @@ from ketlearn.circuit.expressions import Angle, Expression
 from ketlearn.circuit.operations import Operation
 from ketlearn.circuit.paulis import cleaned, digit, turn_parts
 from ketlearn.circuit.steps import Flip, Step, Turn
-from ketlearn.simulate.density.noisy import Placed, Wave
 from ketlearn.simulate.density.waves import Waves
+from ketlearn.simulate.noisy import Placed, Wave
 
 Array = np.ndarray
 Plain: TypeAlias = Operation | Step | Placed
@@ -18,7 +18,7 @@ LETTERS = [0, 1, 3, 2]  # here a letter is x + 2 z, so I, X, Z, Y; in a transfer
 FLIP = np.diag([1.0, 1, -1, -1])
 
 
-class Chain:
+class History:
     """One qubit's history: a first vector, then three matrices for each angle, weighted by 1, cos and sin."""
 
     def __init__(self) -> None:
@@ -51,14 +51,14 @@ class Start:
     `possible` says which letters of each qubit can have an expectation other than 0.
     """
 
-    def __init__(self, chains: Sequence[Chain]) -> None:
-        self.first = np.array([chain.first[LETTERS] for chain in chains]).reshape(-1, 4, 1)
+    def __init__(self, histories: Sequence[History]) -> None:
+        self.first = np.array([history.first[LETTERS] for history in histories]).reshape(-1, 4, 1)
         self.possible = self.first[..., 0] != 0
         self.levels: list[tuple[Array, slice, Array]] = []
         self.angles: list[Angle] = []
-        going = list(range(len(chains)))
-        while going := [q for q in going if len(chains[q].turns) > len(self.levels)]:
-            turns = [chains[q].turns[len(self.levels)] for q in going]
+        going = list(range(len(histories)))
+        while going := [q for q in going if len(histories[q].turns) > len(self.levels)]:
+            turns = [histories[q].turns[len(self.levels)] for q in going]
             parts = np.array([each for each, _ in turns])[..., LETTERS, :][..., LETTERS]
             self.possible[going] = (parts.any(axis=1) & self.possible[going, None]).any(axis=2)
             own = slice(len(self.angles), len(self.angles) + len(going))

@@ -31,8 +31,8 @@ MOST_DIAGONALISED_QUBITS, MOST_VARYING_QUBITS = 8, 5
 class Chain:
     """`axes` are the qubits that the state holds so far, and `known` has what equal operations share."""
 
-    def __init__(self, axes: Sequence[int], known: dict[Hashable, Any], n_branches: int = 1) -> None:
-        self.axes, self.known, self.n_branches = list(axes), known, n_branches
+    def __init__(self, axes: Sequence[int], known: dict[Hashable, Any]) -> None:
+        self.axes, self.known, self.n_branches = list(axes), known, 1
         self.links: list[Link] = []
         self.sizes: list[tuple[int, int]] = []  # the branches, and the amplitudes of each, at each link
         self._before, self._steps = list(axes), list[Step]()

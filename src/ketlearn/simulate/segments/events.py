@@ -6,14 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from ketlearn.circuit.conditions import FIRST_BIT
 from ketlearn.circuit.expressions import dependence
 from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, MEASURE, RESET, Operation
 from ketlearn.circuit.readouts import Probs, State
 from ketlearn.circuit.steps import members
 from ketlearn.circuit.terms import Term
+from ketlearn.simulate.noisy import misreading
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.segments.method import is_dense
 from ketlearn.simulate.segments.reading import Tap
@@ -73,10 +72,7 @@ def events_of(request: Request) -> list[Event]:
         else list(map(Tap, by_support.values()))
     )
     for q in sorted({wire for tap in taps for wire in tap.wires} & request.misreads.keys()):
-        p01, p10 = request.misreads[q]
-        misread = np.diag([1.0] + [1 - p01 - p10] * 3)
-        misread[1:, 0] = p10 - p01
-        events.append(Operation(CHANNEL, (), (q,), matrix=misread))
+        events.append(Operation(CHANNEL, (), (q,), matrix=misreading(*request.misreads[q])))
     return _seen([*events, *taps])
 
 

@@ -15,6 +15,7 @@ from ketlearn.circuit.readouts import State
 from ketlearn.circuit.rows import row_blocks
 from ketlearn.errors import LimitError
 from ketlearn.runtime.memory import require, size_text
+from ketlearn.simulate.density.method import LEAST_LIVE_BITS
 from ketlearn.simulate.method import Executable
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.runner import ROWS_EXPLAINED, Pull
@@ -28,7 +29,6 @@ from ketlearn.simulate.segments.sources import Product
 
 MOST_MIXED_QUBITS = 12
 MOST_BRANCHES, FEW_BRANCHES = 4096, 64
-LEAST_WIDE_QUBITS = 14  # from here, density matrices of the live qubits may be smaller than one state
 MOST_KEPT_BYTES = 2**28  # of states for a gradient; past it, only some are kept and the rest are found again
 
 
@@ -40,7 +40,7 @@ def ways(request: Request, thorough: bool = True) -> list[Segmented]:
     circuit, events = request.circuit, listing.events_of(request)
     is_noisy = request.channels is not None or any(op.name == CHANNEL for op in circuit.operations)
     is_steered = any(op.condition is not None for op in circuit.operations)
-    is_wide = len({wire for event in events for wire in event.wires}) >= LEAST_WIDE_QUBITS
+    is_wide = len({wire for event in events for wire in event.wires}) >= LEAST_LIVE_BITS
     kinds = [False] * (not is_noisy)
     if isinstance(request.readout, State):
         if circuit.is_dynamic:

@@ -12,7 +12,7 @@ from ketlearn.circuit.operations import AMPLITUDES, CHANNEL, MEASURE, RESET, Ope
 from ketlearn.circuit.paulis import strings, sum_of_strings
 from ketlearn.circuit.steps import Flip, Turn, members
 from ketlearn.errors import LimitError
-from ketlearn.simulate.density.noisy import narrowed
+from ketlearn.simulate.noisy import narrowed
 from ketlearn.simulate.request import Request
 from ketlearn.simulate.trajectories.sampler import NEGLIGIBLE, pauli_chances
 

@@ -10,7 +10,7 @@ from ketlearn.circuit.readouts import Probs
 from ketlearn.circuit.steps import mask_of, members, subsets
 from ketlearn.circuit.terms import Term
 from ketlearn.errors import LimitError
-from ketlearn.simulate.density.noisy import Measured
+from ketlearn.simulate.noisy import Measured
 
 MOST_LOPSIDED_QUBITS = 12
 

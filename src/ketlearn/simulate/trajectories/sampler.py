@@ -9,7 +9,7 @@ import numpy as np
 from ketlearn.circuit.formulas import Angles
 from ketlearn.circuit.operations import CHANNEL, Operation
 from ketlearn.errors import LimitError
-from ketlearn.simulate.density.noisy import Measured, Noisy, causes, read_qubits
+from ketlearn.simulate.noisy import Measured, Noisy, causes, read_qubits
 
 NEGLIGIBLE = 1e-15  # a chance that is only rounding
 _COMMUTING = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])

@@ -16,7 +16,7 @@ from ketlearn.backends.noise.rules import Wiring, gate_name
 from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.operations import MEASURE, Operation
 from ketlearn.formats.qiskit.writer import classical_wires
-from ketlearn.simulate.density.noisy import Measured, Placed
+from ketlearn.simulate.noisy import Measured, Placed
 from ketlearn.simulate.request import Request
 
 

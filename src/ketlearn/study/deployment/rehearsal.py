@@ -20,8 +20,8 @@ from ketlearn.circuit.circuit import Circuit
 from ketlearn.circuit.observables import Observable
 from ketlearn.circuit.readouts import Probs, Resolved
 from ketlearn.errors import LimitError
-from ketlearn.simulate.density.noisy import Measured
 from ketlearn.simulate.method import Plan
+from ketlearn.simulate.noisy import Measured
 from ketlearn.simulate.planner import Planner
 from ketlearn.simulate.planner import plan as planned
 from ketlearn.simulate.request import Request

@@ -124,6 +124,13 @@ class Noisy(NamedTuple):
         return pasts
 
 
+def misreading(p01: float, p10: float) -> np.ndarray:
+    """What a reading along each axis gives on average, from the true expectations."""
+    misread = np.diag([1.0] + [1 - p01 - p10] * 3)
+    misread[1:, 0] = p10 - p01
+    return misread
+
+
 def causes(events: Sequence[Event], read: int) -> list[Event]:
     """The events that can reach the wires of a mask. With noise, gates that commute with a readout count."""
     kept = []
