@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from ketlearn.errors import KetlearnError
 from ketlearn.runtime.memory import require
 from ketlearn.simulate.descent import Descent
 from ketlearn.simulate.losses import LOSSES, Objective, loss_and_cotangent
+from ketlearn.simulate.recording import Replay
 from ketlearn.training.epochs import RecordedEpoch
 from ketlearn.training.problem import Evaluated, Problem, Rows, runs
 
@@ -19,6 +21,7 @@ from ketlearn.training.problem import Evaluated, Problem, Rows, runs
 LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[Any, Any]]
 
 WORK_PER_CALL = 2**28  # gates times amplitudes times rows: some tenths of a second
+MOST_RECORDED_TARGETS = 2**14
 MOST_METRIC_ENTRIES = 2**22  # held at once, over rows
 
 
@@ -55,8 +58,8 @@ class CircuitProblem(Problem):
             return self.X, self.targets, self.shares
         return self.X[rows], self.targets[rows], self.shares[rows] * (self.n_rows / len(rows))
 
-    def _joined(self, by_weights: np.ndarray, by_head: np.ndarray) -> np.ndarray:
-        gradient = np.concatenate([by_weights, by_head.ravel()])
+    def _joined(self, *parts: np.ndarray) -> np.ndarray:
+        gradient = np.concatenate(parts, axis=None)
         gradient[len(gradient) - self.n_fixed :] = 0
         return gradient
 
@@ -66,10 +69,22 @@ class CircuitProblem(Problem):
         return loss_and_cotangent(outputs, Objective(LOSSES[self.loss_name], targets, shares, head))[0]
 
     def loss_and_gradient(self, parameters: np.ndarray, rows: Rows) -> Evaluated:
+        if rows is None and (replay := self._recorded_loss):
+            self._recorded_parameters[:] = parameters
+            if (totals := replay.run()) is not None:
+                return totals.item(-1), self._joined(totals[:-1])
         (weights, head), (X, targets, shares) = self._split(parameters), self._batch(rows)
         objective = Objective(LOSSES[self.loss_name], targets, shares, head)
         loss, by_weights, by_head = self.function.objective(X, weights, objective)
         return loss, self._joined(by_weights, by_head)
+
+    @cached_property
+    def _recorded_loss(self) -> Replay | None:
+        """On all rows. Not on so many that they might be run in blocks, whose sums would round otherwise."""
+        if self.targets.size > MOST_RECORDED_TARGETS:
+            return None
+        own = self._recorded_parameters = np.zeros(self.n_weights + 2 * self.targets.shape[1])
+        return self.function.runner.record_loss(self.X, own[: self.n_weights], self._objective(own))
 
     def metric(self, parameters: np.ndarray, rows: Rows) -> np.ndarray:
         X, _, shares = self._batch(rows)
@@ -84,17 +99,17 @@ class CircuitProblem(Problem):
     def descend(self, order: np.ndarray, batch_size: int, descent: Descent) -> list[float]:
         form = len(order), int(batch_size), descent.adam, descent.train_head
         if form not in self._epochs:
-            objective = self._objective(descent)
+            objective = self._objective(descent.parameters)
             self._epochs[form] = RecordedEpoch(self.function.runner, self.X, objective, *form[:2], descent)
         return (
             self._epochs[form].descend(order, descent)
-            or self.function.descend(self.X, self._objective(descent), order, batch_size, descent).tolist()
+            or self.function.descend(
+                self.X, self._objective(descent.parameters), order, batch_size, descent
+            ).tolist()
         )
 
-    def _objective(self, descent: Descent) -> Objective:
-        return Objective(
-            LOSSES[self.loss_name], self.targets, self.shares, self._split(descent.parameters)[1]
-        )
+    def _objective(self, parameters: np.ndarray) -> Objective:
+        return Objective(LOSSES[self.loss_name], self.targets, self.shares, self._split(parameters)[1])
 
 
 @dataclass(eq=False, kw_only=True)
