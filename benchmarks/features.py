@@ -504,7 +504,7 @@ def circuit_cells(build, size, rows, seconds):
         np.testing.assert_allclose(np.ravel(answer), np.ravel(wanted), atol=job.atol, err_msg=name)
         cells.append(cell(best, megabytes))
     slowest = max(firsts, key=firsts.get)
-    return *cells, f"{firsts['function']:.2f}", f"{firsts[slowest]:.2f}, {slowest}"
+    return *cells, f"{firsts['function']:.3f}", f"{firsts[slowest]:.2f}, {slowest}"
 
 
 def whole_cells(build, size, _, seconds):

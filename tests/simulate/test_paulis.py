@@ -16,6 +16,8 @@ import ketlearn as kl
 from ketlearn.simulate import planner
 from ketlearn.simulate.paulis import graph, runner
 from ketlearn.simulate.paulis import method as paulis
+from ketlearn.simulate.paulis.program import Program
+from ketlearn.simulate.request import Request
 
 ALONE = {(planner, "METHODS"): (paulis.PauliPropagation(),)}
 SHORT_CALLS = {(graph, "WORK_PER_CALL"): 5, (graph, "WORK_PER_TASK"): 1}
@@ -123,6 +125,18 @@ def test_many_rows_are_worth_planning_for_where_one_is_not():
     assert "Pauli propagation, exactly" in chosen and "Pauli propagation" not in others
     assert_allclose(f(X, W)[:1], alone, atol=1e-12)
     assert_array_equal(f(X[:1], W), alone)
+
+
+def test_gates_that_spread_too_far_for_the_planning_time_are_refused():
+    c = kl.Circuit(14).ry(0.3, range(14))
+    for w in c.weights(6):
+        for q in range(14):
+            c.cnot(q, (q + 1) % 14)
+        c.rz(w, 0)
+    request = Request(c, (kl.X(0),))
+    assert Program(request).n_steps
+    with pytest.raises(kl.LimitError, match="spread"):
+        Program(request, most_cycles=1000)
 
 
 def lattice(rows, columns, layers, reupload=False):
