@@ -44,9 +44,9 @@ def rows_for(peer, case):
     """The rows to time a peer on, or 0 where it is far behind the others or compiles for many minutes."""
     gates, small = len(case.gates), case.n <= 4 and case.layers <= 4
     if peer == "pennylane_jax":
-        return case.rows * (case.n <= (14 if case.rows <= 2 else 10) and gates <= 1000)
-    if peer == "tensorcircuit_fused":
-        return case.rows * (3 <= case.n <= 22 and case.layers < 20)
+        return case.rows * (case.n <= 8)
+    if peer == "tensorcircuit_fused":  # on other readouts, cotengra or PennyLane is ahead of it
+        return case.rows * (case.readout == "every_z" and case.n <= 22 and case.layers < 20)
     if peer == "tensorcircuit_cotengra":
         return case.rows * (case.n >= 3 and gates <= 210)
     if peer == "tensorcircuit_cone":
