@@ -28,6 +28,7 @@ from ketlearn.simulate.statevector.cpu.jobs import NO_LOSS, Job
 TILE_BITS = 12  # with its costate, a megabyte in 64-byte vectors
 MOST_NARROW_BITS = 13  # past this, a state for each lane would leave the cache
 SPARE_BITS = 0 if VECTOR_BYTES == 64 else 2  # short vectors go slowly enough for the last level of the cache
+SHARED_BITS = 3  # tiles take the spare bits only while eight are left for threads
 LEAST_THREADED_BITS = 10  # from here one group of rows is worth two threads
 WIDE_PENALTY, WIDE_OVERHEAD = 1.2, 24  # a factor on all work; more work for each operation, in vectors
 MOST_KEPT_BYTES = 2**28
@@ -98,8 +99,10 @@ class Simulation(Executable):
         bits, lane_bits = self._stored_bits, self.lanes.bit_length() - 1
         if bits < lane_bits or not self._is_wide(rows):
             return Geometry(0, bits, fuses=True)
-        is_whole = rows > 1 and bits - lane_bits <= MOST_NARROW_BITS + SPARE_BITS
-        return Geometry(lane_bits, max(TILE_BITS, (bits - lane_bits) * is_whole), fuses=True)
+        tile_bits = bits - lane_bits
+        if rows == 1 or tile_bits > MOST_NARROW_BITS + SPARE_BITS:
+            tile_bits = min(tile_bits - SHARED_BITS, TILE_BITS + SPARE_BITS)
+        return Geometry(lane_bits, max(tile_bits, TILE_BITS), fuses=True)
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray, starts: Starts = None) -> np.ndarray:
         return self._forward(inputs, weights, starts, None)
