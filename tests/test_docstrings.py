@@ -40,7 +40,11 @@ def own_methods(name):
     """The methods that ketlearn wrote for a class, each under the name of the base that has it."""
     cls = pkgutil.resolve_name(name)
     for member, method in inspect.getmembers(cls, inspect.isroutine) if inspect.isclass(cls) else []:
-        if is_shown(member) and getattr(method, "__module__", "").startswith("ketlearn."):
+        if (
+            is_shown(member)
+            and callable(method)
+            and getattr(method, "__module__", "").startswith("ketlearn.")
+        ):
             base = next(base for base in cls.__mro__ if member in vars(base))
             yield f"{base.__module__}.{base.__name__}.{member}"
 

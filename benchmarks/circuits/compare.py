@@ -48,9 +48,9 @@ def rows_for(peer, case):
     if peer == "tensorcircuit_fused":  # on other readouts, cotengra or PennyLane is ahead of it
         return case.rows * (case.readout == "every_z" and case.n <= 22 and case.layers < 20)
     if peer == "tensorcircuit_cotengra":
-        return case.rows * (case.n >= 3 and gates <= 210)
+        return case.rows * (case.n >= 3 and gates <= 200)
     if peer == "tensorcircuit_cone":
-        return case.rows * (case.readout == "z" and case.n >= 8 and gates <= 210)
+        return case.rows * (case.readout == "z" and case.n >= 8 and gates <= 200)
     if peer == "catalyst" and gates > 400:
         return 0
     if peer == "isqtools":
