@@ -6,17 +6,22 @@ LOWEST ?= .venv/lowest
 ARM ?= .venv/arm
 ENGINE_TESTS ?= $(addprefix tests/simulate/test_,less_work.py random_circuits.py)
 
-.PHONY: demo test lint format docs pictures bench accuracy gpu lowest avx2 arm
+.PHONY: demo test test-engine test-rest lint format docs pictures bench accuracy gpu lowest avx2 arm
 
 demo: .venv/.base
 	$(BIN)/ketlearn fit wine
 
-# The first pytest line compiles the kernels once, so that the workers of the second find them on disk.
-# The last runs the engine again with every array access checked.
-test: lint
+test: .venv/.dev
+	$(MAKE) -j2 lint test-engine test-rest
+
+# Every array access is checked.
+test-engine: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/simulate --ignore tests/simulate/test_execution.py
+
+# The first line compiles the simulator once, so that the workers of the second find it on disk.
+test-rest: .venv/.dev
 	$(BIN)/pytest -q tests/simulate/test_execution.py
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --ignore tests/simulate
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/simulate --ignore tests/simulate/test_execution.py
 
 lowest: $(LOWEST)/.installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(LOWEST)/bin/pytest -q
