@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -18,7 +19,9 @@ import ketlearn as kl
 from ketlearn.runtime.lanes import DOUBLES, load, store
 from ketlearn.runtime.threads import for_each, thread_count
 from ketlearn.simulate import cache as plans
+from ketlearn.simulate import planner
 from ketlearn.simulate.statevector.compile.program import DIAGONAL, JOIN, PASS
+from ketlearn.simulate.statevector.method import WholeState
 
 sys.path.append(str(Path(__file__).parent / "circuits"))
 from cases import HEADLINE, Case
@@ -73,16 +76,17 @@ def step(case, precision="double"):
     return f, lambda: f.loss_and_grad(X, W, y)
 
 
+@patch.object(planner, "METHODS", (WholeState(),))
 def efficiency(cases):
+    """Of the state vector, though the planner would give the wider rings to a tensor network."""
     rate = peak()
     print(f"Peak: {2 * DOUBLES * rate / 1e9:.0f} GFLOP/s on {thread_count()} cores.")
     table("Rings, qubits x rows", "ms", "Share of peak", "Single precision gains", "All cores gain")
     for case in cases:
         f, work = step(case)
         seconds, single = best(work), best(step(case, "single")[1])
-        os.environ["NUMBA_NUM_THREADS"] = "1"
-        alone = best(work)
-        del os.environ["NUMBA_NUM_THREADS"]
+        with patch.dict(os.environ, NUMBA_NUM_THREADS="1"):
+            alone = best(step(case)[1])  # a new function, since a recorded call keeps its threads
         share = multiply_adds(f, case.rows) / seconds / rate
         gains = f"{seconds / single:.2f}x", f"{alone / seconds:.2f}x"
         row(f"{case.n} x {case.rows:,}", f"{1000 * seconds:.3g}", f"{share:.0%}", *gains)
@@ -114,7 +118,7 @@ def start_up(smoke):
     for code in ("import numba", "import ketlearn", "from ketlearn import compile"):
         row(f"`python -c '{code}'`", f"{min(python(code)[0] for _ in range(3)):.2f}")
     with tempfile.TemporaryDirectory() as folder:
-        for name in () if smoke else ("first ever, which compiles the kernels", "later"):
+        for name in () if smoke else ("first ever, which compiles the simulator", "later"):
             seconds = python(GRADIENT.format(4, 2, 8), NUMBA_CACHE_DIR=folder)[0]
             row(f"A script with one gradient: {name}", f"{seconds:.1f}")
 
