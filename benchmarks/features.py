@@ -33,6 +33,7 @@ from scipy.stats import unitary_group
 import ketlearn as kl
 import ketlearn.jax
 from ketlearn.cli import main as ketlearn_command
+from ketlearn.cli.tables.dataset import _content_order
 from ketlearn.pennylane import jit
 from ketlearn.qiskit import EstimatorQNN
 from ketlearn.simulate import cache as plans
@@ -372,6 +373,7 @@ def reservoir(steps, **settings):
 
 def comparison(rows, metric, time=False):
     X, y, frame = labelled(rows)
+    X = X[sorted(X, key=lambda name: _content_order(X[name]))]  # as the command orders them
     dates = pd.date_range("2000-01-01", periods=rows)
     data = written(frame.assign(day=dates) if time else frame)
     words = ["compare", data, "-t", "label", "-m", "kernel", "--metric", metric, "--cv", 2, "--budget", 1]
@@ -384,7 +386,7 @@ def comparison(rows, metric, time=False):
     def by_command():
         return next(each["score"] for each in json.loads(run(*words))["models"] if each["model"] == "kernel")
 
-    return {"library": library, "command": by_command}, 1e-4
+    return {"library": library, "command": by_command}, 1e-9
 
 
 def predictions(model, X, data):
