@@ -80,7 +80,7 @@ class _Notice(event.Listener):
                 self.started = time.monotonic()
             elif not self.said and time.monotonic() - self.started > _SECONDS_BEFORE_NOTICE:
                 self.said = True
-                print("ketlearn: compiling kernels for this CPU; later runs reuse them.", file=sys.stderr)
+                print("ketlearn: compiling the simulator for this CPU; later runs reuse it.", file=sys.stderr)
 
     def on_end(self, happening: Any) -> None:
         self.depth -= _is_ours(happening)
