@@ -41,7 +41,7 @@ def test_it_matches_the_naive_simulator(programs, seed):
 
 
 @pytest.mark.parametrize(
-    ("angle", "x", "rows"), [(np.sin, 0.4, 1), (lambda x: 3 * x, 1e12, 1), (lambda x: x, 0.4, 10_000)]
+    ("angle", "x", "rows"), [(np.sin, 0.4, 1), (lambda x: 3 * x, 1e12, 1), (lambda x: x, 0.4, 100_000)]
 )
 def test_other_angles_and_longer_calls_get_a_program(programs, angle, x, rows):
     circuit = kl.Circuit(1)
