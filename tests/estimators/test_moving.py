@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ketlearn as kl
+from ketlearn.estimators import base
 from ketlearn.estimators.moving import MovingWarning, undoing
 
 pytestmark = pytest.mark.filterwarnings("error::ketlearn.estimators.moving.MovingWarning")
@@ -220,3 +221,13 @@ def test_the_cost_is_right_where_rows_share_a_circuit(tmp_path):
 def test_recalibrate_must_be_a_flag():
     with pytest.raises(kl.KetlearnError, match="recalibrate must be True or False"):
         kl.KernelRegressor(recalibrate="no").fit(X, y)
+
+
+def test_moving_again_does_not_compile_for_the_first_back_end_again(monkeypatch):
+    model, compiled_for = MODELS["variational"]().fit(X, y), []
+    exact, compile = model.predict(X), base.compile
+    monkeypatch.setattr(base, "compile", lambda *given: compiled_for.append(given[-1]) or compile(*given))
+    for chance in 0.1, 0.2:
+        model.set_params(backend=kl.Simulator(noise=kl.NoiseModel().with_readout_error(chance)))
+        assert_allclose(model.predict(X), exact, atol=1e-9)
+    assert sum(backend is model.fitted_on_ for backend in compiled_for) == 1

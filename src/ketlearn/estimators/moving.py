@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ketlearn import schema
 from ketlearn.backends.cost import Cost, afford, circuits_in_calls
-from ketlearn.backends.function import Function, compile
+from ketlearn.backends.function import Function
 from ketlearn.backends.protocol import Backend, is_ideal, settings_of
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.checks import whole_number
@@ -221,7 +221,7 @@ class MovableModel(HardwareModel):
 
     def _probing(self) -> Recalibration:
         try:
-            home = compile(self.circuit_, self.readout_, self.fitted_on_)
+            home = self._compiled("at home", self.fitted_on_)  # kept, as it may have been routed for a chip
             probes, expected = _made_up_probes(home, self.weights_, self.input_moments_)
         except KetlearnError as error:
             _warn(f"The outputs are used as measured, since no probes could be simulated. {error}")
