@@ -37,7 +37,7 @@ PEERS = [
     "qiskit_ml",
     "isqtools",
 ]
-MEMORY_CAP, TIME_LIMIT = 16 * 2**30, 600
+MEMORY_CAP, TIME_LIMIT = 16 * 2**30, 1800
 
 
 def rows_for(peer, case):
