@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ketlearn as kl
-from ketlearn.estimators import base
+from ketlearn.estimators import moving
 from ketlearn.estimators.moving import MovingWarning, undoing
 
 pytestmark = pytest.mark.filterwarnings("error::ketlearn.estimators.moving.MovingWarning")
@@ -225,8 +225,8 @@ def test_recalibrate_must_be_a_flag():
 
 def test_moving_again_does_not_compile_for_the_first_back_end_again(monkeypatch):
     model, compiled_for = MODELS["variational"]().fit(X, y), []
-    exact, compile = model.predict(X), base.compile
-    monkeypatch.setattr(base, "compile", lambda *given: compiled_for.append(given[-1]) or compile(*given))
+    exact, compile = model.predict(X), moving.compile
+    monkeypatch.setattr(moving, "compile", lambda *given: compiled_for.append(given[-1]) or compile(*given))
     for chance in 0.1, 0.2:
         model.set_params(backend=kl.Simulator(noise=kl.NoiseModel().with_readout_error(chance)))
         assert_allclose(model.predict(X), exact, atol=1e-9)

@@ -2,7 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -140,14 +140,14 @@ class Model(BaseEstimator, ABC):
 
     def _function(self, training: bool = False) -> Function:
         """`circuit_` and `readout_`, compiled. With shots, training has its own, with its own stream."""
-        backend = self._runs_on(training)
+        circuit, readout, backend = self.circuit_, self.readout_, self._runs_on(training)
         apart = backend is not self._runs_on() or (training and backend is not None and not backend.exact)
-        return self._compiled(("function", apart), backend)
+        sources = self._function_sources(backend)
+        return self._derived.kept(("function", apart), sources, lambda: compile(circuit, readout, backend))
 
-    def _compiled(self, name: Hashable, backend: Backend | None) -> Function:
-        circuit, readout = self.circuit_, self.readout_
-        sources = [circuit, list(readout) if isinstance(readout, Collection) else readout, backend]
-        return self._derived.kept(name, sources, lambda: compile(circuit, readout, backend))
+    def _function_sources(self, backend: Backend | None) -> list[Any]:
+        readout = self.readout_
+        return [self.circuit_, list(readout) if isinstance(readout, Collection) else readout, backend]
 
     def _outputs(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The circuit's `(rows, columns)` outputs for prepared rows, from which the model predicts."""

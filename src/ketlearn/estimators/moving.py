@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ketlearn import schema
 from ketlearn.backends.cost import Cost, afford, circuits_in_calls
-from ketlearn.backends.function import Function
+from ketlearn.backends.function import Function, compile
 from ketlearn.backends.protocol import Backend, is_ideal, settings_of
 from ketlearn.backends.simulator import Simulator
 from ketlearn.circuit.checks import whole_number
@@ -220,13 +220,17 @@ class MovableModel(HardwareModel):
         return [self.fitted_on_, self._function(), np.asarray(self.weights_).tobytes()]
 
     def _probing(self) -> Recalibration:
+        home, weights, moments = self.fitted_on_, np.array(self.weights_), self.input_moments_
         try:
-            home = self._compiled("at home", self.fitted_on_)  # kept, as it may have been routed for a chip
-            probes, expected = _made_up_probes(home, self.weights_, self.input_moments_)
+            probes, expected = self._derived.kept(  # the same for every back end that it moves to
+                "probes",
+                [*self._function_sources(home), weights.tobytes(), moments],
+                lambda: _made_up_probes(compile(self.circuit_, self.readout_, home), weights, moments),
+            )
         except KetlearnError as error:
             _warn(f"The outputs are used as measured, since no probes could be simulated. {error}")
             return NO_PROBES
-        run, weights = self._function(), np.array(self.weights_)
+        run = self._function()
         return Recalibration(lambda count: run(probes[:count], weights).reshape(count, -1), expected)
 
 
